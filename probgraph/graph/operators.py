@@ -1,0 +1,165 @@
+"""Python's and NumPy's spellings of ops. This is the one place where `graph` reaches up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import probgraph
+from probgraph.graph.shapes import Shape
+
+if TYPE_CHECKING:
+    from probgraph.graph.tensor import Tensor
+    from probgraph.graph.values import Array, ValueLike
+    from probgraph.runtime import Session
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_EQUIVALENTS: dict[object, Callable[..., Any]] = {}
+
+
+def implements(*functions: object) -> Callable[[_F], _F]:
+    """Make NumPy or `scipy.special` functions call this one when they meet a Tensor."""
+
+    def register(equivalent: _F) -> _F:
+        _EQUIVALENTS.update(dict.fromkeys(functions, equivalent))
+        return equivalent
+
+    return register
+
+
+def _method(function: object) -> Callable[..., Tensor]:
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result: Tensor = _EQUIVALENTS[function](self, *args, **kwargs)
+        return result
+
+    return method
+
+
+def _operator(function: object) -> Callable[[Any, ValueLike], Tensor]:
+    return _method(function)
+
+
+def _reflected(function: object) -> Callable[[Any, ValueLike], Tensor]:
+    return lambda self, other: _EQUIVALENTS[function](other, self)
+
+
+class Operators:
+    """The operators and array-like methods of a Tensor."""
+
+    __slots__ = ()
+    __pandas_priority__ = 5000
+
+    if TYPE_CHECKING:
+        name: str
+        shape: Shape
+
+    __add__, __radd__ = _operator(np.add), _reflected(np.add)
+    __sub__, __rsub__ = _operator(np.subtract), _reflected(np.subtract)
+    __mul__, __rmul__ = _operator(np.multiply), _reflected(np.multiply)
+    __truediv__, __rtruediv__ = _operator(np.divide), _reflected(np.divide)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _reflected(np.floor_divide)
+    __mod__, __rmod__ = _operator(np.mod), _reflected(np.mod)
+    __pow__, __rpow__ = _operator(np.power), _reflected(np.power)
+    __matmul__, __rmatmul__ = _operator(np.matmul), _reflected(np.matmul)
+    __and__, __rand__ = _operator(np.bitwise_and), _reflected(np.bitwise_and)
+    __or__, __ror__ = _operator(np.bitwise_or), _reflected(np.bitwise_or)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _reflected(np.bitwise_xor)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    __hash__ = object.__hash__
+
+    sum, prod, cumsum = _method(np.sum), _method(np.prod), _method(np.cumsum)
+    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
+    max, min, dot = _method(np.max), _method(np.min), _method(np.dot)
+    ravel, squeeze = _method(np.ravel), _method(np.squeeze)
+
+    def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return self._compare(np.equal, other)
+
+    def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
+        return self._compare(np.not_equal, other)
+
+    def _compare(self, function: np.ufunc, other: Any) -> Tensor:
+        is_numeric = other is not None and not isinstance(other, str)
+        return _method(function)(self, other) if is_numeric else NotImplemented  # type: ignore[no-any-return]
+
+    def __getitem__(self, index: Any) -> Tensor:
+        result: Tensor = probgraph.ops.getitem(self, index)
+        return result
+
+    @property
+    def T(self) -> Tensor:
+        """The axes in reverse order."""
+        return _method(np.transpose)(self)
+
+    def reshape(self, *shape: ValueLike) -> Tensor:
+        """The same elements in another shape."""
+        return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        """The same values in another dtype."""
+        return _method(np.astype)(self, dtype)
+
+    def eval(
+        self, feed_dict: Mapping[Any, Any] | None = None, session: Session | None = None
+    ) -> Array:
+        """The value, from `session`, else the open Session, else a temporary one."""
+        result: Array = probgraph.runtime.evaluate(self, feed_dict, session)
+        return result
+
+    def run(
+        self, feed_dict: Mapping[Any, Any] | None = None, session: Session | None = None
+    ) -> None:
+        """Evaluate for the effect, as for an initializer or a training step."""
+        self.eval(feed_dict, session)
+
+    def __len__(self) -> int:
+        if not self.shape or self.shape[0] is None:
+            raise TypeError(
+                f"Tensor {self.name!r} of shape {self.shape} has no length that is known while "
+                "the graph is built. Use pg.shape(tensor)[0], or pg.scan to loop over it."
+            )
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter([self[index] for index in range(len(self))])
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            f"Tensor {self.name!r} has no truth value until it is run. "
+            "Choose with pg.where or pg.cond, and combine conditions with &, | and ~."
+        )
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method != "__call__" or kwargs:
+            raise TypeError(
+                f"{ufunc.__name__} takes a Tensor only in a plain call, without "
+                f"{', '.join(kwargs) or method}. Write `a = a + tensor`, not `a += tensor`."
+            )
+        return self.__array_function__(ufunc, (), args, kwargs)
+
+    def __array_function__(
+        self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if function not in _EQUIVALENTS:
+            raise TypeError(
+                f"{function.__name__} has no matching op, so it cannot take Tensor {self.name!r}. "
+                "Compose it from pg's ops, or define one with pg.op."
+            )
+        return _EQUIVALENTS[function](*args, **kwargs)
+
+    if not TYPE_CHECKING:  # A type checker would take these to mean that a Tensor is an array.
+
+        def __array__(self, *args, **kwargs):
+            raise TypeError(
+                f"Tensor {self.name!r} has no value until it is run. Call .eval() for the value; "
+                "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors). "
+                "For `frame @ tensor`, write `frame.to_numpy() @ tensor`."
+            )
+
+        __float__ = __int__ = __array__

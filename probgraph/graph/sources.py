@@ -1,0 +1,89 @@
+"""Where values enter a graph, and how a composed function is named."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from probgraph.graph.graph import get_default_graph
+from probgraph.graph.op import ValueFunction, as_value, elementwise, leaf_op, new_constant
+from probgraph.graph.shapes import as_shape
+from probgraph.graph.tensor import Spec, Tensor
+from probgraph.graph.values import Array, ValueLike, as_array, as_dtype, convert_exactly
+
+placeholder_op = leaf_op("placeholder")
+
+
+def constant(
+    value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    shape: Iterable[int] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """A Tensor that holds a copy of `value`. With `shape`, one number is repeated to fill it."""
+    what = "The value of a constant"
+    array = (
+        as_array(value, what) if dtype is None else convert_exactly(value, as_dtype(dtype), what)
+    )
+    if shape is not None:
+        sizes = tuple(shape)
+        if array.size == 1:
+            array = array.repeat(math.prod(sizes))
+        array = array.reshape(sizes)
+    return new_constant(array, get_default_graph(), name)
+
+
+def convert_to_tensor(
+    value: ValueLike, dtype: DTypeLike | None = None, name: str | None = None
+) -> Tensor:
+    """A Tensor as it is, a list of Tensors stacked, and anything else as a constant."""
+    converted = as_value(value)
+    if not isinstance(converted, Tensor):
+        return constant(converted, dtype, name=name)
+    if dtype is not None and converted.dtype != as_dtype(dtype):
+        raise TypeError(
+            f"Tensor {converted.name!r} is {converted.dtype}, not {as_dtype(dtype)}. Use pg.cast."
+        )
+    return converted
+
+
+def placeholder(
+    dtype: DTypeLike, shape: Iterable[int | None] | None = None, name: str | None = None
+) -> Tensor:
+    """A Tensor whose value each run is fed. None is an unknown size, or an unknown rank."""
+    spec = Spec(as_dtype(dtype), as_shape(shape))
+    return Tensor(placeholder_op, (), {}, spec, get_default_graph(), name, keep=True)
+
+
+def symbol(spec: Spec, name: str = "argument") -> Tensor:
+    """A placeholder for the library's own use, which the graph does not keep."""
+    return Tensor(placeholder_op, (), {}, spec, get_default_graph(), name)
+
+
+@elementwise(code="{0}", keeps_nan=True)
+def identity(input: Array) -> Array:
+    """The same value, as a new node that can carry a name or control dependencies."""
+    return input
+
+
+identity.vjp(lambda g, y, x: g)
+
+
+def composite(function: Callable[..., Any]) -> ValueFunction:
+    """Give a function made of ops the `name` keyword and the types that every op has."""
+
+    @functools.wraps(function)
+    def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        return result if name is None else identity(result, name=name)
+
+    signature = inspect.signature(function)
+    keyword = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)
+    parameters = [*signature.parameters.values(), keyword]
+    vars(named)["__signature__"] = signature.replace(parameters=parameters)
+    return cast(ValueFunction, named)

@@ -1,0 +1,67 @@
+"""Ops that stop a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from probgraph.graph import (
+    Array,
+    Tensor,
+    Value,
+    ValueLike,
+    composite,
+    elementwise,
+    group,
+    op,
+)
+
+
+@op(shape=lambda *_, **__: (), dtype=lambda *_, **__: bool, name="Assert")
+def _assert(condition: Array, *values: Array, words: tuple[str | None, ...], limit: int) -> Any:
+    if not condition.all():
+        shown = (np.array2string(np.asarray(x), threshold=limit) for x in values)
+        details = " ".join(next(shown) if word is None else word for word in words)
+        raise ValueError(f"assertion failed: {details}" if details else "assertion failed")
+    return np.True_
+
+
+def Assert(
+    condition: ValueLike,
+    data: Sequence[str | ValueLike] = (),
+    summarize: int = 6,
+    name: str | None = None,
+) -> Tensor | None:
+    """A node that raises ValueError, showing `data`, unless all of `condition` is true.
+
+    Pass it to `control_dependencies`. An array in `data` is abridged beyond `summarize`
+    elements. With no Tensor among the arguments, the check is made at once.
+    """
+    entries = [data] if isinstance(data, str | Tensor) else list(data)
+    words = tuple(each if isinstance(each, str) else None for each in entries)
+    values = [each for each in entries if not isinstance(each, str)]
+    check = _assert(condition, *values, words=words, limit=summarize, name=name)
+    return group(check) if isinstance(check, Tensor) else None
+
+
+@elementwise(name="check_numerics")
+def _check_numerics(x: Array, *, message: str) -> Array:
+    bad = ~np.isfinite(x)
+    if bad.any():
+        raise ValueError(
+            f"{message}: {bad.sum()} of {x.size} values are NaN or infinite, "
+            f"the first being {np.extract(bad, x)[0]}"
+        )
+    return x
+
+
+_check_numerics.vjp(lambda g, y, x, *, message: g)
+
+
+@composite
+def check_numerics(tensor: ValueLike, message: str) -> Value:
+    """The same value, but a ValueError that starts with `message` if any is NaN or infinite."""
+    result: Value = _check_numerics(tensor, message=message)
+    return result
