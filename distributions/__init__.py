@@ -1,0 +1,38 @@
+"""Probability distributions, and what it takes to write a new one."""
+
+from probgraph.distributions import compound
+from probgraph.distributions.compound import *
+from probgraph.distributions.distribution import Distribution
+from probgraph.parameters import (
+    Interval,
+    greater_than,
+    integers,
+    lower_cholesky,
+    nonnegative,
+    nonnegative_integers,
+    open_unit_interval,
+    parameter,
+    positive,
+    real,
+    real_vector,
+    simplex,
+    unit_interval,
+)
+
+__all__ = [
+    "Distribution",
+    "Interval",
+    "greater_than",
+    "integers",
+    "lower_cholesky",
+    "nonnegative",
+    "nonnegative_integers",
+    "open_unit_interval",
+    "parameter",
+    "positive",
+    "real",
+    "real_vector",
+    "simplex",
+    "unit_interval",
+]
+__all__ += compound.__all__

@@ -1,0 +1,59 @@
+"""Treat a batch of laws as a flat list, from which numerical searches pick the members in play."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probgraph.graph import Value
+from probgraph.parameters import Parameterized
+from probgraph.parameters.parameterized import Leaf
+from probgraph.parameters.values import known_shape
+
+Law = TypeVar("Law", bound=Parameterized)
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+_LAWS_PER_BLOCK = 64
+
+
+def spanned_shape(law: Parameterized) -> tuple[int, ...]:
+    """The batch shape, with 1 for any size that is known only at run time."""
+    static = law._static_batch_shape
+    if static is not None:
+        return tuple(1 if size is None else size for size in static)
+    shapes = (known_shape(leaf.value)[: -leaf.ndims or None] for leaf in law._leaves())
+    return np.broadcast_shapes(*shapes)
+
+
+def members(law: Law, shape: tuple[int, ...], positions: Indices) -> Law:
+    """The plain laws at the flat `positions` of the batch, once it is broadcast to `shape`."""
+    if law._static_batch_shape == ():
+        return law
+    index = np.unravel_index(positions, shape)
+
+    def pick(leaf: Leaf) -> Value:
+        value = np.asarray(leaf.value)
+        if value.ndim <= leaf.ndims:
+            return leaf.value
+        picked: Floats = np.broadcast_to(value, shape + value.shape[value.ndim - leaf.ndims :])
+        return picked[index]
+
+    return law._map(pick)
+
+
+def flat(value: Value, shape: tuple[int, ...]) -> Floats:
+    """A plain value broadcast to `shape`, as a new vector."""
+    return np.broadcast_to(np.asarray(value, dtype=np.float64), shape).flatten()
+
+
+def in_blocks(law: Law, compute: Callable[[Law, int], Floats]) -> Floats:
+    """One number for each member of a plain batch, from `compute(some, count)` on a few at once."""
+    shape = spanned_shape(law)
+    result = np.empty(math.prod(shape))
+    for begin in range(0, result.size, _LAWS_PER_BLOCK):
+        block = np.arange(begin, min(begin + _LAWS_PER_BLOCK, result.size))
+        result[block] = compute(members(law, shape, block), block.size)
+    return result.reshape(shape)

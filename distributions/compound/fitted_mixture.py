@@ -1,0 +1,189 @@
+"""What `fit` asks of a mixture: where else to start, how to order it, whether it has collapsed."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from probgraph.distributions.compound.blend import Blend
+from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.distribution import Distribution
+from probgraph.graph import Array, Value
+from probgraph.parameters import Constraint, Each, Interval, lower_cholesky
+from probgraph.parameters.interval import is_unbounded
+
+_ROWS_FOR_STARTS = 5000
+_CLUSTERINGS = 3
+_LLOYD_ROUNDS = 10
+# A component has collapsed when its log density at all other data is this far below its peak.
+_ISOLATION = 10.0
+
+
+class FittedMixture(Blend):
+    """A blend whose components can be taken apart and put together again."""
+
+    def _separate(self) -> list[Distribution]:
+        """The components of a plain, unbatched mixture, one by one."""
+        raise NotImplementedError
+
+    def _assemble(self, weights: Categorical, laws: list[Distribution]) -> Self:
+        """The inverse of `_separate`."""
+        raise NotImplementedError
+
+    def _own_name(self, index: int, name: str) -> str | None:
+        """The full name of a component's parameter, or None if all components share it."""
+        raise NotImplementedError
+
+    @property
+    def _separable(self) -> bool:
+        return not self._symbolic and self.batch_shape == ()
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """A mixture has no guess of its own: fit an instance, which says what it mixes."""
+        raise ValueError(
+            f"{cls.__name__} does not say which laws it mixes, or how many. Fit an instance; "
+            "other starts are tried besides its values."
+        )
+
+    def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        if not self._separable or len(laws := self._separate()) > len(data):
+            return []
+        if len(data) > _ROWS_FOR_STARTS:
+            data = data[rng.choice(len(data), _ROWS_FOR_STARTS, replace=False)]
+        starts, seen = [], set()
+        for labels in _partitions(data.reshape(len(data), -1), len(laws), rng):
+            # Which group goes to which component matters only among those of different kinds.
+            groups = _standard_order(
+                laws, [float(np.argmax(labels == j)) for j in range(len(laws))]
+            )
+            counts = np.bincount(labels, minlength=len(laws))
+            key = np.argsort(groups)[labels].tobytes()
+            if counts.all() and key not in seen:
+                seen.add(key)
+                guesses = [law._restarted(data[labels == j]) for j, law in enumerate(laws)]
+                starts.append(
+                    self._assemble(self._weights._with_shares(counts / len(data)), guesses)
+                )
+        return starts
+
+    def _ordered(self) -> Self:
+        if not self._separable:
+            return self
+        laws = [law._ordered() for law in self._separate()]
+        order = _standard_order(laws, [_position(law) for law in laws])
+        weights = self._weights._map(lambda leaf: np.asarray(leaf.value)[order])
+        return self._assemble(weights, [laws[index] for index in order])
+
+    def _collapse(self, data: Array) -> str | None:
+        if not self._separable or len(data) == 0:
+            return None
+        shares = np.nan_to_num(np.asarray(self.posterior_probs(data)))
+        for index, law in enumerate(self._separate()):
+            name = law._collapse(data)
+            if name is None and _has_collapsed(law, data, shares[:, index]):
+                name = _spread_parameter(law)
+            if name is not None and (own := self._own_name(index, name)) is not None:
+                return own
+        return None
+
+
+def _partitions(rows: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Ways to label the rows with `count` groups: by position, by remoteness and by k-means."""
+    rows = rows - np.median(rows, axis=0)
+    rows = rows / np.where(rows.any(axis=0), np.abs(rows).mean(axis=0), 1.0)
+    direction = np.linalg.svd(rows, full_matrices=False)[2][0]
+    along = rows @ (direction * np.sign(direction[np.abs(direction).argmax()]))
+    position, remoteness = (
+        np.argsort(np.argsort(score, kind="stable")) / len(rows)
+        for score in (along, np.square(rows).sum(axis=1))
+    )
+    for ranks in (position, 1 - 1 / len(rows) - position, remoteness):
+        yield (ranks * count).astype(np.intp)
+    for _ in range(_CLUSTERINGS):
+        yield _k_means(rows, count, rng)
+    cuts = np.sort(rng.uniform(0.05, 0.95, count - 1))
+    yield rng.permutation(count)[np.searchsorted(cuts, position)]
+
+
+def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
+    """Lloyd's rounds, from centres that are drawn with a preference for remote rows."""
+
+    def distances(centres: Array) -> Array:
+        return np.asarray(np.square(rows[:, None] - centres).sum(axis=-1))
+
+    centres = rows[[rng.integers(len(rows))]]
+    for _ in range(count - 1):
+        odds = distances(centres).min(axis=1) + np.finfo(np.float64).tiny
+        centres = np.vstack([centres, rows[rng.choice(len(rows), p=odds / odds.sum())]])
+    for _ in range(_LLOYD_ROUNDS):
+        labels: Array = distances(centres).argmin(axis=1)
+        membership = labels[:, None] == np.arange(count)
+        centres = membership.T @ rows / np.maximum(membership.sum(axis=0), 1)[:, None]
+    return labels
+
+
+def _standard_order(laws: list[Distribution], positions: list[float]) -> list[int]:
+    """The permutation that sorts by position within each set of interchangeable components."""
+    order = list(range(len(laws)))
+    kinds = [_kind(law) for law in laws]
+    for kind in set(kinds):
+        places = [index for index, each in enumerate(kinds) if each == kind]
+        for place, index in zip(places, sorted(places, key=positions.__getitem__), strict=True):
+            order[place] = index
+    return order
+
+
+def _kind(law: Distribution) -> tuple[object, ...]:
+    """Everything about a law but the values of its free parameters."""
+    fixed = (
+        (leaf.name, np.shape(leaf.value), leaf.role.free or np.asarray(leaf.value).tobytes())
+        for leaf in law._leaves()
+    )
+    return *(type(nested) for _, nested in law._parts()), *fixed
+
+
+def _position(law: Distribution) -> float:
+    """The mean of the first coordinate, or the median for a law that has no formula for it."""
+    for locate in [law.mean] * law._defines("_mean") + [lambda: law.quantile(0.5)]:
+        try:
+            position = float(np.ravel(locate())[0])
+        except (NotImplementedError, TypeError):
+            continue
+        if np.isfinite(position):
+            return position
+    return 0.0
+
+
+def _has_collapsed(law: Distribution, data: Array, shares: Array) -> bool:
+    """Whether a density sits on one point, or a flat subset, of the data and ignores the rest."""
+    support = _entries(law.support)
+    if (isinstance(support, Interval) and support.integer) or shares.sum() < 0.5:
+        return False
+    heights = law.log_prob(data)
+    near = heights > heights.max() - _ISOLATION if heights.max() < np.inf else heights == np.inf
+    return _rank(data[near]) < _rank(data)
+
+
+def _rank(data: Array) -> int:
+    """The dimension of the flat subset that the rows span."""
+    offsets = (data - data[0]).reshape(len(data), -1)
+    offsets = offsets / np.where(offsets.any(axis=0), np.abs(offsets).max(axis=0), 1.0)
+    return int(np.linalg.matrix_rank(offsets, rtol=1e-9))
+
+
+def _spread_parameter(law: Distribution) -> str | None:
+    """What sets a law's width: its scale if it has a location, or its first positive parameter."""
+    names = []
+    for name, (_, constraint, free) in law._declared().items():
+        allowed = _entries(constraint)
+        half_line = isinstance(allowed, Interval) and not is_unbounded(allowed.low)
+        if free and (half_line or allowed is lower_cholesky):
+            names.append(name)
+    located = any(name.endswith("loc") for name in law.parameters)
+    return min(names, key=lambda name: located and "scale" not in name, default=None)
+
+
+def _entries(constraint: Constraint) -> Constraint:
+    """The constraint on the entries of an event."""
+    return _entries(constraint.base) if isinstance(constraint, Each) else constraint

@@ -1,0 +1,89 @@
+"""A mixture whose components are one batch of laws."""
+
+from collections.abc import Callable, Sequence
+from typing import Self
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.distributions.batches import members
+from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.fitted_mixture import FittedMixture
+from probgraph.distributions.distribution import Distribution
+from probgraph.graph import Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import part
+from probgraph.parameters.parameterized import Leaf
+from probgraph.parameters.values import static_shape
+
+
+class MixtureSameFamily(FittedMixture):
+    """A mixture over the last batch axis of `components_distribution`.
+
+    The Categorical `mixture_distribution` gives the weights. A parameter that does not span
+    that axis, such as one `scale` for all, is shared by the components.
+    """
+
+    mixture_distribution: Categorical = part(Categorical)
+    components_distribution: Distribution = part(Distribution)
+
+    @property
+    def _weights(self) -> Categorical:
+        return self.mixture_distribution
+
+    @property
+    def _laws(self) -> Sequence[Distribution]:
+        return (self.components_distribution,)
+
+    def _absorbed_ndims(self, field: str) -> int:
+        return int(field == "components_distribution")
+
+    def _check(self) -> None:
+        count, shape = self.mixture_distribution._count, self.components_distribution.batch_shape
+        if shape == () or (shape and isinstance(count, int) and shape[-1] not in (None, count)):
+            raise ValueError(
+                f"MixtureSameFamily: mixture_distribution has {count} classes, so the batch shape "
+                f"of components_distribution must end in {count}, but it is {shape}."
+            )
+
+    def _each(self, formula: Callable[..., Value], *points: Value, axis: int = -1) -> Value:
+        spread = (ops.expand_dims(point, self._axis) for point in points)
+        return formula(self.components_distribution, *spread)
+
+    def _draw_each(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        shape = ops.join_shapes(shape, [self.mixture_distribution._count])
+        return self.components_distribution._sample(shape, source)
+
+    def _extreme(self, ends: list[Value], lowest: bool) -> Value:
+        (end,) = ends
+        if static_shape(end) == ():
+            return end
+        return (ops.reduce_min if lowest else ops.reduce_max)(end, axis=-1)
+
+    def _mode_candidates(self) -> list[Value]:
+        points = (np.asarray(point) for point in super()._mode_candidates())
+        return [column for point in points for column in np.moveaxis(np.atleast_1d(point), -1, 0)]
+
+    def _separate(self) -> list[Distribution]:
+        shape = np.shape(self.mixture_distribution._classes())
+        return [members(self.components_distribution, shape, j) for j in np.arange(shape[0])]
+
+    def _assemble(self, weights: Categorical, laws: list[Distribution]) -> Self:
+        columns = iter(zip(*(law._leaves() for law in laws), strict=True))
+
+        def gather(leaf: Leaf) -> Value:
+            values = np.stack([np.asarray(each.value) for each in next(columns)])
+            if values.shape == static_shape(leaf.value):
+                return values
+            # A shared parameter stays shared.
+            if np.all(values == values[0]):
+                return leaf.value
+            return values.mean(axis=0).reshape(np.shape(leaf.value))
+
+        components = self.components_distribution._map(gather, check=True)
+        return self._replace(mixture_distribution=weights, components_distribution=components)
+
+    def _own_name(self, index: int, name: str) -> str | None:
+        leaf = next(leaf for leaf in self.components_distribution._leaves() if leaf.name == name)
+        shared = np.shape(leaf.value)[: -leaf.ndims or None] in ((), (1,))
+        return None if shared else f"components_distribution.{name}"

@@ -1,0 +1,123 @@
+"""A law conditioned on a window."""
+
+import math
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.distributions import quantiles
+from probgraph.distributions.compound.wrapper import CutOffWrapper
+from probgraph.distributions.interval_mass import just_below
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Interval
+
+# Inverting the inner law directly keeps enough digits for a draw while the window holds this
+# share of its tail, and the tail is far from underflow.
+_LOG_WIDE_ENOUGH = math.log(1e-4)
+_LOG_REPRESENTABLE = math.log(1e-250)
+
+
+class Truncated(CutOffWrapper):
+    """The law of X given low <= X <= high, for any univariate `distribution`.
+
+    Both ends belong to the window, which matters for a discrete law; None leaves one open. The
+    window may lie arbitrarily far out in a tail, but must have positive probability.
+    """
+
+    @property
+    def support(self) -> Interval:
+        """The part of the inner support that lies in the window."""
+        inner = self.distribution._range
+        low, high = inner.low, inner.high
+        if self.low is not None:
+            low = ops.maximum(low, ops.ceil(self.low) if inner.integer else self.low)
+        if self.high is not None:
+            high = ops.minimum(high, ops.floor(self.high) if inner.integer else self.high)
+        return Interval(
+            low,
+            high,
+            open_low=inner.open_low and self.low is None,
+            open_high=inner.open_high and self.high is None,
+            integer=inner.integer,
+        )
+
+    def _check(self) -> None:
+        super()._check()
+        for field, constraint in self._relations().items():
+            constraint.check(getattr(self, field), "Truncated", field)
+        if not self._symbolic and np.any(empty := np.asarray(self._log_mass()) == -np.inf):
+            where = f" at batch index {np.argwhere(empty)[0].tolist()}" if empty.ndim else ""
+            raise ValueError(
+                f"Truncated: the window from low={self.low} to high={self.high} has probability "
+                f"zero under {self.distribution!r}{where}. Widen it to overlap the support."
+            )
+
+    @property
+    def _has_atoms(self) -> bool:
+        return self.distribution._has_atoms
+
+    def _log_mass(self) -> Value:
+        """The log probability of the window."""
+        return self.distribution._log_window_mass(self.low, self.high)
+
+    def _ends(self) -> tuple[Value, Value]:
+        """The window as lower < X <= upper."""
+        lower = -math.inf if self.low is None else just_below(self.distribution, self.low)
+        return lower, math.inf if self.high is None else self.high
+
+    def _log_odds(self, x: Value) -> Value:
+        """log(P[X <= x] / P[X > x]), which gives each tail accurately even where it is near 1."""
+        (lower, upper), mass = self._ends(), self.distribution._log_interval_mass
+        return mass(lower, x) - mass(x, upper)
+
+    def _log_prob(self, x: Value) -> Value:
+        return self.distribution.log_prob(x) - self._log_mass()
+
+    def _log_cdf(self, x: Value) -> Value:
+        return ops.log_sigmoid(self._log_odds(x))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return ops.log_sigmoid(-self._log_odds(x))
+
+    def _log_hazard(self, x: Value) -> Value:
+        if self.high is None:
+            return self.distribution.log_hazard(x)
+        return self.distribution.log_prob(x) - self.distribution._log_window_mass(x, self.high)
+
+    def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
+        first, last = self._ends()
+        cell = ops.maximum(lower, first), ops.minimum(upper, last)
+        return self.distribution._log_interval_mass(*cell) - self._log_mass()
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value | None:
+        inner, (first, last) = self.distribution, self._ends()
+        before, after = inner.cdf(first), inner.survival_function(last)
+        mass = ops.exp(self._log_mass())
+        below, above = (1 - p, p) if upper else (p, 1 - p)
+        below, above = np.asarray(before + below * mass), np.asarray(after + above * mass)
+        from_below = quantiles.rough(inner, below, upper=False)
+        from_above = quantiles.rough(inner, above, upper=True)
+        if from_below is None or from_above is None:
+            return None
+        return ops.where(below < above, from_below, from_above)
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        p = source.uniform(shape)
+        if isinstance(p, np.ndarray) and self._inverts_directly():
+            draws = self._quantile_guess(p, upper=False)
+            if draws is not None:
+                return ops.clip_by_value(draws, self.support.low, self.support.high)
+        return self._quantile(p)
+
+    def _inverts_directly(self) -> bool:
+        """Whether the guess at a quantile is exact enough to need no search."""
+        inner, (first, last) = self.distribution, self._ends()
+        if not (inner._defines("_quantile") and inner._defines("_inverse_survival_function")):
+            return False
+        tail = ops.minimum(inner.log_cdf(last), inner.log_survival_function(first))
+        wide = self._log_mass() - tail > _LOG_WIDE_ENOUGH
+        return bool(np.all(wide & (tail > _LOG_REPRESENTABLE)))
+
+    def _mode_candidates(self) -> list[Value]:
+        return self.distribution._mode_candidates()

@@ -1,0 +1,365 @@
+"""The base class of all distributions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probgraph import ops, special
+from probgraph.distributions import (
+    arguments,
+    interval_mass,
+    masking,
+    modes,
+    moments,
+    quantiles,
+    starting_values,
+)
+from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
+from probgraph.ops import RandomSource, RuntimeShape, Seed
+from probgraph.parameters import Constraint, Interval, Parameterized
+from probgraph.parameters.values import cover, known_shape
+
+
+class Distribution(Parameterized):
+    """A batch of probability laws.
+
+    Every method returns a NumPy value when the parameters and the argument are plain, and a
+    Tensor when any of them is a Tensor. Arguments broadcast against `batch_shape`.
+
+    A subclass declares its parameters and its `support`, and writes `_log_prob`; that is enough
+    to be fitted. With `_log_cdf` it gets every other method. Its formulas receive float64 values
+    and need not mind the support, NaN or broadcasting: what they return outside the support is
+    discarded.
+    """
+
+    # For the fitter: the law reached as a parameter goes to an end of its range, and the values
+    # of a parameter below which standard errors are invalid or the likelihood has no bound.
+    _limits: ClassVar[Mapping[tuple[str, float], str]] = {}
+    _irregular_below: ClassVar[Mapping[str, float]] = {}
+    _unbounded_below: ClassVar[Mapping[str, float]] = {}
+
+    @property
+    def support(self) -> Constraint:
+        """The set of values that a draw can take."""
+        raise self._missing("a support", "an attribute such as `support = positive`")
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape of the batch of laws, with None for what is known only at run time."""
+        return self._static_batch_shape
+
+    @property
+    def event_shape(self) -> Shape:
+        """The shape of one draw from one law."""
+        return arguments.event_shape(self)
+
+    @overload
+    def log_prob(self, x: Tensor) -> Tensor: ...
+    @overload
+    def log_prob(self, x: ArrayLike) -> Array: ...
+    @overload
+    def log_prob(self, x: ValueLike) -> Value: ...
+    def log_prob(self, x: ValueLike) -> Value:
+        """The log density at `x`, or for a discrete law the log mass; -inf outside the support."""
+        return self._at(x, masking.log_prob)
+
+    @overload
+    def prob(self, x: Tensor) -> Tensor: ...
+    @overload
+    def prob(self, x: ArrayLike) -> Array: ...
+    @overload
+    def prob(self, x: ValueLike) -> Value: ...
+    def prob(self, x: ValueLike) -> Value:
+        """The density at `x`, or for a discrete law the mass."""
+        return self._at(x, lambda law, x: ops.exp(masking.log_prob(law, x)))
+
+    @overload
+    def cdf(self, x: Tensor) -> Tensor: ...
+    @overload
+    def cdf(self, x: ArrayLike) -> Array: ...
+    @overload
+    def cdf(self, x: ValueLike) -> Value: ...
+    def cdf(self, x: ValueLike) -> Value:
+        """P[X <= x]."""
+        return self._at(x, lambda law, x: masking.tail(law, law._cdf, x, 0.0, 1.0))
+
+    @overload
+    def log_cdf(self, x: Tensor) -> Tensor: ...
+    @overload
+    def log_cdf(self, x: ArrayLike) -> Array: ...
+    @overload
+    def log_cdf(self, x: ValueLike) -> Value: ...
+    def log_cdf(self, x: ValueLike) -> Value:
+        """log P[X <= x], accurate in both tails."""
+        return self._at(x, lambda law, x: masking.tail(law, law._log_cdf, x, -math.inf, 0.0))
+
+    @overload
+    def survival_function(self, x: Tensor) -> Tensor: ...
+    @overload
+    def survival_function(self, x: ArrayLike) -> Array: ...
+    @overload
+    def survival_function(self, x: ValueLike) -> Value: ...
+    def survival_function(self, x: ValueLike) -> Value:
+        """P[X > x]."""
+        return self._at(x, lambda law, x: masking.tail(law, law._survival_function, x, 1.0, 0.0))
+
+    @overload
+    def log_survival_function(self, x: Tensor) -> Tensor: ...
+    @overload
+    def log_survival_function(self, x: ArrayLike) -> Array: ...
+    @overload
+    def log_survival_function(self, x: ValueLike) -> Value: ...
+    def log_survival_function(self, x: ValueLike) -> Value:
+        """log P[X > x], accurate in both tails."""
+        return self._at(
+            x, lambda law, x: masking.tail(law, law._log_survival_function, x, 0.0, -math.inf)
+        )
+
+    @overload
+    def log_hazard(self, x: Tensor) -> Tensor: ...
+    @overload
+    def log_hazard(self, x: ArrayLike) -> Array: ...
+    @overload
+    def log_hazard(self, x: ValueLike) -> Value: ...
+    def log_hazard(self, x: ValueLike) -> Value:
+        """The logarithm of prob(x) / P[X >= x]; NaN above the support."""
+        return self._at(x, masking.log_hazard)
+
+    @overload
+    def quantile(self, p: Tensor) -> Tensor: ...
+    @overload
+    def quantile(self, p: ArrayLike) -> Array: ...
+    @overload
+    def quantile(self, p: ValueLike) -> Value: ...
+    def quantile(self, p: ValueLike) -> Value:
+        """The least x with cdf(x) >= p; the ends of the support at 0 and 1, and NaN beyond."""
+        return self._at(p, masking.quantile, "p")
+
+    @overload
+    def inverse_survival_function(self, p: Tensor) -> Tensor: ...
+    @overload
+    def inverse_survival_function(self, p: ArrayLike) -> Array: ...
+    @overload
+    def inverse_survival_function(self, p: ValueLike) -> Value: ...
+    def inverse_survival_function(self, p: ValueLike) -> Value:
+        """The least x with survival_function(x) <= p: quantile(1 - p), even for tiny `p`."""
+        return self._at(p, masking.inverse_survival_function, "p")
+
+    def sample(
+        self,
+        sample_shape: int | Sequence[int | Tensor] | Tensor = (),
+        seed: Seed = None,
+        *,
+        symbolic: bool = False,
+    ) -> Value:
+        """Independent draws, of shape `sample_shape + batch_shape + event_shape`.
+
+        With a Tensor anywhere, or `symbolic=True`, the result is a Tensor that is drawn afresh
+        on each run. Draws from a continuous law carry gradients to its parameters.
+        """
+        leading = arguments.sample_shape(sample_shape, type(self).__name__)
+        tensors = self._tensors() + ([leading] if isinstance(leading, Tensor) else [])
+        with graph_of(tensors).as_default():
+            source = ops.random_source(seed, symbolic=symbolic or bool(tensors))
+            return self._events(
+                lambda law: law._sample(ops.join_shapes(leading, law._batch_shape()), source)
+            )
+
+    def mean(self) -> Value:
+        """The expected value: infinite if it diverges, and NaN if both tails do."""
+        return self._events(lambda law: law._mean())
+
+    def variance(self) -> Value:
+        """The variance of each coordinate: infinite if it diverges, NaN if it is undefined."""
+        return self._events(lambda law: law._variance())
+
+    def stddev(self) -> Value:
+        """The square root of the variance."""
+        return self._events(lambda law: law._stddev())
+
+    def mode(self) -> Value:
+        """The point of highest density or mass."""
+        return self._events(lambda law: law._mode())
+
+    def entropy(self) -> Value:
+        """The expected value of -log_prob(X), in nats."""
+        return self._apply(lambda law, _: masking.finish(law, law._entropy()), 0.0, "")
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """A law from which to start a fit to `data`, given the parameters that are `known`.
+
+        The default tries combinations of the data's location, spread and extremes.
+        """
+        return starting_values.search(cls, data, known)
+
+    # Formulas. A family overrides `_log_prob` and any others that it knows better.
+
+    def _log_prob(self, x: Value) -> Value:
+        raise self._missing("a density", "_log_prob")
+
+    def _log_cdf(self, x: Value) -> Value:
+        if self._defines("_log_survival_function"):
+            return special.log1mexp(self._log_survival_function(x))
+        if self._defines("_cdf"):
+            return ops.log(self._cdf(x))
+        if self._defines("_survival_function"):
+            return ops.log1p(-self._survival_function(x))
+        raise self._missing("tails, quantiles, samples or moments", "_log_cdf")
+
+    def _log_survival_function(self, x: Value) -> Value:
+        if self._defines("_survival_function"):
+            return ops.log(self._survival_function(x))
+        return special.log1mexp(self._log_cdf(x))
+
+    def _cdf(self, x: Value) -> Value:
+        return ops.exp(self._log_cdf(x))
+
+    def _survival_function(self, x: Value) -> Value:
+        return ops.exp(self._log_survival_function(x))
+
+    def _log_hazard(self, x: Value) -> Value:
+        return self._log_prob(x) - self._log_at_least(x)
+
+    def _quantile(self, p: Value) -> Value:
+        return quantiles.solve(self, p, upper=False)
+
+    def _inverse_survival_function(self, p: Value) -> Value:
+        return quantiles.solve(self, p, upper=True)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value | None:
+        """Where to start the search for the point with `p` in its lower or `upper` tail.
+
+        It is only called with plain parameters, and may be rough or NaN.
+        """
+        return self._quantile(1 - p) if upper and self._defines("_quantile") else None
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        """Draws of shape `shape + event_shape`, where `shape` already spans the batch."""
+        if self.support.event_ndims:
+            raise self._missing("samples", "_sample")
+        return self._quantile(source.uniform(shape))
+
+    def _mean(self) -> Value:
+        return moments.mean(self._plain("mean"))
+
+    def _variance(self) -> Value:
+        return moments.variance(self._plain("variance"))
+
+    def _stddev(self) -> Value:
+        return ops.sqrt(self._variance())
+
+    def _entropy(self) -> Value:
+        return moments.entropy(self._plain("entropy"))
+
+    def _mode(self) -> Value:
+        return modes.search(self._plain("mode"))
+
+    def _mode_candidates(self) -> list[Value]:
+        """Points that the search for the mode should try, each spanning at most the batch."""
+        return [self._mode()] if self._defines("_mode") else []
+
+    def _event_shape(self) -> RuntimeShape:
+        """The event shape: a tuple if it is known now, otherwise an integer Tensor."""
+        return arguments.runtime_event_shape(self)
+
+    # Masses of intervals, for quantizing, truncating and censoring.
+
+    @property
+    def _range(self) -> Interval:
+        """The support of a univariate law."""
+        support = self.support
+        if not isinstance(support, Interval):
+            raise TypeError(
+                f"{type(self).__name__} is not univariate, so it has no cdf, survival function "
+                "or quantiles, and cannot be censored, truncated or quantized."
+            )
+        return support
+
+    @property
+    def _has_atoms(self) -> bool:
+        """Whether some single points have positive probability."""
+        return self._range.integer
+
+    @property
+    def _kink(self) -> Value | None:
+        """The point inside the support, if any, where the density has a corner."""
+        return None
+
+    def _log_interval_mass(self, lower: Value, upper: Value) -> Value:
+        """log P[lower < X <= upper]; either end may be infinite."""
+        if interval_mass.is_always(upper, math.inf):
+            return cover(self.log_survival_function(lower), known_shape(upper))
+        if interval_mass.is_always(lower, -math.inf):
+            return cover(self.log_cdf(upper), known_shape(lower))
+        with np.errstate(all="ignore"):
+            return self._log_cell_mass(lower, upper)
+
+    def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
+        """`_log_interval_mass` where one tail is not enough. Compound laws ask their parts."""
+        return interval_mass.between(self, lower, upper)
+
+    def _log_window_mass(self, low: Value | None, high: Value | None) -> Value:
+        """log P[low <= X <= high], with None for an open end."""
+        lower = -math.inf if low is None else interval_mass.just_below(self, low)
+        return self._log_interval_mass(lower, math.inf if high is None else high)
+
+    def _log_at_least(self, x: Value) -> Value:
+        """log P[X >= x]."""
+        return self.log_survival_function(interval_mass.just_below(self, x))
+
+    # For fitting mixtures, which may lie inside other laws.
+
+    def _restarted(self, data: Array) -> Self:
+        """A law of the same form whose free parameters are guessed from `data`, if they can be."""
+        return starting_values.restart(self, data)
+
+    def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        """Other points from which to start, if the likelihood may have several maxima."""
+        return []
+
+    def _ordered(self) -> Self:
+        """The same law, with interchangeable components in a standard order."""
+        return self
+
+    def _collapse(self, data: Array) -> str | None:
+        """The name of a parameter of a component that has collapsed onto a point, if any."""
+        return None
+
+    # Plumbing.
+
+    def _at(self, x: ValueLike, formula: Callable[[Self, Value], Value], name: str = "x") -> Value:
+        """Evaluate a function that has one value for each event in `x`."""
+
+        def checked(law: Self, value: Value) -> Value:
+            arguments.check_shape(law, value, name)
+            return masking.finish(law, formula(law, value))
+
+        return self._apply(checked, x, name)
+
+    def _events(self, formula: Callable[[Self], Value]) -> Value:
+        """Evaluate something that has the shape of draws."""
+        return self._apply(lambda law, _: masking.finish_events(law, formula(law)), 0.0, "")
+
+    def _defines(self, formula: str) -> bool:
+        return getattr(type(self), formula) is not getattr(Distribution, formula)
+
+    def _plain(self, quantity: str) -> Self:
+        """This law, if `quantity` can be found for it numerically."""
+        if self.support.event_ndims:
+            raise self._missing(f"a formula for its {quantity}", f"_{quantity}")
+        if self._symbolic:
+            raise NotImplementedError(
+                f"The {quantity} of {type(self).__name__} is found numerically, which needs plain "
+                "parameters. Evaluate the Tensors first, and pass them to with_parameters."
+            )
+        return self
+
+    def _missing(self, what: str, definition: str) -> NotImplementedError:
+        name = type(self).__name__
+        return NotImplementedError(f"{name} lacks {what}: its class must define {definition}.")

@@ -1,0 +1,123 @@
+"""The logarithm of the probability of an interval, for quantizing, truncating and censoring."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.masking import unless
+from probgraph.graph import Array, Tensor, Value, elementwise
+
+if TYPE_CHECKING:
+    from probgraph.distributions.distribution import Distribution
+
+Rule = list[tuple[Value, Value]]
+
+# A cell that holds less than this share of its tail is narrow: a difference of tails would lose
+# over two digits, while the density is nearly always flat enough for four nodes.
+_NARROW = 1 / 128
+# Quadrature must see the log density vary less than this, and must agree with the difference of
+# tails to within what that may have lost. Otherwise the density is not smooth across the cell.
+_FLAT = 0.05
+_AGREEMENT = 1e-11
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+
+
+def between(law: Distribution, lower: Value, upper: Value) -> Value:
+    """log P[lower < X <= upper], from the smaller tail, or by quadrature in a narrow cell."""
+    below, above = law.log_cdf(upper), law.log_survival_function(lower)
+    from_above = above < below
+    tail = ops.where(from_above, above, below)
+    beyond = ops.where(from_above, law.log_survival_function(upper), law.log_cdf(lower))
+    gap = beyond - tail
+    difference = tail + special.log1mexp(gap)
+    return unless(
+        gap < -_NARROW, difference, lambda: _narrow(law, lower, upper, tail, gap, difference)
+    )
+
+
+def _narrow(
+    law: Distribution, lower: Value, upper: Value, tail: Value, gap: Value, difference: Value
+) -> Value:
+    """The mass of cells where the tails nearly cancel, which includes empty cells and NaN."""
+    integer = law._range.integer
+    if integer:
+        lower, upper = ops.floor(lower), ops.floor(upper)
+    empty = ((tail == -math.inf) | (gap >= 0) | (lower >= upper)) & ops.logical_not(
+        ops.is_nan(tail)
+    )
+    difference = ops.where(empty, -math.inf, difference)
+    if law._has_atoms and not integer:
+        return difference
+    if integer or law._kink is None:
+        rule = quadrature_rule(lower, upper, integer=integer)
+    else:
+        kink = ops.minimum(ops.maximum(law._kink, lower), upper)
+        rule = quadrature_rule(lower, kink) + quadrature_rule(kink, upper)
+    heights = [law.log_prob(node) for node, _ in rule]
+    rises = [height - heights[0] for height in heights]
+    terms = [weight * ops.exp(rise) for (_, weight), rise in zip(rule, rises, strict=True)]
+    quadrature = heights[0] + ops.log(reduce(ops.add, terms))
+    flat = reduce(ops.maximum, map(ops.abs, rises)) < _FLAT
+    mismatch = ops.abs(ops.exp(quadrature - tail) + ops.expm1(gap))
+    trusted = flat & (mismatch < _AGREEMENT * (1 - tail)) & (lower < upper)
+    return ops.where(trusted, quadrature, difference)
+
+
+def quadrature_rule(lower: Value, upper: Value, *, integer: bool = False) -> Rule:
+    """Four nodes with their weights for the integral, or the sum, over lower < x <= upper.
+
+    The integral is Gauss-Legendre's. The sum is over whole numbers between whole ends; it takes
+    the first, the last and two near Lobatto's nodes, and is exact for cubics and for up to four
+    terms.
+    """
+    width = upper - lower
+    if not integer:
+        pairs = zip(_NODES, _WEIGHTS, strict=True)
+        return [(lower + width * ((1 + node) / 2), width * (weight / 2)) for node, weight in pairs]
+    span = width - 1
+    step = ops.floor(span * ((1 - 1 / math.sqrt(5)) / 2) + 0.5)
+    # Match the second moment. With one or two terms the step is zero and any split would do.
+    share = 0.5 - (span - 1) / ops.maximum(step, 1.0) * (span / ops.maximum(span - step, 1.0)) / 12
+    outer, inner = width * share, width * (0.5 - share)
+    return [(lower + 1, outer), (lower + 1 + step, inner), (upper - step, inner), (upper, outer)]
+
+
+def just_below(law: Distribution, x: Value) -> Value:
+    """A point t for which X > t means X >= x, and X <= t means X < x."""
+    if law._range.integer:
+        return ops.ceil(x) - 1
+    return previous_float(x) if law._has_atoms else x
+
+
+def is_atom(law: Distribution, x: Value) -> Value:
+    """Whether the single point `x` has positive probability."""
+    if not law._has_atoms:
+        return np.False_
+    log_prob = law.log_prob(x)
+    if law._range.integer:
+        return log_prob > -math.inf
+    # At an atom log_prob is the mass of the point; a density is far above the mass of one float.
+    return (log_prob > -math.inf) & (law._log_window_mass(x, x) > log_prob - 1e-6)
+
+
+@elementwise
+def previous_float(x: Array) -> Array:
+    """The largest float below `x`, with the derivative of the identity."""
+    below: Array = np.nextafter(x, -np.inf)
+    return below
+
+
+@previous_float.vjp
+def _previous_float_vjp(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    return g
+
+
+def is_always(value: Value, constant: float) -> bool:
+    """Whether `value` is known to equal `constant` throughout."""
+    return not isinstance(value, Tensor) and bool(np.all(value == constant))

@@ -1,0 +1,73 @@
+"""The mode of a univariate law with plain parameters, by a search over its quantiles."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
+from probgraph.distributions.interval_mass import is_atom
+
+if TYPE_CHECKING:
+    from probgraph.distributions.distribution import Distribution
+
+_LEVELS = np.concatenate([[0, 1e-12, 1e-6], np.arange(1, 128) / 128, [1 - 1e-6, 1 - 1e-12, 1]])
+_PEAKS = 4
+# Each round narrows the bracket eightfold.
+_FRACTIONS = np.linspace(0, 1, 17)
+_ROUNDS = 20
+
+
+def search(law: Distribution) -> Floats:
+    """The highest of the peaks on a grid of quantiles, each refined by repeated subdivision.
+
+    A smooth peak is flat to rounding over about 1e-8 of its width, which bounds the accuracy;
+    so a candidate that the law proposes wins whenever it is as high as what the search finds.
+    """
+    return in_blocks(law, _search_block)
+
+
+def _search_block(law: Distribution, count: int) -> Floats:
+    support = law._range
+    low, high = flat(support.low, (count,)), flat(support.high, (count,))
+    proposed = [flat(point, (count,)) for point in law._mode_candidates()]
+    candidates = np.clip([*proposed, low, high], low, high)
+    quantiles = law.quantile(np.broadcast_to(_LEVELS[:, None], (_LEVELS.size, count)))
+    grid = np.vstack([candidates, quantiles])
+    grid = np.sort(np.where(np.isfinite(grid), grid, quantiles[_LEVELS.size // 2]), axis=0)
+    peaks = _peaks(grid, _height(law, grid))
+    lower = np.where(grid[:, None] < peaks, grid[:, None], grid[0]).max(axis=0)
+    upper = np.where(grid[:, None] > peaks, grid[:, None], grid[-1]).min(axis=0)
+    for _ in range(_ROUNDS):
+        step = (upper - lower) * _FRACTIONS[1]
+        points = lower + (upper - lower) * _FRACTIONS[:, None, None]
+        points = np.rint(points) if support.integer else points
+        best = _take(points, _height(law, points).argmax(axis=0))
+        lower, upper = np.maximum(best - step, lower), np.minimum(best + step, upper)
+    finalists = np.vstack([candidates, np.sort(np.vstack([peaks, best]), axis=0)])
+    heights = _height(law, finalists)
+    top = heights.max(axis=0)
+    tied = (heights == top) | (heights >= top - 4e-15 * np.maximum(1, np.abs(top)))
+    return _take(finalists, tied.argmax(axis=0))
+
+
+def _peaks(grid: Floats, heights: Floats) -> Floats:
+    """The few highest local maxima in each column."""
+    padded = np.pad(heights, ((1, 1), (0, 0)), constant_values=-np.inf)
+    is_peak = (heights > padded[:-2]) & (heights >= padded[2:])
+    order = np.argsort(np.where(is_peak, -heights, np.inf), axis=0, kind="stable")
+    return np.take_along_axis(grid, order[:_PEAKS], axis=0)
+
+
+def _height(law: Distribution, x: Floats) -> Floats:
+    """The log density, with any atom ranked above any density."""
+    height = law.log_prob(x)
+    if law._has_atoms and not law._range.integer:
+        height = np.where(np.asarray(is_atom(law, x)), 1e4 + height, np.minimum(height, 1e3))
+    return np.where(np.isnan(height), -np.inf, height)
+
+
+def _take(points: Floats, index: Indices) -> Floats:
+    chosen: Floats = np.take_along_axis(points, index[None], axis=0)[0]
+    return chosen

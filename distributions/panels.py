@@ -1,0 +1,122 @@
+"""Expected values by adaptive quadrature, or summation, for a vector of plain laws at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probgraph.distributions.batches import Floats, Indices, members
+from probgraph.distributions.interval_mass import quadrature_rule
+
+if TYPE_CHECKING:
+    from probgraph.distributions.distribution import Distribution
+
+# Maps points, the log density there, and the numbers of their laws, to the value to average.
+Integrand = Callable[[Floats, Floats, Indices], Floats]
+
+_TOLERANCE = 1e-13
+# Masses may differ by this much from rounding alone, even in a family with a naive cdf.
+_MASS_NOISE = 1e-14
+_MOST_PANELS = 1_000_000
+
+
+class Panels(NamedTuple):
+    """Intervals lower < x <= upper, each of the law numbered `owner`."""
+
+    owner: Indices
+    lower: Floats
+    upper: Floats
+
+    def select(self, keep: NDArray[np.bool_]) -> Panels:
+        """The panels for which `keep` holds."""
+        return Panels(self.owner[keep], self.lower[keep], self.upper[keep])
+
+
+class _Estimate(NamedTuple):
+    value: Floats
+    size: Floats  # The same sum with absolute values.
+    noise: Floats  # What rounding the nodes to floats may do to the value.
+    resolved: NDArray[np.bool_]  # The nodes account for the panel's mass.
+
+
+def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre: Floats) -> Floats:
+    """For each law, the sum over its `panels` of the integrand times the probability.
+
+    A panel is split until its halves agree with it, and until its nodes account for the mass
+    that the tails give it; so no spike, atom or singular end can hide between the nodes.
+    """
+    count = centre.size
+    total, size = np.zeros(count), np.zeros(count)
+    whole = _estimate(law, integrand, panels, count).value
+    while panels.owner.size:
+        if panels.owner.size > _MOST_PANELS:
+            raise ArithmeticError(
+                f"{type(law).__name__}: quadrature did not settle within {_MOST_PANELS:,} panels. "
+                "The density is too rough, or disagrees with the cdf; average a sample instead."
+            )
+        owner, lower, upper = panels
+        middle = _middle(law, panels, centre[owner])
+        halves = Panels(np.tile(owner, 2), np.append(lower, middle), np.append(middle, upper))
+        parts = _estimate(law, integrand, halves, count)
+        value, extent, noise = (field.reshape(2, -1).sum(axis=0) for field in parts[:3])
+        scale = size + np.bincount(owner, np.nan_to_num(extent, posinf=0.0), count)
+        settled = np.abs(value - whole) <= _TOLERANCE * (scale[owner] / 10 + extent) + noise
+        settled &= parts.resolved.reshape(2, -1).all(axis=0)
+        settled |= (middle <= lower) | (middle >= upper)
+        total += np.bincount(owner[settled], value[settled], count)
+        size += np.bincount(owner[settled], extent[settled], count)
+        unsettled = np.tile(~settled, 2)
+        panels, whole = halves.select(unsettled), parts.value[unsettled]
+    return total
+
+
+def _middle(law: Distribution, panels: Panels, centre: Floats) -> Floats:
+    """Split panels in half, or in proportion if they span several powers of ten."""
+    _, lower, upper = panels
+    middle = lower / 2 + upper / 2
+    for origin in (np.zeros_like(centre), centre):
+        near, far = np.sort(np.abs([lower - origin, upper - origin]), axis=0)
+        wide = ((lower > origin) | (upper < origin)) & (far > 8 * near)
+        split = origin + np.sign(lower - origin) * np.sqrt(near) * np.sqrt(far)
+        middle = np.where(wide, split, middle)
+    # Floats are so dense at zero that halving would take a thousand rounds to get there.
+    middle = np.where((lower == 0) | (upper == 0), middle / 128, middle)
+    middle = np.where((lower < 0) & (upper > 0), 0.0, middle)
+    middle = np.clip(middle, np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf))
+    return (
+        np.ceil(middle - 0.5).clip(np.minimum(lower + 1, upper)) if law._range.integer else middle
+    )
+
+
+def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int) -> _Estimate:
+    owner, lower, upper = panels
+    law = members(law, (count,), owner)
+    integer = law._range.integer
+    nodes, weights = np.swapaxes(quadrature_rule(lower, upper, integer=integer), 0, 1)
+    # Between neighbouring floats there is only the upper one, or the lower if that is a pole.
+    single = np.nextafter(lower, np.inf) >= upper
+    nodes = np.clip(nodes, np.nextafter(lower, np.inf), upper)
+    log_density = law.log_prob(nodes)
+    if (poles := np.isposinf(log_density)).any():
+        nodes = np.where(poles, np.nextafter(nodes, -np.inf), nodes)
+        log_density = law.log_prob(nodes)
+    shares = np.where(weights > 0, np.exp(np.log(weights) + log_density), 0.0)
+    found = shares.sum(axis=0)
+    mass = np.exp(np.asarray(law._log_interval_mass(lower, upper)))
+    # The tails have the last word on the mass, unless the difference is mere rounding.
+    excess = np.abs(found - mass)
+    shares = np.where(single | (found == 0), 0.25, shares / found)
+    shares *= np.where(excess > _MASS_NOISE, mass, found)
+    heights = np.where(shares > 0, integrand(nodes, log_density, owner), 0.0)
+    # Nodes are off by up to this share of the width.
+    jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
+    blur = np.nan_to_num(4 * jitter * np.ptp(log_density, axis=0), posinf=0.0)
+    return _Estimate(
+        value=(shares * heights).sum(axis=0),
+        size=(shares * np.abs(heights)).sum(axis=0),
+        noise=4 * jitter * np.ptp(heights, axis=0) * shares.sum(axis=0),
+        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + np.minimum(blur, 1e-3))),
+    )

@@ -1,0 +1,91 @@
+"""Starting values for a family that has no rule of its own."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from probgraph.graph import Array, Value
+from probgraph.parameters import Interval
+from probgraph.parameters.fields import Numeric
+
+if TYPE_CHECKING:
+    from probgraph.distributions.distribution import Distribution
+
+Family = TypeVar("Family", bound="Distribution")
+
+_ROWS = 500
+_COMBINATIONS = 2000
+
+
+def search(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:
+    """The likeliest of many laws whose parameters are simple summaries of `data`."""
+    values = np.sort(np.asarray(data, dtype=np.float64), axis=None)
+    if values.size == 0:
+        raise ValueError(f"{family.__name__}.initial_guess: data is empty.")
+    # Evenly spaced order statistics include the extremes, which decide the support.
+    values = values[np.linspace(0, values.size - 1, min(values.size, _ROWS)).astype(np.intp)]
+    advice = "Fit an instance, whose values are the start, or define initial_guess."
+    choices: dict[str, list[Value]] = {}
+    for name, role in family._declarations().items():
+        if name in known:
+            choices[name] = [known[name]]
+        elif role.free and isinstance(role.constraint, Interval):
+            choices[name] = list(_candidates(role.constraint, values))
+        else:
+            raise ValueError(f"{family.__name__} cannot guess a value for {name}. {advice}")
+    # Candidates come in order of promise, so with many parameters only the first few are tried.
+    width = max(1, int(_COMBINATIONS ** (1 / max(1, len(choices)))))
+    best, best_score = None, -math.inf
+    for combination in itertools.product(*(options[:width] for options in choices.values())):
+        try:
+            law = family(**dict(zip(choices, combination, strict=True)))
+        except ValueError:
+            continue
+        rows = values.reshape((-1,) + (1,) * len(law.batch_shape or ()))
+        with np.errstate(all="ignore"):
+            score = float(np.sum(law.log_prob(rows)))
+        if best_score < score < math.inf:
+            best, best_score = law, score
+    if best is None:
+        raise ValueError(
+            f"{family.__name__}: no simple choice of parameters gives all the data, which run "
+            f"from {values[0]} to {values[-1]}, a positive density. {advice}"
+        )
+    return best
+
+
+def restart(law: Family, data: Array) -> Family:
+    """`law` with the values of its family's guess, or as it is if the family has none."""
+    declared = law._declared()
+    known = {name: value for name, (value, _, free) in declared.items() if not free}
+    if any(law._children()):
+        return law
+    try:
+        guess = type(law).initial_guess(data, **known).parameters
+    except (ValueError, TypeError):
+        # Too few rows, or a family that needs more than data: the present values still serve.
+        return law
+    for role in law._roles.values():
+        if isinstance(role, Numeric) and role.name and role.instead_of in guess:
+            # Logits and log rates are the unconstrained forms of what the guess is given in.
+            usual = law._declarations()[role.instead_of].constraint
+            guess[role.name] = role.constraint.constrain(usual.unconstrain(guess[role.instead_of]))
+    free = (name for name in declared if name not in known)
+    return law.with_parameters({name: guess[name] for name in free})
+
+
+def _candidates(allowed: Interval, values: Array) -> list[float]:
+    """Values for a parameter that may be a location, a scale, a rate, a shape or a bound."""
+    with np.errstate(all="ignore"):
+        centre, least, most = np.median(values), values[0], values[-1]
+        spread = np.mean(np.abs(values - centre)) or abs(centre) or 1.0
+        summaries = [centre, spread, 1.0, 1 / spread, 0.0, least - spread, most + spread]
+        summaries += [least / 2, np.log(centre), (centre / spread) ** 2, centre / spread**2]
+        inner = [float(np.asarray(allowed.constrain(raw))) for raw in (0.0, -2.0, 2.0)]
+    options = dict.fromkeys(map(float, summaries + inner))
+    return [option for option in options if allowed.contains(np.float64(option))]

@@ -1,0 +1,55 @@
+"""Parameters declared once, with their constraints, for distributions, bijectors and networks."""
+
+from probgraph.parameters.constraint import Constraint, Each
+from probgraph.parameters.fields import Field, OptionalField, parameter, part, structure
+from probgraph.parameters.interval import (
+    Interval,
+    extended_real,
+    greater_than,
+    integers,
+    nonnegative,
+    nonnegative_integers,
+    open_unit_interval,
+    positive,
+    real,
+    unit_interval,
+)
+from probgraph.parameters.parameterized import Declared, Parameterized
+from probgraph.parameters.structured import (
+    log_weights,
+    lower_cholesky,
+    positive_vector,
+    real_matrix,
+    real_vector,
+    simplex,
+)
+from probgraph.parameters.trainable import trainable
+
+__all__ = [
+    "Constraint",
+    "Declared",
+    "Each",
+    "Field",
+    "Interval",
+    "OptionalField",
+    "Parameterized",
+    "extended_real",
+    "greater_than",
+    "integers",
+    "log_weights",
+    "lower_cholesky",
+    "nonnegative",
+    "nonnegative_integers",
+    "open_unit_interval",
+    "parameter",
+    "part",
+    "positive",
+    "positive_vector",
+    "real",
+    "real_matrix",
+    "real_vector",
+    "simplex",
+    "structure",
+    "trainable",
+    "unit_interval",
+]

@@ -1,0 +1,120 @@
+"""What every constraint offers: a membership test, a map onto the set, and an error message."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from probgraph.graph import Tensor, Value
+from probgraph.parameters.values import all_of_last, all_true, static_shape
+
+
+class Constraint(ABC):
+    """A set of values: the range of a parameter, or the support of a distribution."""
+
+    @property
+    def event_ndims(self) -> int:
+        """The number of trailing axes that make up one member of the set."""
+        return 0
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The words that complete "it must be ..."."""
+
+    @property
+    def bijector_name(self) -> str | None:
+        """Source text for a bijector onto the set, which error messages suggest."""
+        return None
+
+    @abstractmethod
+    def contains(self, value: Value) -> Value:
+        """Whether each event in `value` is in the set. NaN never is."""
+
+    def constrain(self, raw: Value) -> Value:
+        """Map unconstrained numbers, one per free dimension, smoothly into the set."""
+        raise TypeError(f"A value that must be {self.description} cannot vary smoothly.")
+
+    def unconstrain(self, value: Value) -> Value:
+        """The inverse of `constrain`; infinite on the boundary of the set."""
+        raise TypeError(f"A value that must be {self.description} cannot vary smoothly.")
+
+    def check(self, value: Value, owner: str, name: str) -> None:
+        """Raise ValueError if `value`, the argument `name` of `owner`, is known to be outside."""
+        if self.event_ndims:
+            self._check_shape(value, owner, name)
+        if isinstance(value, Tensor):
+            return
+        inside = self.contains(value)
+        if not isinstance(inside, Tensor) and not all_true(inside):
+            raise ValueError(self._complaint(value, inside, owner, name))
+
+    def _check_shape(self, value: Value, owner: str, name: str) -> None:
+        shape = static_shape(value)
+        if shape is not None and len(shape) < self.event_ndims:
+            raise ValueError(
+                f"{owner}: {name} must have rank {self.event_ndims} or more, "
+                f"but its shape is {shape}."
+            )
+
+    def _complaint(self, value: Value, inside: Value, owner: str, name: str) -> str:
+        values, failures = np.asarray(value), ~np.asarray(inside)
+        event_shape = values.shape[values.ndim - self.event_ndims :]
+        index = tuple(int(i) for i in np.argwhere(failures)[0])
+        offender = np.broadcast_to(values, failures.shape + event_shape)[index]
+        rule = self.description
+        if np.isinf(offender).any() and "finite" not in rule:
+            rule += " and finite"
+        shown = " ".join(np.array2string(offender, separator=", ", threshold=20).split())
+        finding = f"is {shown if event_shape else offender}"
+        if index:
+            count = int(failures.sum())
+            tally = f"{count} of {failures.size} values {'fails' if count == 1 else 'fail'}"
+            finding = f"{name}{list(index)} {finding} ({tally})"
+        else:
+            finding = f"{name} {finding}"
+        message = f"{owner}: {name} must be {rule}, but {finding}."
+        if self.bijector_name is None:
+            return message
+        cure = f"To optimise it without bounds, pass {name}={self.bijector_name}.forward(raw)."
+        return f"{message}\n{cure}"
+
+
+@dataclass(frozen=True, eq=False)
+class Each(Constraint):
+    """Arrays with `ndims` more trailing axes than `base` has, whose entries are all in `base`."""
+
+    base: Constraint
+    ndims: int = 1
+
+    @property
+    def event_ndims(self) -> int:
+        """The axes of `base` and the `ndims` before them."""
+        return self.base.event_ndims + self.ndims
+
+    @property
+    def description(self) -> str:
+        """The description of `base`."""
+        return self.base.description
+
+    @property
+    def bijector_name(self) -> str | None:
+        """The bijector of `base`."""
+        return self.base.bijector_name
+
+    def contains(self, value: Value) -> Value:
+        """Whether all the entries of each event are in `base`."""
+        return all_of_last(self.base.contains(value), self.ndims)
+
+    def constrain(self, raw: Value) -> Value:
+        """Map each entry into `base`."""
+        return self.base.constrain(raw)
+
+    def unconstrain(self, value: Value) -> Value:
+        """The inverse of `constrain`."""
+        return self.base.unconstrain(value)
+
+    def check(self, value: Value, owner: str, name: str) -> None:
+        """Check the rank, and let `base` point to the offending entry."""
+        self._check_shape(value, owner, name)
+        self.base.check(value, owner, name)

@@ -1,0 +1,117 @@
+"""Constraints on single numbers."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.graph import Tensor, Value
+from probgraph.parameters.constraint import Constraint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interval(Constraint):
+    """The finite numbers from `low` to `high`, or with `integer=True` the whole ones.
+
+    An end belongs to the set unless it is infinite or marked open. Ends may be arrays or
+    Tensors, as in the support `Interval(self.low, self.high)`. `words` replaces the
+    description that error messages would give.
+    """
+
+    low: Value = -math.inf
+    high: Value = math.inf
+    _: KW_ONLY
+    open_low: bool = False
+    open_high: bool = False
+    integer: bool = False
+    words: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Interval: {self.description}>"
+
+    @property
+    def description(self) -> str:
+        """The given words, or the interval in bracket notation."""
+        if self.words is not None:
+            return self.words
+        left = "(" if self.open_low or is_unbounded(self.low) else "["
+        right = ")" if self.open_high or is_unbounded(self.high) else "]"
+        kind = "a whole number " if self.integer else ""
+        return f"{kind}in {left}{self.low}, {self.high}{right}"
+
+    @property
+    def bijector_name(self) -> str | None:
+        """Softplus for the positive numbers and Sigmoid for probabilities."""
+        if self.integer or not (isinstance(self.low, float) and isinstance(self.high, float)):
+            return None
+        return {(0, math.inf): "Softplus()", (0, 1): "Sigmoid()"}.get((self.low, self.high))
+
+    def contains(self, value: Value) -> Value:
+        """Whether each number lies in the interval."""
+        inside = _precedes(self.low, value, self.low, self.open_low)
+        inside = inside & _precedes(value, self.high, self.high, self.open_high)
+        return inside & (ops.floor(value) == value) if self.integer else inside
+
+    def constrain(self, raw: Value) -> Value:
+        """The identity on the line, exp on a half-line, and a sigmoid between two ends."""
+        if self.integer:
+            return super().constrain(raw)
+        if is_unbounded(self.high):
+            return raw if is_unbounded(self.low) else self.low + ops.exp(raw)
+        if is_unbounded(self.low):
+            return self.high - ops.exp(-raw)
+        return self.low + (self.high - self.low) * ops.sigmoid(raw)
+
+    def unconstrain(self, value: Value) -> Value:
+        """The inverse of `constrain`."""
+        if self.integer:
+            return super().unconstrain(value)
+        if is_unbounded(self.high):
+            return value if is_unbounded(self.low) else ops.log(value - self.low)
+        if is_unbounded(self.low):
+            return -ops.log(self.high - value)
+        return ops.log(value - self.low) - ops.log(self.high - value)
+
+
+class _ExtendedReal(Interval):
+    """The line with its two infinite ends."""
+
+    def contains(self, value: Value) -> Value:
+        """Whether each value is not NaN."""
+        return ops.logical_not(ops.is_nan(value))
+
+
+def is_unbounded(end: Value) -> bool:
+    """Whether the end of an interval is known to be infinite throughout."""
+    if isinstance(end, float):
+        return math.isinf(end)
+    return not isinstance(end, Tensor) and np.size(end) > 0 and bool(np.isinf(end).all())
+
+
+def _precedes(left: Value, right: Value, end: Value, is_open: bool) -> Value:
+    """Compare a value with `end`, which is one of the two sides; equality needs a closed end."""
+    if is_open or is_unbounded(end):
+        return left < right
+    if isinstance(end, float):
+        return left <= right
+    # An array of ends may hold some infinite ones, which stay open.
+    return (left <= right) & (left < math.inf) & (right > -math.inf)
+
+
+def greater_than(bound: Value, name: str) -> Interval:
+    """The numbers above `bound`, which is the value of the parameter called `name`."""
+    shown = name if isinstance(bound, Tensor) or np.ndim(bound) else f"{name} ({bound})"
+    return Interval(bound, open_low=True, words=f"greater than {shown}")
+
+
+real = Interval(words="finite")
+extended_real = _ExtendedReal(words="a number, finite or infinite")
+positive = Interval(0.0, open_low=True, words="positive")
+nonnegative = Interval(0.0, words="zero or positive")
+unit_interval = Interval(0.0, 1.0, words="between 0 and 1")
+open_unit_interval = Interval(
+    0.0, 1.0, open_low=True, open_high=True, words="strictly between 0 and 1"
+)
+integers = Interval(integer=True, words="a whole number")
+nonnegative_integers = Interval(0.0, integer=True, words="a whole number, zero or more")

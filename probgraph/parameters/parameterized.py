@@ -1,0 +1,303 @@
+"""The base of every object whose parameters are declared as fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.graph import Shape, Tensor, Value, ValueLike, is_static
+from probgraph.ops import RuntimeShape
+from probgraph.parameters import construction
+from probgraph.parameters.constraint import Constraint
+from probgraph.parameters.fields import Nested, Numeric, parameter, part, roles_of, structure
+from probgraph.parameters.values import (
+    all_of_last,
+    as_floating,
+    batch_axes,
+    is_python_number,
+    is_single,
+    leading_shape,
+    static_shape,
+)
+
+Built = TypeVar("Built", bound="Parameterized")
+
+
+class Declared(NamedTuple):
+    """A parameter: its value, its range, and whether a fit may vary it."""
+
+    value: Value
+    constraint: Constraint
+    free: bool
+
+
+class Leaf(NamedTuple):
+    """The numbers in one field, at any depth of nesting.
+
+    `name` is None for structure. The last `ndims` axes of `value` are not batch axes of the
+    outermost object.
+    """
+
+    name: str | None
+    value: Value
+    role: Numeric
+    ndims: int
+
+
+@dataclass_transform(
+    frozen_default=True, eq_default=False, field_specifiers=(parameter, structure, part)
+)
+class Parameterized:
+    """An immutable object whose annotated fields give its constructor, checks and `repr`.
+
+    Subclasses become frozen dataclasses. Numbers are converted on entry: float32 stays, all
+    else becomes float64, and arrays are copied and made read-only.
+    """
+
+    _roles: ClassVar[dict[str, Numeric | Nested]] = {}
+
+    if TYPE_CHECKING:
+        # Set by __post_init__, for this object and all its parts.
+        _symbolic: bool  # Some value is a Tensor.
+        _single: bool  # Some value is float32.
+        _double: bool  # Some value is float64, other than a Python number.
+        _python_numbers: list[str]  # Own fields that were given as Python numbers.
+        _static_batch_shape: Shape
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        dataclass(frozen=True, eq=False, repr=False)(cls)
+        cls._roles = roles_of(cls)
+
+    def __post_init__(self) -> None:
+        state, owner = self.__dict__, type(self).__name__
+        check = state.pop("_checked", True)
+        symbolic = single = double = False
+        python_numbers, shapes = [], {}
+        for field, role in self._roles.items():
+            given = state[field]
+            if isinstance(role, Nested):
+                state[field] = construction.nested_field(given, role, owner, field)
+                continue
+            if role.instead_of is not None:
+                construction.check_alternatives(state, role.instead_of, field, owner)
+            if given is None and role.optional:
+                continue
+            value = state[field] = construction.numeric_field(
+                given, role, owner, field, check=check
+            )
+            if is_python_number(given):
+                python_numbers.append(field)
+                continue
+            symbolic |= isinstance(value, Tensor)
+            single |= is_single(value)
+            double |= not is_single(value)
+            shapes[field] = leading_shape(static_shape(value), role.constraint.event_ndims)
+        for field, prefix, child in self._children():
+            symbolic |= child._symbolic
+            single |= child._single
+            double |= child._double
+            absorbed = self._absorbed_ndims(field)
+            shapes[prefix[:-1] or field] = leading_shape(child._static_batch_shape, absorbed)
+        state.update(
+            _symbolic=symbolic,
+            _single=single,
+            _double=double,
+            _python_numbers=python_numbers,
+            _static_batch_shape=construction.common_shape(shapes, owner) if shapes else (),
+        )
+        if check:
+            self._check()
+            for field, constraint in self._relations().items():
+                constraint.check(state[field], owner, field)
+
+    def __repr__(self) -> str:
+        given = ((field, self.__dict__[field]) for field in self._roles)
+        shown = (f"{key}={construction.show(value)}" for key, value in given if value is not None)
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _build, (type(self), self._arguments())
+
+    @property
+    def parameters(self) -> dict[str, Value]:
+        """Every parameter by name, with those of nested objects under dotted names."""
+        return {name: declared.value for name, declared in self._declared().items()}
+
+    def with_parameters(self, values: Mapping[str, ValueLike]) -> Self:
+        """A copy in which the named parameters have new values, checked as on construction."""
+        names = self._declared()
+        if unknown := [name for name in values if name not in names]:
+            raise ValueError(
+                f"{type(self).__name__} has no parameter {unknown[0]!r}. "
+                f"Its parameters are: {', '.join(names) or 'none'}."
+            )
+        return self._map(
+            lambda leaf: leaf.value if leaf.name is None else values.get(leaf.name, leaf.value),
+            check=True,
+        )
+
+    # What a subclass may add to its declarations.
+
+    def _check(self) -> None:
+        """Raise if the fields do not suit each other in kind or size."""
+
+    def _relations(self) -> dict[str, Constraint]:
+        """Further constraints, by field, that depend on the values of other fields."""
+        return {}
+
+    def _absorbed_ndims(self, field: str) -> int:
+        """How many trailing batch axes of the part in `field` are not batch axes of this object."""
+        return 0
+
+    # Views of the tree of parts.
+
+    @classmethod
+    def _declarations(cls) -> dict[str, Numeric]:
+        """The parameters of the bare class, without alternative forms such as `logits`."""
+        roles = (role for role in cls._roles.values() if isinstance(role, Numeric))
+        return {role.name: role for role in roles if role.name and role.instead_of is None}
+
+    def _declared(self) -> dict[str, Declared]:
+        """Every parameter by its dotted name."""
+        return {
+            leaf.name: Declared(leaf.value, leaf.role.constraint, leaf.role.free)
+            for leaf in self._leaves()
+            if leaf.name is not None
+        }
+
+    def _children(self) -> Iterator[tuple[str, str, Parameterized]]:
+        """The field, name prefix and value of each directly nested object."""
+        for field, role in self._roles.items():
+            if isinstance(role, Nested):
+                for prefix, item in construction.members(self.__dict__[field], role):
+                    if isinstance(item, Parameterized):
+                        yield field, prefix, item
+
+    def _parts(self) -> Iterator[tuple[str, Parameterized]]:
+        """This object and all those inside it, each with its name prefix, such as "bijector."."""
+        yield "", self
+        for _, prefix, child in self._children():
+            yield from ((prefix + inner, nested) for inner, nested in child._parts())
+
+    def _leaves(self) -> list[Leaf]:
+        """Every numeric field of this object and its parts, in the order of declaration."""
+        found: list[Leaf] = []
+
+        def record(leaf: Leaf) -> Value:
+            found.append(leaf)
+            return leaf.value
+
+        self._map(record)
+        return found
+
+    def _tensors(self) -> list[Tensor]:
+        """The distinct Tensors among the leaves."""
+        values = (leaf.value for leaf in self._leaves()) if self._symbolic else ()
+        return list({id(value): value for value in values if isinstance(value, Tensor)}.values())
+
+    def _map(
+        self,
+        change: Callable[[Leaf], object],
+        *,
+        check: bool = False,
+        prefix: str = "",
+        absorbed: int = 0,
+    ) -> Self:
+        """Replace each leaf by `change(leaf)`, rebuilding only the objects that differ."""
+        changes: dict[str, object] = {}
+        for field, role in self._roles.items():
+            old = self.__dict__[field]
+            if isinstance(role, Nested):
+                items = list(construction.members(old, role))
+                ndims = absorbed + self._absorbed_ndims(field)
+                mapped = tuple(
+                    item._map(change, check=check, prefix=prefix + name, absorbed=ndims)
+                    if isinstance(item, Parameterized)
+                    else item
+                    for name, item in items
+                )
+                if any(new is not item for new, (_, item) in zip(mapped, items, strict=True)):
+                    changes[field] = mapped if isinstance(old, tuple) else mapped[0]
+            elif old is not None:
+                name = role.name and prefix + role.name
+                new = change(Leaf(name, old, role, absorbed + role.constraint.event_ndims))
+                if new is not old:
+                    changes[field] = new
+        return self._replace(check=check, **changes) if changes else self
+
+    def _arguments(self) -> dict[str, object]:
+        """The fields, in a form from which the same object can be built."""
+        state = self.__dict__
+        return {
+            field: float(state[field]) if field in self._python_numbers else state[field]
+            for field in self._roles
+        }
+
+    @classmethod
+    def _unchecked(cls, **fields: object) -> Self:
+        """Build from values that are derived from checked ones; other fields are None."""
+        return _build(cls, dict.fromkeys(cls._roles) | fields, check=False)
+
+    def _replace(self, *, check: bool = True, **fields: object) -> Self:
+        """A copy with some of its own fields replaced."""
+        return _build(type(self), self._arguments() | fields, check)
+
+    # Evaluation.
+
+    def _batch_shape(self) -> RuntimeShape:
+        """The batch shape: a tuple if it is known now, otherwise an integer Tensor."""
+        if is_static(self._static_batch_shape):
+            return self._static_batch_shape
+        return ops.broadcast_shapes(
+            *(batch_axes(leaf.value, leaf.ndims) for leaf in self._leaves())
+        )
+
+    def _validity(self, *, plain_too: bool = False) -> Value:
+        """For each member of the batch, whether its Tensors, or all its values, are valid."""
+        state = self.__dict__
+        kinds = (np.ndarray, np.generic, Tensor) if plain_too else Tensor
+        checks = [
+            role.constraint.contains(state[field])
+            for field, role in self._roles.items()
+            if isinstance(role, Numeric) and isinstance(state[field], kinds)
+        ]
+        checks += [rule.contains(state[field]) for field, rule in self._relations().items()]
+        checks += [
+            all_of_last(child._validity(plain_too=plain_too), self._absorbed_ndims(field))
+            for field, _, child in self._children()
+            if plain_too or child._symbolic
+        ]
+        return reduce(ops.logical_and, checks) if checks else np.True_
+
+    def _apply(self, formula: Callable[[Self, Value], Value], x: object, name: str) -> Value:
+        """Evaluate `formula(self, x)` quietly and in float64, for the argument called `name`.
+
+        The result is float32 if some input is and none is float64; as in NumPy, Python numbers
+        do not count.
+        """
+        value = as_floating(x, type(self).__name__, name)
+        with np.errstate(all="ignore"):
+            if not (self._single or is_single(value)):
+                return formula(self, value)
+            widened = self._map(lambda leaf: _as_double(leaf.value)) if self._single else self
+            result = formula(widened, _as_double(value))
+            double = self._double or not (is_single(value) or is_python_number(x))
+            return result if double else ops.cast(result, np.float32)
+
+
+def _as_double(value: Value) -> Value:
+    return ops.cast(value, np.float64) if is_single(value) else value
+
+
+def _build(cls: type[Built], fields: Mapping[str, object], check: bool = True) -> Built:
+    """Make an object from its fields, whatever the signature of its constructor."""
+    built = object.__new__(cls)
+    built.__dict__.update(fields, _checked=check)
+    built.__post_init__()
+    return built
