@@ -30,7 +30,7 @@ from probgraph.graph import (
 from probgraph.ops.broadcasting import broadcast_to, zeros
 from probgraph.ops.indexing import along, getitem, scatter, take_along_axis
 from probgraph.ops.logic import cast, equal, where
-from probgraph.ops.reshaping import expand_dims, reshape, transpose
+from probgraph.ops.reshaping import expand_dims, reshape
 from probgraph.ops.sizes import shape, size_along, sizes_of
 
 
@@ -216,11 +216,11 @@ def one_hot(
     dtype: DTypeLike | None = None,
 ) -> Value:
     """Vectors of length `depth` that are on at each index; one out of range is all off."""
-    result = where(equal(expand_dims(indices, -1), range(depth)), on_value, off_value)
+    levels, spread = range(depth), expand_dims(indices, axis)
     if axis != -1:
-        order = list(builtins.range(result.ndim - 1))
-        order.insert(normalize_axis(axis, result.ndim), result.ndim - 1)
-        result = transpose(result, order)
+        later = -1 - axis if axis < 0 else spread.ndim - 1 - axis
+        levels = reshape(levels, [-1, *[1] * later])
+    result = where(equal(spread, levels), on_value, off_value)
     final: Value = result if dtype is None else cast(result, dtype)
     return final
 

@@ -140,7 +140,7 @@ TABLE = [
     entry(
         "polygamma", lambda x: special.polygamma(2, x), POSITIVE, via=lambda x: pg.polygamma(2, x)
     ),
-    with_options("cast", np.positive, REAL, np.float64),
+    entry("cast", np.positive, REAL, via=lambda x: pg.cast(pg.cast(x, np.longdouble), x.dtype)),
     with_options("check_numerics", np.positive, REAL, "message"),
     with_options("reshape", lambda x: x.reshape(-1, 2), CUBE, [-1, 2]),
     with_options("expand_dims", lambda x: x[:, None], REAL, 1),
