@@ -1,8 +1,9 @@
 """Probability distributions, and what it takes to write a new one."""
 
-from probgraph.distributions import compound
+from probgraph.distributions import compound, univariate
 from probgraph.distributions.compound import *
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate import *
 from probgraph.parameters import (
     Interval,
     greater_than,
@@ -36,3 +37,4 @@ __all__ = [
     "unit_interval",
 ]
 __all__ += compound.__all__
+__all__ += univariate.__all__

@@ -1,0 +1,73 @@
+"""The beta law."""
+
+from math import nan
+from typing import Self
+
+import numpy as np
+import scipy.special
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.gamma import log_gamma_entropy
+from probgraph.distributions.univariate.sampling import logit_beta_draw
+from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, parameter, positive, unit_interval
+from probgraph.special.densities import log_beta_density
+from probgraph.special.gamma import log_rising
+
+
+class Beta(Distribution):
+    """The density x^(a - 1) (1 - x)^(b - 1) / B(a, b) on [0, 1].
+
+    Here a = concentration1 and b = concentration0.
+    """
+
+    concentration1: Field = parameter(positive)
+    concentration0: Field = parameter(positive)
+    support = unit_interval
+
+    def _log_prob(self, x: Value) -> Value:
+        return log_beta_density(self.concentration1, self.concentration0, x)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return special.log_betainc(self.concentration1, self.concentration0, x)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return special.log_betaincc(self.concentration1, self.concentration0, x)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        inverse = scipy.special.betainccinv if upper else scipy.special.betaincinv
+        x: Array = inverse(self.concentration1, self.concentration0, p)
+        return x
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        return ops.sigmoid(logit_beta_draw(self.concentration1, self.concentration0, shape, source))
+
+    def _mean(self) -> Value:
+        return self.concentration1 / (self.concentration1 + self.concentration0)
+
+    def _variance(self) -> Value:
+        a, b = self.concentration1, self.concentration0
+        return a / (a + b) * b / (a + b) / (a + b + 1)
+
+    def _mode(self) -> Value:
+        # There is no single mode if the density is flat, or infinite at both ends.
+        a, b = self.concentration1, self.concentration0
+        end = ops.where((ops.maximum(a, b) < 1) | (a == b), nan, ops.where(a > b, 1.0, 0.0))
+        return ops.where(ops.minimum(a, b) > 1, (a - 1) / (a + b - 2), end)
+
+    def _entropy(self) -> Value:
+        a, b = self.concentration1, self.concentration0
+        of_logit = log_gamma_entropy(a) + log_gamma_entropy(b) - log_gamma_entropy(a + b)
+        return of_logit - log_rising(a, b, order=1) - log_rising(b, a, order=1)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean and variance."""
+        mean, deviation = mean_and_deviation(np.clip(data, 1e-300, 1 - 2.0**-53))
+        mean = min(mean, 1 - 2.0**-53)
+        total = max(mean / deviation * (1 - mean) / deviation - 1, 0.01)
+        total = min(total, 1e305)
+        return cls(mean * total, (1 - mean) * total)

@@ -1,0 +1,74 @@
+"""The beta-binomial law."""
+
+from math import inf
+from typing import ClassVar, Self
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.binomial import known_total_count
+from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
+from probgraph.distributions.univariate.summaries import success_rate
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, Interval, nonnegative_integers, parameter, positive
+from probgraph.special.beta_binomial import log_beta_binomial_cdf, log_beta_binomial_mass
+from probgraph.special.chance import Chance
+
+
+class BetaBinomial(Distribution):
+    """Binomial(total_count, probs) with probs drawn from Beta(concentration1, concentration0).
+
+    Its tails are sums over the support, which are refused for a total_count above ten million.
+    """
+
+    total_count: Field = parameter(nonnegative_integers, free=False)
+    concentration1: Field = parameter(positive)
+    concentration0: Field = parameter(positive)
+    _limits: ClassVar = {("concentration1", inf): "Binomial", ("concentration0", inf): "Binomial"}
+
+    @property
+    def support(self) -> Interval:
+        """The whole numbers from 0 to `total_count`."""
+        return Interval(0.0, self.total_count, integer=True)
+
+    def _log_prob(self, x: Value) -> Value:
+        return log_beta_binomial_mass(x, self.total_count, self.concentration1, self.concentration0)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return log_beta_binomial_cdf(x, self.total_count, self.concentration1, self.concentration0)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        n = self.total_count
+        return log_beta_binomial_cdf(n - x - 1, n, self.concentration0, self.concentration1)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        logits = logit_beta_draw(self.concentration1, self.concentration0, shape, source)
+        return binomial_draw(self.total_count, Chance.of(logits=logits), shape, source)
+
+    def _mean(self) -> Value:
+        return self.total_count / (1 + self.concentration0 / self.concentration1)
+
+    def _variance(self) -> Value:
+        n, total = self.total_count, self.concentration1 + self.concentration0
+        return self._mean() * (self.concentration0 / total) * ((total + n) / (total + 1))
+
+    def _mode(self) -> Value:
+        n, a, b = self.total_count, self.concentration1, self.concentration0
+        peak = ops.minimum(ops.maximum(ops.floor((n + 1) * (a - 1) / (a + b - 2)), 0), n)
+        return ops.where(a + b > 2, peak, ops.where(a > b, n, 0.0))
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean and variance. The `total_count` must be known."""
+        total_count = known_total_count(cls, known)
+        n, p = np.asarray(total_count, np.float64), success_rate(data, total_count)
+        # The variance is n p q (1 + (n - 1) correlation), with correlation 1 / (1 + a + b).
+        excess = np.mean((data - n * p) ** 2) / (p * (1 - p)) - np.mean(n)
+        correlation = excess / (np.mean(n * (n - 1)) or 1.0)
+        total = 1 / np.clip(correlation, 0.05 / max(np.mean(n), 1), 0.95) - 1
+        return cls(total_count, p * total, (1 - p) * total)

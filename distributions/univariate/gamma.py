@@ -1,0 +1,106 @@
+"""The gamma law."""
+
+from math import log, sqrt
+from typing import Self
+
+import numpy as np
+import scipy.special
+
+from probgraph import ops
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.sampling import log_gamma_draw
+from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.special.densities import log_gamma_density
+from probgraph.special.gamma import stirling_error
+from probgraph.special.incomplete import log_gamma_tail
+from probgraph.special.kernels.remainders import HALF_LOG_2PI
+from probgraph.special.logarithms import log_product
+
+
+class GammaFormulas(Distribution):
+    """The formulas of the gamma law, for any parametrisation of it."""
+
+    support = nonnegative
+
+    def _shape_and_rate(self) -> tuple[Value, Value]:
+        raise NotImplementedError
+
+    def _log_prob(self, x: Value) -> Value:
+        return log_gamma_density(*self._shape_and_rate(), x)
+
+    def _log_cdf(self, x: Value) -> Value:
+        a, rate = self._shape_and_rate()
+        return log_gamma_tail(a, rate * x, log_product(rate, x), upper=False)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        a, rate = self._shape_and_rate()
+        return log_gamma_tail(a, rate * x, log_product(rate, x), upper=True)
+
+    def _log_hazard(self, x: Value) -> Value:
+        a, rate = self._shape_and_rate()
+        z = rate * x
+        # Far out, density and survival cancel, and their ratio is a short series (DLMF 8.11.2).
+        series: Value = 0.0
+        for n in range(8, 0, -1):
+            series = (a - n) / z * (1 + series)
+        far = ops.log(rate) - ops.log1p(series)
+        return ops.where(z > 100 * (a + 8), far, super()._log_hazard(x))
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        a, rate = self._shape_and_rate()
+        z: Array = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(a, p)
+        return z / rate
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        a, rate = self._shape_and_rate()
+        return ops.exp(log_gamma_draw(a, shape, source) - ops.log(rate))
+
+    def _mean(self) -> Value:
+        a, rate = self._shape_and_rate()
+        return a / rate
+
+    def _variance(self) -> Value:
+        a, rate = self._shape_and_rate()
+        return a / rate / rate
+
+    def _mode(self) -> Value:
+        a, rate = self._shape_and_rate()
+        return ops.maximum(a - 1, 0) / rate
+
+    def _entropy(self) -> Value:
+        a, rate = self._shape_and_rate()
+        return log_gamma_entropy(a) + ops.digamma(a) - ops.log(rate)
+
+
+class Gamma(GammaFormulas):
+    """The density rate^a x^(a - 1) exp(-rate x) / Gamma(a), for x >= 0 and a = concentration."""
+
+    concentration: Field = parameter(positive)
+    rate: Field = parameter(positive)
+
+    def _shape_and_rate(self) -> tuple[Value, Value]:
+        return self.concentration, self.rate
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Close to the estimate of maximum likelihood."""
+        shape, mean = gamma_shape_and_mean(positive_part(data))
+        return cls(shape, shape / mean)
+
+
+def log_gamma_entropy(a: Value) -> Value:
+    """The entropy of the logarithm of a Gamma(a) draw: a + log Gamma(a) - a digamma(a)."""
+    remainder = stirling_error(a) - a * stirling_error(a, order=1)
+    return HALF_LOG_2PI + 0.5 - 0.5 * ops.log(a) + remainder
+
+
+def gamma_shape_and_mean(data: Array) -> tuple[float, float]:
+    """For positive data, the shape of greatest likelihood to 1.5% (Minka, 2002), and the mean."""
+    mean, deviation = mean_and_deviation(data)
+    gap = log(mean) - float(np.mean(np.log(data)))
+    if gap < 1e-6:  # Rounding may be most of so small a gap, and the law is close to normal.
+        return (mean / deviation) ** 2, mean
+    return (3 - gap + sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap), mean

@@ -1,0 +1,100 @@
+"""The generalized extreme value law."""
+
+from math import inf, log
+from typing import ClassVar, Self
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
+from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
+from probgraph.graph import Array, Value
+from probgraph.parameters import Field, Interval, parameter, positive, real
+from probgraph.special.logarithms import scaled_expm1, scaled_log1p
+
+
+class GeneralizedExtremeValue(Distribution):
+    """The cdf exp(-(1 + c z)^(-1 / c)), for z = (x - loc) / scale and c = concentration.
+
+    The upper tail is heavy for c > 0 and ends for c < 0. At c = 0 the law is Gumbel's. SciPy's
+    `genextreme` has the opposite sign of c.
+    """
+
+    loc: Field = parameter(real)
+    scale: Field = parameter(positive)
+    concentration: Field = parameter(real)
+    _irregular_below: ClassVar = {"concentration": -0.5}
+    _unbounded_below: ClassVar = {"concentration": -1.0}
+
+    @property
+    def support(self) -> Interval:
+        """The side of loc - scale / concentration on which `loc` lies."""
+        c = self.concentration
+        end = self.loc - ops.divide(self.scale, c)
+        return Interval(ops.where(c > 0, end, -inf), ops.where(c < 0, end, inf), open_low=True)
+
+    def _to_gumbel(self, x: Value) -> Value:
+        """The matching point of the standard Gumbel law."""
+        return scaled_log1p((x - self.loc) / self.scale, self.concentration)
+
+    def _from_gumbel(self, y: Value) -> Value:
+        return self.loc + self.scale * scaled_expm1(y, self.concentration)
+
+    def _log_prob(self, x: Value) -> Value:
+        y = self._to_gumbel(x)
+        # At an end of the support y is infinite, and rounding may put x there.
+        density = -ops.chain(1 + self.concentration, y) - ops.exp(-y) - ops.log(self.scale)
+        return ops.guard(y > -inf, density, -inf)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return -ops.exp(-self._to_gumbel(x))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return special.log1mexp_of_exp(-self._to_gumbel(x))
+
+    def _log_hazard(self, x: Value) -> Value:
+        y = self._to_gumbel(x)
+        hazard = gumbel_log_hazard(y) - self.concentration * y - ops.log(self.scale)
+        return ops.guard(ops.abs(y) < inf, hazard, y)
+
+    def _quantile(self, p: Value) -> Value:
+        return self._from_gumbel(-ops.log(-ops.log(p)))
+
+    def _inverse_survival_function(self, p: Value) -> Value:
+        return self._from_gumbel(-ops.log(-ops.log1p(-p)))
+
+    def _mean(self) -> Value:
+        c = self.concentration
+        return ops.where(c < 1, self._from_gumbel(log_gamma_slope(c)), inf)
+
+    def _variance(self) -> Value:
+        c = self.concentration
+        relative = scaled_expm1(variance_exponent(c), ops.square(c))
+        finite = ops.square(self.scale * ops.exp(ops.lgamma(1 - c))) * relative
+        return ops.where(c < 0.5, finite, inf)
+
+    def _mode(self) -> Value:
+        c = self.concentration
+        return ops.where(c > -1, self._from_gumbel(-ops.log1p(c)), self.support.high)
+
+    def _entropy(self) -> Value:
+        return ops.log(self.scale) + np.euler_gamma * (1 + self.concentration) + 1
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match three quantiles, with the end of the support kept well away from the data."""
+        # These quantiles lie at -1, 0.5 and 2 on the Gumbel scale.
+        low, middle, high = np.quantile(data, np.exp(-np.exp([1.0, -0.5, -2.0])))
+        if low < middle < high:
+            c = float(np.clip(log((high - middle) / (middle - low)) / 1.5, -0.45, 3))
+            scale = (middle - low) / (scaled_expm1(0.5, c) - scaled_expm1(-1.0, c))
+            loc = middle - scale * scaled_expm1(0.5, c)
+        else:
+            c, (loc, scale) = 0.0, gumbel_loc_and_scale(data)
+        if "concentration" in known:
+            c = float(np.mean(known["concentration"]))
+        # Widen the law until no point is further out than one draw in 10 n would be.
+        lowest = scaled_expm1(-log(log(10 * data.size)), c)
+        highest = -0.95 / c if c < 0 else inf
+        return cls(loc, max(scale, (data.min() - loc) / lowest, (data.max() - loc) / highest), c)

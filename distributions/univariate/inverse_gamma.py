@@ -1,0 +1,67 @@
+"""The inverse gamma law."""
+
+from math import inf
+from typing import Self
+
+import scipy.special
+
+from probgraph import ops
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.gamma import gamma_shape_and_mean, log_gamma_entropy
+from probgraph.distributions.univariate.sampling import log_gamma_draw
+from probgraph.distributions.univariate.summaries import positive_part
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, parameter, positive
+from probgraph.special.densities import log_poisson_mass
+from probgraph.special.incomplete import log_gamma_tail
+from probgraph.special.logarithms import log_quotient
+
+
+class InverseGamma(Distribution):
+    """The law of scale / Y for Y ~ Gamma(concentration, 1)."""
+
+    concentration: Field = parameter(positive)
+    scale: Field = parameter(positive)
+    support = positive
+
+    def _as_gamma(self, x: Value) -> tuple[Value, Value, Value]:
+        """The shape, and the matching point of the gamma law with its logarithm."""
+        return self.concentration, self.scale / x, log_quotient(self.scale, x)
+
+    def _log_prob(self, x: Value) -> Value:
+        return log_poisson_mass(*self._as_gamma(x)) + log_quotient(self.concentration, x)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return log_gamma_tail(*self._as_gamma(x), upper=True)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return log_gamma_tail(*self._as_gamma(x), upper=False)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        inverse = scipy.special.gammaincinv if upper else scipy.special.gammainccinv
+        z: Array = inverse(self.concentration, p)
+        return self.scale / z
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        return ops.exp(ops.log(self.scale) - log_gamma_draw(self.concentration, shape, source))
+
+    def _mean(self) -> Value:
+        return ops.where(self.concentration > 1, self.scale / (self.concentration - 1), inf)
+
+    def _variance(self) -> Value:
+        a = self.concentration
+        return ops.where(a > 2, ops.square(self._mean()) / (a - 2), inf)
+
+    def _mode(self) -> Value:
+        return self.scale / (self.concentration + 1)
+
+    def _entropy(self) -> Value:
+        a = self.concentration
+        return log_gamma_entropy(a) - ops.digamma(a) + ops.log(self.scale)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Close to the estimate of maximum likelihood."""
+        shape, mean = gamma_shape_and_mean(1 / positive_part(data))
+        return cls(shape, shape / mean)

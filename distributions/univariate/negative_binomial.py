@@ -1,0 +1,143 @@
+"""The negative binomial law."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+import scipy.special
+
+from probgraph import ops
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.binomial import log_binomial_cdf
+from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
+from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.graph import Array, Value, ValueLike
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import (
+    Field,
+    Interval,
+    OptionalField,
+    nonnegative_integers,
+    parameter,
+    positive,
+    real,
+)
+from probgraph.special.chance import Chance
+from probgraph.special.definition import with_expansion
+from probgraph.special.densities import log_binomial_mass
+from probgraph.special.incomplete import log_beta_tail
+from probgraph.special.logarithms import log_product
+from probgraph.special.negative_binomial import log_negative_binomial_mass
+
+_UNCERTAIN = Interval(0.0, 1.0, open_high=True, words="at least 0 and below 1")
+
+
+class NegativeBinomial(Distribution):
+    """The number of successes before `total_count` failures, which may be any positive number.
+
+    The mass at k is C(k + total_count - 1, k) probs^k (1 - probs)^total_count. Pass exactly one of
+    `probs` and `logits` = log(probs / (1 - probs)). SciPy's `nbinom` takes 1 - probs.
+    """
+
+    total_count: Field = parameter(positive)
+    probs: OptionalField = parameter(_UNCERTAIN, default=None, kw_only=True)
+    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    support = nonnegative_integers
+    _limits: ClassVar[Mapping[tuple[str, float], str]] = {("total_count", inf): "Poisson"}
+
+    @staticmethod
+    def from_mean_dispersion(mean: ValueLike, dispersion: ValueLike) -> "NegativeBinomial":
+        """The law with that mean and the variance mean + dispersion mean^2.
+
+        Its `parameters` are `mean` and `dispersion`.
+        """
+        return NegativeBinomialByMean(mean, dispersion)
+
+    @property
+    def _chance(self) -> Chance:
+        return Chance.of(self.probs, self.logits)
+
+    def _log_prob(self, x: Value) -> Value:
+        r, chance = self.total_count, self._chance
+        careful = log_binomial_mass(x, r, chance) - ops.log1p(x / r)
+        return with_expansion(careful, lambda: self._plain_log_prob(x))
+
+    def _plain_log_prob(self, x: Value) -> Value:
+        r, chance = self.total_count, self._chance
+        choices = ops.lgamma(x + r) - ops.lgamma(r) - ops.lgamma(x + 1)
+        return choices + x * chance.logit + (x + r) * chance.log_q
+
+    def _log_cdf(self, x: Value) -> Value:
+        # At most x successes come before the last failure if at most x are in x + r trials.
+        return log_binomial_cdf(x, self.total_count, self._chance)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return log_beta_tail(x + 1, self.total_count, *self._chance)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        mean, variance = self._mean(), self._variance()
+        inverse = scipy.special.gammainccinv if upper else scipy.special.gammaincinv
+        gamma: Array = inverse(mean / variance * mean, p)
+        return gamma * variance / mean
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        log_rate = log_gamma_draw(self.total_count, shape, source) + self._chance.logit
+        return poisson_draw(ops.exp(log_rate), shape, source)
+
+    def _mean(self) -> Value:
+        chance = self._chance
+        return self.total_count * chance.p / chance.q
+
+    def _variance(self) -> Value:
+        return self._mean() / self._chance.q
+
+    def _mode(self) -> Value:
+        chance = self._chance
+        peak = ops.floor((self.total_count - 1) * chance.p / chance.q)
+        return ops.where(self.total_count > 1, peak, 0.0)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean, and the variance as far as it exceeds the mean."""
+        mean, dispersion = _mean_and_dispersion(data)
+        total_count = float(np.mean(known.get("total_count", 1 / dispersion)))
+        return cls(total_count, probs=min(mean / (mean + total_count), 1 - 1e-15))
+
+
+class NegativeBinomialByMean(NegativeBinomial):
+    """What `NegativeBinomial.from_mean_dispersion` returns."""
+
+    # The name `mean` belongs to the method.
+    mean_count: Field = parameter(positive, name="mean")
+    dispersion: Field = parameter(positive)
+    _limits: ClassVar[Mapping[tuple[str, float], str]] = {("dispersion", 0.0): "Poisson"}
+
+    if not TYPE_CHECKING:
+        # Declaring the inherited fields as class variables takes them out of the constructor.
+        total_count: ClassVar = property(lambda self: 1 / self.dispersion)
+        logits: ClassVar = property(lambda self: log_product(self.mean_count, self.dispersion))
+        probs: ClassVar = None
+
+    @property
+    def _chance(self) -> Chance:
+        odds = self.mean_count * self.dispersion
+        return Chance.from_odds(odds, log_product(self.mean_count, self.dispersion))
+
+    def _log_prob(self, x: Value) -> Value:
+        careful = log_negative_binomial_mass(x, self.mean_count, self.total_count)
+        return with_expansion(careful, lambda: self._plain_log_prob(x))
+
+    def _mean(self) -> Value:
+        return self.mean_count
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean, and the variance as far as it exceeds the mean."""
+        return cls(*_mean_and_dispersion(data))
+
+
+def _mean_and_dispersion(data: Array) -> tuple[float, float]:
+    mean, deviation = mean_and_deviation(data)
+    mean = max(mean, 0.5 / data.size)
+    return mean, max((deviation / mean) ** 2 - 1 / mean, 0.05 / mean)

@@ -1,0 +1,62 @@
+"""The Poisson law."""
+
+from typing import Self
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.sampling import poisson_draw
+from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import OptionalField, nonnegative, nonnegative_integers, parameter, real
+from probgraph.special.densities import log_poisson_mass
+from probgraph.special.incomplete import log_gamma_tail
+
+
+class Poisson(Distribution):
+    """The mass rate^k exp(-rate) / k! at k = 0, 1, 2, ...
+
+    Pass exactly one of `rate` and `log_rate`.
+    """
+
+    rate: OptionalField = parameter(nonnegative, default=None)
+    log_rate: OptionalField = parameter(real, default=None, kw_only=True, instead_of="rate")
+    support = nonnegative_integers
+
+    def _rate_and_log(self) -> tuple[Value, Value]:
+        if self.rate is not None:
+            return self.rate, ops.log(self.rate)
+        assert self.log_rate is not None
+        return ops.exp(self.log_rate), self.log_rate
+
+    def _log_prob(self, x: Value) -> Value:
+        return log_poisson_mass(x, *self._rate_and_log())
+
+    def _log_cdf(self, x: Value) -> Value:
+        rate, log_rate = self._rate_and_log()
+        # The first form has a slope at a rate of zero, where the logarithm has none.
+        return ops.where(x == 0, -rate, log_gamma_tail(x + 1, rate, log_rate, upper=True))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return log_gamma_tail(x + 1, *self._rate_and_log(), upper=False)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        z = special.ndtri(p) * (-1 if upper else 1)
+        return self._mean() + self._stddev() * z + (z * z - 1) / 6
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        return poisson_draw(self._mean(), shape, source)
+
+    def _mean(self) -> Value:
+        return self._rate_and_log()[0]
+
+    def _variance(self) -> Value:
+        return self._mean()
+
+    def _mode(self) -> Value:
+        return ops.floor(self._mean())
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """The estimate of maximum likelihood, which is the mean, kept above zero."""
+        return cls(max(mean_and_deviation(data)[0], 0.5 / data.size))

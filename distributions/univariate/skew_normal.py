@@ -1,0 +1,99 @@
+"""Azzalini's skew-normal law."""
+
+from math import inf, pi, sqrt
+from typing import ClassVar, Self
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, parameter, positive, real
+from probgraph.special.logarithms import LOG_2, log1p_square, log_tail
+from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard, normal_excess
+from probgraph.special.owen import log_wedge
+
+_NEWTON_STEPS = 9  # From the start used below, enough for any skewness.
+
+
+class SkewNormal(Distribution):
+    """The density 2 phi(z) Phi(skewness z) / scale, for z = (x - loc) / scale.
+
+    phi and Phi are the standard normal density and cdf. The law is normal for a skewness of zero,
+    and tends to a half-normal one as that grows.
+    """
+
+    loc: Field = parameter(real)
+    scale: Field = parameter(positive)
+    skewness: Field = parameter(real)
+    support = real
+    _limits: ClassVar = {
+        ("skewness", inf): "HalfNormal",
+        ("skewness", -inf): "mirrored HalfNormal",
+    }
+
+    def _log_prob(self, x: Value) -> Value:
+        z = (x - self.loc) / self.scale
+        tilt = special.log_ndtr(self.skewness * z)
+        return log_normal_density(z) + tilt + (LOG_2 - ops.log(self.scale))
+
+    def _log_cdf(self, x: Value) -> Value:
+        return _standard_log_cdf((x - self.loc) / self.scale, self.skewness)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return _standard_log_cdf((self.loc - x) / self.scale, -self.skewness)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        z = self.skewness * ops.abs(source.normal(shape)) + source.normal(shape)
+        return self.loc + self.scale * z / ops.hypot(1, self.skewness)
+
+    def _standard_mean(self) -> Value:
+        return sqrt(2 / pi) * self.skewness / ops.hypot(1, self.skewness)
+
+    def _mean(self) -> Value:
+        return self.loc + self.scale * self._standard_mean()
+
+    def _variance(self) -> Value:
+        return ops.square(self.scale) * (1 - ops.square(self._standard_mean()))
+
+    def _mode(self) -> Value:
+        # The mode is at z = skewness r, where log(r) = log hazard(-skewness^2 r).
+        squared = ops.square(self.skewness)
+        log_size = log1p_square(self.skewness)
+        log_r = ops.stop_gradient(ops.log1p(ops.sqrt(2 * log_size)) - log_size)
+        for _ in range(_NEWTON_STEPS):
+            w = squared * ops.exp(log_r)
+            log_r = log_r - (log_r - log_normal_hazard(-w)) / (1 + w * normal_excess(-w))
+        return self.loc + self.scale * self.skewness * ops.exp(log_r)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match three moments, keeping off a skewness of zero, where the likelihood is level."""
+        mean, deviation = mean_and_deviation(data)
+        third = float(np.mean(((data - mean) / deviation) ** 3))
+        # The distance from loc to the mean, in standard deviations.
+        shift = np.copysign(np.cbrt(np.clip(abs(third), 0.02, 0.9) * 2 / (4 - pi)), third)
+        delta = sqrt(pi / 2) * shift / np.hypot(1, shift)
+        scale = deviation * np.hypot(1, shift)
+        return cls(mean - deviation * shift, scale, delta / sqrt(1 - delta**2))
+
+
+def _standard_log_cdf(z: Value, skewness: Value) -> Value:
+    """Each tail is a wedge of the plane, or a sum of one with a larger and simpler region."""
+    # Not abs, whose slope at zero would belong to neither side.
+    left = z < 0
+    distance, leaning = ops.where(left, -z, z), ops.where(left, skewness, -skewness)
+    light = leaning > 0
+    wedge = log_wedge(distance, ops.where(light, leaning, -leaning))
+    normal = special.log_ndtr(-distance)
+    # exp(wedge - normal) is at most 1, but far out the rounding of the two may swamp it.
+    heavy = normal + ops.log(2 - ops.exp(ops.where(normal > -1e12, wedge - normal, -inf)))
+    outward = ops.where(light, wedge, heavy)
+    inward = log_tail(ops.log(ops.erf(distance / SQRT_2) + ops.exp(wedge)), outward)
+    inward = ops.where(light, special.log1mexp(wedge), inward)
+    return ops.where(left, log_tail(outward, inward), inward)

@@ -1,0 +1,97 @@
+"""Student's t law."""
+
+from math import inf, nan
+from typing import ClassVar, Self
+
+import numpy as np
+import scipy.special
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.masking import unless
+from probgraph.distributions.univariate.sampling import log_gamma_draw
+from probgraph.distributions.univariate.summaries import median_and_spread
+from probgraph.graph import Array, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, parameter, positive, real
+from probgraph.special.chance import Chance
+from probgraph.special.definition import with_expansion
+from probgraph.special.gamma import log_rising, stirling_error
+from probgraph.special.incomplete import log_beta_tail
+from probgraph.special.kernels.remainders import HALF_LOG_2PI
+from probgraph.special.logarithms import LOG_2, log1p_square, scaled_log1p
+
+
+class StudentT(Distribution):
+    """The density proportional to (1 + z^2 / df)^(-(df + 1) / 2), for z = (x - loc) / scale."""
+
+    df: Field = parameter(positive)
+    loc: Field = parameter(real)
+    scale: Field = parameter(positive)
+    support = real
+    _limits: ClassVar = {("df", inf): "Normal"}
+
+    def _log_peak(self) -> Value:
+        """The log density of z at zero, in terms that each vanish as df grows."""
+        half = self.df / 2
+        remainders = stirling_error(half + 0.5) - stirling_error(half)
+        return half * special.log1pmx(1 / self.df) + remainders - HALF_LOG_2PI
+
+    def _log_prob(self, x: Value) -> Value:
+        df, z = self.df, (x - self.loc) / self.scale
+        # df log1p(z^2 / df), in a form whose slope in df does not cancel when df is large.
+        decay = scaled_log1p(ops.square(z), 1 / df)
+        decay = unless(ops.abs(z) < 1e50, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
+        decay = with_expansion(decay, lambda: df * ops.log1p(ops.square(z) / df))
+        return self._log_peak() - ops.log(self.scale) - (0.5 + 0.5 / df) * decay
+
+    def _log_cdf(self, x: Value) -> Value:
+        return self._standard_log_cdf((x - self.loc) / self.scale)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return self._standard_log_cdf((self.loc - x) / self.scale)
+
+    def _standard_log_cdf(self, z: Value) -> Value:
+        df, squared = self.df, ops.square(z)
+        chance = Chance.from_odds(df / squared, ops.log(df) - 2 * ops.log(ops.abs(z)))
+        outward = log_beta_tail(df / 2, 0.5, *chance) - LOG_2
+
+        def near_centre() -> Value:
+            # The incomplete beta function depends on log |z|, which has no derivatives at zero.
+            series = 1 - squared * (1 + 1 / df) * (1 / 6 - squared * (1 + 3 / df) / 40)
+            return ops.log(0.5 + ops.exp(self._log_peak()) * z * series)
+
+        tails = ops.where(z < 0, outward, special.log1mexp(outward))
+        return ops.where(squared * (1 + 1 / df) < 1e-6, near_centre(), tails)
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        z: Array = scipy.special.stdtrit(self.df, p)
+        return self.loc + self.scale * (-z if upper else z)
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        log_precision = log_gamma_draw(self.df / 2, shape, source) - ops.log(self.df / 2)
+        return self.loc + self.scale * source.normal(shape) * ops.exp(-log_precision / 2)
+
+    def _mean(self) -> Value:
+        return ops.where(self.df > 1, self.loc, nan)
+
+    def _variance(self) -> Value:
+        finite = ops.square(self.scale) * (self.df / (self.df - 2))
+        return ops.where(self.df > 2, finite, ops.where(self.df > 1, inf, nan))
+
+    def _mode(self) -> Value:
+        return self.loc
+
+    def _entropy(self) -> Value:
+        mean_decay = (self.df + 1) / 2 * log_rising(self.df / 2, 0.5, order=1)
+        return mean_decay - self._log_peak() + ops.log(self.scale)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the median, and the 50% and 90% points of the distance from it."""
+        median, spread = median_and_spread(data)
+        candidates = np.geomspace(30, 0.2, 30)
+        middle, far = scipy.special.stdtrit(candidates, [[0.75], [0.95]])
+        reach = float(np.quantile(np.abs(data - median), 0.9)) / spread
+        df = np.interp(reach, far / middle, candidates)
+        return cls(df, median, spread / scipy.special.stdtrit(df, 0.75))

@@ -1,0 +1,39 @@
+"""Summaries of data for starting values: finite in any units, and usable for constant data."""
+
+from math import sqrt
+
+import numpy as np
+
+from probgraph.graph import Array, Value
+
+# The spread given to constant data, as a share of their size.
+_NOMINAL_SPREAD = 1e-3
+
+
+def mean_and_deviation(data: Array) -> tuple[float, float]:
+    """The mean and a positive standard deviation, whose squares never overflow on the way."""
+    size = float(np.max(np.abs(data))) or 1.0
+    scaled = data / size
+    mean = float(np.mean(scaled))
+    deviations = scaled - mean
+    constant = np.min(scaled) == np.max(scaled)
+    return size * mean, size * (_NOMINAL_SPREAD if constant else sqrt(np.mean(deviations**2)))
+
+
+def median_and_spread(data: Array) -> tuple[float, float]:
+    """The median and a positive median absolute deviation, which outliers do not move."""
+    median = float(np.median(data))
+    return median, float(np.median(np.abs(data - median))) or mean_and_deviation(data)[1]
+
+
+def positive_part(data: Array) -> Array:
+    """The positive values, or a single 1 if there are none. Rounded data may hold others."""
+    kept: Array = data[data > 0]
+    return kept.astype(np.float64) if kept.size else np.ones(1)
+
+
+def success_rate(successes: Array, trials: Value) -> float:
+    """The share of trials that succeeded, moved off 0 and 1 by half a trial."""
+    mean_trials = float(np.mean(trials))
+    margin = max(0.5 / max(mean_trials * successes.size, 1), 1e-15)
+    return float(np.clip(np.mean(successes) / (mean_trials or 1), margin, 1 - margin))

@@ -1,0 +1,63 @@
+"""The Weibull law."""
+
+from typing import Self
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.extremes import variance_exponent
+from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale
+from probgraph.distributions.univariate.summaries import positive_part
+from probgraph.graph import Array, Value
+from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.special.logarithms import log_quotient
+
+
+class Weibull(Distribution):
+    """The survival function exp(-(x / scale)^concentration), for x >= 0."""
+
+    concentration: Field = parameter(positive)
+    scale: Field = parameter(positive)
+    support = nonnegative
+
+    def _log_prob(self, x: Value) -> Value:
+        return self._log_hazard(x) + self._log_survival_function(x)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return special.log1mexp_of_exp(self.concentration * log_quotient(x, self.scale))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        return -ops.exp(self.concentration * log_quotient(x, self.scale))
+
+    def _log_hazard(self, x: Value) -> Value:
+        # `chain` makes the power 0^0 equal to 1.
+        power = ops.chain(self.concentration - 1, log_quotient(x, self.scale))
+        return power + log_quotient(self.concentration, self.scale)
+
+    def _quantile(self, p: Value) -> Value:
+        return self.scale * (-ops.log1p(-p)) ** (1 / self.concentration)
+
+    def _inverse_survival_function(self, p: Value) -> Value:
+        return self.scale * (-ops.log(p)) ** (1 / self.concentration)
+
+    def _mean(self) -> Value:
+        return self.scale * ops.exp(ops.lgamma(1 + 1 / self.concentration))
+
+    def _variance(self) -> Value:
+        t = -1 / self.concentration
+        return ops.square(self._mean()) * ops.expm1(ops.square(t) * variance_exponent(t))
+
+    def _mode(self) -> Value:
+        k = self.concentration
+        return ops.where(k > 1, self.scale * ops.exp(ops.log1p(-1 / k) / k), 0.0)
+
+    def _entropy(self) -> Value:
+        k = self.concentration
+        return np.euler_gamma * (1 - 1 / k) + log_quotient(self.scale, k) + 1
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Fit a Gumbel law to the negated logarithms."""
+        loc, scale = gumbel_loc_and_scale(-np.log(positive_part(data)))
+        return cls(1 / scale, np.exp(-loc))

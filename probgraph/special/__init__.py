@@ -1,0 +1,36 @@
+"""Special functions that stay right in the far tails and are differentiable in every argument."""
+
+from probgraph.special.gamma import betaln
+from probgraph.special.incomplete import (
+    betainc,
+    betaincc,
+    gammainc,
+    gammaincc,
+    log_betainc,
+    log_betaincc,
+    log_gammainc,
+    log_gammaincc,
+)
+from probgraph.special.logarithms import exprel, log1mexp, log1mexp_of_exp, log1pmx
+from probgraph.special.normal import erfcx, erfinv, log_ndtr, ndtr, ndtri
+
+__all__ = [
+    "betainc",
+    "betaincc",
+    "betaln",
+    "erfcx",
+    "erfinv",
+    "exprel",
+    "gammainc",
+    "gammaincc",
+    "log1mexp",
+    "log1mexp_of_exp",
+    "log1pmx",
+    "log_betainc",
+    "log_betaincc",
+    "log_gammainc",
+    "log_gammaincc",
+    "log_ndtr",
+    "ndtr",
+    "ndtri",
+]

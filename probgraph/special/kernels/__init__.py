@@ -1,0 +1,1 @@
+"""The numerical methods behind the special functions: float64 NumPy, no graph."""

@@ -1,0 +1,62 @@
+"""A value with its first and second derivatives, as the rows of one array.
+
+The rows are the value, the gradient, and the upper triangle of the Hessian row by row. A jet in
+no variables has one row, so the same code serves callers that need only the value.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations_with_replacement
+from math import isqrt
+
+import numpy as np
+
+from probgraph.special.kernels.branches import Floats
+
+_LOG_HALF = -np.log(2)
+
+
+@cache
+def pairs(variables: int) -> list[tuple[int, int]]:
+    """The two variables of each Hessian row."""
+    return [(i, j) for i, j in combinations_with_replacement(range(variables), 2)]
+
+
+def stack(*rows: Floats | float) -> Floats:
+    """A jet from its rows, which are broadcast together."""
+    jet = np.empty((len(rows), *np.broadcast(*rows).shape))
+    for index, row in enumerate(rows):
+        jet[index] = row
+    return jet
+
+
+def logarithm(jet: Floats | Sequence[Floats]) -> Floats:
+    """The jet of log(f) from that of f."""
+    value, gradient, hessian = _split(jet)
+    slopes = [row / value for row in gradient]
+    curvatures = [row / value - slopes[i] * slopes[j] for (i, j), row in hessian]
+    return stack(np.log(value), *slopes, *curvatures)
+
+
+def complement(jet: Floats) -> Floats:
+    """The jet of log(1 - p) from that of log(p)."""
+    value, gradient, hessian = _split(jet)
+    odds = 1 / np.expm1(-value)
+    slopes = [-odds * row for row in gradient]
+    curvatures = [slopes[i] * (gradient[j] - slopes[j]) - odds * row for (i, j), row in hessian]
+    result = stack(log1mexp(value), *slopes, *curvatures)
+    # The derivatives of a vanishing p may have overflowed, but they count for nothing.
+    return np.where(odds == 0, 0.0, result) if np.count_nonzero(odds) < odds.size else result
+
+
+def log1mexp(x: Floats) -> Floats:
+    """log(1 - exp(x)), by the two forms of Maechler (2012)."""
+    return np.where(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+def _split(
+    jet: Floats | Sequence[Floats],
+) -> tuple[Floats, list[Floats], list[tuple[tuple[int, int], Floats]]]:
+    variables = (isqrt(8 * len(jet) + 1) - 3) // 2
+    value, *rows = jet
+    return value, rows[:variables], list(zip(pairs(variables), rows[variables:], strict=True))
