@@ -45,7 +45,7 @@ def _event_sized(law: Distribution) -> list[Value]:
 
 def check_shape(law: Distribution, x: Value, name: str) -> None:
     """Require that `x` ends in the event shape, and broadcasts against the batch before that."""
-    ndims, shape = law.support.event_ndims, static_shape(x)
+    ndims, shape = law._support.event_ndims, static_shape(x)
     if ndims and shape is not None:
         event = law.event_shape or (None,) * ndims
         pairs = zip(reversed(shape), reversed(event), strict=False)

@@ -28,7 +28,7 @@ def spanned_shape(law: Parameterized) -> tuple[int, ...]:
     return np.broadcast_shapes(*shapes)
 
 
-def members(law: Law, shape: tuple[int, ...], positions: Indices) -> Law:
+def members(law: Law, shape: tuple[int, ...], positions: Indices | int) -> Law:
     """The plain laws at the flat `positions` of the batch, once it is broadcast to `shape`."""
     if law._static_batch_shape == ():
         return law

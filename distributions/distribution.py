@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar, Self, overload
 
 import numpy as np
@@ -271,9 +272,18 @@ class Distribution(Parameterized):
     # Masses of intervals, for quantizing, truncating and censoring.
 
     @property
+    def _support(self) -> Constraint:
+        """`support`, remembered if it is plain; a Tensor belongs to the scope it was built in."""
+        return self.support if self._symbolic else self._plain_support
+
+    @cached_property
+    def _plain_support(self) -> Constraint:
+        return self.support
+
+    @property
     def _range(self) -> Interval:
         """The support of a univariate law."""
-        support = self.support
+        support = self._support
         if not isinstance(support, Interval):
             raise TypeError(
                 f"{type(self).__name__} is not univariate, so it has no cdf, survival function "

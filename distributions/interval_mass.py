@@ -98,7 +98,7 @@ def just_below(law: Distribution, x: Value) -> Value:
 def is_atom(law: Distribution, x: Value) -> Value:
     """Whether the single point `x` has positive probability."""
     if not law._has_atoms:
-        return np.False_
+        return False
     log_prob = law.log_prob(x)
     if law._range.integer:
         return log_prob > -math.inf

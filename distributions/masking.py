@@ -11,7 +11,8 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.batches import spanned_shape
 from probgraph.graph import Tensor, Value
-from probgraph.parameters import Interval, open_unit_interval
+from probgraph.parameters import open_unit_interval
+from probgraph.parameters.interval import precedes
 from probgraph.parameters.values import all_of_last, all_true, cover, known_shape
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def unless(ok: Value, value: Value, otherwise: Callable[[], Value]) -> Value:
 
 def log_prob(law: Distribution, x: Value) -> Value:
     """The log density: -inf outside the support, and NaN for an event that holds a NaN."""
-    support = law.support
+    support = law._support
 
     def outside() -> Value:
         numbers = all_of_last(ops.logical_not(ops.is_nan(x)), support.event_ndims)
@@ -43,12 +44,12 @@ def tail(law: Distribution, formula: Formula, x: Value, below: float, above: flo
     support = law._range
     if support.integer:
         x = ops.floor(x)
-    interior = Interval(support.low, support.high, open_low=not law._has_atoms, open_high=True)
+    started = precedes(support.low, x, support.low, is_open=not law._has_atoms)
 
     def outside() -> Value:
         return ops.where(x >= support.high, above, ops.where(x <= support.low, below, math.nan))
 
-    return unless(interior.contains(x), formula(x), outside)
+    return unless(started & (x < support.high), formula(x), outside)
 
 
 def log_hazard(law: Distribution, x: Value) -> Value:
@@ -99,7 +100,7 @@ def finish(law: Distribution, value: Value, event_ndims: int = 0) -> Value:
 
 def finish_events(law: Distribution, value: Value) -> Value:
     """`finish` for a result that has event axes, such as a mean or a draw."""
-    event_ndims = law.support.event_ndims
+    event_ndims = law._support.event_ndims
     if event_ndims and (event_shape := law.event_shape) is not None:
         value = cover(value, tuple(1 if size is None else size for size in event_shape))
     return finish(law, value, event_ndims)

@@ -110,7 +110,7 @@ def _remainder(frame: _Frame, points: Floats, unbounded: Floats, order: int) -> 
     weight = np.exp(log_density[0] + (order + 1) * log_z[0])
     power_law = np.abs(index - inner_index) < 1e-6
     # An index that falls outwards, as a logarithmic factor makes it, only diverges the more.
-    diverges = (index <= order + _INDEX_NOISE) & (index < inner_index + 1e-6)
+    diverges = (index > 0) & (index <= order + _INDEX_NOISE) & (index < inner_index + 1e-6)
     negligible = ~(weight > 1e-15)
     if np.any(unbounded & ~(negligible | (order > 0) & (power_law | diverges))):
         raise ArithmeticError(

@@ -85,17 +85,18 @@ def _middle(law: Distribution, panels: Panels, centre: Floats) -> Floats:
     # Floats are so dense at zero that halving would take a thousand rounds to get there.
     middle = np.where((lower == 0) | (upper == 0), middle / 128, middle)
     middle = np.where((lower < 0) & (upper > 0), 0.0, middle)
-    middle = np.clip(middle, np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf))
-    return (
-        np.ceil(middle - 0.5).clip(np.minimum(lower + 1, upper)) if law._range.integer else middle
-    )
+    first, last = np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf)
+    if law._range.integer:
+        middle, first, last = np.rint(middle), np.ceil(first), np.floor(last)
+    # A panel with nothing between its ends gets its lower end, and so stays whole.
+    return np.clip(middle, first, last)
 
 
 def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int) -> _Estimate:
     owner, lower, upper = panels
     law = members(law, (count,), owner)
     integer = law._range.integer
-    nodes, weights = np.swapaxes(quadrature_rule(lower, upper, integer=integer), 0, 1)
+    nodes, weights = np.array(quadrature_rule(lower, upper, integer=integer)).swapaxes(0, 1)
     # Between neighbouring floats there is only the upper one, or the lower if that is a pole.
     single = np.nextafter(lower, np.inf) >= upper
     nodes = np.clip(nodes, np.nextafter(lower, np.inf), upper)
@@ -106,17 +107,17 @@ def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: in
     shares = np.where(weights > 0, np.exp(np.log(weights) + log_density), 0.0)
     found = shares.sum(axis=0)
     mass = np.exp(np.asarray(law._log_interval_mass(lower, upper)))
-    # The tails have the last word on the mass, unless the difference is mere rounding.
+    # Rounding moves the nodes by up to this share of the width, which blurs the density.
+    jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
+    blur = np.minimum(np.nan_to_num(4 * jitter * np.ptp(log_density, axis=0), posinf=0.0), 1e-3)
+    # The tails have the last word on the mass, unless it is so small that they may have lost it.
     excess = np.abs(found - mass)
     shares = np.where(single | (found == 0), 0.25, shares / found)
-    shares *= np.where(excess > _MASS_NOISE, mass, found)
+    shares *= np.where((excess <= mass * blur) | (excess > _MASS_NOISE), mass, found)
     heights = np.where(shares > 0, integrand(nodes, log_density, owner), 0.0)
-    # Nodes are off by up to this share of the width.
-    jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
-    blur = np.nan_to_num(4 * jitter * np.ptp(log_density, axis=0), posinf=0.0)
     return _Estimate(
         value=(shares * heights).sum(axis=0),
         size=(shares * np.abs(heights)).sum(axis=0),
         noise=4 * jitter * np.ptp(heights, axis=0) * shares.sum(axis=0),
-        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + np.minimum(blur, 1e-3))),
+        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur)),
     )

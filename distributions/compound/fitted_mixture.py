@@ -11,6 +11,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Each, Interval, lower_cholesky
 from probgraph.parameters.interval import is_unbounded
+from probgraph.parameters.values import static_shape
 
 _ROWS_FOR_STARTS = 5000
 _CLUSTERINGS = 3
@@ -137,7 +138,7 @@ def _standard_order(laws: list[Distribution], positions: list[float]) -> list[in
 def _kind(law: Distribution) -> tuple[object, ...]:
     """Everything about a law but the values of its free parameters."""
     fixed = (
-        (leaf.name, np.shape(leaf.value), leaf.role.free or np.asarray(leaf.value).tobytes())
+        (leaf.name, static_shape(leaf.value), leaf.role.free or np.asarray(leaf.value).tobytes())
         for leaf in law._leaves()
     )
     return *(type(nested) for _, nested in law._parts()), *fixed
@@ -147,7 +148,7 @@ def _position(law: Distribution) -> float:
     """The mean of the first coordinate, or the median for a law that has no formula for it."""
     for locate in [law.mean] * law._defines("_mean") + [lambda: law.quantile(0.5)]:
         try:
-            position = float(np.ravel(locate())[0])
+            position = float(np.asarray(locate()).flat[0])
         except (NotImplementedError, TypeError):
             continue
         if np.isfinite(position):

@@ -14,7 +14,7 @@ from probgraph.graph import Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import part
 from probgraph.parameters.parameterized import Leaf
-from probgraph.parameters.values import static_shape
+from probgraph.parameters.values import known_shape, static_shape
 
 
 class MixtureSameFamily(FittedMixture):
@@ -65,8 +65,8 @@ class MixtureSameFamily(FittedMixture):
         return [column for point in points for column in np.moveaxis(np.atleast_1d(point), -1, 0)]
 
     def _separate(self) -> list[Distribution]:
-        shape = np.shape(self.mixture_distribution._classes())
-        return [members(self.components_distribution, shape, j) for j in np.arange(shape[0])]
+        shape = known_shape(self.mixture_distribution._classes())
+        return [members(self.components_distribution, shape, j) for j in range(shape[0])]
 
     def _assemble(self, weights: Categorical, laws: list[Distribution]) -> Self:
         columns = iter(zip(*(law._leaves() for law in laws), strict=True))
@@ -78,12 +78,12 @@ class MixtureSameFamily(FittedMixture):
             # A shared parameter stays shared.
             if np.all(values == values[0]):
                 return leaf.value
-            return values.mean(axis=0).reshape(np.shape(leaf.value))
+            return np.reshape(np.mean(values, axis=0), known_shape(leaf.value))
 
         components = self.components_distribution._map(gather, check=True)
         return self._replace(mixture_distribution=weights, components_distribution=components)
 
     def _own_name(self, index: int, name: str) -> str | None:
         leaf = next(leaf for leaf in self.components_distribution._leaves() if leaf.name == name)
-        shared = np.shape(leaf.value)[: -leaf.ndims or None] in ((), (1,))
+        shared = known_shape(leaf.value)[: -leaf.ndims or None] in ((), (1,))
         return None if shared else f"components_distribution.{name}"

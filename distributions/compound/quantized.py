@@ -9,20 +9,13 @@ from probgraph.distributions.masking import unless
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, structure
+from probgraph.parameters.constraint import Satisfying
 
 # From here on x - 1 is not a float.
 _LARGEST_EXACT = 2.0**53
 
-
-class _WholeOrInfinite(Interval):
-    """The values of a cut-off."""
-
-    def contains(self, value: Value) -> Value:
-        """Whether each value is its own floor."""
-        return ops.floor(value) == value
-
-
-_cut_off = _WholeOrInfinite(words="a whole number")
+_whole_low = Satisfying(lambda x: (ops.floor(x) == x) & (x < math.inf), "a whole number or -inf")
+_whole_high = Satisfying(lambda x: (ops.floor(x) == x) & (x > -math.inf), "a whole number or inf")
 
 
 class QuantizedDistribution(CutOffWrapper):
@@ -33,8 +26,8 @@ class QuantizedDistribution(CutOffWrapper):
     quantity that was measured.
     """
 
-    low: OptionalField = structure(_cut_off, default=None)
-    high: OptionalField = structure(_cut_off, default=None)
+    low: OptionalField = structure(_whole_low, default=None)
+    high: OptionalField = structure(_whole_high, default=None)
 
     @property
     def support(self) -> Interval:

@@ -10,7 +10,8 @@ from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.interval_mass import just_below
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Interval
+from probgraph.parameters import Interval, OptionalField, extended_real, structure
+from probgraph.parameters.values import all_true
 
 # Inverting the inner law directly keeps enough digits for a draw while the window holds this
 # share of its tail, and the tail is far from underflow.
@@ -24,6 +25,9 @@ class Truncated(CutOffWrapper):
     Both ends belong to the window, which matters for a discrete law; None leaves one open. The
     window may lie arbitrarily far out in a tail, but must have positive probability.
     """
+
+    low: OptionalField = structure(extended_real, default=None)
+    high: OptionalField = structure(extended_real, default=None)
 
     @property
     def support(self) -> Interval:
@@ -117,7 +121,7 @@ class Truncated(CutOffWrapper):
             return False
         tail = ops.minimum(inner.log_cdf(last), inner.log_survival_function(first))
         wide = self._log_mass() - tail > _LOG_WIDE_ENOUGH
-        return bool(np.all(wide & (tail > _LOG_REPRESENTABLE)))
+        return all_true(wide & (tail > _LOG_REPRESENTABLE))
 
     def _mode_candidates(self) -> list[Value]:
         return self.distribution._mode_candidates()

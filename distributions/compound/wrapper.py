@@ -1,6 +1,5 @@
 """What laws that modify one univariate law have in common."""
 
-import math
 from typing import Self
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value
-from probgraph.parameters import Constraint, Interval, OptionalField, extended_real, part, structure
+from probgraph.parameters import Constraint, OptionalField, extended_real, part, structure
+from probgraph.parameters.constraint import Satisfying
 
 
 class Wrapper(Distribution):
@@ -68,17 +68,9 @@ class CutOffWrapper(Wrapper):
     def _relations(self) -> dict[str, Constraint]:
         if self.low is None or self.high is None:
             return {}
-        return {"high": _AtLeast(self.low, words="at least low")}
+        return {"high": Satisfying(lambda high: high >= self.low, "at least low")}
 
     def _clip(self, x: Value) -> Value:
         """`x` moved between the cut-offs."""
         x = x if self.low is None else ops.maximum(x, self.low)
         return x if self.high is None else ops.minimum(x, self.high)
-
-
-class _AtLeast(Interval):
-    """The numbers from `low` up, infinity included."""
-
-    def contains(self, value: Value) -> Value:
-        """Whether each value is at least `low`, and leaves room for a finite number."""
-        return (value >= self.low) & (value > -math.inf) & (self.low < math.inf)

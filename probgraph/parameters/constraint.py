@@ -1,6 +1,7 @@
 """What every constraint offers: a membership test, a map onto the set, and an error message."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +64,7 @@ class Constraint(ABC):
         index = tuple(int(i) for i in np.argwhere(failures)[0])
         offender = np.broadcast_to(values, failures.shape + event_shape)[index]
         rule = self.description
-        if np.isinf(offender).any() and "finite" not in rule:
+        if np.isinf(offender).any() and "inf" not in rule and "finite" not in rule:
             rule += " and finite"
         shown = " ".join(np.array2string(offender, separator=", ", threshold=20).split())
         finding = f"is {shown if event_shape else offender}"
@@ -78,6 +79,23 @@ class Constraint(ABC):
             return message
         cure = f"To optimise it without bounds, pass {name}={self.bijector_name}.forward(raw)."
         return f"{message}\n{cure}"
+
+
+@dataclass(frozen=True, eq=False)
+class Satisfying(Constraint):
+    """The numbers that pass `test`, as `words` describe them. No fit can vary them."""
+
+    test: Callable[[Value], Value]
+    words: str
+
+    @property
+    def description(self) -> str:
+        """The given words."""
+        return self.words
+
+    def contains(self, value: Value) -> Value:
+        """Whether each number passes the test."""
+        return self.test(value)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from probgraph import ops
-from probgraph.graph import Tensor, Value
-from probgraph.parameters.constraint import Constraint
+from probgraph.graph import Array, Tensor, Value
+from probgraph.parameters.constraint import Constraint, Satisfying
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,12 +45,12 @@ class Interval(Constraint):
         """Softplus for the positive numbers and Sigmoid for probabilities."""
         if self.integer or not (isinstance(self.low, float) and isinstance(self.high, float)):
             return None
-        return {(0, math.inf): "Softplus()", (0, 1): "Sigmoid()"}.get((self.low, self.high))
+        return {(0.0, math.inf): "Softplus()", (0.0, 1.0): "Sigmoid()"}.get((self.low, self.high))
 
     def contains(self, value: Value) -> Value:
         """Whether each number lies in the interval."""
-        inside = _precedes(self.low, value, self.low, self.open_low)
-        inside = inside & _precedes(value, self.high, self.high, self.open_high)
+        inside = precedes(self.low, value, self.low, self.open_low)
+        inside = inside & precedes(value, self.high, self.high, self.open_high)
         return inside & (ops.floor(value) == value) if self.integer else inside
 
     def constrain(self, raw: Value) -> Value:
@@ -74,14 +74,6 @@ class Interval(Constraint):
         return ops.log(value - self.low) - ops.log(self.high - value)
 
 
-class _ExtendedReal(Interval):
-    """The line with its two infinite ends."""
-
-    def contains(self, value: Value) -> Value:
-        """Whether each value is not NaN."""
-        return ops.logical_not(ops.is_nan(value))
-
-
 def is_unbounded(end: Value) -> bool:
     """Whether the end of an interval is known to be infinite throughout."""
     if isinstance(end, float):
@@ -89,7 +81,7 @@ def is_unbounded(end: Value) -> bool:
     return not isinstance(end, Tensor) and np.size(end) > 0 and bool(np.isinf(end).all())
 
 
-def _precedes(left: Value, right: Value, end: Value, is_open: bool) -> Value:
+def precedes(left: Value, right: Value, end: Value, is_open: bool) -> Tensor | Array | bool:
     """Compare a value with `end`, which is one of the two sides; equality needs a closed end."""
     if is_open or is_unbounded(end):
         return left < right
@@ -106,7 +98,7 @@ def greater_than(bound: Value, name: str) -> Interval:
 
 
 real = Interval(words="finite")
-extended_real = _ExtendedReal(words="a number, finite or infinite")
+extended_real = Satisfying(lambda x: x <= math.inf, "a number, and not NaN")
 positive = Interval(0.0, open_low=True, words="positive")
 nonnegative = Interval(0.0, words="zero or positive")
 unit_interval = Interval(0.0, 1.0, words="between 0 and 1")

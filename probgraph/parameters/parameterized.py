@@ -273,7 +273,7 @@ class Parameterized:
             for field, _, child in self._children()
             if plain_too or child._symbolic
         ]
-        return reduce(ops.logical_and, checks) if checks else np.True_
+        return reduce(ops.logical_and, checks) if checks else True
 
     def _apply(self, formula: Callable[[Self, Value], Value], x: object, name: str) -> Value:
         """Evaluate `formula(self, x)` quietly and in float64, for the argument called `name`.

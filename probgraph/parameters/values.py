@@ -41,7 +41,9 @@ def is_single(value: Value) -> bool:
 
 def all_true(flags: Value) -> bool:
     """Whether `flags` are known to be all true; those of a Tensor are not known."""
-    return flags is np.True_ or (not isinstance(flags, Tensor) and bool(np.all(flags)))
+    if isinstance(flags, np.ndarray):
+        return bool(flags.all())
+    return not isinstance(flags, Tensor) and bool(flags)
 
 
 def static_shape(value: Value) -> Shape:
@@ -63,8 +65,7 @@ def leading_shape(shape: Shape, count: int) -> Shape:
 
 def cover(value: Value, shape: tuple[int, ...]) -> Value:
     """Broadcast `value` against `shape`, leaving it alone if it already spans it."""
-    own = static_shape(value)
-    if not shape or own == shape:
+    if not shape or (own := static_shape(value)) == shape:
         return value
     if own is not None and len(own) >= len(shape):
         pairs = zip(own[-len(shape) :], shape, strict=True)
@@ -75,7 +76,8 @@ def cover(value: Value, shape: tuple[int, ...]) -> Value:
 
 def known_shape(value: Value) -> tuple[int, ...]:
     """The static shape with 1 for each unknown size: a shape that `value` is sure to span."""
-    return tuple(1 if size is None else size for size in static_shape(value) or ())
+    shape = static_shape(value)
+    return tuple(1 if size is None else size for size in shape) if shape else ()
 
 
 def batch_axes(value: Value, event_ndims: int) -> ops.RuntimeShape:

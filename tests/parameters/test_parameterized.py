@@ -146,7 +146,7 @@ def test_trainable_learns():
 def test_trainable_leaves_tensors_and_refuses_an_edge():
     loc = pg.constant(1.0)
     assert trainable(Bell(loc)).loc is loc
-    with pytest.raises(ValueError, match="probs is 1.0, on the edge"):
+    with pytest.raises(ValueError, match=r"probs is 1\.0, on the edge"):
         trainable(Failures(probs=1.0))
     with pytest.raises(TypeError, match="needs an instance"):
         trainable(Bell)
