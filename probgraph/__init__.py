@@ -18,7 +18,8 @@ from numpy import (
 
 from probgraph import ops as ops
 from probgraph import runtime as runtime
-from probgraph.autodiff import fwd_gradients, gradients, hessian, jacobian
+from probgraph.autodiff import fwd_gradients, gradients
+from probgraph.control import hessian, jacobian
 from probgraph.graph import (
     Array,
     Graph,

@@ -9,7 +9,7 @@ from probgraph.graph.graph import (
     reset_default_graph,
     scratch,
 )
-from probgraph.graph.nests import flatten, map_nest, unflatten
+from probgraph.graph.nests import flatten, flatten_like, map_nest, unflatten
 from probgraph.graph.op import (
     Op,
     ValueFunction,
@@ -22,9 +22,10 @@ from probgraph.graph.op import (
     new_constant,
     op,
     pack,
+    read,
 )
 from probgraph.graph.operators import implements
-from probgraph.graph.program import Program, purify
+from probgraph.graph.program import Program, conform, is_local, is_stream_state, purify
 from probgraph.graph.shapes import (
     Axes,
     Shape,
@@ -45,6 +46,7 @@ from probgraph.graph.sources import (
     placeholder,
     placeholder_op,
     symbol,
+    symbol_like,
 )
 from probgraph.graph.tensor import Spec, Tensor, next_serial, rebuilt, same_shape, spec_of
 from probgraph.graph.values import (
@@ -73,7 +75,13 @@ from probgraph.graph.variables import (
     trainable_variables,
     variables_initializer,
 )
-from probgraph.graph.walk import descendants, substitute, topological_order, value_inputs
+from probgraph.graph.walk import (
+    all_inputs,
+    descendants,
+    substitute,
+    topological_order,
+    value_inputs,
+)
 
 __all__ = [
     "SCRATCH",
@@ -90,6 +98,7 @@ __all__ = [
     "ValueFunction",
     "ValueLike",
     "Variable",
+    "all_inputs",
     "as_array",
     "as_axes",
     "as_dtype",
@@ -101,6 +110,7 @@ __all__ = [
     "broadcast_shapes",
     "compatible",
     "composite",
+    "conform",
     "constant",
     "constant_op",
     "control_dependencies",
@@ -111,6 +121,7 @@ __all__ = [
     "elementwise",
     "first_dtype",
     "flatten",
+    "flatten_like",
     "get_default_graph",
     "global_variables",
     "global_variables_initializer",
@@ -120,7 +131,9 @@ __all__ = [
     "holds_tensor",
     "identity",
     "implements",
+    "is_local",
     "is_static",
+    "is_stream_state",
     "item",
     "map_nest",
     "merge_shapes",
@@ -136,6 +149,7 @@ __all__ = [
     "placeholder",
     "placeholder_op",
     "purify",
+    "read",
     "rebuilt",
     "reset_default_graph",
     "same_as_first",
@@ -144,6 +158,7 @@ __all__ = [
     "spec_of",
     "substitute",
     "symbol",
+    "symbol_like",
     "topological_order",
     "trainable_variables",
     "unflatten",

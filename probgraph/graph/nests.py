@@ -15,6 +15,27 @@ def flatten(nest: object) -> list[Any]:
     return [leaf for branch in nest for leaf in flatten(branch)]
 
 
+def flatten_like(template: object, nest: object, what: str) -> list[Any]:
+    """What `nest` holds in the place of each leaf of `template`. Lists and tuples are alike."""
+    if isinstance(template, dict):
+        if isinstance(nest, dict) and nest.keys() == template.keys():
+            return flatten_like(list(template.values()), [nest[key] for key in template], what)
+    elif not isinstance(template, list | tuple):
+        return [nest]
+    elif isinstance(nest, list | tuple) and len(nest) == len(template):
+        pairs = zip(template, nest, strict=True)
+        return [leaf for pair in pairs for leaf in flatten_like(*pair, what)]
+    raise ValueError(f"{what}, but it has {_outline(nest)} in the place of {_outline(template)}.")
+
+
+def _outline(nest: object) -> str:
+    if isinstance(nest, dict):
+        return f"a dict with the keys {list(nest)}"
+    if isinstance(nest, list | tuple):
+        return f"a sequence of {len(nest)}"
+    return "None" if nest is None else "one value"
+
+
 def map_nest(function: Callable[[Any], Any], nest: Any) -> Any:
     """The same nest, with `function` applied to each leaf in order."""
     if isinstance(nest, dict):

@@ -61,6 +61,7 @@ class Op(ValueFunction):
         outputs: int | Callable[..., int] | None = None,
         is_elementwise: bool = False,
         shape_only: Iterable[int] = (),
+        shaped_like: int | None = None,
         code: str | None = None,
         hasty_code: str | None = None,
         keeps_nan: bool = False,
@@ -77,6 +78,7 @@ class Op(ValueFunction):
                 The shape and dtype rules then give one answer for all, or a list.
             is_elementwise: Whether each result depends only on the matching input elements.
             shape_only: The positions of inputs whose values are not used.
+            shaped_like: The position of an input whose shape the result always has.
             code: An expression in `{0}`, `{1}`, ... that generated code uses for the kernel.
             hasty_code: A cheaper expression that is right unless it gives NaN.
             keeps_nan: Whether a NaN input that matters always shows as NaN in the result.
@@ -85,7 +87,7 @@ class Op(ValueFunction):
         self.__doc__ = kernel.__doc__
         self.kernel = kernel
         self.is_elementwise = is_elementwise
-        self.shape_only = frozenset(shape_only)
+        self.shape_only, self.shaped_like = frozenset(shape_only), shaped_like
         self.code, self.hasty_code, self.keeps_nan = code, hasty_code, keeps_nan
         self.gradient_rule: Callable[..., Any] | None = None
         self.expansion_rule: Callable[..., Any] | None = None

@@ -159,7 +159,8 @@ class Operators:
             raise TypeError(
                 f"Tensor {self.name!r} has no value until it is run. Call .eval() for the value; "
                 "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors). "
-                "For `frame @ tensor`, write `frame.to_numpy() @ tensor`."
+                "For `array[tensor]`, write `pg.gather(array, tensor)`; for `frame @ tensor`, "
+                "`frame.to_numpy() @ tensor`."
             )
 
         __float__ = __int__ = __array__

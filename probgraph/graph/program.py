@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from probgraph.graph.graph import SCRATCH
-from probgraph.graph.op import elementwise, read
+from probgraph.graph.op import elementwise, item, read
 from probgraph.graph.shapes import Shape, compatible
+from probgraph.graph.sources import placeholder_op
 from probgraph.graph.tensor import Tensor, rebuilt, spec_of
 from probgraph.graph.values import Array
-from probgraph.graph.variables import Variable, assign_op
+from probgraph.graph.variables import Stream, Variable, assign_op
 from probgraph.graph.walk import all_inputs, topological_order
 
 
@@ -70,6 +71,21 @@ def purify(outputs: Sequence[Tensor], boundary: Callable[[Tensor], Tensor | None
         checks.update(dict.fromkeys(new[each] for each in node.control_inputs))
     updates = {variable: new[node] for variable, node in history.last.items()}
     return Purified([new[each] for each in outputs], updates, list(checks))
+
+
+def is_stream_state(node: Tensor) -> bool:
+    """Whether a node is the state from which a random stream draws in this run."""
+    return node.op is assign_op and isinstance(node.attrs["variable"], Stream)
+
+
+def is_local(node: Tensor, since: int) -> bool:
+    """Whether a node is part of a function whose tracing began at the serial number `since`.
+
+    Variables, placeholders and random streams belong to the graph, wherever they were built.
+    """
+    whole = node.inputs[0] if node.op is item else node
+    is_source = isinstance(node, Variable) or node.op is placeholder_op or is_stream_state(node)
+    return whole._serial > since and not is_source
 
 
 def _fits(value: Tensor, assignment: Tensor) -> bool:

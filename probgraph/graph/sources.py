@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from probgraph.graph.graph import get_default_graph
 from probgraph.graph.op import ValueFunction, as_value, elementwise, leaf_op, new_constant
 from probgraph.graph.shapes import as_shape
-from probgraph.graph.tensor import Spec, Tensor
+from probgraph.graph.tensor import Spec, Tensor, spec_of
 from probgraph.graph.values import Array, ValueLike, as_array, as_dtype, convert_exactly
 
 placeholder_op = leaf_op("placeholder")
@@ -63,6 +63,13 @@ def placeholder(
 def symbol(spec: Spec, name: str = "argument") -> Tensor:
     """A placeholder for the library's own use, which the graph does not keep."""
     return Tensor(placeholder_op, (), {}, spec, get_default_graph(), name)
+
+
+def symbol_like(tensor: Tensor, name: str = "argument") -> Tensor:
+    """A symbol that has the dtype of `tensor`, and is known to have its shape on every run."""
+    result = symbol(spec_of(tensor), name)
+    result._extent = tensor._extent
+    return result
 
 
 @elementwise(code="{0}", keeps_nan=True)

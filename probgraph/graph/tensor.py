@@ -74,6 +74,8 @@ class Tensor(Operators):
         """The shapes whose broadcast is this node's, unknown ones standing as serial numbers."""
         if is_static(self.shape):
             return frozenset([self.shape]) if self.shape else _SCALAR
+        if self.op.shaped_like is not None:
+            return self.inputs[self.op.shaped_like]._extent
         if self.op.is_elementwise:
             extent = _SCALAR.union(*(each._extent for each in self.inputs))
             if len(extent) <= _LARGEST_EXTENT:

@@ -77,7 +77,7 @@ def broadcast_to(input: ValueLike, shape: ValueLike) -> Value:
     return result
 
 
-@op(shape=lambda g, like: like, dtype=first_dtype, shape_only=[1], keeps_nan=True)
+@op(shape=lambda g, like: like, dtype=first_dtype, shape_only=[1], shaped_like=1, keeps_nan=True)
 def unbroadcast(g: Array, like: Array) -> Array:
     """Sum `g` over the axes along which `like` was broadcast."""
     if g.shape == like.shape:

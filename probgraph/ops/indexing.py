@@ -78,6 +78,8 @@ def _parse(index: Any) -> tuple[Pattern, list[Value]]:
 
 def as_index(pattern: Pattern, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """Put the inputs back into a pattern."""
+    if len(pattern) == 1 and type(pattern[0]) is not Slice:
+        return tuple(inputs) or pattern
     remaining = iter(inputs)
 
     def entry(each: Any) -> Any:
@@ -155,6 +157,7 @@ def _getitem_vjp(
     shape=lambda updates, like, *_, pattern: like,
     dtype=first_dtype,
     shape_only=[1],
+    shaped_like=1,
     keeps_nan=True,
     name="scatter",
 )

@@ -22,9 +22,11 @@ from probgraph.graph import (
     ValueLike,
     as_dtype,
     as_value,
+    control_dependencies,
     graph_of,
     identity,
     op,
+    same_as_first,
 )
 from probgraph.ops.arithmetic import stop_gradient
 from probgraph.ops.broadcasting import broadcast_to
@@ -34,7 +36,7 @@ from probgraph.ops.sizes import RuntimeShape, as_runtime_shape, known_sizes, siz
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | None
 Sampler: TypeAlias = Callable[..., Any]
 
-_ONE_RUN = np.array([0, 0, 1], np.uint64)
+ONE_STEP = np.array([0, 0, 1], np.uint64)
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -62,6 +64,12 @@ def _draw(
     return np.asarray(sampler(rng, *parameters, tuple(sizes.tolist())), dtype)[()]
 
 
+@op(shape=same_as_first)
+def substream(state: Array, *, index: int) -> Array:
+    """The state of an independent stream, for one loop or one call of a function."""
+    return np.random.SeedSequence([*state.tolist(), index]).generate_state(3, np.uint64)
+
+
 def _open_uniform(rng: np.random.Generator, size: tuple[int, ...]) -> Any:
     # The midpoints of 2**52 cells: never 0 or 1, whose quantiles are infinite.
     return (rng.integers(2**52, size=size) + 0.5) / 2**52
@@ -81,7 +89,8 @@ class RandomSource:
         if symbolic:
             key = self._rng.integers(2**64, size=2, dtype=np.uint64)
             stream = Stream(np.append(key, np.uint64(0)), trainable=False, name="random_stream")
-            self._state = stream.assign_add(_ONE_RUN)
+            with control_dependencies(None):
+                self._state = stream.assign_add(ONE_STEP)
 
     def draw(
         self,

@@ -1,0 +1,16 @@
+"""Branches, loops and graph functions, and the matrices of derivatives that need a loop."""
+
+from probgraph.control.branches import cond
+from probgraph.control.functions import function
+from probgraph.control.jacobians import hessian, hessian_vector_product, jacobian
+from probgraph.control.loops import scan, while_loop
+
+__all__ = [
+    "cond",
+    "function",
+    "hessian",
+    "hessian_vector_product",
+    "jacobian",
+    "scan",
+    "while_loop",
+]
