@@ -23,6 +23,7 @@ from probgraph.distributions import (
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
 from probgraph.parameters import Constraint, Interval, Parameterized
+from probgraph.parameters.constraint import entries
 from probgraph.parameters.values import cover, known_shape
 
 
@@ -294,7 +295,8 @@ class Distribution(Parameterized):
     @property
     def _has_atoms(self) -> bool:
         """Whether some single points have positive probability."""
-        return self._range.integer
+        support = entries(self._support)
+        return isinstance(support, Interval) and support.integer
 
     @property
     def _kink(self) -> Value | None:

@@ -62,7 +62,7 @@ def _narrow(
     heights = [law.log_prob(node) for node, _ in rule]
     rises = [height - heights[0] for height in heights]
     terms = [weight * ops.exp(rise) for (_, weight), rise in zip(rule, rises, strict=True)]
-    quadrature = heights[0] + ops.log(reduce(ops.add, terms))
+    quadrature: Value = heights[0] + ops.log(reduce(ops.add, terms))
     flat = reduce(ops.maximum, map(ops.abs, rises)) < _FLAT
     mismatch = ops.abs(ops.exp(quadrature - tail) + ops.expm1(gap))
     trusted = flat & (mismatch < _AGREEMENT * (1 - tail)) & (lower < upper)
@@ -92,7 +92,7 @@ def just_below(law: Distribution, x: Value) -> Value:
     """A point t for which X > t means X >= x, and X <= t means X < x."""
     if law._range.integer:
         return ops.ceil(x) - 1
-    return previous_float(x) if law._has_atoms else x
+    return step_down(x) if law._has_atoms else x
 
 
 def is_atom(law: Distribution, x: Value) -> Value:
@@ -102,19 +102,19 @@ def is_atom(law: Distribution, x: Value) -> Value:
     log_prob = law.log_prob(x)
     if law._range.integer:
         return log_prob > -math.inf
-    # At an atom log_prob is the mass of the point; a density is far above the mass of one float.
+    # At an atom log_prob is the mass of the point; a density is far above the mass of a few floats.
     return (log_prob > -math.inf) & (law._log_window_mass(x, x) > log_prob - 1e-6)
 
 
 @elementwise
-def previous_float(x: Array) -> Array:
-    """The largest float below `x`, with the derivative of the identity."""
-    below: Array = np.nextafter(x, -np.inf)
+def step_down(x: Array) -> Array:
+    """A few floats below `x`, since a transformed atom is placed only to within rounding."""
+    below: Array = np.nextafter(x * (1 - 16 * np.finfo(np.float64).eps * np.sign(x)), -np.inf)
     return below
 
 
-@previous_float.vjp
-def _previous_float_vjp(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
+@step_down.vjp
+def _step_down_vjp(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return g
 
 

@@ -55,7 +55,7 @@ def entropy(law: Distribution) -> Floats:
     def of_frame(frame: _Frame) -> Floats:
         if not frame.law._has_atoms:
             _require_representable(frame)
-        return _integrate(frame, lambda x, log_density, owner: -log_density, order=0)
+        return _integrate(frame, None, order=0)
 
     return _for_each(law, of_frame)
 
@@ -74,7 +74,7 @@ def _for_each(law: Distribution, quantity: Callable[[_Frame], Floats]) -> Floats
 def _moment(frame: _Frame, order: int) -> Floats:
     """E[z**order] for z = (X - centre) / spread."""
 
-    def power(x: Floats, log_density: Floats, owner: Indices) -> Floats:
+    def power(x: Floats, owner: Indices) -> Floats:
         return ((x - frame.centre[owner]) / frame.spread[owner]) ** order
 
     return _integrate(frame, power, order)

@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probgraph.distributions.batches import Floats, Indices, members
-from probgraph.distributions.interval_mass import quadrature_rule
+from probgraph.distributions.interval_mass import is_atom, quadrature_rule
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
-# Maps points, the log density there, and the numbers of their laws, to the value to average.
-Integrand = Callable[[Floats, Floats, Indices], Floats]
+# Maps points, and the numbers of their laws, to the value to average. It must be monotone on each
+# panel. None stands for minus the log density, which need not be.
+Integrand = Callable[[Floats, Indices], Floats] | None
 
 _TOLERANCE = 1e-13
 # Masses may differ by this much from rounding alone, even in a family with a naive cdf.
 _MASS_NOISE = 1e-14
-_MOST_PANELS = 1_000_000
+_MOST_PANELS = 50_000
 
 
 class Panels(NamedTuple):
@@ -39,6 +40,7 @@ class _Estimate(NamedTuple):
     value: Floats
     size: Floats  # The same sum with absolute values.
     noise: Floats  # What rounding the nodes to floats may do to the value.
+    mass: Floats
     resolved: NDArray[np.bool_]  # The nodes account for the panel's mass.
 
 
@@ -49,22 +51,26 @@ def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre:
     that the tails give it; so no spike, atom or singular end can hide between the nodes.
     """
     count = centre.size
-    total, size = np.zeros(count), np.zeros(count)
+    total, size, spent = np.zeros((3, count))
     whole = _estimate(law, integrand, panels, count).value
     while panels.owner.size:
-        if panels.owner.size > _MOST_PANELS:
+        spent += np.bincount(panels.owner, minlength=count)
+        if spent.max() > _MOST_PANELS:
             raise ArithmeticError(
                 f"{type(law).__name__}: quadrature did not settle within {_MOST_PANELS:,} panels. "
-                "The density is too rough, or disagrees with the cdf; average a sample instead."
+                "The law is too rough, or its density and cdf disagree; average a sample instead."
             )
         owner, lower, upper = panels
-        middle = _middle(law, panels, centre[owner])
+        middle = _middle(law, panels, centre)
         halves = Panels(np.tile(owner, 2), np.append(lower, middle), np.append(middle, upper))
         parts = _estimate(law, integrand, halves, count)
-        value, extent, noise = (field.reshape(2, -1).sum(axis=0) for field in parts[:3])
+        value, extent, noise, mass = (field.reshape(2, -1).sum(axis=0) for field in parts[:4])
         scale = size + np.bincount(owner, np.nan_to_num(extent, posinf=0.0), count)
         settled = np.abs(value - whole) <= _TOLERANCE * (scale[owner] / 10 + extent) + noise
         settled &= parts.resolved.reshape(2, -1).all(axis=0)
+        if integrand is not None:
+            swing = np.abs(integrand(upper, owner) - integrand(lower, owner))
+            settled |= mass * swing <= _TOLERANCE * scale[owner] / 100
         settled |= (middle <= lower) | (middle >= upper)
         total += np.bincount(owner[settled], value[settled], count)
         size += np.bincount(owner[settled], extent[settled], count)
@@ -73,9 +79,10 @@ def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre:
     return total
 
 
-def _middle(law: Distribution, panels: Panels, centre: Floats) -> Floats:
+def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
     """Split panels in half, or in proportion if they span several powers of ten."""
-    _, lower, upper = panels
+    owner, lower, upper = panels
+    centre = centres[owner]
     middle = lower / 2 + upper / 2
     for origin in (np.zeros_like(centre), centre):
         near, far = np.sort(np.abs([lower - origin, upper - origin]), axis=0)
@@ -88,6 +95,11 @@ def _middle(law: Distribution, panels: Panels, centre: Floats) -> Floats:
     first, last = np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf)
     if law._range.integer:
         middle, first, last = np.rint(middle), np.ceil(first), np.floor(last)
+    elif law._has_atoms:
+        # Atoms mostly sit on whole numbers, and halving would take fifty rounds to isolate one.
+        whole = np.clip(np.rint(middle), np.ceil(first), np.floor(last))
+        has_atom = np.asarray(is_atom(members(law, centres.shape, owner), upper))
+        middle = np.where(has_atom, last, np.where(whole >= first, whole, middle))
     # A panel with nothing between its ends gets its lower end, and so stays whole.
     return np.clip(middle, first, last)
 
@@ -100,7 +112,7 @@ def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: in
     # Between neighbouring floats there is only the upper one, or the lower if that is a pole.
     single = np.nextafter(lower, np.inf) >= upper
     nodes = np.clip(nodes, np.nextafter(lower, np.inf), upper)
-    log_density = law.log_prob(nodes)
+    log_density = np.asarray(law.log_prob(nodes))
     if (poles := np.isposinf(log_density)).any():
         nodes = np.where(poles, np.nextafter(nodes, -np.inf), nodes)
         log_density = law.log_prob(nodes)
@@ -114,10 +126,12 @@ def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: in
     excess = np.abs(found - mass)
     shares = np.where(single | (found == 0), 0.25, shares / found)
     shares *= np.where((excess <= mass * blur) | (excess > _MASS_NOISE), mass, found)
-    heights = np.where(shares > 0, integrand(nodes, log_density, owner), 0.0)
+    heights = -log_density if integrand is None else integrand(nodes, owner)
+    heights = np.where(shares > 0, heights, 0.0)
     return _Estimate(
         value=(shares * heights).sum(axis=0),
         size=(shares * np.abs(heights)).sum(axis=0),
         noise=4 * jitter * np.ptp(heights, axis=0) * shares.sum(axis=0),
+        mass=shares.sum(axis=0),
         resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur)),
     )

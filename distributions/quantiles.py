@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,7 +65,13 @@ def tail_inverse(p: Array, *values: Array, law: Distribution, upper: bool) -> Ar
 
 @tail_inverse.vjp
 def _tail_inverse_vjp(
-    g: Tensor, x: Tensor, p: Tensor, *values: Tensor, law: Distribution, upper: bool
+    g: Tensor,
+    x: Tensor,
+    p: Tensor,
+    *values: Tensor,
+    law: Distribution,
+    upper: bool,
+    wanted: Sequence[bool],
 ) -> tuple[Value | None, ...]:
     if law._range.integer:
         return tuple(ops.zeros_like(value) for value in (p, *values))
@@ -79,7 +87,9 @@ def _tail_inverse_vjp(
         jump = ops.abs(level - log_tail(just_below(law, x)))
         g = ops.where(jump < 1e-9 * ops.abs(level), g, 0.0)
     by_level = ops.chain(g, ops.exp(level - log_density))
-    by_values = gradients(level, list(copies), grad_ys=-by_level) if copies else []
+    needed = list(itertools.compress(copies, wanted[1:]))
+    found = iter(gradients(level, needed, grad_ys=-by_level) if needed else [])
+    by_values = [next(found) if want else None for want in wanted[1:]]
     return ops.chain(g, ops.exp(-log_density)), *by_values
 
 

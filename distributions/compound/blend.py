@@ -33,11 +33,12 @@ class Blend(Distribution):
         if any(law.batch_shape != () for law in self._laws):
             widest = reduce(ops.broadcast_like, values)
             values = [ops.broadcast_like(value, widest) for value in values]
-        return ops.stack(values, axis=axis)
+        stacked: Value = ops.stack(values, axis=axis)
+        return stacked
 
     def _draw_each(self, shape: RuntimeShape, source: RandomSource) -> Value:
         """A draw from every component, along the axis before the event."""
-        return ops.stack([law._sample(shape, source) for law in self._laws], axis=self._axis)
+        return self._each(lambda law: law._sample(shape, source), axis=self._axis)
 
     def _extreme(self, ends: list[Value], lowest: bool) -> Value:
         """The outermost of the ends of the components' supports."""

@@ -9,7 +9,8 @@ from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value
-from probgraph.parameters import Constraint, Each, Interval, lower_cholesky
+from probgraph.parameters import Interval, lower_cholesky
+from probgraph.parameters.constraint import entries
 from probgraph.parameters.interval import is_unbounded
 from probgraph.parameters.values import static_shape
 
@@ -158,8 +159,7 @@ def _position(law: Distribution) -> float:
 
 def _has_collapsed(law: Distribution, data: Array, shares: Array) -> bool:
     """Whether a density sits on one point, or a flat subset, of the data and ignores the rest."""
-    support = _entries(law.support)
-    if (isinstance(support, Interval) and support.integer) or shares.sum() < 0.5:
+    if law._has_atoms or shares.sum() < 0.5:
         return False
     heights = law.log_prob(data)
     near = heights > heights.max() - _ISOLATION if heights.max() < np.inf else heights == np.inf
@@ -177,14 +177,9 @@ def _spread_parameter(law: Distribution) -> str | None:
     """What sets a law's width: its scale if it has a location, or its first positive parameter."""
     names = []
     for name, (_, constraint, free) in law._declared().items():
-        allowed = _entries(constraint)
+        allowed = entries(constraint)
         half_line = isinstance(allowed, Interval) and not is_unbounded(allowed.low)
         if free and (half_line or allowed is lower_cholesky):
             names.append(name)
     located = any(name.endswith("loc") for name in law.parameters)
     return min(names, key=lambda name: located and "scale" not in name, default=None)
-
-
-def _entries(constraint: Constraint) -> Constraint:
-    """The constraint on the entries of an event."""
-    return _entries(constraint.base) if isinstance(constraint, Each) else constraint

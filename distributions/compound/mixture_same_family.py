@@ -35,7 +35,7 @@ class MixtureSameFamily(FittedMixture):
     def _laws(self) -> Sequence[Distribution]:
         return (self.components_distribution,)
 
-    def _absorbed_ndims(self, field: str) -> int:
+    def _absorbed_ndims(self, field: str, index: int) -> int:
         return int(field == "components_distribution")
 
     def _check(self) -> None:

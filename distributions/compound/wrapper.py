@@ -48,7 +48,7 @@ class Wrapper(Distribution):
 
     def _collapse(self, data: Array) -> str | None:
         name = self.distribution._collapse(self._inner_data(data))
-        _, prefix, _ = next(self._children())
+        prefix, _, _ = next(self._children())
         return None if name is None else prefix + name
 
     def _around(self, inner: Distribution) -> Self:
@@ -66,9 +66,9 @@ class CutOffWrapper(Wrapper):
     high: OptionalField = structure(extended_real, default=None)
 
     def _relations(self) -> dict[str, Constraint]:
-        if self.low is None or self.high is None:
+        if (low := self.low) is None or self.high is None:
             return {}
-        return {"high": Satisfying(lambda high: high >= self.low, "at least low")}
+        return {"high": Satisfying(lambda high: high >= low, "at least low")}
 
     def _clip(self, x: Value) -> Value:
         """`x` moved between the cut-offs."""

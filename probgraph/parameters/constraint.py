@@ -136,3 +136,8 @@ class Each(Constraint):
         """Check the rank, and let `base` point to the offending entry."""
         self._check_shape(value, owner, name)
         self.base.check(value, owner, name)
+
+
+def entries(constraint: Constraint) -> Constraint:
+    """The constraint on the entries of an event, without any `Each` around it."""
+    return entries(constraint.base) if isinstance(constraint, Each) else constraint

@@ -98,12 +98,13 @@ class Parameterized:
             single |= is_single(value)
             double |= not is_single(value)
             shapes[field] = leading_shape(static_shape(value), role.constraint.event_ndims)
-        for field, prefix, child in self._children():
+        for prefix, child, absorbed in self._children():
             symbolic |= child._symbolic
             single |= child._single
             double |= child._double
-            absorbed = self._absorbed_ndims(field)
-            shapes[prefix[:-1] or field] = leading_shape(child._static_batch_shape, absorbed)
+            shapes[prefix[:-1] or type(child).__name__] = leading_shape(
+                child._static_batch_shape, absorbed
+            )
         state.update(
             _symbolic=symbolic,
             _single=single,
@@ -151,8 +152,11 @@ class Parameterized:
         """Further constraints, by field, that depend on the values of other fields."""
         return {}
 
-    def _absorbed_ndims(self, field: str) -> int:
-        """How many trailing batch axes of the part in `field` are not batch axes of this object."""
+    def _absorbed_ndims(self, field: str, index: int) -> int:
+        """How many trailing batch axes of a part are not batch axes of this object.
+
+        `index` is the part's position in `field`, if that holds several.
+        """
         return 0
 
     # Views of the tree of parts.
@@ -171,18 +175,19 @@ class Parameterized:
             if leaf.name is not None
         }
 
-    def _children(self) -> Iterator[tuple[str, str, Parameterized]]:
-        """The field, name prefix and value of each directly nested object."""
+    def _children(self) -> Iterator[tuple[str, Parameterized, int]]:
+        """Each directly nested object, between its name prefix and its absorbed axes."""
         for field, role in self._roles.items():
             if isinstance(role, Nested):
-                for prefix, item in construction.members(self.__dict__[field], role):
+                items = construction.members(self.__dict__[field], role)
+                for index, (prefix, item) in enumerate(items):
                     if isinstance(item, Parameterized):
-                        yield field, prefix, item
+                        yield prefix, item, self._absorbed_ndims(field, index)
 
     def _parts(self) -> Iterator[tuple[str, Parameterized]]:
         """This object and all those inside it, each with its name prefix, such as "bijector."."""
         yield "", self
-        for _, prefix, child in self._children():
+        for prefix, child, _ in self._children():
             yield from ((prefix + inner, nested) for inner, nested in child._parts())
 
     def _leaves(self) -> list[Leaf]:
@@ -215,12 +220,16 @@ class Parameterized:
             old = self.__dict__[field]
             if isinstance(role, Nested):
                 items = list(construction.members(old, role))
-                ndims = absorbed + self._absorbed_ndims(field)
                 mapped = tuple(
-                    item._map(change, check=check, prefix=prefix + name, absorbed=ndims)
+                    item._map(
+                        change,
+                        check=check,
+                        prefix=prefix + name,
+                        absorbed=absorbed + self._absorbed_ndims(field, index),
+                    )
                     if isinstance(item, Parameterized)
                     else item
-                    for name, item in items
+                    for index, (name, item) in enumerate(items)
                 )
                 if any(new is not item for new, (_, item) in zip(mapped, items, strict=True)):
                     changes[field] = mapped if isinstance(old, tuple) else mapped[0]
@@ -269,8 +278,8 @@ class Parameterized:
         ]
         checks += [rule.contains(state[field]) for field, rule in self._relations().items()]
         checks += [
-            all_of_last(child._validity(plain_too=plain_too), self._absorbed_ndims(field))
-            for field, _, child in self._children()
+            all_of_last(child._validity(plain_too=plain_too), absorbed)
+            for _, child, absorbed in self._children()
             if plain_too or child._symbolic
         ]
         return reduce(ops.logical_and, checks) if checks else True

@@ -48,7 +48,8 @@ class _LogWeights(Constraint):
     def constrain(self, raw: Value) -> Value:
         """`raw` with a zero appended."""
         last = ops.zeros_like(ops.reduce_sum(raw, axis=-1, keepdims=True))
-        return ops.concat([raw, last], axis=-1)
+        logits: Value = ops.concat([raw, last], axis=-1)
+        return logits
 
     def unconstrain(self, value: Value) -> Value:
         """The logits relative to the last one."""
@@ -89,15 +90,16 @@ class _LowerCholesky(Constraint):
         filled = ops.gather(raw, positions, axis=-1)
         unit = ops.where(np.tri(size, k=-1, dtype=bool), filled, 0.0)
         unit = ops.where(np.eye(size, dtype=bool), 1.0, unit)
-        return unit * ops.exp(ops.gather(raw, positions.diagonal()[:, None], axis=-1))
+        log_diagonal: Value = ops.gather(raw, positions.diagonal()[:, None], axis=-1)
+        return ops.multiply(ops.exp(log_diagonal), unit)
 
     def unconstrain(self, value: Value) -> Value:
         """The inverse of `constrain`."""
         size = _last_size(value)
         rows, columns = np.tril_indices(size)
         flat = ops.reshape(value, ops.join_shapes(batch_axes(value, 2), (size * size,)))
-        entries = ops.gather(flat, rows * size + columns, axis=-1)
-        diagonal = ops.gather(flat, rows * size + rows, axis=-1)
+        entries: Value = ops.gather(flat, rows * size + columns, axis=-1)
+        diagonal: Value = ops.gather(flat, rows * size + rows, axis=-1)
         return ops.where(rows == columns, ops.log(diagonal), entries / diagonal)
 
     def _check_shape(self, value: Value, owner: str, name: str) -> None:

@@ -72,6 +72,19 @@ def test_a_small_remote_spike_is_not_missed():
     assert law.mode() == 12345.0
 
 
+def test_mass_piled_against_zero():
+    shape = np.array([1e-5, 1e-3])
+    expected = shape * special.gammainc(shape + 1, 2) / special.gammainc(shape, 2)
+    assert_allclose(Truncated(dist.Gamma(shape, 1.0), high=2.0).mean(), expected, rtol=1e-9)
+
+
+def test_entropy_with_atoms_and_a_density():
+    parts = [dist.Poisson(50.0), dist.Normal(3.0, 1.0)]
+    law = dist.Mixture(dist.Categorical(probs=[0.5, 0.5]), parts)
+    expected = np.log(2) + (stats.poisson(50).entropy() + stats.norm.entropy()) / 2
+    assert_allclose(law.entropy(), expected, rtol=1e-10)
+
+
 def test_what_floats_cannot_reach_is_refused():
     with pytest.raises(ArithmeticError, match="too heavy"):
         Truncated(dist.LogNormal(0.0, 15.0), low=1.0).variance()

@@ -94,6 +94,14 @@ def test_narrow_windows_of_counts(count):
     assert_allclose(law.prob(low), float(p / (1 - (1 - p) ** count)), rtol=1e-12)
 
 
+@pytest.mark.parametrize("family", [dist.Normal, dist.Laplace])
+def test_narrow_cells_have_second_derivatives(family):
+    loc = pg.constant(0.3)
+    (slope,) = pg.gradients(Quantized(family(loc, 1e3)).log_prob(1), [loc])
+    expected = mp.diff(lambda loc: log_mass(family, loc, 1e3, 0, 1), 0.3, 2, h=1e-15)
+    assert_allclose(run(pg.gradients(slope, [loc])), float(expected), rtol=1e-8)
+
+
 def test_a_cell_with_a_rough_density_is_not_left_to_quadrature():
     law = dist.Beta(1e-3, 1e-3)
     expected = mp.betainc(1e-3, 1e-3, 0.1, 0.95, regularized=True)

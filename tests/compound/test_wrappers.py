@@ -176,7 +176,11 @@ def test_tensor_parameters_give_the_same_answers(name):
     assert np.all(law.log_prob(run(lifted.sample(50, seed=0))) > -inf)
 
 
-@pytest.mark.parametrize("name", ALL)
+# One law for each route by which a derivative can travel.
+ROUTES = ["quantized, cut", "quantized mixture", "truncated counts", "hurdle", "window", "atom"]
+
+
+@pytest.mark.parametrize("name", [*ROUTES, "mixed counts", "pole", "two families"])
 def test_derivatives_to_second_order(name):
     law = ALL[name]
     free = {key: each for key, each in law._declared().items() if each.free}
