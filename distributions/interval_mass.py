@@ -65,7 +65,7 @@ def _narrow(
     quadrature: Value = heights[0] + ops.log(reduce(ops.add, terms))
     flat = reduce(ops.maximum, map(ops.abs, rises)) < _FLAT
     mismatch = ops.abs(ops.exp(quadrature - tail) + ops.expm1(gap))
-    trusted = flat & (mismatch < _AGREEMENT * (1 - tail)) & (lower < upper)
+    trusted: Value = flat & (mismatch < _AGREEMENT * (1 - tail)) & (lower < upper)
     return ops.where(trusted, quadrature, difference)
 
 

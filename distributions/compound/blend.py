@@ -7,16 +7,17 @@ from functools import reduce
 from probgraph import ops
 from probgraph.distributions import arguments, masking
 from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
-from probgraph.graph import Shape, Value, ValueLike
+from probgraph.graph import Shape, Tensor, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Each, Interval, real
 from probgraph.parameters.interval import is_unbounded
 from probgraph.parameters.structured import log_shares
 
 
-class Blend(Distribution):
+class Blend(TailsFromOdds):
     """A weighted average of laws. Subclasses give the `_weights` and the `_laws`."""
 
     @property
@@ -26,6 +27,15 @@ class Blend(Distribution):
     @property
     def _laws(self) -> Sequence[Distribution]:
         raise NotImplementedError
+
+    def _component_count(self) -> int | Tensor:
+        return len(self._laws)
+
+    def _validity(self, *, plain_too: bool = False) -> Value:
+        # Sizes that are known only at run time could otherwise broadcast one weight to all.
+        valid = super()._validity(plain_too=plain_too)
+        matched = self._weights._count == self._component_count()
+        return valid if matched is True else ops.logical_and(valid, matched)
 
     def _each(self, formula: Callable[..., Value], *points: Value, axis: int = -1) -> Value:
         """`formula(law, *points)` for every component, along a new `axis`."""
@@ -103,16 +113,9 @@ class Blend(Distribution):
         return self._weights._log_average(self._log_probs(x))
 
     def _log_odds(self, x: Value) -> Value:
-        """log(P[X <= x] / P[X > x]), which gives each tail accurately even where it is near 1."""
         below = self._each(lambda law, x: law.log_cdf(x), x)
         above = self._each(lambda law, x: law.log_survival_function(x), x)
         return self._weights._log_average(below) - self._weights._log_average(above)
-
-    def _log_cdf(self, x: Value) -> Value:
-        return ops.log_sigmoid(self._log_odds(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return ops.log_sigmoid(-self._log_odds(x))
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
         # Between two modes neither tail of the whole is small, but one of each component is.

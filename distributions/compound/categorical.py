@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.graph import Array, Tensor, Value, as_value, op, same_as_first
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, log_weights, parameter, simplex
@@ -15,7 +15,7 @@ from probgraph.parameters.structured import log_shares
 _MOST_GUESSED_CLASSES = 1_000_000
 
 
-class Categorical(Distribution):
+class Categorical(TailsFromOdds):
     """The law on 0, 1, ..., k - 1 with P[X = j] = probs[..., j], or softmax(logits)[..., j].
 
     Like those of every law, its draws are floats.
@@ -89,7 +89,6 @@ class Categorical(Distribution):
         return self._look_up(self._log_shares(), x)
 
     def _log_odds(self, x: Value) -> Value:
-        """log(P[X <= x] / P[X > x]), with each side summed on its own."""
         if self.logits is None:
             up_to = ops.log(ops.cumsum(self._given, axis=-1))
             from_on = ops.log(ops.cumsum(self._given, axis=-1, reverse=True))
@@ -98,12 +97,6 @@ class Categorical(Distribution):
             up_to = running_logsumexp(log_probs)
             from_on = ops.reverse(running_logsumexp(ops.reverse(log_probs, [-1])), [-1])
         return self._look_up(up_to, x) - self._look_up(from_on, x + 1)
-
-    def _log_cdf(self, x: Value) -> Value:
-        return ops.log_sigmoid(self._log_odds(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return ops.log_sigmoid(-self._log_odds(x))
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
         lower, upper, classes = (

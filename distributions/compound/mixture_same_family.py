@@ -10,7 +10,7 @@ from probgraph.distributions.batches import members
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.distribution import Distribution
-from probgraph.graph import Value
+from probgraph.graph import Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import part
 from probgraph.parameters.parameterized import Leaf
@@ -46,6 +46,10 @@ class MixtureSameFamily(FittedMixture):
                 f"of components_distribution must end in {count}, but it is {shape}."
             )
 
+    def _component_count(self) -> int | Tensor:
+        known = (self.components_distribution.batch_shape or (None,))[-1]
+        return self.components_distribution._batch_shape()[-1] if known is None else known
+
     def _each(self, formula: Callable[..., Value], *points: Value, axis: int = -1) -> Value:
         spread = (ops.expand_dims(point, self._axis) for point in points)
         return formula(self.components_distribution, *spread)
@@ -58,7 +62,8 @@ class MixtureSameFamily(FittedMixture):
         (end,) = ends
         if static_shape(end) == ():
             return end
-        return (ops.reduce_min if lowest else ops.reduce_max)(end, axis=-1)
+        # Adding a zero gives an axis to a Tensor of unknown rank that turns out to be a scalar.
+        return (ops.reduce_min if lowest else ops.reduce_max)(end + np.zeros(1), axis=-1)
 
     def _mode_candidates(self) -> list[Value]:
         points = (np.asarray(point) for point in super()._mode_candidates())

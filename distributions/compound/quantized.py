@@ -11,7 +11,7 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, structure
 from probgraph.parameters.constraint import Satisfying
 
-# From here on x - 1 is not a float.
+# From here on x - 1 is not a float, and the mass of a cell is the density.
 _LARGEST_EXACT = 2.0**53
 
 _whole_low = Satisfying(lambda x: (ops.floor(x) == x) & (x < math.inf), "a whole number or -inf")
@@ -43,13 +43,15 @@ class QuantizedDistribution(CutOffWrapper):
 
     def _log_prob(self, x: Value) -> Value:
         inner = self.distribution
-        mass = inner._log_interval_mass(self._edge(x - 1), self._edge(x))
-        return unless(ops.abs(x) < _LARGEST_EXACT, mass, lambda: self._log_huge(x, mass))
+        lower = x - 1 if self.low is None else ops.where(x <= self.low, -math.inf, x - 1)
+        upper = x if self.high is None else ops.where(x >= self.high, math.inf, x)
+        mass = inner._log_interval_mass(lower, upper)
 
-    def _log_huge(self, x: Value, mass: Value) -> Value:
-        """The mass where a cell is narrower than the gap between floats, unless it is a tail."""
-        is_tail = ops.is_inf(self._edge(x)) | (False if self.low is None else x == self.low)
-        return ops.where(is_tail, mass, self.distribution.log_prob(x))
+        def beyond_floats() -> Value:
+            is_tail = (lower == -math.inf) | (upper == math.inf)
+            return ops.where(is_tail, mass, inner.log_prob(x))
+
+        return unless(ops.abs(x) < _LARGEST_EXACT, mass, beyond_floats)
 
     def _log_cdf(self, x: Value) -> Value:
         return self.distribution.log_cdf(x)

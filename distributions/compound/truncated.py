@@ -6,6 +6,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions import quantiles
+from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.interval_mass import just_below
 from probgraph.graph import Array, Value
@@ -19,7 +20,7 @@ _LOG_WIDE_ENOUGH = math.log(1e-4)
 _LOG_REPRESENTABLE = math.log(1e-250)
 
 
-class Truncated(CutOffWrapper):
+class Truncated(CutOffWrapper, TailsFromOdds):
     """The law of X given low <= X <= high, for any univariate `distribution`.
 
     Both ends belong to the window, which matters for a discrete law; None leaves one open. The
@@ -71,18 +72,11 @@ class Truncated(CutOffWrapper):
         return lower, math.inf if self.high is None else self.high
 
     def _log_odds(self, x: Value) -> Value:
-        """log(P[X <= x] / P[X > x]), which gives each tail accurately even where it is near 1."""
         (lower, upper), mass = self._ends(), self.distribution._log_interval_mass
         return mass(lower, x) - mass(x, upper)
 
     def _log_prob(self, x: Value) -> Value:
         return self.distribution.log_prob(x) - self._log_mass()
-
-    def _log_cdf(self, x: Value) -> Value:
-        return ops.log_sigmoid(self._log_odds(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return ops.log_sigmoid(-self._log_odds(x))
 
     def _log_hazard(self, x: Value) -> Value:
         if self.high is None:

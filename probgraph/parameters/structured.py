@@ -88,10 +88,10 @@ class _LowerCholesky(Constraint):
         positions = np.zeros((size, size), dtype=np.intp)
         positions[rows, columns] = np.arange(rows.size)
         filled = ops.gather(raw, positions, axis=-1)
-        unit = ops.where(np.tri(size, k=-1, dtype=bool), filled, 0.0)
-        unit = ops.where(np.eye(size, dtype=bool), 1.0, unit)
+        below = ops.where(np.tri(size, k=-1, dtype=bool), filled, 0.0)
+        unit: Value = ops.where(np.eye(size, dtype=bool), 1.0, below)
         log_diagonal: Value = ops.gather(raw, positions.diagonal()[:, None], axis=-1)
-        return ops.multiply(ops.exp(log_diagonal), unit)
+        return ops.exp(log_diagonal) * unit
 
     def unconstrain(self, value: Value) -> Value:
         """The inverse of `constrain`."""
@@ -100,7 +100,8 @@ class _LowerCholesky(Constraint):
         flat = ops.reshape(value, ops.join_shapes(batch_axes(value, 2), (size * size,)))
         entries: Value = ops.gather(flat, rows * size + columns, axis=-1)
         diagonal: Value = ops.gather(flat, rows * size + rows, axis=-1)
-        return ops.where(rows == columns, ops.log(diagonal), entries / diagonal)
+        raw: Value = ops.where(rows == columns, ops.log(diagonal), entries / diagonal)
+        return raw
 
     def _check_shape(self, value: Value, owner: str, name: str) -> None:
         super()._check_shape(value, owner, name)

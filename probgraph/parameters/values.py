@@ -3,7 +3,7 @@
 import numpy as np
 
 from probgraph import ops
-from probgraph.graph import Shape, Tensor, Value, as_value
+from probgraph.graph import Shape, Tensor, Value, as_array, as_value, holds_tensor
 
 
 def is_python_number(value: object) -> bool:
@@ -13,13 +13,13 @@ def is_python_number(value: object) -> bool:
 
 def as_floating(value: object, owner: str, name: str) -> Value:
     """Convert the argument `name` of `owner`: float32 stays, other numbers become float64."""
-    if type(value) is float or type(value) is int:
-        return np.float64(value)
     try:
-        converted = as_value(value)
-    except (TypeError, ValueError) as error:
+        if type(value) is float or type(value) is int:
+            return np.float64(value)
+        converted = as_value(value) if holds_tensor(value) else as_array(value, "It")
+    except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{owner}: {name} must hold real numbers. {error}") from None
+        raise kind(f"{owner}: {name} cannot be read as floats. {error}") from None
     if converted.dtype in (np.float64, np.float32):
         return converted
     return ops.cast(converted, np.float64)

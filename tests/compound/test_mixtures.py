@@ -74,6 +74,12 @@ def test_samples_carry_gradients_to_the_weights(build):
     assert_allclose(run(pg.gradients(pg.reduce_mean(draws), [w])), [-2.0], rtol=0.05)
 
 
+@both_kinds
+def test_too_few_weights_at_run_time_give_nan(build):
+    weights = pg.placeholder(pg.float64, [None])
+    assert np.isnan(build(weights, np.zeros(2)).log_prob(0.0).eval({weights: [1.0]}))
+
+
 def test_multivariate_components():
     loc, x = np.array([[0.0, 1.0, 2.0], [3.0, -1.0, 0.0]]), np.arange(12.0).reshape(4, 3) / 5
     weights = dist.Categorical(probs=WEIGHTS)

@@ -119,6 +119,8 @@ def test_the_valley_between_two_modes():
 def test_cells_narrower_than_floats():
     law = Quantized(dist.Cauchy(0.0, 1.0))
     assert_allclose(law.log_prob([1e15, 1e20]), -np.log(np.pi * np.array([1e30, 1e40])), rtol=1e-13)
+    cut = Quantized(dist.Cauchy(0.0, 1.0), low=-1e20, high=1e20)
+    assert_allclose(cut.prob([-1e20, 1e20]), 1e-20 / np.pi, rtol=1e-13)
 
 
 def test_a_window_holds_the_atom_at_its_end():

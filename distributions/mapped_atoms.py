@@ -1,0 +1,77 @@
+"""Where a bijector moves the point masses of a law, which lie on whole numbers.
+
+Rounding keeps `inverse(forward(k))` from being k, so an atom is recognised by mapping it forward.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.graph import Value
+from probgraph.parameters import Interval, integers
+from probgraph.parameters.constraint import entries
+from probgraph.parameters.values import all_of_last, all_true
+
+if TYPE_CHECKING:
+    from probgraph.distributions.distribution import Distribution
+    from probgraph.distributions.transformed import TransformedDistribution
+
+_EPSILON = float(np.finfo(np.float64).eps)
+_TINY = float(np.finfo(np.float64).tiny)
+# A point this close to an atom is that atom, as 0.3 is 3 * 0.1.
+_SAME = 4 * _EPSILON
+# A step that is sure to get clear of such a tolerance.
+_CLEAR = 32 * _EPSILON
+
+
+def is_discrete(law: Distribution) -> bool:
+    """Whether all the mass of a law is on whole numbers."""
+    values = entries(law.support)
+    return isinstance(values, Interval) and values.integer
+
+
+def support(law: TransformedDistribution, image: Interval) -> Interval:
+    """`image`, marked as whole numbers if each step only shifts or scales by one."""
+    if law.bijector._symbolic or not is_discrete(law.distribution):
+        return image
+    whole = (
+        (slope := step._linear_part()) is not None
+        and all_true(integers.contains(slope) & integers.contains(step._forward(0.0)))
+        for step in law.bijector._steps()
+    )
+    return replace(image, integer=all(whole))
+
+
+def snapped(law: TransformedDistribution, y: Value) -> Value:
+    """`y`, moved onto the image of a whole number if it is within rounding of one."""
+    image = law.bijector._forward(ops.round(law.bijector._inverse(y)))
+    return ops.where(ops.abs(image - y) < _SAME * ops.abs(y), image, y)
+
+
+def source(law: TransformedDistribution, y: Value, x: Value) -> Value:
+    """Mend `x`, the inverse of `y`, to be on the same side of a whole number as it should be."""
+    whole = ops.round(x)
+    image = law.bijector._forward(whole)
+    above = ops.equal(y > image, law._increasing)
+    gap = _CLEAR * ops.abs(whole) + _TINY
+    beside = ops.where(above, ops.maximum(x, whole + gap), ops.minimum(x, whole - gap))
+    return ops.where(ops.abs(x - whole) < 0.25, ops.where(y == image, whole, beside), x)
+
+
+def log_mass_of_vectors(law: TransformedDistribution, y: Value) -> Value:
+    """The log mass of the vector of whole numbers that maps to `y`, if there is one."""
+    whole = ops.round(law.bijector._inverse(y))
+    # A matrix product rounds in proportion to its largest term.
+    size = ops.reduce_max(ops.abs(y), axis=-1, keepdims=True)
+    hits = all_of_last(ops.abs(law.bijector._forward(whole) - y) <= _CLEAR * size, law._event_ndims)
+    return ops.where(hits, law.distribution.log_prob(whole), -math.inf)
+
+
+def past_a_tie(p: Value, side: float) -> Value:
+    """`p`, moved a little up or down: reflected, the least point at a level becomes the greatest."""
+    return p + side * ops.maximum(_CLEAR * ops.minimum(p, 1 - p), _EPSILON * p)
