@@ -13,7 +13,7 @@ from probgraph.graph import (
     Tensor,
     as_value,
     compatible,
-    conform,
+    conformed,
     constant,
     control_dependencies,
     convert_exactly,
@@ -64,11 +64,7 @@ class State(NamedTuple):
                     f"of shape {value.shape}. Start it in that shape; in a while_loop, "
                     "shape_invariants can let a size change."
                 )
-            if merge_shapes(value.shape, shape) == value.shape:
-                return value
-            checked = conform(value, dtype=dtype, shape=shape)
-        checked.shape = merge_shapes(value.shape, shape)
-        return checked
+            return conformed(value, shape)
 
 
 def as_states(

@@ -25,7 +25,7 @@ from probgraph.graph.op import (
     read,
 )
 from probgraph.graph.operators import implements
-from probgraph.graph.program import Program, conform, is_local, is_stream_state, purify
+from probgraph.graph.program import Program, conformed, is_local, is_stream_state, purify
 from probgraph.graph.shapes import (
     Axes,
     Shape,
@@ -110,7 +110,7 @@ __all__ = [
     "broadcast_shapes",
     "compatible",
     "composite",
-    "conform",
+    "conformed",
     "constant",
     "constant_op",
     "control_dependencies",

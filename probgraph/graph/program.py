@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from probgraph.graph.graph import SCRATCH
 from probgraph.graph.op import elementwise, item, read
-from probgraph.graph.shapes import Shape, compatible
+from probgraph.graph.shapes import Shape, compatible, merge_shapes
 from probgraph.graph.sources import placeholder_op
 from probgraph.graph.tensor import Tensor, rebuilt, spec_of
 from probgraph.graph.values import Array
@@ -96,15 +96,15 @@ def _copy(node: Tensor, inputs: list[Tensor]) -> Tensor:
     if not inputs and not node.control_inputs:
         return node
     if node.op is assign_op:
-        return _conformed(inputs[0], node)
+        return _as_promised(inputs[0], node)
     if not node._shape_is_asserted:
         return rebuilt(node, inputs)
     unchecked = rebuilt(node, inputs)
     unchecked.shape = None
-    return _conformed(unchecked, node)
+    return _as_promised(unchecked, node)
 
 
-def _conformed(value: Tensor, node: Tensor) -> Tensor:
+def _as_promised(value: Tensor, node: Tensor) -> Tensor:
     attrs = {"dtype": node.dtype, "shape": node.shape}
     return Tensor(conform, (value,), attrs, spec_of(node), SCRATCH, node.name)
 
@@ -118,6 +118,16 @@ def conform(x: Array, *, dtype: type, shape: Shape) -> Array:
 
 
 conform.vjp(lambda g, y, x, **_: g)
+
+
+def conformed(value: Tensor, shape: Shape) -> Tensor:
+    """`value`, known to have a compatible shape. Runs check what cannot be checked now."""
+    merged = merge_shapes(value.shape, shape)
+    if merged == value.shape:
+        return value
+    checked = conform(value, dtype=value.dtype, shape=shape)
+    checked.shape = merged
+    return checked
 
 
 class _History:

@@ -96,3 +96,9 @@ def cast(x: ValueLike, dtype: DTypeLike) -> Value:
     """`x` in another dtype. Floats become integers by rounding towards zero."""
     value, target = as_value(x), as_dtype(dtype)
     return value if value.dtype == target else cast_op(value, dtype=target)
+
+
+def as_floating(x: ValueLike) -> Tensor | Array:
+    """Floats as they are, and integers and booleans as float64."""
+    value = as_value(x)
+    return value if value.dtype.kind == "f" else cast_op(value, dtype=np.dtype(np.float64))

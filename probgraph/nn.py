@@ -1,0 +1,5 @@
+"""Activations and losses for networks and classifiers."""
+
+from probgraph.ops.nn import l2_normalize, log_softmax, relu, softmax, sparsemax, sparsemax_loss
+
+__all__ = ["l2_normalize", "log_softmax", "relu", "softmax", "sparsemax", "sparsemax_loss"]

@@ -1,0 +1,5 @@
+"""Logs for TensorBoard."""
+
+from probgraph.viz.tensorboard import FileWriter
+
+__all__ = ["FileWriter"]

@@ -1,0 +1,7 @@
+"""Optimizers and checkpoints."""
+
+from probgraph.train.optimizer import Optimizer
+from probgraph.train.saver import Saver
+from probgraph.train.updates import AdamOptimizer, GradientDescentOptimizer, MomentumOptimizer
+
+__all__ = ["AdamOptimizer", "GradientDescentOptimizer", "MomentumOptimizer", "Optimizer", "Saver"]

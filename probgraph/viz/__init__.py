@@ -1,0 +1,1 @@
+"""Plots, drawings of graphs, and TensorBoard logs."""
