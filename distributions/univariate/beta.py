@@ -39,7 +39,7 @@ class Beta(Distribution):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         inverse = scipy.special.betainccinv if upper else scipy.special.betaincinv
-        x: Array = inverse(self.concentration1, self.concentration0, p)
+        x: Array = inverse(np.asarray(self.concentration1), np.asarray(self.concentration0), p)
         return x
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

@@ -8,8 +8,9 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.binomial import known_total_count
+from probgraph.distributions.univariate.counts import once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
-from probgraph.distributions.univariate.summaries import success_rate
+from probgraph.distributions.univariate.summaries import success_rate, typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, nonnegative_integers, parameter, positive
@@ -33,6 +34,7 @@ class BetaBinomial(Distribution):
         """The whole numbers from 0 to `total_count`."""
         return Interval(0.0, self.total_count, integer=True)
 
+    @once_per_count
     def _log_prob(self, x: Value) -> Value:
         return log_beta_binomial_mass(x, self.total_count, self.concentration1, self.concentration0)
 
@@ -70,5 +72,5 @@ class BetaBinomial(Distribution):
         # The variance is n p q (1 + (n - 1) correlation), with correlation 1 / (1 + a + b).
         excess = np.mean((data - n * p) ** 2) / (p * (1 - p)) - np.mean(n)
         correlation = excess / (np.mean(n * (n - 1)) or 1.0)
-        total = 1 / np.clip(correlation, 0.05 / max(np.mean(n), 1), 0.95) - 1
+        total = 1 / np.clip(correlation, 0.05 / max(typical(n), 1), 0.95) - 1
         return cls(total_count, p * total, (1 - p) * total)

@@ -5,9 +5,10 @@ from typing import Self
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.counts import once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw
 from probgraph.distributions.univariate.summaries import success_rate
-from probgraph.graph import Array, Tensor, Value
+from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Field,
@@ -43,6 +44,7 @@ class Binomial(Distribution):
     def _chance(self) -> Chance:
         return Chance.of(self.probs, self.logits)
 
+    @once_per_count
     def _log_prob(self, x: Value) -> Value:
         n, chance = self.total_count, self._chance
 
@@ -52,9 +54,11 @@ class Binomial(Distribution):
 
         return with_expansion(log_binomial_mass(x, n - x, chance), plain)
 
+    @once_per_count
     def _log_cdf(self, x: Value) -> Value:
         return log_binomial_cdf(x, self.total_count - x, self._chance)
 
+    @once_per_count
     def _log_survival_function(self, x: Value) -> Value:
         return log_binomial_cdf(self.total_count - x - 1, x + 1, self._chance.opposite())
 
@@ -83,9 +87,7 @@ class Binomial(Distribution):
 
 def log_binomial_cdf(successes: Value, failures: Value, chance: Chance) -> Value:
     """The log chance of at most that many successes in successes + failures trials."""
-    tail = log_beta_tail(failures, successes + 1, *chance.opposite())
-    if not isinstance(tail, Tensor):
-        return tail
+    tail = log_beta_tail(failures, successes + 1, chance.opposite())
     # The same value, but with a slope at p = 0, where the logit has none.
     return ops.where(successes == 0, failures * chance.log_q, tail)
 

@@ -22,10 +22,14 @@ class Cauchy(Distribution):
         return -log1p_square((x - self.loc) / self.scale) - (ops.log(self.scale) + log(pi))
 
     def _log_cdf(self, x: Value) -> Value:
-        return _standard_log_cdf((x - self.loc) / self.scale)
+        return self._centred_log_cdf(x - self.loc)
 
     def _log_survival_function(self, x: Value) -> Value:
-        return _standard_log_cdf((self.loc - x) / self.scale)
+        return self._centred_log_cdf(self.loc - x)
+
+    def _centred_log_cdf(self, gap: Value) -> Value:
+        below, above = ops.atan2(self.scale, -gap) / pi, ops.atan2(self.scale, gap) / pi
+        return ops.where(gap < 0, ops.log(below), ops.log1p(-above))
 
     def _quantile(self, p: Value) -> Value:
         return self.loc + self.scale * _standard_quantile(p)
@@ -49,10 +53,6 @@ class Cauchy(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the median and the median distance from it."""
         return cls(*median_and_spread(data))
-
-
-def _standard_log_cdf(z: Value) -> Value:
-    return ops.where(z < 0, ops.log(ops.atan2(1, -z) / pi), ops.log1p(-ops.atan2(1, z) / pi))
 
 
 def _standard_quantile(p: Value) -> Value:

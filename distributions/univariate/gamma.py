@@ -51,7 +51,9 @@ class GammaFormulas(Distribution):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         a, rate = self._shape_and_rate()
-        z: Array = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(a, p)
+        z: Array = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(
+            np.asarray(a), p
+        )
         return z / rate
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

@@ -9,9 +9,10 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
+from probgraph.distributions.univariate.summaries import typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, parameter, positive, real
-from probgraph.special.logarithms import scaled_expm1, scaled_log1p
+from probgraph.special.box_cox import scaled_expm1, scaled_log1p
 
 
 class GeneralizedExtremeValue(Distribution):
@@ -36,7 +37,7 @@ class GeneralizedExtremeValue(Distribution):
 
     def _to_gumbel(self, x: Value) -> Value:
         """The matching point of the standard Gumbel law."""
-        return scaled_log1p((x - self.loc) / self.scale, self.concentration)
+        return scaled_log1p(x - self.loc, self.scale, self.concentration)
 
     def _from_gumbel(self, y: Value) -> Value:
         return self.loc + self.scale * scaled_expm1(y, self.concentration)
@@ -55,8 +56,8 @@ class GeneralizedExtremeValue(Distribution):
 
     def _log_hazard(self, x: Value) -> Value:
         y = self._to_gumbel(x)
-        hazard = gumbel_log_hazard(y) - self.concentration * y - ops.log(self.scale)
-        return ops.guard(ops.abs(y) < inf, hazard, y)
+        hazard = gumbel_log_hazard(y) - ops.chain(self.concentration, y) - ops.log(self.scale)
+        return ops.guard(y > -inf, hazard, -inf)
 
     def _quantile(self, p: Value) -> Value:
         return self._from_gumbel(-ops.log(-ops.log(p)))
@@ -92,8 +93,7 @@ class GeneralizedExtremeValue(Distribution):
             loc = middle - scale * scaled_expm1(0.5, c)
         else:
             c, (loc, scale) = 0.0, gumbel_loc_and_scale(data)
-        if "concentration" in known:
-            c = float(np.mean(known["concentration"]))
+        c = typical(known.get("concentration", c))
         # Widen the law until no point is further out than one draw in 10 n would be.
         lowest = scaled_expm1(-log(log(10 * data.size)), c)
         highest = -0.95 / c if c < 0 else inf

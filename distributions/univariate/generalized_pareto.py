@@ -8,10 +8,11 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import median_and_spread, positive_part
+from probgraph.distributions.univariate.summaries import median_and_spread, positive_part, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, parameter, positive, real
-from probgraph.special.logarithms import LOG_2, log_quotient, scaled_expm1, scaled_log1p
+from probgraph.special.box_cox import scaled_expm1, scaled_log1p
+from probgraph.special.logarithms import LOG_2, log_quotient
 
 
 class GeneralizedPareto(Distribution):
@@ -33,22 +34,22 @@ class GeneralizedPareto(Distribution):
         return Interval(self.loc, ops.where(c < 0, self.loc - ops.divide(self.scale, c), inf))
 
     def _cumulative_hazard(self, x: Value) -> Value:
-        return scaled_log1p((x - self.loc) / self.scale, self.concentration)
+        return scaled_log1p(x - self.loc, self.scale, self.concentration)
 
     def _log_prob(self, x: Value) -> Value:
         # `chain` keeps the top of the support in the uniform law that c = -1 gives.
         return -ops.chain(1 + self.concentration, self._cumulative_hazard(x)) - ops.log(self.scale)
 
     def _log_cdf(self, x: Value) -> Value:
-        hazard = self._cumulative_hazard(x)
-        usual = special.log1mexp(-hazard)
-        return unless(hazard > 1e-100, usual, lambda: log_quotient(x - self.loc, self.scale))
+        gap, usual = x - self.loc, special.log1mexp(self._log_survival_function(x))
+        # Close to loc the cdf is z, which may underflow.
+        return unless(gap / self.scale > 1e-150, usual, lambda: log_quotient(gap, self.scale))
 
     def _log_survival_function(self, x: Value) -> Value:
         return -self._cumulative_hazard(x)
 
     def _log_hazard(self, x: Value) -> Value:
-        return -self.concentration * self._cumulative_hazard(x) - ops.log(self.scale)
+        return -ops.chain(self.concentration, self._cumulative_hazard(x)) - ops.log(self.scale)
 
     def _quantile(self, p: Value) -> Value:
         return self.loc + self.scale * scaled_expm1(-ops.log1p(-p), self.concentration)
@@ -79,5 +80,5 @@ class GeneralizedPareto(Distribution):
         excess = positive_part(np.asarray(data - loc))
         median, upper = np.quantile(excess, [0.5, 0.75])
         c = float(np.clip(np.log2(max(upper / median - 1, 0.1)), -0.45, 3))
-        c = float(np.mean(known.get("concentration", c)))
+        c = typical(known.get("concentration", c))
         return cls(loc, max(median / scaled_expm1(LOG_2, c), -1.05 * c * excess.max()), c)

@@ -1,6 +1,6 @@
 """The Gumbel law."""
 
-from math import log, pi, sqrt
+from math import inf, log, pi, sqrt
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,7 @@ class Gumbel(Distribution):
 
     def _log_prob(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale
-        return -z - ops.exp(-z) - ops.log(self.scale)
+        return ops.guard(z > -inf, -z - ops.exp(-z) - ops.log(self.scale), -inf)
 
     def _log_cdf(self, x: Value) -> Value:
         return -ops.exp((self.loc - x) / self.scale)
@@ -59,6 +59,7 @@ class Gumbel(Distribution):
 
 def gumbel_log_hazard(z: Value) -> Value:
     """The log hazard of the standard Gumbel law."""
+    z = ops.clip_by_value(z, -750.0, 750.0)  # Beyond these it is constant, but inf - inf is not.
     return (-z - special.log1mexp_of_exp(-z)) - ops.exp(-z)
 
 

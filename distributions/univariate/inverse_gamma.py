@@ -3,6 +3,7 @@
 from math import inf
 from typing import Self
 
+import numpy as np
 import scipy.special
 
 from probgraph import ops
@@ -25,22 +26,21 @@ class InverseGamma(Distribution):
     scale: Field = parameter(positive)
     support = positive
 
-    def _as_gamma(self, x: Value) -> tuple[Value, Value, Value]:
-        """The shape, and the matching point of the gamma law with its logarithm."""
-        return self.concentration, self.scale / x, log_quotient(self.scale, x)
-
     def _log_prob(self, x: Value) -> Value:
-        return log_poisson_mass(*self._as_gamma(x)) + log_quotient(self.concentration, x)
+        mass = log_poisson_mass(self.concentration, self.scale / x, log_quotient(self.scale, x))
+        return mass + log_quotient(self.concentration, x)
 
     def _log_cdf(self, x: Value) -> Value:
-        return log_gamma_tail(*self._as_gamma(x), upper=True)
+        a, scale = self.concentration, self.scale
+        return log_gamma_tail(a, scale / x, log_quotient(scale, x), upper=True)
 
     def _log_survival_function(self, x: Value) -> Value:
-        return log_gamma_tail(*self._as_gamma(x), upper=False)
+        a, scale = self.concentration, self.scale
+        return log_gamma_tail(a, scale / x, log_quotient(scale, x), upper=False)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         inverse = scipy.special.gammaincinv if upper else scipy.special.gammainccinv
-        z: Array = inverse(self.concentration, p)
+        z: Array = inverse(np.asarray(self.concentration), p)
         return self.scale / z
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

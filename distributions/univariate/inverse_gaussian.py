@@ -47,6 +47,7 @@ class InverseGaussian(Distribution):
         z, w = self._deviate(x)
         log_share = log_normal_hazard(-z) - log_normal_hazard(z + 2 * w)
         lower = special.log_ndtr(z) + ops.softplus(log_share)
+        lower = ops.guard(z > -inf, lower, -inf)
         return lower, special.log_ndtr(-z) + special.log1mexp(-_log_hazard_rise(z, w))
 
     def _log_cdf(self, x: Value) -> Value:
@@ -114,7 +115,7 @@ def _log_hazard_rise(z: Value, w: Value) -> Value:
 @elementwise
 def _following(draw: Array, loc: Array, concentration: Array) -> Array:
     """A draw that moves with the parameters so as to keep its cdf."""
-    return draw + 0 * (loc + concentration)
+    return np.where((loc > 0) & (concentration > 0), draw, np.nan)
 
 
 @_following.vjp

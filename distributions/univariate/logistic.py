@@ -19,8 +19,7 @@ class Logistic(Distribution):
     support = real
 
     def _log_prob(self, x: Value) -> Value:
-        z = (x - self.loc) / self.scale
-        return z - 2 * ops.softplus(z) - ops.log(self.scale)
+        return self._log_hazard(x) + self._log_survival_function(x)
 
     def _log_cdf(self, x: Value) -> Value:
         return -ops.softplus((self.loc - x) / self.scale)

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, ClassVar, Self
 
-import numpy as np
 import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.binomial import log_binomial_cdf
+from probgraph.distributions.univariate.counts import once_per_count
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -58,6 +58,7 @@ class NegativeBinomial(Distribution):
     def _chance(self) -> Chance:
         return Chance.of(self.probs, self.logits)
 
+    @once_per_count
     def _log_prob(self, x: Value) -> Value:
         r, chance = self.total_count, self._chance
         careful = log_binomial_mass(x, r, chance) - ops.log1p(x / r)
@@ -68,12 +69,14 @@ class NegativeBinomial(Distribution):
         choices = ops.lgamma(x + r) - ops.lgamma(r) - ops.lgamma(x + 1)
         return choices + x * chance.logit + (x + r) * chance.log_q
 
+    @once_per_count
     def _log_cdf(self, x: Value) -> Value:
         # At most x successes come before the last failure if at most x are in x + r trials.
         return log_binomial_cdf(x, self.total_count, self._chance)
 
+    @once_per_count
     def _log_survival_function(self, x: Value) -> Value:
-        return log_beta_tail(x + 1, self.total_count, *self._chance)
+        return log_beta_tail(x + 1, self.total_count, self._chance)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         mean, variance = self._mean(), self._variance()
@@ -101,7 +104,7 @@ class NegativeBinomial(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean, and the variance as far as it exceeds the mean."""
         mean, dispersion = _mean_and_dispersion(data)
-        total_count = float(np.mean(known.get("total_count", 1 / dispersion)))
+        total_count = typical(known.get("total_count", 1 / dispersion))
         return cls(total_count, probs=min(mean / (mean + total_count), 1 - 1e-15))
 
 
@@ -113,7 +116,11 @@ class NegativeBinomialByMean(NegativeBinomial):
     dispersion: Field = parameter(positive)
     _limits: ClassVar[Mapping[tuple[str, float], str]] = {("dispersion", 0.0): "Poisson"}
 
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+
+        def __init__(self, mean_count: ValueLike, dispersion: ValueLike) -> None: ...
+
+    else:
         # Declaring the inherited fields as class variables takes them out of the constructor.
         total_count: ClassVar = property(lambda self: 1 / self.dispersion)
         logits: ClassVar = property(lambda self: log_product(self.mean_count, self.dispersion))
@@ -124,6 +131,7 @@ class NegativeBinomialByMean(NegativeBinomial):
         odds = self.mean_count * self.dispersion
         return Chance.from_odds(odds, log_product(self.mean_count, self.dispersion))
 
+    @once_per_count
     def _log_prob(self, x: Value) -> Value:
         careful = log_negative_binomial_mass(x, self.mean_count, self.total_count)
         return with_expansion(careful, lambda: self._plain_log_prob(x))

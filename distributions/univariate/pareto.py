@@ -59,5 +59,5 @@ class Pareto(Distribution):
         data = positive_part(data)
         least = float(np.min(data))
         margin = max(mean_and_deviation(log_quotient(data, least))[1] / data.size, 1e-15)
-        scale = float(np.min(known.get("scale", least / (1 + margin))))
+        scale = float(np.min(np.asarray(known.get("scale", least / (1 + margin)))))
         return cls(1 / max(float(np.mean(log_quotient(data, scale))), margin), scale)

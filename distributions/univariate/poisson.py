@@ -4,6 +4,7 @@ from typing import Self
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.univariate.counts import once_per_count
 from probgraph.distributions.univariate.sampling import poisson_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
@@ -29,19 +30,24 @@ class Poisson(Distribution):
         assert self.log_rate is not None
         return ops.exp(self.log_rate), self.log_rate
 
+    @once_per_count
     def _log_prob(self, x: Value) -> Value:
-        return log_poisson_mass(x, *self._rate_and_log())
+        rate, log_rate = self._rate_and_log()
+        return log_poisson_mass(x, rate, log_rate)
 
+    @once_per_count
     def _log_cdf(self, x: Value) -> Value:
         rate, log_rate = self._rate_and_log()
         # The first form has a slope at a rate of zero, where the logarithm has none.
         return ops.where(x == 0, -rate, log_gamma_tail(x + 1, rate, log_rate, upper=True))
 
+    @once_per_count
     def _log_survival_function(self, x: Value) -> Value:
-        return log_gamma_tail(x + 1, *self._rate_and_log(), upper=False)
+        rate, log_rate = self._rate_and_log()
+        return log_gamma_tail(x + 1, rate, log_rate, upper=False)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        z = special.ndtri(p) * (-1 if upper else 1)
+        z = -special.ndtri(p) if upper else special.ndtri(p)
         return self._mean() + self._stddev() * z + (z * z - 1) / 6
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

@@ -40,7 +40,7 @@ def binomial_draw(total: Value, chance: Chance, shape: RuntimeShape, source: Ran
 
 @elementwise
 def _following(log_draw: Array, concentration: Array) -> Array:
-    return log_draw + 0 * concentration
+    return np.where(concentration > 0, log_draw, nan)
 
 
 @_following.vjp

@@ -36,7 +36,7 @@ class SkewNormal(Distribution):
 
     def _log_prob(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale
-        tilt = special.log_ndtr(self.skewness * z)
+        tilt = special.log_ndtr(ops.chain(self.skewness, z))
         return log_normal_density(z) + tilt + (LOG_2 - ops.log(self.scale))
 
     def _log_cdf(self, x: Value) -> Value:

@@ -14,12 +14,13 @@ from probgraph.distributions.univariate.summaries import median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, parameter, positive, real
+from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.chance import Chance
 from probgraph.special.definition import with_expansion
 from probgraph.special.gamma import log_rising, stirling_error
 from probgraph.special.incomplete import log_beta_tail
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
-from probgraph.special.logarithms import LOG_2, log1p_square, scaled_log1p
+from probgraph.special.logarithms import LOG_2, log1p_square, log_quotient
 
 
 class StudentT(Distribution):
@@ -40,32 +41,30 @@ class StudentT(Distribution):
     def _log_prob(self, x: Value) -> Value:
         df, z = self.df, (x - self.loc) / self.scale
         # df log1p(z^2 / df), in a form whose slope in df does not cancel when df is large.
-        decay = scaled_log1p(ops.square(z), 1 / df)
+        decay = scaled_log1p(ops.square(z), 1.0, 1 / df)
         decay = unless(ops.abs(z) < 1e50, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
         decay = with_expansion(decay, lambda: df * ops.log1p(ops.square(z) / df))
         return self._log_peak() - ops.log(self.scale) - (0.5 + 0.5 / df) * decay
 
     def _log_cdf(self, x: Value) -> Value:
-        return self._standard_log_cdf((x - self.loc) / self.scale)
+        return self._centred_log_cdf(x - self.loc)
 
     def _log_survival_function(self, x: Value) -> Value:
-        return self._standard_log_cdf((self.loc - x) / self.scale)
+        return self._centred_log_cdf(self.loc - x)
 
-    def _standard_log_cdf(self, z: Value) -> Value:
-        df, squared = self.df, ops.square(z)
-        chance = Chance.from_odds(df / squared, ops.log(df) - 2 * ops.log(ops.abs(z)))
-        outward = log_beta_tail(df / 2, 0.5, *chance) - LOG_2
-
-        def near_centre() -> Value:
-            # The incomplete beta function depends on log |z|, which has no derivatives at zero.
-            series = 1 - squared * (1 + 1 / df) * (1 / 6 - squared * (1 + 3 / df) / 40)
-            return ops.log(0.5 + ops.exp(self._log_peak()) * z * series)
-
+    def _centred_log_cdf(self, gap: Value) -> Value:
+        df, z = self.df, gap / self.scale
+        squared = ops.square(z)
+        logit = ops.log(df) - 2 * log_quotient(ops.abs(gap), self.scale)
+        outward = log_beta_tail(df / 2, 0.5, Chance.from_odds(df / squared, logit)) - LOG_2
         tails = ops.where(z < 0, outward, special.log1mexp(outward))
-        return ops.where(squared * (1 + 1 / df) < 1e-6, near_centre(), tails)
+        # That form depends on log |z|, which has no derivatives at zero.
+        series = 1 - squared * (1 + 1 / df) * (1 / 6 - squared * (1 + 3 / df) / 40)
+        centre = ops.log(0.5 + ops.exp(self._log_peak()) * z * series)
+        return ops.where(squared * (1 + 1 / df) < 1e-6, centre, tails)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        z: Array = scipy.special.stdtrit(self.df, p)
+        z: Array = scipy.special.stdtrit(np.asarray(self.df), p)
         return self.loc + self.scale * (-z if upper else z)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
@@ -93,5 +92,5 @@ class StudentT(Distribution):
         candidates = np.geomspace(30, 0.2, 30)
         middle, far = scipy.special.stdtrit(candidates, [[0.75], [0.95]])
         reach = float(np.quantile(np.abs(data - median), 0.9)) / spread
-        df = np.interp(reach, far / middle, candidates)
+        df = float(np.interp(reach, far / middle, candidates))
         return cls(df, median, spread / scipy.special.stdtrit(df, 0.75))

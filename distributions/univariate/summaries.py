@@ -32,8 +32,13 @@ def positive_part(data: Array) -> Array:
     return kept.astype(np.float64) if kept.size else np.ones(1)
 
 
+def typical(known: Value) -> float:
+    """One number for a known parameter, which may have a value for each row."""
+    return float(np.mean(np.asarray(known)))
+
+
 def success_rate(successes: Array, trials: Value) -> float:
     """The share of trials that succeeded, moved off 0 and 1 by half a trial."""
-    mean_trials = float(np.mean(trials))
+    mean_trials = typical(trials)
     margin = max(0.5 / max(mean_trials * successes.size, 1), 1e-15)
     return float(np.clip(np.mean(successes) / (mean_trials or 1), margin, 1 - margin))

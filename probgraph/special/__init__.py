@@ -1,5 +1,6 @@
 """Special functions that stay right in the far tails and are differentiable in every argument."""
 
+from probgraph.special.box_cox import exprel
 from probgraph.special.gamma import betaln
 from probgraph.special.incomplete import (
     betainc,
@@ -11,7 +12,7 @@ from probgraph.special.incomplete import (
     log_gammainc,
     log_gammaincc,
 )
-from probgraph.special.logarithms import exprel, log1mexp, log1mexp_of_exp, log1pmx
+from probgraph.special.logarithms import log1mexp, log1mexp_of_exp, log1pmx
 from probgraph.special.normal import erfcx, erfinv, log_ndtr, ndtr, ndtri
 
 __all__ = [

@@ -54,7 +54,7 @@ def _log_beta_binomial_mass_vjp(
 @in_float64
 def log_beta_binomial_cdf(k: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
     """The logarithm of the sum of the masses from 0 to k, for whole numbers 0 <= k < n."""
-    return _cdf_jet(k, n, a, b, derivatives=False)[0]
+    return jets.value(_cdf_jet(k, n, a, b, derivatives=False))
 
 
 def _cdf_jet(k: Floats, n: Floats, a: Floats, b: Floats, *, derivatives: bool) -> Floats:

@@ -11,18 +11,18 @@ from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Method
 
+_ONLY_SCALARS = frozenset([np.float64])
+
 
 def in_float64(method: Method) -> Callable[..., Array]:
     """Make a kernel of a float64 method: it broadcasts in full, and float32 in is float32 out."""
 
     @wraps(method)
     def kernel(*inputs: Array, **attributes: object) -> Array:
-        dtype = np.result_type(*inputs)
-        result = method(*(x.astype(np.float64, copy=False) for x in inputs), **attributes)
-        shape = np.broadcast(*inputs).shape
-        if result.shape != shape:
-            result = np.broadcast_to(result, shape).copy()
-        return result.astype(dtype, copy=False) if dtype.kind == "f" else result
+        if _ONLY_SCALARS.issuperset(map(type, inputs)):
+            return method(*inputs, **attributes)
+        result = method(*_widened(inputs), **attributes)
+        return _narrowed(result, inputs)
 
     return kernel
 
@@ -39,9 +39,7 @@ def gradient_from_jet(
     pairs = jets.pairs(count)
 
     def kernel(*inputs: Array, **attributes: object) -> tuple[Array, ...]:
-        dtype, shape = _floating(*inputs), np.broadcast(*inputs).shape
-        rows = jet(*(x.astype(np.float64, copy=False) for x in inputs), **attributes)[1:]
-        return tuple(np.broadcast_to(row, shape).astype(dtype) for row in rows)
+        return tuple(_narrowed(row, inputs) for row in jet(*_widened(inputs), **attributes)[1:])
 
     kernel.__name__ = f"{name}_derivatives"
     derivatives = elementwise(kernel, outputs=count + len(pairs), dtype=_floating)
@@ -65,6 +63,18 @@ def gradient_from_jet(
         return tuple(gradients)
 
     return lambda *inputs, **attributes: derivatives(*inputs, **attributes)[:count]
+
+
+def _widened(inputs: Sequence[Array]) -> list[Array]:
+    return [x.astype(np.float64, copy=False) for x in inputs]
+
+
+def _narrowed(result: Array, inputs: Sequence[Array]) -> Array:
+    """The result with the shape and dtype that its inputs call for."""
+    shape = np.broadcast(*inputs).shape
+    if result.shape != shape:
+        result = np.broadcast_to(result, shape).copy()
+    return result.astype(_floating(*inputs), copy=False)
 
 
 def _floating(*inputs: Array | np.dtype[np.generic], **_: object) -> np.dtype[np.generic]:

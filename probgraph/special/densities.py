@@ -23,7 +23,7 @@ from probgraph.special.logarithms import log_product
 def log_poisson_mass(count: Floats, mean: Floats, log_mean: Floats) -> Floats:
     """count log(mean) - mean - log Gamma(count + 1), for any real count >= 0."""
     result = saddle_point.log_poisson(count, mean, log_mean)
-    return repair(result, mean == np.inf, np.negative, mean)
+    return repair(result, mean == np.inf, lambda _, mean: -mean, count, mean)
 
 
 @log_poisson_mass.vjp
@@ -56,8 +56,8 @@ def log_gamma_density(a: Floats, rate: Floats, x: Floats) -> Floats:
         return saddle_point.log_poisson(a - 1, z, log_z)
 
     z = rate * x
-    result = piecewise(a < SMALL_COUNT, textbook, large, a, z, log_product.kernel(rate, x))
-    return repair(result + np.log(rate), z == np.inf, lambda _: np.float64(-np.inf), z)
+    result = piecewise(a < SMALL_COUNT, textbook, large, a, z, log_product(rate, x))
+    return repair(result + np.log(rate), z == np.inf, lambda _, z: -z, a, z)
 
 
 @log_gamma_density.vjp
@@ -78,7 +78,9 @@ def _log_gamma_density_expansion(a: Value, rate: Value, x: Value) -> Value:
 
 def log_binomial_mass(successes: Value, failures: Value, chance: Chance) -> Value:
     """log(C(successes + failures, successes) p^successes q^failures), for real counts >= 0."""
-    return _log_binomial_mass(successes, failures, chance.p, chance.q, chance.log_p, chance.log_q)
+    p, q, log_p, log_q, _ = chance
+    mass: Value = _log_binomial_mass(successes, failures, p, q, log_p, log_q)
+    return mass
 
 
 _log_binomial_mass = elementwise(in_float64(saddle_point.log_binomial))
@@ -99,7 +101,7 @@ def log_beta_density(a: Floats, b: Floats, x: Floats) -> Floats:
 
     def textbook(a: Floats, b: Floats, x: Floats) -> Floats:
         powers = times_log(a - 1, np.log(x)) + times_log(b - 1, np.log1p(-x))
-        return powers - betaln.kernel(a, b)
+        return powers - betaln(a, b)
 
     def large(a: Floats, b: Floats, x: Floats) -> Floats:
         mass = saddle_point.log_binomial(a - 1, b - 1, x, 1 - x, np.log(x), np.log1p(-x))

@@ -32,10 +32,15 @@ def _log_gamma_tail_vjp(
     return ops.chain(g, by_a), None, ops.chain(g, by_log_x)
 
 
+def log_beta_tail(a: Value, b: Value, chance: Chance) -> Value:
+    """log I_p(a, b). The derivative in p goes through its logit."""
+    tail: Value = _log_beta_tail(a, b, *chance)
+    return tail
+
+
 @elementwise
 @in_float64
-def log_beta_tail(a: Floats, b: Floats, *chance: Floats) -> Floats:
-    """log I_p(a, b), given the fields of a `Chance`. The derivative goes through its logit."""
+def _log_beta_tail(a: Floats, b: Floats, *chance: Floats) -> Floats:
     return incomplete_beta.log_tail(a, b, *chance[:-1])
 
 
@@ -44,7 +49,7 @@ _log_beta_tail_gradient = gradient_from_jet(
 )
 
 
-@log_beta_tail.vjp
+@_log_beta_tail.vjp
 def _log_beta_tail_vjp(g: Tensor, y: Tensor, *inputs: Tensor) -> tuple[Value | None, ...]:
     by_a, by_b, by_logit = (ops.chain(g, slope) for slope in _log_beta_tail_gradient(*inputs))
     return by_a, by_b, None, None, None, None, by_logit
@@ -79,27 +84,31 @@ def gammaincc(a: ValueLike, x: ValueLike) -> Value:
 @composite
 def log_betainc(a: ValueLike, b: ValueLike, x: ValueLike) -> Value:
     """log I_x(a, b), the integral of t^(a - 1) (1 - t)^(b - 1) / B(a, b) from 0 to x."""
-    return _incomplete_beta(a, b, x, upper=False, log=True)
+    tail: Value = _incomplete_beta(a, b, x, upper=False, log=True)
+    return tail
 
 
 @composite
 def log_betaincc(a: ValueLike, b: ValueLike, x: ValueLike) -> Value:
     """log(1 - I_x(a, b))."""
-    return _incomplete_beta(a, b, x, upper=True, log=True)
+    tail: Value = _incomplete_beta(a, b, x, upper=True, log=True)
+    return tail
 
 
 @implements(special.betainc)
 @composite
 def betainc(a: ValueLike, b: ValueLike, x: ValueLike) -> Value:
     """I_x(a, b): the cdf of Beta(a, b)."""
-    return _incomplete_beta(a, b, x, upper=False, log=False)
+    tail: Value = _incomplete_beta(a, b, x, upper=False, log=False)
+    return tail
 
 
 @implements(special.betaincc)
 @composite
 def betaincc(a: ValueLike, b: ValueLike, x: ValueLike) -> Value:
     """1 - I_x(a, b): the survival function of Beta(a, b)."""
-    return _incomplete_beta(a, b, x, upper=True, log=False)
+    tail: Value = _incomplete_beta(a, b, x, upper=True, log=False)
+    return tail
 
 
 @elementwise

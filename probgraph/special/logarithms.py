@@ -1,15 +1,12 @@
 """Logarithms and exponentials in the forms that neither cancel nor overflow."""
 
-from math import factorial
-
 import numpy as np
-from scipy import special
 
 from probgraph import ops
-from probgraph.graph import Tensor, Value, elementwise, implements
+from probgraph.graph import Tensor, Value, elementwise
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels import jets, remainders
-from probgraph.special.kernels.branches import Floats, piecewise, repair
+from probgraph.special.kernels.branches import Floats, repair
 
 LOG_2 = float(np.log(2))
 
@@ -109,58 +106,3 @@ def _log_quotient_vjp(g: Tensor, _: Tensor, x: Tensor, y: Tensor) -> tuple[Value
 @log_quotient.expansion
 def _log_quotient_expansion(x: Value, y: Value) -> Value:
     return ops.log(x) - ops.log(y)
-
-
-@elementwise
-@in_float64
-def scaled_log1p(x: Floats, c: Floats, *, order: int = 0) -> Floats:
-    """log(1 + c x) / c, which is x at c = 0, or its derivative of that order in c.
-
-    Beyond the pole, where 1 + c x <= 0, it keeps the infinite value that it has there.
-    """
-
-    def series(x: Floats, c: Floats) -> Floats:
-        terms = [factorial(order + n) / factorial(n) / (order + n + 1) for n in range(16)]
-        return x * (-x) ** order * remainders.polynomial(terms, np.where(c == 0, 0.0, -c * x))
-
-    def recurrence(x: Floats, c: Floats) -> Floats:
-        logarithm = np.log1p(np.maximum(c * x, -1))
-        logarithm = repair(
-            logarithm, logarithm == np.inf, lambda x, c: np.log(abs(x)) + np.log(abs(c)), x, c
-        )
-        result = logarithm / c
-        for n in range(1, order + 1):
-            result = -(factorial(n - 1) * (-1 / (c + 1 / x)) ** n + n * result) / c
-        return result
-
-    # The closed form of the value itself fails only where c x underflows.
-    near_zero = (abs(c * x) < (0.05 if order else 1e-100)) | (c == 0)
-    return piecewise(near_zero, series, recurrence, x, c)
-
-
-@scaled_log1p.vjp
-def _scaled_log1p_vjp(
-    g: Tensor, y: Tensor, x: Tensor, c: Tensor, *, order: int = 0
-) -> tuple[Value, Value]:
-    slope = 1 / (1 + c * x)
-    if order:
-        slope = factorial(order) * (-x * slope) ** order * slope
-    return ops.chain(g, slope), ops.chain(g, scaled_log1p(x, c, order=order + 1))
-
-
-@implements(special.exprel)
-@elementwise
-@in_float64
-def exprel(x: Floats, *, order: int = 0) -> Floats:
-    """(exp(x) - 1) / x, which is 1 at zero, or its derivative of that order."""
-    return special.hyp1f1(order + 1, order + 2, x) / (order + 1) if order else special.exprel(x)
-
-
-@exprel.vjp
-def _exprel_vjp(g: Tensor, y: Tensor, x: Tensor, *, order: int = 0) -> Value:
-    return ops.chain(g, exprel(x, order=order + 1))
-
-
-def scaled_expm1(x: Value, c: Value) -> Value:
-    """(exp(c x) - 1) / c: the inverse of `scaled_log1p`."""
-    return x * exprel(c * x)

@@ -23,7 +23,8 @@ def log_wedge(h: Value, a: Value) -> Value:
     This is log(Phi(-h) - 2 T(h, a)), or the logarithm of the integral of
     exp(-h^2 (1 + t^2) / 2) / (pi (1 + t^2)) over t > a (Owen, 1956).
     """
-    return _log_scaled_wedge(h, a) - 0.5 * (ops.square(h) + ops.square(h * a))
+    exponent = 0.5 * (ops.square(h) + ops.square(ops.chain(h, a)))
+    return ops.where(exponent == np.inf, -np.inf, _log_scaled_wedge(h, a) - exponent)
 
 
 @elementwise
@@ -42,7 +43,8 @@ def _log_scaled_wedge(h: Floats, a: Floats) -> Floats:
         end = 2 * _DEPTH / (h * a + np.hypot(h * a, np.sqrt(2 * _DEPTH)))
         s, size = nodes[:, None] * end, np.hypot(1, a)
         terms = np.exp(-s * (h * a + s / 2)) / (size**-2 + ((a + s / h) / size) ** 2)
-        return np.log(weights @ terms * end) - np.log(h) - 2 * np.log(size) - log(pi)
+        result: Floats = np.log(weights @ terms * end) - np.log(h) - 2 * np.log(size) - log(pi)
+        return result
 
     close = (h < 1) & (h * a < 1)
     return piecewise(close, near_origin, lambda h, a: in_blocks(integral, h, a), h, a)

@@ -10,15 +10,14 @@ import numpy as np
 from scipy import special
 
 from probgraph.special.kernels import jets
-from probgraph.special.kernels.branches import Floats, piecewise, repair
+from probgraph.special.kernels.branches import Floats, choose, piecewise, repair
 from probgraph.special.kernels.power_series import log_series
-from probgraph.special.kernels.remainders import log_gamma_derivative, log_rising
+from probgraph.special.kernels.remainders import log_gamma_1p, log_gamma_derivative, log_rising
 from probgraph.special.kernels.saddle_point import beta_score, log_binomial
 from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integral
 
-_ONE = np.float64(1)
-# SciPy takes x alone, and the rounding of 1 - x weighs as much as the shapes.
-_LARGEST_SCIPY_TOTAL = 2000.0
+_FARTHEST_FOR_SCIPY = 2000.0
+_LARGEST_SCIPY_TOTAL = 2e6
 # The rows of a jet in (b, a, -u), and their signs, as a jet in (a, b, u).
 _MIRRORED_ROWS = [0, 2, 1, 3, 7, 5, 8, 4, 6, 9]
 _MIRRORED_SIGNS = [1, 1, 1, -1, 1, 1, -1, 1, -1, 1]
@@ -29,14 +28,17 @@ def log_tail(a: Floats, b: Floats, x: Floats, y: Floats, log_x: Floats, log_y: F
 
     def outward(a: Floats, b: Floats, x: Floats, y: Floats, *logs: Floats) -> Floats:
         below = b * x < a * y
-        point = np.where(below, x, y)
-        tail = special.betainc(np.where(below, a, b), np.where(below, b, a), point)
-        result = np.where(below, np.log(tail), np.log1p(-tail))
+        point = choose(below, x, y)
+        tail = special.betainc(choose(below, a, b), choose(below, b, a), point)
+        result = choose(below, np.log(tail), np.log1p(-tail))
         trusted = (tail > 1e-200) & (tail < 0.99) & (point > 1e-300) & (point < 0.999)
         return repair(result[None], ~trusted, own, a, b, x, y, *logs)
 
     own = partial(_anywhere, derivatives=False)
-    return piecewise(a + b < _LARGEST_SCIPY_TOTAL, outward, own, a, b, x, y, log_x, log_y)[0]
+    # SciPy takes x alone, and its error is a few ulps of this distance from the mean.
+    distance = np.maximum(a - b * x / y, b - a * y / x)
+    moderate = (distance < _FARTHEST_FOR_SCIPY) & (a + b < _LARGEST_SCIPY_TOTAL)
+    return jets.value(piecewise(moderate, outward, own, a, b, x, y, log_x, log_y))
 
 
 def log_tail_jet(
@@ -93,9 +95,9 @@ def _by_series(
 ) -> Floats:
     """log I_x(a, b) for small a and b x."""
     series = log_series(a, b, x, derivatives=derivatives)
-    value = a * log_x + log_rising(b, a) - log_rising(_ONE, a) + series[0]
+    value = a * log_x + log_rising(b, a) - log_gamma_1p(a) + series[0]
     if not derivatives:
-        return value[None]
+        return jets.stack(value)
     _, by_a, by_b, by_aa, by_ab, by_bb = series
     log_share = b * log_y - series[0]
     slope, trigamma = a * np.exp(log_share), log_gamma_derivative(a + b, 2)
@@ -121,7 +123,7 @@ def _by_integral(
     ratio = outward_integral(gap, (a + b) * x, x, derivatives=derivatives)
     value = log_binomial(a, b, x, y, log_x, log_y) - np.log(1 / a + 1 / b) + ratio[0]
     if not derivatives:
-        return value[None]
+        return jets.stack(value)
     _, by_a, by_b, by_aa, by_ab, by_bb, by_uu = ratio
     slope = np.where(gap < 0, 1, -1) * np.exp(-ratio[0])
     return jets.stack(

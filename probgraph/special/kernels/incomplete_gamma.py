@@ -11,22 +11,22 @@ from scipy import special
 
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, in_blocks, piecewise, repair
-from probgraph.special.kernels.power_series import log_series
-from probgraph.special.kernels.remainders import log_gamma_derivative, log_rising
+from probgraph.special.kernels.power_series import log_series, polynomials
+from probgraph.special.kernels.remainders import log_gamma_1p, log_gamma_derivative
 from probgraph.special.kernels.saddle_point import gamma_score, log_poisson
 from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integral
 
-_ONE = np.float64(1)
-# SciPy's tails lose digits, and further up stop converging, for larger shapes than this.
-_LARGEST_SCIPY_SHAPE = 200.0
+# For larger shapes SciPy is right within four deviations of the mean. Beyond, it loses digits and
+# then stops converging.
+_LARGE_SHAPE = 200.0
 _MANY_POINTS = 512
 
 
 def log_tail(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
     """log Q(a, x) if `upper`, else log P(a, x)."""
     if _shares_shape(a, x):
-        return _by_shared_series(a, x, log_x, upper=upper, derivatives=False)[0]
-    return _by_scipy(a, x, log_x, upper=upper)[0]
+        return jets.value(_by_shared_series(a, x, log_x, upper=upper, derivatives=False))
+    return jets.value(_by_scipy(a, x, log_x, upper=upper))
 
 
 def log_tail_jet(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
@@ -47,7 +47,8 @@ def _by_scipy(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
         return piecewise(x > a, *tails, a, x, log_x)
 
     own = partial(_anywhere, upper=upper, derivatives=False)
-    return piecewise(a < _LARGEST_SCIPY_SHAPE, moderate, own, a, x, log_x)
+    reliable = (a < _LARGE_SHAPE) | ((x - a) ** 2 < 16 * a)
+    return piecewise(reliable, moderate, own, a, x, log_x)
 
 
 def _anywhere(a: Floats, x: Floats, log_x: Floats, *, upper: bool, derivatives: bool) -> Floats:
@@ -76,9 +77,9 @@ def _anywhere(a: Floats, x: Floats, log_x: Floats, *, upper: bool, derivatives: 
 def _by_series(a: Floats, x: Floats, log_x: Floats, *, derivatives: bool) -> Floats:
     """log P for small a and x."""
     series = log_series(a, None, x, derivatives=derivatives)
-    value = a * log_x - log_rising(_ONE, a) + series[0]
+    value = a * log_x - log_gamma_1p(a) + series[0]
     if not derivatives:
-        return value[None]
+        return jets.stack(value)
     slope = np.exp(-x - series[0]) * a
     return jets.stack(
         value,
@@ -95,7 +96,7 @@ def _by_integral(a: Floats, x: Floats, log_x: Floats, *, derivatives: bool) -> F
     ratio = outward_integral(x - a, x, derivatives=derivatives)
     value = log_poisson(a, x, log_x) + np.log(a) + ratio[0]
     if not derivatives:
-        return value[None]
+        return jets.stack(value)
     slope = np.where(x < a, 1, -1) * np.exp(-ratio[0])
     by_a = gamma_score(a, x, log_x) + ratio[1]
     by_aa = ratio[2] - log_gamma_derivative(a, 2)
@@ -103,49 +104,41 @@ def _by_integral(a: Floats, x: Floats, log_x: Floats, *, derivatives: bool) -> F
 
 
 def _shares_shape(a: Floats, x: Floats) -> bool:
-    return a.ndim == 0 and x.size >= _MANY_POINTS and bool(0.05 < a < _LARGEST_SCIPY_SHAPE)
+    return a.ndim == 0 and x.size >= _MANY_POINTS and bool(0.05 < a < _LARGE_SHAPE)
 
 
 def _by_shared_series(
     a: Floats, x: Floats, log_x: Floats, *, upper: bool, derivatives: bool
 ) -> Floats:
-    """Many points and one shape, as in a fit: the series of P is then a matrix product."""
+    """Many points and one shape, as in a fit: the series of P is then one polynomial."""
     # Q is found from P, which costs as many digits as Q has leading zeros.
     reach, coefficients = _shared_coefficients(float(a), 1e-4 if derivatives else 1e-2)
-    rows = coefficients if derivatives else coefficients[:1]
-    sums = jets.logarithm(in_blocks(lambda t: rows @ _powers(t, rows.shape[1]), x / reach))
-    sums[0] += log_poisson(a, x, log_x)
-    if derivatives:
-        slope = a * np.exp(log_poisson(a, x, log_x) - sums[0])
-        sums = jets.stack(
-            sums[0],
-            gamma_score(a, x, log_x) - 1 / a + sums[1],
-            slope,
-            sums[2] - log_gamma_derivative(a + 1, 2),
-            slope * (1 / a - sums[1]),
-            slope * (a - x - slope),
-        )
+
+    def series(x: Floats, log_x: Floats) -> Floats:
+        total, *slopes = polynomials(coefficients[: 3 if derivatives else 1], x / reach)
+        rows = [log_poisson(a, x, log_x) + np.log(total)]
+        if derivatives:
+            slope, by_a = a / total, slopes[0] / total
+            rows += [
+                gamma_score(a, x, log_x) + (by_a - 1 / a),
+                slope,
+                slopes[1] / total - by_a * by_a - log_gamma_derivative(a + 1, 2),
+                slope * (1 / a - by_a),
+                slope * (a - x - slope),
+            ]
+        return jets.complement(rows) if upper else jets.stack(*rows)
+
+    result = in_blocks(series, x, log_x, size=8192)
     rest = partial(_anywhere, derivatives=True) if derivatives else _by_scipy
-    result = jets.complement(sums) if upper else sums
     return repair(result, ~((x > 1e-6) & (x < reach)), partial(rest, upper=upper), a, x, log_x)
 
 
 @lru_cache(maxsize=8)
 def _shared_coefficients(a: float, smallest_tail: float) -> tuple[float, Floats]:
     """The sum of x^n / (a + 1)_n (DLMF 8.7.1) and its derivatives in a, in powers of x / reach."""
-    reach = special.gammainccinv(a, smallest_tail)
+    reach = float(special.gammainccinv(a, smallest_tail))
     # The terms are Poisson masses, which are negligible ten deviations above their mean.
     inverses = 1 / (a + np.arange(1, reach - a + 10 * np.sqrt(reach) + 15))
     terms, harmonic = np.cumprod(reach * inverses), np.cumsum(inverses)
     rows = terms * np.stack([np.ones_like(terms), -harmonic, harmonic**2 + np.cumsum(inverses**2)])
     return reach, np.column_stack([[1, 0, 0], rows[:, terms > 1e-17 * terms.max()]])
-
-
-def _powers(x: Floats, count: int) -> Floats:
-    powers = np.empty((count, x.size))
-    powers[0], known = 1, 1
-    while known < count:
-        fresh = min(known, count - known)
-        np.multiply(powers[:fresh], powers[known - 1] * x, out=powers[known : known + fresh])
-        known += fresh
-    return powers

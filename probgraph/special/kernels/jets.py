@@ -11,7 +11,7 @@ from math import isqrt
 
 import numpy as np
 
-from probgraph.special.kernels.branches import Floats
+from probgraph.special.kernels.branches import Floats, choose
 
 _LOG_HALF = -np.log(2)
 
@@ -30,33 +30,44 @@ def stack(*rows: Floats | float) -> Floats:
     return jet
 
 
+def value(jet: Floats) -> Floats:
+    """The first row."""
+    row: Floats = jet[0]
+    return row
+
+
 def logarithm(jet: Floats | Sequence[Floats]) -> Floats:
     """The jet of log(f) from that of f."""
-    value, gradient, hessian = _split(jet)
-    slopes = [row / value for row in gradient]
-    curvatures = [row / value - slopes[i] * slopes[j] for (i, j), row in hessian]
-    return stack(np.log(value), *slopes, *curvatures)
+    f, gradient, hessian = _split(jet)
+    slopes = [row / f for row in gradient]
+    curvatures = [row / f - slopes[i] * slopes[j] for (i, j), row in hessian]
+    return stack(np.log(f), *slopes, *curvatures)
 
 
-def complement(jet: Floats) -> Floats:
+def complement(jet: Floats | Sequence[Floats]) -> Floats:
     """The jet of log(1 - p) from that of log(p)."""
-    value, gradient, hessian = _split(jet)
-    odds = 1 / np.expm1(-value)
-    slopes = [-odds * row for row in gradient]
-    curvatures = [slopes[i] * (gradient[j] - slopes[j]) - odds * row for (i, j), row in hessian]
-    result = stack(log1mexp(value), *slopes, *curvatures)
+    log_p, gradient, hessian = _split(jet)
+    if not gradient:
+        return stack(log1mexp(log_p))
+    minus_odds = -1 / np.expm1(-log_p)
+    slopes = [minus_odds * row for row in gradient]
+    curvatures = [
+        slopes[i] * (gradient[j] - slopes[j]) + minus_odds * row for (i, j), row in hessian
+    ]
+    result = stack(log1mexp(log_p), *slopes, *curvatures)
     # The derivatives of a vanishing p may have overflowed, but they count for nothing.
-    return np.where(odds == 0, 0.0, result) if np.count_nonzero(odds) < odds.size else result
+    vanishing = minus_odds == 0
+    return np.where(vanishing, 0.0, result) if vanishing.any() else result
 
 
 def log1mexp(x: Floats) -> Floats:
     """log(1 - exp(x)), by the two forms of Maechler (2012)."""
-    return np.where(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    return choose(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
 def _split(
     jet: Floats | Sequence[Floats],
 ) -> tuple[Floats, list[Floats], list[tuple[tuple[int, int], Floats]]]:
     variables = (isqrt(8 * len(jet) + 1) - 3) // 2
-    value, *rows = jet
-    return value, rows[:variables], list(zip(pairs(variables), rows[variables:], strict=True))
+    first, *rows = jet
+    return first, rows[:variables], list(zip(pairs(variables), rows[variables:], strict=True))

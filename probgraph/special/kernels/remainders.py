@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
-from math import factorial, log, pi
+from math import comb, factorial, log, pi
 
 import numpy as np
 from scipy import special
 
-from probgraph.special.kernels.branches import Floats, piecewise, repair
+from probgraph.special.kernels.branches import Floats, choose, count_true, piecewise, repair
 
 HALF_LOG_2PI = 0.5 * log(2 * pi)
 
@@ -29,8 +29,15 @@ def polynomial(coefficients: Sequence[float], x: Floats) -> Floats:
 @cache
 def unit_quadrature(count: int) -> tuple[Floats, Floats]:
     """The nodes and weights of the Gauss-Legendre rule on [0, 1]."""
-    nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
+    # NumPy's rule has 13 digits near the ends. A Newton step in the angle, on the cosine series of
+    # the Legendre polynomial (DLMF 18.5.11), gives the nodes near zero all their digits.
+    angles = np.arccos(np.polynomial.legendre.leggauss(count)[0][::-1])
+    factors = np.array([comb(2 * k, k) / 4**k for k in range(count + 1)])
+    amplitudes, frequencies = factors * factors[::-1], count - 2 * np.arange(count + 1)
+    phases = np.outer(angles, frequencies)
+    angles += (np.cos(phases) @ amplitudes) / (np.sin(phases) @ (amplitudes * frequencies))
+    slopes = np.sin(np.outer(angles, frequencies)) @ (amplitudes * frequencies)
+    return np.sin(angles / 2) ** 2, slopes**-2
 
 
 def log1pmx(x: Floats) -> Floats:
@@ -52,8 +59,11 @@ def expm1mx(x: Floats) -> Floats:
 
 def log_ratio(x: Floats, y: Floats, gap: Floats, log_x: Floats) -> Floats:
     """log(x / y), given also gap = x - y and log(x), which is used only if x has underflowed."""
+    close = abs(gap) < 0.5 * y
+    if count_true(close) == close.size:
+        return np.log1p(gap / y)
     ratio = x / y
-    result = np.where(abs(gap) < 0.5 * y, np.log1p(gap / y), np.log(ratio))
+    result = choose(close, np.log1p(gap / y), np.log(ratio))
     lost = (x < 1e-300) | (ratio < 1e-300) | (ratio == np.inf)
     return repair(result, lost, lambda log_x, y: log_x - np.log(y), log_x, y)
 
@@ -67,11 +77,16 @@ def deviance(count: Floats, mean: Floats, gap: Floats, log_mean: Floats) -> Floa
     return repair(result, cancels, lambda count, gap: -count * log1pmx(gap / count), count, gap)
 
 
+def log_gamma_1p(x: Floats) -> Floats:
+    """log Gamma(1 + x), with full relative accuracy near zero."""
+    return log_rising(np.ones(()), x)
+
+
 def log_gamma_derivative(x: Floats, order: int) -> Floats:
     """The derivative of log Gamma(x) of the given order, from zero up."""
     if order < 2:
-        return (special.digamma if order else special.gammaln)(x)
-    return (-1) ** order * factorial(order - 1) * special.zeta(order, x)
+        return special.digamma(x) if order else special.gammaln(x)
+    return (-1 if order % 2 else 1) * factorial(order - 1) * special.zeta(order, x)
 
 
 def stirling_error(x: Floats, order: int = 0) -> Floats:

@@ -7,18 +7,18 @@ or a probability comes with its logarithm, which is still right when the number 
 import numpy as np
 from scipy import special
 
-from probgraph.special.kernels.branches import Floats, piecewise, repair
+from probgraph.special.kernels.branches import Floats, count_true, piecewise, repair
 from probgraph.special.kernels.remainders import HALF_LOG_2PI, deviance, log_ratio, stirling_error
 
-# Below this count, the terms of the textbook formula are too small to cancel much.
+# Up to these counts, the terms of the textbook formula are too small to cancel much.
 SMALL_COUNT = 30.0
+_FEW_TRIALS = 100.0
 
 
 def times_log(count: Floats, logarithm: Floats) -> Floats:
     """count * logarithm, which is zero for a count of zero."""
-    if np.count_nonzero(count) == count.size:
-        return count * logarithm
-    return np.where(count == 0, 0.0, count * logarithm)
+    none = count == 0
+    return np.where(none, 0.0, count * logarithm) if count_true(none) else count * logarithm
 
 
 def log_poisson(count: Floats, mean: Floats, log_mean: Floats) -> Floats:
@@ -66,7 +66,7 @@ def log_binomial(
             log_y,
         )
 
-    return piecewise(a + b < 2 * SMALL_COUNT, textbook, saddle_point, a, b, x, y, log_x, log_y)
+    return piecewise(a + b <= _FEW_TRIALS, textbook, saddle_point, a, b, x, y, log_x, log_y)
 
 
 def gamma_score(a: Floats, x: Floats, log_x: Floats) -> Floats:

@@ -52,13 +52,9 @@ def _integrate(gap: Floats, mean: Floats, x: Floats | None = None, *, derivative
         if x is None:
             return gap * s + mean * bend, mean * growth, growth
         share = np.maximum(x, 1e-100)  # Any smaller gives the gamma limit just the same.
-        shift = x * growth
-        bend += (
-            log1pmx(share * growth) / share
-            if careful
-            else (np.log1p(share * growth) / share - growth)
-        )
-        return gap * s + mean * bend, mean * others * growth / (1 + shift), np.log1p(shift)
+        shift = share * growth
+        bend += log1pmx(shift) / share if careful else np.log1p(shift) / share - growth
+        return gap * s + mean * bend, mean * others * growth / (1 + shift), np.log1p(x * growth)
 
     # From the root of the quadratic model, Newton's steps on a convex function never fall short.
     half_gap = abs(gap) / 2
@@ -75,10 +71,11 @@ def _integrate(gap: Floats, mean: Floats, x: Floats | None = None, *, derivative
     total = terms.sum(axis=0)
     log_integral = np.log(total * abs(end))
     if not derivatives:
-        return log_integral[None]
+        return jets.stack(log_integral)
 
     def average(feature: Floats) -> Floats:
-        return np.einsum("ij,ij->j", terms, feature) / total
+        weighted: Floats = np.einsum("ij,ij->j", terms, feature) / total
+        return weighted
 
     scores = [steps] if x is None else [steps - shrinkage, -shrinkage]
     means = [average(score) for score in scores]

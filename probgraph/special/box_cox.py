@@ -1,0 +1,84 @@
+"""log(1 + c z) / c and its inverse, which pass smoothly through c = 0."""
+
+from math import factorial
+
+import numpy as np
+from scipy import special
+
+from probgraph import ops
+from probgraph.graph import Tensor, Value, elementwise, implements
+from probgraph.special.definition import in_float64
+from probgraph.special.kernels import remainders
+from probgraph.special.kernels.branches import Floats, piecewise, repair
+
+
+@in_float64
+def _scaled_log1p(x: Floats, scale: Floats, c: Floats, *, order: int = 0) -> Floats:
+    """log(1 + c z) / c for z = x / scale, which is z at c = 0, or its derivative in c.
+
+    Beyond the pole, where 1 + c z <= 0, it keeps the infinite value that it has there. It divides
+    by the scale itself because far out the slope in z underflows, while that in scale does not.
+    """
+
+    def series(x: Floats, scale: Floats, c: Floats) -> Floats:
+        z = x / scale
+        terms = [factorial(order + n) / factorial(n) / (order + n + 1) for n in range(16)]
+        return z * (-z) ** order * remainders.polynomial(terms, np.where(c == 0, 0.0, -c * z))
+
+    def overflowed(x: Floats, scale: Floats, c: Floats) -> Floats:
+        logarithm: Floats = np.log(abs(x)) + np.log(abs(c)) - np.log(scale)
+        return logarithm
+
+    def recurrence(x: Floats, scale: Floats, c: Floats) -> Floats:
+        logarithm = np.log1p(np.maximum(c * (x / scale), -1))
+        result = repair(logarithm, logarithm == np.inf, overflowed, x, scale, c) / c
+        for n in range(1, order + 1):
+            result = -(factorial(n - 1) * (-1 / (c + scale / x)) ** n + n * result) / c
+        return result
+
+    # The closed form of the value itself fails only where c z underflows.
+    near_zero = (abs(c * (x / scale)) < (0.05 if order else 1e-100)) | (c == 0)
+    return piecewise(near_zero, series, recurrence, x, scale, c)
+
+
+scaled_log1p = elementwise(_scaled_log1p)
+_scaled_log1p_derivative = elementwise(_scaled_log1p, name="scaled_log1p_derivative")
+
+
+@scaled_log1p.vjp
+@_scaled_log1p_derivative.vjp
+def _scaled_log1p_vjp(
+    g: Tensor, y: Tensor, x: Tensor, scale: Tensor, c: Tensor, *, order: int = 0
+) -> tuple[Value, Value, Value]:
+    inverse = 1 / (scale + c * x)
+    share = x * inverse
+    power = factorial(order) * (-share) ** order if order else 1.0
+    return (
+        ops.chain(g, power * inverse),
+        ops.chain(g, -power * share / scale),
+        ops.chain(g, _scaled_log1p_derivative(x, scale, c, order=order + 1)),
+    )
+
+
+@scaled_log1p.expansion
+def _scaled_log1p_expansion(x: Value, scale: Value, c: Value) -> Value:
+    # The second derivative in c loses as many digits as 1 / c^2 has.
+    return ops.guard(ops.abs(c) > 1e-4, ops.log1p(x * (c / scale)) / c, np.nan)
+
+
+@implements(special.exprel)
+@elementwise
+@in_float64
+def exprel(x: Floats, *, order: int = 0) -> Floats:
+    """(exp(x) - 1) / x, which is 1 at zero, or its derivative of that order."""
+    return special.hyp1f1(order + 1, order + 2, x) / (order + 1) if order else special.exprel(x)
+
+
+@exprel.vjp
+def _exprel_vjp(g: Tensor, y: Tensor, x: Tensor, *, order: int = 0) -> Value:
+    return ops.chain(g, exprel(x, order=order + 1))
+
+
+def scaled_expm1(x: Value, c: Value) -> Value:
+    """(exp(c x) - 1) / c: the inverse of `scaled_log1p`."""
+    return x * exprel(c * x)

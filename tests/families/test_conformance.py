@@ -1,0 +1,163 @@
+"""What every family must satisfy, for parameters that Hypothesis chooses."""
+
+import warnings
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from benchmarks.scipy_laws import scipy_value
+from probgraph import distributions as dist
+from tests.families.cases import CASES, continuous_cases, discrete_cases, every_case
+
+LEVELS = np.array([1e-5, 0.013, 0.21, 0.47, 0.83, 0.991])
+some = settings(max_examples=10)
+few = settings(max_examples=4)
+
+
+def draw(case, data):
+    """A law of the family, and the same in SciPy."""
+    parameters = data.draw(case.parameters())
+    return case.build(**parameters), case.like(**parameters)
+
+
+def test_every_exported_family_is_listed():
+    listed = {type(case.law) for case in CASES}
+    assert {getattr(dist, name) for name in dist.univariate.__all__} <= listed
+
+
+@every_case
+@some
+@given(data=st.data())
+def test_densities_tails_and_quantiles_agree_with_scipy(case, data):
+    law, oracle = draw(case, data)
+    x = law.quantile(LEVELS)
+    log_prob = scipy_value(oracle, "log_prob", x)
+    close = {"rtol": 2e-8, "atol": 1e-12}
+    assert_allclose(law.log_prob(x), log_prob, **close)
+    assert_allclose(law.prob(x), np.exp(log_prob), **close)
+    assert_allclose(law.cdf(x), oracle.cdf(x), **close)
+    assert_allclose(law.survival_function(x), oracle.sf(x), **close)
+    assert_allclose(np.exp(law.log_cdf(x)), oracle.cdf(x), **close)
+    assert_allclose(np.exp(law.log_survival_function(x)), oracle.sf(x), **close)
+    hazard = np.exp(log_prob) / oracle.sf(x - 1 if case.discrete else x)
+    assert_allclose(np.exp(law.log_hazard(x)), hazard, rtol=1e-7)
+    assert_allclose(x[1:], oracle.ppf(LEVELS[1:]), rtol=1e-7, atol=1e-9)
+
+
+@every_case
+@some
+@given(data=st.data())
+def test_moments_and_entropy_agree_with_scipy(case, data):
+    law, oracle = draw(case, data)
+    with warnings.catch_warnings(action="ignore"):
+        mean, variance = oracle.stats("mv")
+    # SciPy does not always tell a moment that diverges from one that is undefined.
+    for ours, theirs in (
+        (law.mean(), mean),
+        (law.variance(), variance),
+        (law.stddev() ** 2, variance),
+    ):
+        assert np.isfinite(ours) == np.isfinite(theirs)
+        if np.isfinite(theirs):
+            assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
+    if case.discrete:
+        entropy = stats.entropy(oracle.pmf(np.arange(oracle.isf(1e-14) + 2)))
+    else:
+        entropy = oracle.entropy()
+    assert_allclose(law.entropy(), entropy, rtol=1e-6, atol=1e-7)
+
+
+@every_case
+@some
+@given(data=st.data())
+def test_no_point_is_likelier_than_the_mode(case, data):
+    law, _ = draw(case, data)
+    mode = law.mode()
+    if np.isnan(mode):  # The density is flat, or has a pole at each end.
+        assert law.log_prob(law.support.low) == law.log_prob(law.support.high)
+        return
+    step = 1 if case.discrete else 1e-5
+    rivals = np.append(law.quantile(np.linspace(0.01, 0.99, 25)), [mode - step, mode + step])
+    assert law.log_prob(rivals).max() <= law.log_prob(mode) + 1e-13
+
+
+@every_case
+@some
+@given(data=st.data(), points=st.lists(st.floats(-60, 60) | st.floats(allow_nan=False), min_size=5))
+def test_the_tails_are_monotone_and_sum_to_one(case, data, points):
+    law, _ = draw(case, data)
+    x = np.sort(np.concatenate([points, np.linspace(-20, 40, 241), [-1e308, 1e308]]))
+    assert_allclose(law.cdf(x) + law.survival_function(x), 1, rtol=1e-13)
+    assert_allclose(np.logaddexp(law.log_cdf(x), law.log_survival_function(x)), 0, atol=1e-13)
+    for rising in law.log_cdf(x), law.log_survival_function(x)[::-1]:
+        assert np.all(rising[:-1] * (1 + 1e-13) <= rising[1:])
+        assert rising[-1] <= 0
+    assert not np.isnan(law.log_prob(x)).any()
+
+
+@continuous_cases
+@some
+@given(data=st.data())
+def test_quantiles_invert_the_tails(case, data):
+    law, _ = draw(case, data)
+    p = np.append([1e-100, 1e-20], LEVELS)
+    for inverse, tail in (
+        (law.quantile, law.cdf),
+        (law.inverse_survival_function, law.survival_function),
+    ):
+        x = inverse(p)
+        # Beside a finite end of the support, floats are too coarse to hit p.
+        slack = 4 * np.spacing(np.maximum(abs(x), max(map(abs, law.parameters.values()))))
+        slack = np.where(abs(x) < 1e-17, 4 * np.spacing(abs(x)), slack)
+        ends = tail(x - slack), tail(x + slack)
+        assert np.all(np.minimum(*ends) <= p * (1 + 1e-10))
+        assert np.all(np.maximum(*ends) >= p * (1 - 1e-10))
+
+
+@discrete_cases
+@some
+@given(data=st.data())
+def test_quantiles_of_counts_invert_the_tails_exactly(case, data):
+    law, _ = draw(case, data)
+    k = np.unique(law.quantile(LEVELS))
+    assert_array_equal(law.quantile(law.cdf(k)), k)
+    assert_array_equal(law.inverse_survival_function(law.survival_function(k)), k)
+
+
+@continuous_cases
+@few
+@given(data=st.data())
+def test_the_density_integrates_to_one(case, data):
+    law, _ = draw(case, data)
+    # The quantiles only place the panels: a wrong density or cdf would give another total.
+    edges = law.quantile(stats.logistic.cdf(np.linspace(-12, 12, 97)))
+    nodes, weights = np.polynomial.legendre.leggauss(12)
+    halves = np.diff(edges)[:, None] / 2
+    total = np.sum(law.prob(edges[:-1, None] + halves * (1 + nodes)) * weights * halves)
+    assert_allclose(total + 2 * stats.logistic.cdf(-12), 1, rtol=1e-9)
+
+
+@discrete_cases
+@few
+@given(data=st.data())
+def test_the_masses_sum_to_the_cdf_and_to_one(case, data):
+    law, _ = draw(case, data)
+    k = np.arange(law.inverse_survival_function(1e-15) + 1)
+    totals = np.cumsum(law.prob(k))
+    assert_allclose(totals, law.cdf(k), rtol=1e-11, atol=1e-300)
+    assert_allclose(totals[-1], 1, rtol=1e-12)
+
+
+@every_case
+@few
+@given(data=st.data())
+def test_samples_follow_the_law(case, data):
+    law, oracle = draw(case, data)
+    draws = np.sort(law.sample(20_000, seed=1))
+    assert law.support.contains(draws).all()
+    x = draws[100::400]
+    distance = abs(np.searchsorted(draws, x, side="right") / draws.size - oracle.cdf(x)).max()
+    assert distance < stats.kstwobign.isf(1e-5) / np.sqrt(draws.size)
