@@ -1,8 +1,10 @@
 """Probability distributions, and what it takes to write a new one."""
 
-from probgraph.distributions import compound, univariate
+from probgraph.distributions import compound, multivariate, univariate
 from probgraph.distributions.compound import *
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.multivariate import *
+from probgraph.distributions.transformed import TransformedDistribution
 from probgraph.distributions.univariate import *
 from probgraph.parameters import (
     Interval,
@@ -23,6 +25,7 @@ from probgraph.parameters import (
 __all__ = [
     "Distribution",
     "Interval",
+    "TransformedDistribution",
     "greater_than",
     "integers",
     "lower_cholesky",
@@ -37,4 +40,5 @@ __all__ = [
     "unit_interval",
 ]
 __all__ += compound.__all__
+__all__ += multivariate.__all__
 __all__ += univariate.__all__

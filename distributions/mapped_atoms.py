@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from probgraph import ops
-from probgraph.graph import Value
+from probgraph.graph import Value, as_value
 from probgraph.parameters import Interval, integers
 from probgraph.parameters.constraint import entries
 from probgraph.parameters.values import all_of_last, all_true
@@ -41,7 +41,7 @@ def support(law: TransformedDistribution, image: Interval) -> Interval:
         return image
     whole = (
         (slope := step._linear_part()) is not None
-        and all_true(integers.contains(slope) & integers.contains(step._forward(0.0)))
+        and all(all_true(integers.contains(each)) for each in (slope, step._forward(0.0)))
         for step in law.bijector._steps()
     )
     return replace(image, integer=all(whole))
@@ -49,7 +49,7 @@ def support(law: TransformedDistribution, image: Interval) -> Interval:
 
 def snapped(law: TransformedDistribution, y: Value) -> Value:
     """`y`, moved onto the image of a whole number if it is within rounding of one."""
-    image = law.bijector._forward(ops.round(law.bijector._inverse(y)))
+    image = law.bijector._forward(ops.round(law.bijector._inverse(as_value(y))))
     return ops.where(ops.abs(image - y) < _SAME * ops.abs(y), image, y)
 
 
@@ -73,5 +73,5 @@ def log_mass_of_vectors(law: TransformedDistribution, y: Value) -> Value:
 
 
 def past_a_tie(p: Value, side: float) -> Value:
-    """`p`, moved a little up or down: reflected, the least point at a level becomes the greatest."""
+    """`p`, moved a little up or down, since reflection swaps the first and last point of a tie."""
     return p + side * ops.maximum(_CLEAR * ops.minimum(p, 1 - p), _EPSILON * p)

@@ -15,7 +15,7 @@ from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom, just_below
 from probgraph.distributions.masking import finish, unless
-from probgraph.graph import Array, Shape, Value, ValueLike, is_static
+from probgraph.graph import Array, Shape, Value, ValueLike, as_value, is_static
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Interval, part, real
 from probgraph.parameters.interval import is_unbounded
@@ -74,7 +74,7 @@ class TransformedDistribution(Wrapper):
         if is_static(shape := self.event_shape):
             return shape
         image = self.bijector._forward(ops.zeros(self.distribution._event_shape()))
-        return ops.shape(image)[-self._event_ndims :]
+        return ops.shape_of(image)[-self._event_ndims :]
 
     @property
     def _has_atoms(self) -> bool:
@@ -136,7 +136,7 @@ class TransformedDistribution(Wrapper):
         )
 
     def _source(self, y: Value) -> Value:
-        x = self.bijector._inverse(y)
+        x = self.bijector._inverse(as_value(y))
         return mapped_atoms.source(self, y, x) if self._has_atoms else x
 
     def _cdf(self, y: Value) -> Value:
@@ -171,7 +171,7 @@ class TransformedDistribution(Wrapper):
         mass = self.distribution._log_interval_mass(start, stop)
         if self._has_atoms:
             return mass
-        wide = ops.logical_not(_is_narrow(start, stop) | _is_narrow(lower, upper))
+        wide = ops.logical_not(ops.logical_or(_is_narrow(start, stop), _is_narrow(lower, upper)))
         return unless(wide, mass, lambda: Distribution._log_cell_mass(self, lower, upper))
 
     def _quantile(self, p: Value) -> Value:

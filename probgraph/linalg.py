@@ -1,0 +1,13 @@
+"""Differentiable linear algebra on the last two axes; the axes before them broadcast."""
+
+from probgraph.ops.linalg import (
+    band_part,
+    cholesky,
+    diag,
+    diag_part,
+    slogdet,
+    solve,
+    triangular_solve,
+)
+
+__all__ = ["band_part", "cholesky", "diag", "diag_part", "slogdet", "solve", "triangular_solve"]
