@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
+from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.panels import Integrand, Panels, expectation
 
 if TYPE_CHECKING:
@@ -84,9 +85,7 @@ def _integrate(frame: _Frame, integrand: Integrand, order: int) -> Floats:
     """The expected value of an integrand that grows like z**order."""
     law, centre, spread = frame
     support = law._range
-    low, high = flat(support.low, centre.shape), flat(support.high, centre.shape)
-    if law._has_atoms:
-        low = low - 1 if support.integer else np.nextafter(low, -np.inf)
+    low, high = flat(just_below(law, support.low), centre.shape), flat(support.high, centre.shape)
     offsets = np.concatenate([-_REACHES[::-1], [0.0], _REACHES])[:, None]
     edges = np.clip((centre + spread * offsets).clip(-_LARGEST, _LARGEST), low, high)
     first = np.where(np.isfinite(low), low, edges[0])

@@ -112,6 +112,8 @@ def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: in
     # Between neighbouring floats there is only the upper one, or the lower if that is a pole.
     single = np.nextafter(lower, np.inf) >= upper
     nodes = np.clip(nodes, np.nextafter(lower, np.inf), upper)
+    # The first panel starts a little below an atom at the end of the support.
+    nodes = np.maximum(nodes, np.asarray(law._range.low))
     log_density = np.asarray(law.log_prob(nodes))
     if (poles := np.isposinf(log_density)).any():
         nodes = np.where(poles, np.nextafter(nodes, -np.inf), nodes)

@@ -131,7 +131,7 @@ def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
     if support.integer:
         start, step = np.floor(start), np.ceil(step)
     elif law._has_atoms:
-        low = np.nextafter(low, -np.inf)
+        low = flat(just_below(law, low), p.shape)
     residual = whole_residual if support.integer else real_residual
     return first_crossing(residual, start, step, low, high, integer=support.integer) + 0.0
 

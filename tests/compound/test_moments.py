@@ -6,6 +6,7 @@ from numpy import inf, nan
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from probgraph import bijectors as bij
 from probgraph import distributions as dist
 
 Quantized, Truncated = dist.QuantizedDistribution, dist.Truncated
@@ -83,6 +84,13 @@ def test_entropy_with_atoms_and_a_density():
     law = dist.Mixture(dist.Categorical(probs=[0.5, 0.5]), parts)
     expected = np.log(2) + (stats.poisson(50).entropy() + stats.norm.entropy()) / 2
     assert_allclose(law.entropy(), expected, rtol=1e-10)
+
+
+def test_the_lowest_atom_of_a_transformed_law_counts():
+    counts = dist.Binomial(6, probs=0.5)
+    law = Truncated(dist.TransformedDistribution(counts, bij.Scale(0.7)), low=0.7)
+    assert_allclose([law.mean(), law.quantile(0.01)], [0.7 * 3 * 64 / 63, 0.7], rtol=1e-12)
+    assert_allclose(law.entropy(), Truncated(counts, low=1).entropy(), rtol=1e-12)
 
 
 def test_what_floats_cannot_reach_is_refused():
