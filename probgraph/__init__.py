@@ -16,10 +16,20 @@ from numpy import (
     uint64,
 )
 
+from probgraph import bijectors, distributions, linalg, nn, special, summary, train
 from probgraph import ops as ops
 from probgraph import runtime as runtime
-from probgraph.autodiff import fwd_gradients, gradients
-from probgraph.control import hessian, jacobian
+from probgraph.autodiff import custom_gradient, fwd_gradients, gradients
+from probgraph.control import (
+    cond,
+    function,
+    hessian,
+    hessian_vector_product,
+    jacobian,
+    scan,
+    while_loop,
+)
+from probgraph.fitting import Censored, ConvergenceWarning, FitResult, Minibatch, Parameter, fit
 from probgraph.graph import (
     Array,
     Graph,
@@ -163,15 +173,23 @@ from probgraph.ops import (
     zeros,
     zeros_like,
 )
+from probgraph.parameters import trainable
 from probgraph.runtime import Session
+from probgraph.viz.drawing import GraphDrawing, show_graph
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Array",
     "Assert",
+    "Censored",
+    "ConvergenceWarning",
+    "FitResult",
     "Graph",
+    "GraphDrawing",
+    "Minibatch",
     "Op",
+    "Parameter",
     "Session",
     "Tensor",
     "Value",
@@ -191,6 +209,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "bijectors",
     "bool",
     "broadcast_shapes",
     "broadcast_to",
@@ -200,6 +219,7 @@ __all__ = [
     "check_numerics",
     "clip_by_value",
     "concat",
+    "cond",
     "constant",
     "control_dependencies",
     "convert_to_tensor",
@@ -207,7 +227,9 @@ __all__ = [
     "cosh",
     "cumprod",
     "cumsum",
+    "custom_gradient",
     "digamma",
+    "distributions",
     "divide",
     "elementwise",
     "equal",
@@ -217,11 +239,13 @@ __all__ = [
     "expand_dims",
     "expm1",
     "fill",
+    "fit",
     "float16",
     "float32",
     "float64",
     "floor",
     "floordiv",
+    "function",
     "fwd_gradients",
     "gather",
     "get_default_graph",
@@ -232,6 +256,7 @@ __all__ = [
     "greater_equal",
     "group",
     "hessian",
+    "hessian_vector_product",
     "identity",
     "int8",
     "int16",
@@ -244,6 +269,7 @@ __all__ = [
     "less",
     "less_equal",
     "lgamma",
+    "linalg",
     "log",
     "log1p",
     "log_sigmoid",
@@ -261,6 +287,7 @@ __all__ = [
     "name_scope",
     "negative",
     "newaxis",
+    "nn",
     "no_op",
     "not_equal",
     "one_hot",
@@ -292,8 +319,10 @@ __all__ = [
     "reverse",
     "round",
     "rsqrt",
+    "scan",
     "scatter_add",
     "shape",
+    "show_graph",
     "sigmoid",
     "sign",
     "sin",
@@ -301,6 +330,7 @@ __all__ = [
     "size",
     "softplus",
     "sort",
+    "special",
     "split",
     "sqrt",
     "square",
@@ -308,9 +338,12 @@ __all__ = [
     "stack",
     "stop_gradient",
     "subtract",
+    "summary",
     "tan",
     "tanh",
     "tile",
+    "train",
+    "trainable",
     "trainable_variables",
     "transpose",
     "uint8",
@@ -321,6 +354,7 @@ __all__ = [
     "unstack",
     "variables_initializer",
     "where",
+    "while_loop",
     "xlog1py",
     "xlogy",
     "zeros",

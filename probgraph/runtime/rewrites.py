@@ -23,7 +23,7 @@ from probgraph.ops.broadcasting import broadcast_op
 from probgraph.ops.reductions import sum_op
 
 Rewrite = Callable[[Tensor], Tensor | None]
-REWRITES: dict[Op, list[Rewrite]] = defaultdict(list)
+_REWRITES: dict[Op, list[Rewrite]] = defaultdict(list)
 
 
 def rewrite(*targets: Op) -> Callable[[Rewrite], Rewrite]:
@@ -31,10 +31,15 @@ def rewrite(*targets: Op) -> Callable[[Rewrite], Rewrite]:
 
     def register(function: Rewrite) -> Rewrite:
         for target in targets:
-            REWRITES[target].append(function)
+            _REWRITES[target].append(function)
         return function
 
     return register
+
+
+def rewrites_for(op: Op) -> list[Rewrite]:
+    """The rewrites to try on an op's nodes, in order."""
+    return _REWRITES.get(op, [])
 
 
 def scalar_value(node: Tensor) -> float | None:

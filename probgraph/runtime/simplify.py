@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from probgraph.graph import (
     scratch,
     topological_order,
 )
-from probgraph.runtime.rewrites import REWRITES, Rewrite
+from probgraph.runtime.rewrites import Rewrite, rewrites_for
 
 _LARGEST_FOLD = 4096
 
@@ -27,7 +27,7 @@ _LARGEST_FOLD = 4096
 class Simplifier:
     """Maps stateless nodes to canonical ones, so that equal expressions become one node."""
 
-    def __init__(self, rewrites: Mapping[Op, Sequence[Rewrite]] = REWRITES) -> None:
+    def __init__(self, rewrites: Callable[[Op], Sequence[Rewrite]] = rewrites_for) -> None:
         self._rewrites = rewrites
         self._canonical: dict[Tensor, Tensor] = {}
         self._by_key: dict[Hashable, Tensor] = {}
@@ -59,7 +59,7 @@ class Simplifier:
         folded = _folded(node)
         if folded is not None:
             return folded
-        for rewrite in self._rewrites.get(node.op, ()):
+        for rewrite in self._rewrites(node.op):
             if (result := rewrite(node)) is not None:
                 return result
         return None

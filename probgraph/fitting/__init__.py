@@ -1,0 +1,9 @@
+"""Data, likelihoods, the search for a maximum, and inference after it."""
+
+from probgraph.fitting.data.censored import Censored
+from probgraph.fitting.fit import ConvergenceWarning, fit
+from probgraph.fitting.parameter import Parameter
+from probgraph.fitting.result import FitResult
+from probgraph.fitting.search.minibatch import Minibatch
+
+__all__ = ["Censored", "ConvergenceWarning", "FitResult", "Minibatch", "Parameter", "fit"]

@@ -1,0 +1,1 @@
+"""What a fit is given: observations, their weights and windows, and covariates."""

@@ -1,0 +1,112 @@
+"""Maximum likelihood in one call."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probgraph.fitting.arguments import check_count
+from probgraph.fitting.data.censored import Censored
+from probgraph.fitting.models import ModelLike
+from probgraph.fitting.parameter import Parameter
+from probgraph.fitting.problem import Problem, pose
+from probgraph.fitting.progress import progress_bar
+from probgraph.fitting.result import FitResult
+from probgraph.fitting.search.minibatch import Minibatch, train
+from probgraph.fitting.search.outcome import Outcome
+from probgraph.fitting.search.repair import repaired
+from probgraph.fitting.search.solve import Options, objective_for, solve
+from probgraph.fitting.search.starts import bounds_for
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit found no verified maximum. The result's `message` says the same as the warning."""
+
+
+def fit(
+    model: ModelLike,
+    data: ArrayLike | Censored,
+    *,
+    init: Mapping[str, ArrayLike | Parameter] | None = None,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    covariates: Mapping[str, ArrayLike] | None = None,
+    weights: ArrayLike | None = None,
+    truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    method: Literal["auto", "newton", "lbfgs"] | Minibatch = "auto",
+    max_iterations: int | None = None,
+    seed: int | np.random.Generator = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> FitResult:
+    """Estimate a model's parameters by maximum likelihood, with their uncertainty.
+
+    Args:
+        model: A family such as `dist.Weibull`; a distribution, whose values are the start; or a
+            function that returns one, whose arguments are named in `init`, `fixed` and
+            `covariates`.
+        data: Observations along the first axis, or `Censored`. Memory-mapped and Dask arrays are
+            read where they lie.
+        init: Starting values by name. For a function, these are the free parameters, each
+            unconstrained unless it is a `Parameter` with bounds.
+        fixed: Parameters held at one value, or at one value per row.
+        covariates: A function's arguments that have one row per observation.
+        weights: How many times each row counts.
+        truncation: `(low, high)`, each None, a number or one per row: only values with
+            `low <= X <= high` could have been seen.
+        method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
+        max_iterations: The most steps from each start.
+        seed: Decides the subsample that starts a large fit, a mixture's starts, and minibatches.
+        workers: The number of threads for large data. The result does not depend on it.
+        progress: Whether to show a bar; by default, only for long work that someone is watching.
+
+    Returns:
+        The estimates, with a `status` that says what they are.
+
+    Raises:
+        ValueError: For bad data, with the number of bad rows and the first of them.
+
+    Warns:
+        ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
+    """
+    if not isinstance(method, Minibatch) and method not in ("auto", "newton", "lbfgs"):
+        raise ValueError(
+            f'method must be "auto", "newton", "lbfgs" or pg.Minibatch(...), but it is {method!r}.'
+        )
+    if isinstance(seed, np.random.Generator):
+        seed = int(seed.integers(2**62))
+    check_count("seed", seed, least=0)
+    for name, count in (("max_iterations", max_iterations), ("workers", workers)):
+        check_count(name, 1 if count is None else count)
+    with np.errstate(all="ignore"):
+        problem = pose(
+            model,
+            data,
+            init={} if init is None else init,
+            fixed={} if fixed is None else fixed,
+            covariates={} if covariates is None else covariates,
+            weights=weights,
+            truncation=truncation,
+            seed=int(seed),
+            workers=workers or 1,
+        )
+        if isinstance(method, Minibatch):
+            outcome = _train(problem, method, progress)
+        else:
+            with progress_bar(progress, "Fitting", None) as tick:
+                outcome = solve(problem, Options(method, max_iterations, tick))
+        result = FitResult._of(problem, outcome)
+    if not (outcome.converged or outcome.status == "stopped"):
+        warnings.warn(f"{problem.model.name}: {outcome.message}", ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _train(problem: Problem, options: Minibatch, progress: bool | None) -> Outcome:
+    objective = objective_for(problem, problem.likelihood(), bounds_for(problem))
+    u = objective.bounds.unconstrain(problem.layout.coordinates(problem.model.start))
+    if not np.isfinite(objective.value(u)):
+        u = repaired(problem, objective, u)
+    return train(problem, objective, u, options, progress)

@@ -1,0 +1,1 @@
+"""The log-likelihood and its derivatives: traced, compiled, and summed over blocks of rows."""

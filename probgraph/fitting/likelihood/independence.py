@@ -1,0 +1,75 @@
+"""Decides whether a graph treats each row on its own.
+
+Per-row inputs have one axis of unknown size. An op is accepted only if it is known to keep that
+axis intact, so an op that is not listed costs speed and never correctness.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from probgraph.graph import Tensor, constant_op, normalize_axes, pack, topological_order
+from probgraph.ops import arrays, indexing, products, reductions, reshaping
+
+_MOVING = {pack, reshaping.expand_dims_op, reshaping.transpose_op, reshaping.matrix_transpose}
+_ALONG_AXES = {
+    *(reductions.sum_op, reductions.prod_op, reductions.max_op, reductions.min_op),
+    *(reductions.all_op, reductions.any_op, reductions.logsumexp_op, reductions.peak_op),
+    *(arrays.concat_op, reshaping.squeeze_op),
+}
+# A size that no slice or index of a real model gives back unless it takes the whole axis.
+_MANY_ROWS = 2**61 - 1
+
+
+def row_axes(outputs: Sequence[Tensor], sources: Iterable[Tensor]) -> dict[Tensor, int] | None:
+    """The row axis, counted from the end, of each node that has one. None if rows may mix."""
+    axes = {source: -source.ndim for source in sources}
+    for node in topological_order(outputs):
+        if node in axes or axes.keys().isdisjoint(node.inputs):
+            continue
+        if node.shape is None or node.shape.count(None) != 1:
+            return None
+        axes[node] = node.shape.index(None) - len(node.shape)
+        if any(x.shape is None or None in x.shape for x in node.inputs if x not in axes):
+            return None
+        if not _keeps_rows(node, axes):
+            return None
+    return axes
+
+
+def _keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:
+    carriers = [each for each in node.inputs if each in axes]
+    first = node.inputs[0]
+    if node.op.is_elementwise:
+        return all(axes[each] == axes[node] for each in carriers)
+    if node.op in _MOVING:
+        return True
+    if node.op in _ALONG_AXES:
+        return all(
+            each.ndim + axes[each] not in normalize_axes(node.attrs["axis"], each.ndim)
+            for each in carriers
+        )
+    if node.op is products.matmul_op:
+        second = node.inputs[1]
+        return axes.get(first) != -1 and axes.get(second) != -min(second.ndim, 2)
+    if node.op is indexing.getitem_op:
+        return _indexing_keeps_rows(node, axes)
+    if node.op is reshaping.reshape_op and node.inputs[1].op is constant_op:
+        old, new = first.shape or (), node.shape or ()
+        return old[0] is None is new[0] and _size(old[1:]) == _size(new[1:])
+    return False
+
+
+def _size(shape: Sequence[int | None]) -> int:
+    return math.prod(size or 0 for size in shape)
+
+
+def _indexing_keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:
+    pattern = node.attrs["pattern"]
+    if any(isinstance(x, indexing.Slice) and x.step not in (None, 1) for x in pattern):
+        return False
+    if node.inputs[0] in axes and not axes.keys().isdisjoint(node.inputs[1:]):
+        return False
+    shapes = [tuple(_MANY_ROWS if n is None else n for n in x.shape or ()) for x in node.inputs]
+    return _MANY_ROWS in (node.op._shape_rule(*shapes, pattern=pattern) or ())

@@ -1,0 +1,60 @@
+"""A starting value with bounds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probgraph.graph import Array, as_array
+from probgraph.parameters import Interval
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Parameter:
+    """An entry of `init` that the fit keeps within `low <= value <= high`.
+
+    The bounds are numbers, or arrays that broadcast to the value's shape. None is no bound.
+    """
+
+    value: Array
+    low: Array | None
+    high: Array | None
+
+    def __init__(
+        self, value: ArrayLike, low: ArrayLike | None = None, high: ArrayLike | None = None
+    ) -> None:
+        given = {"value": value, "low": low, "high": high}
+        for name, each in given.items():
+            absent = each is None and name != "value"
+            vars(self)[name] = None if absent else as_start(each, f"Parameter: {name}")
+        lowest, highest = self._range.low, self._range.high
+        try:
+            lows, highs = (np.broadcast_to(end, self.value.shape) for end in (lowest, highest))
+        except ValueError:
+            raise ValueError(
+                f"Parameter: low and high must broadcast to the value's shape {self.value.shape}, "
+                f"but their shapes are {np.shape(lowest)} and {np.shape(highest)}."
+            ) from None
+        if not np.all(lows < highs):
+            raise ValueError(
+                f"Parameter: low ({low}) must be less than high ({high}). "
+                "To hold a parameter at one value, pass it in `fixed`."
+            )
+        if not np.all((lows <= self.value) & (self.value <= highs)):
+            raise ValueError(
+                f"Parameter: value {self.value} is not between low ({low}) and high ({high}). "
+                "Start inside the bounds."
+            )
+
+    @property
+    def _range(self) -> Interval:
+        return Interval(
+            -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        )
+
+
+def as_start(value: object, what: str) -> Array:
+    """A float64 copy of some numbers."""
+    return np.array(as_array(value, what), np.float64)[()]

@@ -1,0 +1,1 @@
+"""Finding the maximum, and deciding what has been found."""

@@ -1,0 +1,69 @@
+"""Directions of unit curvature, from which come Newton's step and the covariance."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from probgraph.fitting.search.objective import Objective, Point
+from probgraph.graph import Array
+
+# Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
+# its digits, as it does when a covariate has a large offset.
+_ILL_CONDITIONED = 1e-8
+# Each refinement may resolve curvatures this much smaller. What is still flat after both differs
+# from zero by less than the data's rounding.
+_REFINEMENTS = (1e-12, 1e-10)
+_FLAT = 1e-2
+
+
+class Axes(NamedTuple):
+    """Conjugate directions, each scaled so that the curvature along it is 1 or -1.
+
+    Attributes:
+        vectors: The directions, as columns.
+        signs: 1 where the objective is concave, -1 where it is convex, 0 where it is flat.
+        is_refined: Whether the Hessian was too ill-conditioned to be used as it came.
+    """
+
+    vectors: Array
+    signs: Array
+    is_refined: bool = False
+
+    def step(self, gradient: Array) -> Array:
+        """Newton's step, but uphill along convex directions too, and none along flat ones."""
+        step: Array = self.vectors @ (gradient @ self.vectors * np.abs(self.signs))
+        return step
+
+
+def principal_axes(objective: Objective, point: Point) -> Axes:
+    """The axes at a point. They do not depend on the units of the coordinates."""
+    diagonal, stand_in = np.abs(point.curvature.diagonal()), np.zeros(len(point.u))
+    curvature = point.curvature
+    if not diagonal.all():
+        # Where the objective is linear, the rows' mean score stands in for the curvature.
+        stand_in = np.where(diagonal > 0, 0, point.gradient**2 / objective.weight)
+        curvature = curvature - np.diag(stand_in)
+        diagonal = np.where(diagonal + stand_in > 0, diagonal + stand_in, 1)
+    scale = diagonal**-0.5
+    values, rotation = _eigen(curvature * scale * scale[:, None])
+    vectors, sizes = scale[:, None] * rotation, np.abs(values)
+    if not sizes.size or sizes.min() > _ILL_CONDITIONED:
+        return Axes(vectors / np.sqrt(sizes), np.sign(values))
+    for floor in _REFINEMENTS:
+        vectors = vectors / np.sqrt(np.maximum(sizes, floor))
+        products = objective.curvature_times(point.u, vectors) - stand_in[:, None] * vectors
+        values, rotation = _eigen(vectors.T @ products)
+        vectors, sizes = vectors @ rotation, np.abs(values)
+        if sizes.min() > _FLAT:
+            break
+    signs = np.where(sizes > _FLAT, np.sign(values), 0)
+    return Axes(vectors / np.sqrt(np.maximum(sizes, _FLAT)), signs, is_refined=True)
+
+
+def _eigen(matrix: Array) -> tuple[Array, Array]:
+    if not np.isfinite(matrix.sum()):
+        return np.zeros(len(matrix)), np.eye(len(matrix))
+    values, rotation = np.linalg.eigh(matrix + matrix.T)
+    return values / 2, rotation
