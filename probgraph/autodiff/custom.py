@@ -12,9 +12,9 @@ from probgraph import ops
 from probgraph.graph import (
     Array,
     Tensor,
+    ValueLike,
     Variable,
     all_inputs,
-    as_value,
     convert_to_tensor,
     flatten,
     holds_tensor,
@@ -137,13 +137,26 @@ def _traced(
     seeds = [symbol_like(each, "upstream") for each in results]
     since = next_serial()
     returned = grad_fn(*seeds) if variables is None else grad_fn(*seeds, variables=variables)
-    expected = len(arguments) + len(variables or [])
-    leaves = flatten(returned)
-    if len(leaves) != expected:
+    targets, leaves = [*arguments, *(variables or [])], flatten(returned)
+    if len(leaves) != len(targets):
         raise ValueError(
             f"custom_gradient: grad_fn returned {len(leaves)} gradients, but must return "
-            f"{expected}: one for each positional argument, with None for no dependence."
+            f"{len(targets)}: one for each positional argument, with None for no dependence."
         )
-    gradients = [None if each is None else convert_to_tensor(as_value(each)) for each in leaves]
+    gradients = list(map(_gradient_for, targets, leaves))
     used = _frontier([each for each in gradients if each is not None], since, set(seeds))
     return _Rule(seeds, gradients, results, arguments, used)
+
+
+def _gradient_for(x: Tensor, gradient: ValueLike | None) -> Tensor | None:
+    """At least as large as `x`; the backward walk sums over what was broadcast."""
+    if gradient is None:
+        return None
+    value = convert_to_tensor(gradient)
+    try:
+        return ops.broadcast_like(value, x)
+    except ValueError:
+        raise ValueError(
+            f"custom_gradient: grad_fn returned a gradient of shape {value.shape} for a value of "
+            f"shape {x.shape}. Return the gradients in the order of the arguments."
+        ) from None

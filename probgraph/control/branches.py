@@ -190,7 +190,9 @@ def _alike(first: Any, second: Any) -> tuple[Tensor, Tensor]:
             f"cond: true_fn returns {first!r} where false_fn returns {second!r}. Return the same "
             "structure from both; pg.no_op() pairs with pg.group(...)."
         )
-    a, b = map(convert_to_tensor, as_values([first, second]))
+    are_numbers = {type(first), type(second)} == {int, float}
+    values = [float(first), float(second)] if are_numbers else [first, second]
+    a, b = map(convert_to_tensor, as_values(values))
     if a.dtype != b.dtype:
         raise TypeError(
             f"cond: true_fn returns {a.name!r}, which is {a.dtype}, where false_fn returns "

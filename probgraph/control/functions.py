@@ -113,4 +113,4 @@ def _spec(leaf: Any) -> Spec:
 def _key(leaf: object) -> Hashable:
     if _is_traced(leaf):
         return _spec(leaf)
-    return (type(leaf), leaf) if isinstance(leaf, int | str | None) else id(leaf)
+    return repr(leaf) if isinstance(leaf, int | str | None) else id(leaf)

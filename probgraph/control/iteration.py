@@ -34,7 +34,7 @@ from probgraph.graph import (
 )
 
 _T = TypeVar("_T")
-UNLIMITED = np.int64(np.iinfo(np.intp).max)
+UNLIMITED = np.array(np.iinfo(np.intp).max)
 
 
 class Total(NamedTuple):

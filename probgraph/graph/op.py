@@ -41,8 +41,8 @@ class ValueFunction:
         @overload
         def __call__(self, x: ArrayLike, /, *args: ArrayLike | None, **kwargs: Any) -> Array: ...
         @overload
-        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-        def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class Op(ValueFunction):
@@ -311,15 +311,15 @@ def as_values(values: Sequence[Any]) -> list[Value]:
 
 
 def _adapt(number: Any, dtypes: tuple[np.dtype[Any], ...]) -> Any:
-    scalar_type, low, high = _adapted_type(type(number), dtypes)
+    scalar_type, low, high = _adapted_type(type(number) is float, dtypes)
     fits = low <= number <= high or (type(number) is float and not math.isfinite(number))
     return scalar_type(number) if fits else as_array(number)
 
 
 @functools.lru_cache(maxsize=1024)
-def _adapted_type(kind: type, dtypes: tuple[np.dtype[Any], ...]) -> tuple[type, float, float]:
+def _adapted_type(is_float: bool, dtypes: tuple[np.dtype[Any], ...]) -> tuple[type, float, float]:
     """The type that a Python number takes beside `dtypes`, and the range in which it fits."""
-    dtype = np.result_type(*dtypes, kind(0))
+    dtype = np.result_type(*dtypes, 0.0 if is_float else 0)
     if dtype.kind == "f":
         return dtype.type, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     return dtype.type, np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -86,7 +86,7 @@ class Operators:
 
     def _compare(self, function: np.ufunc, other: Any) -> Tensor:
         is_numeric = other is not None and not isinstance(other, str)
-        return _method(function)(self, other) if is_numeric else NotImplemented  # type: ignore[no-any-return]
+        return _method(function)(self, other) if is_numeric else NotImplemented
 
     def __getitem__(self, index: Any) -> Tensor:
         result: Tensor = probgraph.ops.getitem(self, index)
@@ -109,7 +109,7 @@ class Operators:
         self, feed_dict: Mapping[Any, Any] | None = None, session: Session | None = None
     ) -> Array:
         """The value, from `session`, else the open Session, else a temporary one."""
-        result: Array = probgraph.runtime.evaluate(self, feed_dict, session)
+        result: Array = probgraph.runtime.evaluate(cast("Tensor", self), feed_dict, session)
         return result
 
     def run(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from probgraph.graph.graph import get_default_graph
 from probgraph.graph.op import ValueFunction, as_value, elementwise, leaf_op, new_constant
 from probgraph.graph.shapes import as_shape
-from probgraph.graph.tensor import Spec, Tensor, spec_of
+from probgraph.graph.tensor import Spec, Tensor, next_serial, spec_of
 from probgraph.graph.values import Array, ValueLike, as_array, as_dtype, convert_exactly
 
 placeholder_op = leaf_op("placeholder")
@@ -86,8 +86,15 @@ def composite(function: Callable[..., Any]) -> ValueFunction:
 
     @functools.wraps(function)
     def named(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if name is None:
+            return function(*args, **kwargs)
+        since = next_serial()
         result = function(*args, **kwargs)
-        return result if name is None else identity(result, name=name)
+        if type(result) is not Tensor or result._serial < since or not result.inputs:
+            return identity(result, name=name)
+        # The last node again, under the name; the unnamed one is then freed.
+        parts = (result.op, result.inputs, result.attrs, spec_of(result), result.graph, name)
+        return Tensor(*parts, control_inputs=result.control_inputs, keep=True)
 
     signature = inspect.signature(function)
     keyword = inspect.Parameter("name", inspect.Parameter.KEYWORD_ONLY, default=None)

@@ -85,7 +85,7 @@ sqrt = ufunc(np.sqrt, "The square root.", lambda y, x: 0.5 * reciprocal(y))
 abs = ufunc(np.absolute, "|x|, with derivative 0 at 0.", lambda y, x: sign(x), name="abs")
 implements(np.fabs)(abs)
 
-sign = ufunc(np.sign, "-1, 0 or 1.", lambda y, x: 0.0)
+sign: Op = ufunc(np.sign, "-1, 0 or 1.", lambda y, x: 0.0)
 floor = ufunc(np.floor, "The largest whole number that is at most x.", lambda y, x: 0.0)
 ceil = ufunc(np.ceil, "The smallest whole number that is at least x.", lambda y, x: 0.0)
 round = ufunc(

@@ -52,7 +52,8 @@ def _concatenated(*shapes: Shape, axis: int) -> Shape:
     if not known:
         return None
     axis = normalize_axis(axis, len(known[0]))
-    rest = functools.reduce(merge_shapes, [(*s[:axis], None, *s[axis + 1 :]) for s in known]) or ()
+    others: list[Shape] = [(*each[:axis], None, *each[axis + 1 :]) for each in known]
+    rest = functools.reduce(merge_shapes, others) or ()
     sizes: list[Any] = [each and each[axis] for each in shapes]
     return (*rest[:axis], None if None in sizes else sum(sizes), *rest[axis + 1 :])
 
@@ -172,7 +173,7 @@ def pad(
 
 @op(shape=lambda _, **__: (None,))
 def _mirrored(size: Array, *, width: tuple[int, int], mode: Any) -> Array:
-    indices: Array = np.pad(np.arange(size), width, mode)
+    indices: Array = np.pad(np.arange(int(size)), width, mode)
     return indices
 
 
@@ -187,7 +188,10 @@ def reverse(tensor: ValueLike, axis: Axes) -> Value:
 
 @op(shape=lambda *_: (None,), name="range")
 def _range(start: Array, limit: Array, delta: Array) -> Array:
-    return np.arange(start, limit, delta, dtype=np.result_type(start, limit, delta))
+    if delta == 0:
+        raise ValueError("range: delta must not be zero.")
+    dtype = np.result_type(start, limit, delta)
+    return np.arange(start.item(), limit.item(), delta.item(), dtype=dtype)
 
 
 _range.vjp(lambda g, y, start, limit, delta: (g, None, g * _range(0, shape(y)[0], 1)))

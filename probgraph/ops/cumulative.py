@@ -38,7 +38,9 @@ def _cumsum(x: Array, *, axis: int) -> Array:
     return np.cumsum(x, axis)
 
 
-_cumsum.vjp(lambda g, y, x, *, axis: cumsum(g, axis, reverse=True))
+@_cumsum.vjp
+def _cumsum_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: int) -> Tensor:
+    return cumsum(g, axis, reverse=True)
 
 
 @op(shape=same_with_axis, dtype=summed_dtype, keeps_nan=True, name="cumprod")

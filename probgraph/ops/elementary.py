@@ -7,7 +7,7 @@ import math
 import numpy as np
 from scipy import special
 
-from probgraph.graph import Array, Tensor, Value, ValueLike, composite, elementwise, implements
+from probgraph.graph import Array, Op, Tensor, Value, ValueLike, composite, elementwise, implements
 from probgraph.ops.arithmetic import chain, multiply, reciprocal, sqrt, square, ufunc
 from probgraph.ops.logic import guard
 
@@ -16,7 +16,7 @@ expm1 = ufunc(np.expm1, "exp(x) - 1, accurate near 0.", lambda y, x: exp(x))
 log = ufunc(np.log, "The natural logarithm.", lambda y, x: reciprocal(x))
 log1p = ufunc(np.log1p, "log(1 + x), accurate near 0.", lambda y, x: reciprocal(1 + x))
 
-pow = ufunc(
+pow: Op = ufunc(
     np.power,
     "x ** y.",
     lambda power, x, y: (chain(y, pow(x, y - 1)), chain(power, log(x))),
@@ -91,7 +91,7 @@ logaddexp = ufunc(
 )
 
 sin = ufunc(np.sin, "The sine.", lambda y, x: cos(x))
-cos = ufunc(np.cos, "The cosine.", lambda y, x: -sin(x))
+cos: Op = ufunc(np.cos, "The cosine.", lambda y, x: -sin(x))
 tan = ufunc(np.tan, "The tangent.", lambda y, x: 1 + square(y))
 asin = ufunc(np.arcsin, "The inverse sine.", lambda y, x: rsqrt((1 - x) * (1 + x)), name="asin")
 acos = ufunc(np.arccos, "The inverse cosine.", lambda y, x: -rsqrt((1 - x) * (1 + x)), name="acos")
@@ -115,7 +115,7 @@ def _atan2_vjp(g: Tensor, _: Tensor, y: Tensor, x: Tensor) -> tuple[Tensor, Tens
 
 
 sinh = ufunc(np.sinh, "The hyperbolic sine.", lambda y, x: cosh(x))
-cosh = ufunc(np.cosh, "The hyperbolic cosine.", lambda y, x: sinh(x))
+cosh: Op = ufunc(np.cosh, "The hyperbolic cosine.", lambda y, x: sinh(x))
 tanh = ufunc(np.tanh, "The hyperbolic tangent.", lambda y, x: 4 * sigmoid(2 * x) * sigmoid(-2 * x))
 asinh = ufunc(np.arcsinh, "The inverse of sinh.", lambda y, x: 1 / hypot(1, x), name="asinh")
 acosh = ufunc(
@@ -129,10 +129,13 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 erf = ufunc(special.erf, "The error function.", lambda y, x: _ERF_SLOPE * exp(-square(x)))
 erfc = ufunc(special.erfc, "1 - erf(x).", lambda y, x: -_ERF_SLOPE * exp(-square(x)))
 
+
+def _trigamma(_: Tensor, x: Tensor) -> Tensor:
+    return polygamma(1, x)
+
+
 lgamma = ufunc(special.gammaln, "log |Gamma(x)|.", lambda y, x: digamma(x), name="lgamma")
-digamma = ufunc(
-    special.digamma, "The derivative of lgamma.", lambda y, x: polygamma(1, x), name="digamma"
-)
+digamma: Op = ufunc(special.digamma, "The derivative of lgamma.", _trigamma, name="digamma")
 
 
 @elementwise(keeps_nan=True, name="polygamma")

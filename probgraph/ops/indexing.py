@@ -122,7 +122,9 @@ def _indexed_shape(whole: Shape, *shapes: Shape, pattern: Pattern) -> Shape:
 def _sliced_size(entry: Slice, size: int | None) -> int | None:
     if entry.step == 0:
         raise ValueError("a slice's step cannot be zero")
-    return None if size is None or Indices() in entry else len(range(size)[slice(*entry)])
+    if size is None or Indices() in entry:
+        return None
+    return len(range(size)[as_index((entry,), ())[0]])
 
 
 def _picked_shape(entry: Any, given: Any, sizes: Iterator[int | None]) -> Shape:
@@ -221,7 +223,7 @@ def take_along_axis(x: Array, indices: Array, *, axis: int) -> Array:
 @op(shape=lambda g, indices, like, *, axis: like, dtype=first_dtype, shape_only=[2])
 def _add_along_axis(g: Array, indices: Array, like: Array, *, axis: int) -> Array:
     result = np.zeros(like.shape, g.dtype)
-    index = list(np.indices(like.shape, sparse=True))
+    index: list[Array] = list(np.indices(like.shape, sparse=True))
     index[axis] = indices
     np.add.at(result, tuple(index), g)
     return result
@@ -240,7 +242,7 @@ def unsorted_segment_sum(data: ValueLike, segment_ids: ValueLike, num_segments: 
     if ids.dtype.kind not in "iu" and ids.shape != (0,):
         raise TypeError(f"segment_ids must be integers, but they are {ids.dtype}. Use pg.cast.")
     if data.shape is None or ids.shape is None:
-        row_shape = shape(data)[rank(ids) :]
+        row_shape: ValueLike = shape(data)[rank(ids) :]
     else:
         trailing = enumerate(data.shape[len(ids.shape) :], len(ids.shape))
         row_shape = [shape(data)[axis] if n is None else n for axis, n in trailing]

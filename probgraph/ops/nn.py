@@ -107,7 +107,8 @@ def _sparsemax(logits: Array, *, axis: int) -> Array:
     ordered = -np.sort(-z, -1)
     thresholds = (np.cumsum(ordered, -1) - 1) / np.arange(1, z.shape[-1] + 1)
     threshold = thresholds.max(-1, keepdims=True, initial=-1)
-    return np.moveaxis(np.maximum(z - threshold, 0), -1, axis).astype(logits.dtype)
+    p: Array = np.maximum(z - threshold, 0).astype(logits.dtype)
+    return np.moveaxis(p, -1, axis)
 
 
 @_sparsemax.vjp

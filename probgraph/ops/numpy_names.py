@@ -11,8 +11,28 @@ import numpy as np
 from scipy import special
 
 from probgraph.graph import Axes, Tensor, as_value, identity, implements, normalize_axis
-from probgraph.ops import arithmetic, arrays, cumulative, elementary, indexing, logic, reductions
+from probgraph.ops.arithmetic import round as rint
+from probgraph.ops.arithmetic import sqrt, ufunc
+from probgraph.ops.arrays import argsort, concat, reverse, sort, stack, tile
+from probgraph.ops.arrays import range as arange
+from probgraph.ops.cumulative import cumprod, cumsum
+from probgraph.ops.elementary import expm1, log1p
+from probgraph.ops.elementary import pow as power
+from probgraph.ops.indexing import along, gather
+from probgraph.ops.logic import cast, maximum, minimum
 from probgraph.ops.products import matmul
+from probgraph.ops.reductions import (
+    argmax,
+    argmin,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    reduce_variance,
+)
 from probgraph.ops.reshaping import expand_dims, reshape, squeeze, transpose
 from probgraph.ops.sizes import shape_of, size, size_along
 
@@ -26,15 +46,29 @@ def _flattening(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda a, axis=None: function(_flat(a), 0) if axis is None else function(a, axis)
 
 
+def _reducing(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """NumPy's third argument is not `keepdims`, so it must not be taken for it."""
+    return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdims)
+
+
+def _round(a: Tensor, decimals: int = 0) -> Any:
+    if a.dtype.kind != "f" and decimals >= 0:
+        return a
+    scale = 10.0 ** abs(decimals)
+    rounded = rint(a * scale) / scale if decimals > 0 else rint(a / scale) * scale
+    return cast(rounded, a.dtype)
+
+
 def _variance(a: Tensor, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
-    variance = reductions.reduce_variance(a, axis, keepdims)
-    count = logic.cast(size(a) / size(variance), variance.dtype)
+    variance = reduce_variance(a, axis, keepdims)
+    count = cast(size(a) / size(variance), variance.dtype)
     return variance * (count / (count - ddof)) if ddof else variance
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    a = a if a_min is None else logic.maximum(a, a_min)
-    return a if a_max is None else logic.minimum(a, a_max)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
+    a = a if a_min is None else maximum(a, a_min)
+    return a if a_max is None else minimum(a, a_max)
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -46,7 +80,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     for _ in range(n):
-        a = a[indexing.along(axis, slice(1, None))] - a[indexing.along(axis, slice(-1))]
+        a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
     return a
 
 
@@ -54,7 +88,7 @@ def _roll(a: Tensor, shift: int, axis: int | None = None) -> Any:
     if axis is None:
         return reshape(_roll(_flat(a), shift, 0), shape_of(a))
     length = size_along(a, axis)
-    return indexing.gather(a, (arrays.range(length) - shift) % length, axis)
+    return gather(a, (arange(length) - shift) % length, axis)
 
 
 def _with_axes(x: Any, count: int, axis: int = 0) -> Any:
@@ -66,11 +100,11 @@ def _with_axes(x: Any, count: int, axis: int = 0) -> Any:
 
 def _hstack(tup: Sequence[Any]) -> Any:
     parts = [_with_axes(each, 1) for each in tup]
-    return arrays.concat(parts, min(parts[0].ndim - 1, 1))
+    return concat(parts, min(parts[0].ndim - 1, 1))
 
 
 def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
-    return arrays.concat([_flat(arr), _flat(values)] if axis is None else [arr, values], axis or 0)
+    return concat([_flat(arr), _flat(values)] if axis is None else [arr, values], axis or 0)
 
 
 def _swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
@@ -81,60 +115,64 @@ def _swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
 
 def _tile(A: Any, reps: Any) -> Any:
     x = _with_axes(A, np.size(reps))
-    return arrays.tile(x, [*[1] * (x.ndim - np.size(reps)), *np.ravel(reps)])
+    return tile(x, [*[1] * (x.ndim - np.size(reps)), *np.ravel(reps)])
 
+
+# Not quotients of logarithms: floor(log(1000) / log(10)) is 2.
+ufunc(np.log2, "The logarithm to base 2.", lambda y, x: 1 / (x * math.log(2)))
+ufunc(np.log10, "The logarithm to base 10.", lambda y, x: 1 / (x * math.log(10)))
+ufunc(np.exp2, "2 ** x.", lambda y, x: y * math.log(2))
+ufunc(special.logit, "log(p / (1 - p)).", lambda y, p: 1 / (p * (1 - p)))
 
 _TABLE: dict[object, Callable[..., Any]] = {
     np.positive: identity,
-    np.log2: lambda x: elementary.log(x) / math.log(2),
-    np.log10: lambda x: elementary.log(x) / math.log(10),
-    np.exp2: lambda x: elementary.pow(2.0, x),
-    np.float_power: lambda x, y: elementary.pow(logic.cast(x, np.float64), y),
-    np.round: lambda a, decimals=0: arithmetic.round(a * 10.0**decimals) / 10.0**decimals,
+    np.float_power: lambda x, y: power(cast(x, np.float64), y),
+    np.round: _round,
+    np.around: _round,
     np.clip: _clip,
-    special.logit: lambda p: elementary.log(p) - elementary.log1p(-p),
-    special.log1p: elementary.log1p,
-    special.expm1: elementary.expm1,
-    np.sum: reductions.reduce_sum,
-    np.prod: reductions.reduce_prod,
-    np.mean: reductions.reduce_mean,
+    special.log1p: log1p,
+    special.expm1: expm1,
+    np.sum: _reducing(reduce_sum),
+    np.prod: _reducing(reduce_prod),
+    np.mean: _reducing(reduce_mean),
     np.var: _variance,
-    np.std: lambda *args, **kwargs: arithmetic.sqrt(_variance(*args, **kwargs)),
-    np.max: reductions.reduce_max,
-    np.amax: reductions.reduce_max,
-    np.min: reductions.reduce_min,
-    np.amin: reductions.reduce_min,
-    np.all: reductions.reduce_all,
-    np.any: reductions.reduce_any,
-    np.argmax: _flattening(reductions.argmax),
-    np.argmin: _flattening(reductions.argmin),
-    np.cumsum: _flattening(cumulative.cumsum),
-    np.cumprod: _flattening(cumulative.cumprod),
-    np.sort: lambda a, axis=-1: _flattening(arrays.sort)(a, axis),
-    np.argsort: lambda a, axis=-1: _flattening(arrays.argsort)(a, axis),
+    np.std: lambda *args, **kwargs: sqrt(_variance(*args, **kwargs)),
+    np.max: _reducing(reduce_max),
+    np.amax: _reducing(reduce_max),
+    np.min: _reducing(reduce_min),
+    np.amin: _reducing(reduce_min),
+    np.all: _reducing(reduce_all),
+    np.any: _reducing(reduce_any),
+    np.argmax: _flattening(argmax),
+    np.argmin: _flattening(argmin),
+    np.cumsum: _flattening(cumsum),
+    np.cumprod: _flattening(cumprod),
+    np.sort: lambda a, axis=-1: _flattening(sort)(a, axis),
+    np.argsort: lambda a, axis=-1: _flattening(argsort)(a, axis),
     np.diff: _diff,
     np.roll: _roll,
     np.dot: _dot,
     np.outer: lambda a, b: expand_dims(_flat(a), -1) * _flat(b),
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: size(a) if axis is None else size_along(a, axis),
     np.ravel: _flat,
     np.squeeze: squeeze,
     np.expand_dims: expand_dims,
     np.atleast_1d: functools.partial(_with_axes, count=1),
     np.transpose: lambda a, axes=None: transpose(a, axes),
     np.swapaxes: _swapaxes,
-    np.flip: lambda m, axis=None: arrays.reverse(m, range(m.ndim) if axis is None else axis),
-    np.take: lambda a, indices, axis=None: indexing.gather(
+    np.flip: lambda m, axis=None: reverse(m, range(m.ndim) if axis is None else axis),
+    np.take: lambda a, indices, axis=None: gather(
         _flat(a) if axis is None else a, indices, axis or 0
     ),
     np.tile: _tile,
-    np.stack: arrays.stack,
-    np.concatenate: arrays.concat,
+    np.stack: stack,
+    np.concatenate: concat,
     np.append: _append,
     np.hstack: _hstack,
-    np.vstack: lambda tup: arrays.concat([_with_axes(each, 2) for each in tup], 0),
-    np.column_stack: lambda tup: arrays.concat([_with_axes(each, 2, -1) for each in tup], 1),
+    np.vstack: lambda tup: concat([_with_axes(each, 2) for each in tup], 0),
+    np.column_stack: lambda tup: concat([_with_axes(each, 2, -1) for each in tup], 1),
 }
 
 for _function, _equivalent in _TABLE.items():

@@ -137,6 +137,12 @@ def _random(
     return draw, [x if x.shape == () else broadcast_to(x, sizes) for x in values]
 
 
+def _require(condition: Tensor | Array, message: str) -> None:
+    """Check a condition on plain arguments."""
+    if not isinstance(condition, Tensor) and not condition.all():
+        raise ValueError(message)
+
+
 def random_normal(
     shape: ValueLike,
     mean: ValueLike = 0.0,
@@ -146,6 +152,11 @@ def random_normal(
     name: str | None = None,
 ) -> Tensor:
     """Normal draws, afresh on each run."""
+    if as_dtype(dtype).kind != "f":
+        raise TypeError(f"random_normal: dtype must be a float type, but it is {as_dtype(dtype)}.")
+    _require(
+        as_value(stddev) >= 0, f"random_normal: stddev must be 0 or more, but it is {stddev!r}."
+    )
     z, (mean, stddev) = _random(_standard_normal, shape, seed, mean, stddev)
     result: Tensor = identity(cast(z * stddev + mean, dtype), name=name)
     return result
@@ -164,15 +175,17 @@ def random_uniform(
     `maxval` is 1 by default for floats, and must be given for integers.
     """
     target = as_dtype(dtype)
+    if maxval is None and target.kind != "f":
+        raise ValueError(f"random_uniform: draws of {target} need maxval.")
+    low, high = as_value(minval), as_value(1 if maxval is None else maxval)
+    _require(
+        low <= high if target.kind == "f" else low < high,
+        f"random_uniform: minval must be below maxval, but they are {low} and {high}.",
+    )
+    source, (low, high) = _random(_open_uniform, shape, seed, low, high)
     if target.kind != "f":
-        if maxval is None:
-            raise ValueError(f"random_uniform: draws of {target} need maxval.")
-        source, (low, high) = _random(_open_uniform, shape, seed, minval, maxval)
-        draw = low + cast(source * (high - low), np.int64)
+        draw = low + cast(source * (cast(high, np.float64) - low), np.int64)
     else:
-        source, (low, high) = _random(
-            _open_uniform, shape, seed, minval, 1 if maxval is None else maxval
-        )
         # Rounding to a narrower float must not reach 1.
         draw = low + minimum(cast(source, target), 1 - np.finfo(target).epsneg) * (high - low)
     result: Tensor = identity(cast(draw, target), name=name)

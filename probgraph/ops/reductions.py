@@ -37,7 +37,7 @@ from probgraph.ops.arithmetic import (
 from probgraph.ops.broadcasting import broadcast_like
 from probgraph.ops.cumulative import cumprod, summed_dtype
 from probgraph.ops.elementary import exp, log
-from probgraph.ops.logic import cast, where
+from probgraph.ops.logic import as_floating, cast, where
 from probgraph.ops.reshaping import expand_dims, reshape
 from probgraph.ops.sizes import shape_of, size_along
 from probgraph.ops.sizes import size as total_size
@@ -121,7 +121,7 @@ def _floating_dtype(dtype: np.dtype[Any], **_: object) -> np.dtype[Any]:
 
 
 def _peak(x: Array, axis: Reduced, keepdims: bool) -> Array:
-    peak = np.maximum.reduce(x, axis, keepdims=keepdims, initial=-np.inf)
+    peak = x.max(axis, keepdims=keepdims, initial=-np.inf)
     return np.where(np.isfinite(peak), peak, 0)[()]
 
 
@@ -157,8 +157,7 @@ def reduce_weighted_logsumexp(
     logx: ValueLike, w: ValueLike, axis: Axes = None, keepdims: bool = False
 ) -> Value:
     """log(sum(w * exp(logx))) over `axis`, for w >= 0, with the right gradient where w is 0."""
-    logx, w, axis = as_value(logx), as_value(w), as_axes(axis)
-    logx = cast(logx, _floating_dtype(logx.dtype))
+    logx, w, axis = as_floating(logx), as_value(w), as_axes(axis)
     counted = where(w != 0, logx, -np.inf)
     peak = stop_gradient(peak_op(counted, axis=axis, keepdims=True))
     total = reduce_sum(chain(w, exp(subtract(logx, peak))), axis, keepdims=True)
@@ -169,8 +168,7 @@ def reduce_weighted_logsumexp(
 @composite
 def reduce_mean(input_tensor: ValueLike, axis: Axes = None, keepdims: bool = False) -> Value:
     """The mean over `axis`. As in NumPy, the mean of integers is a float."""
-    x, axes = as_value(input_tensor), as_axes(axis)
-    x = cast(x, _floating_dtype(x.dtype))
+    x, axes = as_floating(input_tensor), as_axes(axis)
     sizes = [total_size(x)] if axes is None else [size_along(x, each) for each in axes]
     count = cast(functools.reduce(multiply, sizes, 1), x.dtype)
     result: Value = divide(reduce_sum(x, axes, keepdims), count)

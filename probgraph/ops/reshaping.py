@@ -40,7 +40,11 @@ def reshape_op(x: Array, sizes: Array, *, known: Shape) -> Array:
     return x.reshape(sizes)[()]
 
 
-reshape_op.vjp(lambda g, y, x, sizes, *, known: (reshape(g, shape_of(x)), None))
+@reshape_op.vjp
+def _reshape_vjp(
+    g: Tensor, y: Tensor, x: Tensor, sizes: Tensor, **_: object
+) -> tuple[Tensor, None]:
+    return reshape(g, shape_of(x)), None
 
 
 @implements(np.reshape)
@@ -66,7 +70,9 @@ def expand_dims_op(x: Array, *, axis: tuple[int, ...]) -> Array:
     return x[..., None] if axis == (-1,) else np.expand_dims(x, axis)
 
 
-expand_dims_op.vjp(lambda g, y, x, *, axis: squeeze(g, axis))
+@expand_dims_op.vjp
+def _expand_dims_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: tuple[int, ...]) -> Tensor:
+    return squeeze(g, axis)
 
 
 @composite

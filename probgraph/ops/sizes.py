@@ -95,7 +95,8 @@ def _combined(shapes: Sequence[ValueLike], join: bool) -> RuntimeShape:
     result = joined if join else broadcast_static(*known)
     if is_static(result):
         return result
-    return _combine_shapes(*map(size_vector, parts), known=result, join=join)  # type: ignore[return-value]
+    sizes: Tensor = _combine_shapes(*map(size_vector, parts), known=result, join=join)
+    return sizes
 
 
 def _all_ints(sizes: tuple[Any, ...]) -> bool:
@@ -116,7 +117,7 @@ def size_along(x: ValueLike, axis: int) -> int | Tensor:
     """The size of one axis: an int if it is known now, and a Tensor if not."""
     value = as_value(x)
     known = None if value.shape is None else value.shape[normalize_axis(axis, len(value.shape))]
-    return shape(value)[axis] if known is None else known  # type: ignore[return-value]
+    return shape(value)[axis] if known is None else known
 
 
 def sizes_of(x: Tensor | Array, count: int) -> list[int | Tensor]:

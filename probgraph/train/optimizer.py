@@ -6,8 +6,6 @@ import abc
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from probgraph import ops
 from probgraph.autodiff.reverse import building, gradients
 from probgraph.graph import (
@@ -96,7 +94,7 @@ class Optimizer(abc.ABC):
         """The assignments of one step."""
 
     def _slot(self, variable: Variable, name: str) -> Variable:
-        zeros = np.zeros(variable.shape, variable.dtype)  # type: ignore[arg-type]
+        zeros = ops.zeros(ops.shape_of(variable), variable.dtype)
         return self._kept((variable, name), zeros, f"{variable.name}/{name}")
 
     def _kept(self, key: object, initial_value: ValueLike, name: str) -> Variable:
