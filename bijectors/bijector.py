@@ -25,6 +25,8 @@ _CONSEQUENCES = (
     "codomain",
     "is_increasing",
     "_linear_part",
+    "_log_inverse",
+    "_inverted",
     "_forward_log_det_jacobian",
     "_inverse_log_det_jacobian",
 )
@@ -177,11 +179,19 @@ class Bijector(Parameterized):
         """The slope or the matrix of an affine map, and None for any other."""
         return None
 
-    # What happens to a set of values. These are only asked of the results of `_steps`.
+    # For transformed laws, which ask the rest of these only of the results of `_steps`.
 
     def _steps(self) -> list[Bijector]:
         """The simple bijectors that this one applies, first to last."""
         return [self]
+
+    def _log_inverse(self, y: Value) -> Value | None:
+        """log(inverse(y)), for a map whose inverse leaves the range of floats at ordinary y."""
+        return None
+
+    def _inverted(self) -> Bijector | None:
+        """The inverse, if it is a simple bijector in its own right."""
+        return None
 
     def _image(self, values: Constraint) -> Constraint:
         """The set that `values`, as far as they are in the domain, are mapped onto."""

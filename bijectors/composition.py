@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from probgraph import ops
 from probgraph.bijectors.bijector import Bijector, EventShape, total_log_det
-from probgraph.bijectors.powers import Reciprocal
 from probgraph.bijectors.ranges import of_rank
 from probgraph.graph import Value
 from probgraph.ops import linalg
@@ -74,18 +73,15 @@ class Invert(Bijector):
         return linalg.inverse(linear) if self.forward_min_event_ndims else 1 / linear
 
     def _steps(self) -> list[Bijector]:
-        return [_inverted(step) for step in reversed(self.bijector._steps())]
+        return [step._inverted() or Invert(step) for step in reversed(self.bijector._steps())]
+
+    def _inverted(self) -> Bijector:
+        return self.bijector
 
     def _declares(self, attribute: str) -> bool:
         if attribute == "codomain":
             return self.bijector._declares("domain") and self.bijector._declares("codomain")
         return self.bijector._declares(attribute)
-
-
-def _inverted(step: Bijector) -> Bijector:
-    if isinstance(step, Invert):
-        return step.bijector
-    return step if isinstance(step, Reciprocal) else Invert(step)
 
 
 class Chain(Bijector):
@@ -179,6 +175,14 @@ def stages(bijector: Bijector, values: Constraint) -> Iterator[tuple[Bijector, C
 def image(bijector: Bijector, values: Constraint) -> Constraint:
     """The set onto which `bijector` maps `values`."""
     return reduce(lambda values, step: step._image(values), bijector._steps(), values)
+
+
+def log_inverse(bijector: Bijector, y: Value) -> Value | None:
+    """log(bijector.inverse(y)), if the first step can tell it when the inverse is out of range."""
+    steps = bijector._steps()
+    if not (steps and steps[0]._defines("_log_inverse")):
+        return None
+    return steps[0]._log_inverse(reduce(lambda y, step: step._inverse(y), steps[:0:-1], y))
 
 
 def increases_on(bijector: Bijector, values: Interval) -> Value:

@@ -22,6 +22,9 @@ class Exp(Bijector):
     def _forward_log_det_jacobian(self, x: Value) -> Value:
         return x
 
+    def _inverted(self) -> Bijector:
+        return Log()
+
 
 class Log(Bijector):
     """Maps a positive x to log(x)."""
@@ -37,6 +40,9 @@ class Log(Bijector):
         return ops.exp(y)
 
     def _inverse_log_det_jacobian(self, y: Value) -> Value:
+        return y
+
+    def _log_inverse(self, y: Value) -> Value:
         return y
 
 

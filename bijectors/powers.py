@@ -61,6 +61,9 @@ class Power(Bijector):
     def _inverse_log_det_jacobian(self, y: Value) -> Value:
         return self._log_slope(y, 1 / self.power)
 
+    def _log_inverse(self, y: Value) -> Value:
+        return ops.log(y) / self.power
+
 
 def _size(x: Value) -> Value:
     """|x|, with the slope at 0 that it has just above."""
@@ -85,6 +88,9 @@ class Reciprocal(Bijector):
 
     def _inverse_log_det_jacobian(self, y: Value) -> Value:
         return self._forward_log_det_jacobian(y)
+
+    def _inverted(self) -> Bijector:
+        return self
 
     def _image(self, values: Constraint) -> Constraint:
         given = entries(values)

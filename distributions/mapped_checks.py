@@ -1,6 +1,6 @@
 """Refuse a bijector and a law whose combination would not be a probability law."""
 
-from probgraph.bijectors import Bijector, Permute, composition
+from probgraph.bijectors import Bijector, Invert, Permute, composition
 from probgraph.bijectors.ranges import escapes
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.mapped_atoms import is_discrete
@@ -34,9 +34,14 @@ def check(law: Distribution, bijector: Bijector) -> None:
 
 
 def _check_values(step: Bijector, values: Constraint) -> None:
-    name, given, allowed = type(step).__name__, entries(values), entries(step.domain)
+    name = (
+        f"Invert({type(step.bijector).__name__})"
+        if isinstance(step, Invert)
+        else type(step).__name__
+    )
+    given, allowed = entries(values), entries(step.domain)
     if escapes(values, step.domain):
-        shown = f"from {given.low} to {given.high}" if isinstance(given, Interval) else ""
+        shown = f"from {given.low} to {given.high}" if isinstance(given, Interval) else "beyond"
         raise ValueError(
             f"{_OWNER}: the argument of {name} must be {allowed.description}, but it would get "
             f"values {shown}. Use a law with a narrower support, such as a Truncated one."

@@ -1,16 +1,60 @@
-"""The second moments of the image of a law under an affine bijector."""
+"""Moments of the image of a law, where the bijector is affine or the law is discrete."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from probgraph import ops
 from probgraph.bijectors import Bijector
+from probgraph.distributions.batches import Floats, in_blocks
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Value
 from probgraph.ops import linalg
 
+if TYPE_CHECKING:
+    from probgraph.distributions.transformed import TransformedDistribution
+
+# A sum over atoms leaves out this much of each tail, and must have died away by then.
+_TAIL = 1e-300
+_NEGLIGIBLE = 1e-16
+_MOST_TERMS = 10_000_000
+
+
+def summed(law: TransformedDistribution, order: int) -> Floats:
+    """The mean, or for `order` 2 the variance, as a sum over a plain law on the whole numbers."""
+
+    def of_block(some: TransformedDistribution, count: int) -> Floats:
+        inner, levels = some.distribution, np.full(count, _TAIL)
+        first, last = inner.quantile(levels), inner.inverse_survival_function(levels)
+        width = np.max(last - first) + 1
+        if not width * count <= _MOST_TERMS:
+            raise ArithmeticError(
+                f"TransformedDistribution: this moment is a sum of over {_MOST_TERMS:,} terms. "
+                "Average a sample instead."
+            )
+        # One more on each side shows what the sum leaves out, which is nothing beyond an end.
+        counts = first + np.arange(-1, width + 1)[:, None]
+        masses, images = inner.prob(counts), some.bijector.forward(counts)
+        terms = ops.chain(masses, images)
+        if order == 2:
+            terms = ops.chain(masses, np.square(images - terms.sum(axis=0)))
+        left_out = np.abs(terms[[0, -1]])
+        if np.any(np.isinf(left_out) | (left_out > _NEGLIGIBLE * np.abs(terms).sum(axis=0))):
+            raise ArithmeticError(
+                f"TransformedDistribution: this moment may be infinite, since its terms still "
+                f"count where the tail of {type(inner).__name__} is down to {_TAIL}."
+            )
+        total: Floats = terms.sum(axis=0)
+        return total
+
+    return in_blocks(law, of_block)
+
 
 def variance(law: Distribution, bijector: Bijector) -> Value:
-    """The variance of each coordinate."""
+    """The variance of each coordinate, for an affine bijector."""
     if bijector.forward_min_event_ndims:
         return linalg.diag_part(covariance(law, bijector))
     result = law.variance()
@@ -20,7 +64,7 @@ def variance(law: Distribution, bijector: Bijector) -> Value:
 
 
 def covariance(law: Distribution, bijector: Bijector) -> Value:
-    """The covariance matrix, for a law on vectors."""
+    """The covariance matrix, for a law on vectors and an affine bijector."""
     if not hasattr(law, "covariance"):
         raise NotImplementedError(f"{type(law).__name__} has no formula for its covariance.")
     result: Value = law.covariance()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from probgraph import ops
 from probgraph.bijectors import Bijector, composition
 from probgraph.bijectors.bijector import total_log_det
 from probgraph.bijectors.ranges import either, of_rank
-from probgraph.distributions import mapped_atoms, mapped_checks, mapped_moments
+from probgraph.distributions import mapped_atoms, mapped_checks, mapped_moments, mapped_tails
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom, just_below
-from probgraph.distributions.masking import finish, unless
+from probgraph.distributions.mapped_tails import Point
+from probgraph.distributions.masking import unless
+from probgraph.distributions.multivariate.vector import VectorDistribution
 from probgraph.graph import Array, Shape, Value, ValueLike, as_value, is_static
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Interval, part, real
@@ -25,7 +28,7 @@ _NARROW = 1e-4
 _ROUNDING = 1e-13
 
 
-class TransformedDistribution(Wrapper):
+class TransformedDistribution(Wrapper, VectorDistribution):
     """The law of Y = bijector.forward(X), for X from `distribution`.
 
     Its density at y is that of X at x = bijector.inverse(y), times |det dx/dy|; the masses of a
@@ -89,10 +92,6 @@ class TransformedDistribution(Wrapper):
     def _increasing(self) -> Value:
         return composition.increases_on(self.bijector, self.distribution._range)
 
-    def covariance(self) -> Value:
-        """The covariance matrix of a law on vectors, if the bijector is affine."""
-        return self._apply(lambda law, _: finish(law, law._covariance(), 2), 0.0, "")
-
     def _at(self, x: ValueLike, formula: Callable[[Self, Value], Value], name: str = "x") -> Value:
         if name != "x" or not self._has_atoms:
             return super()._at(x, formula, name)
@@ -101,78 +100,84 @@ class TransformedDistribution(Wrapper):
     # The density.
 
     def _log_prob(self, y: Value) -> Value:
-        inner = self.distribution
         if self._has_atoms and self._event_ndims:
             return mapped_atoms.log_mass_of_vectors(self, y)
-        x, log_det = self._pulled_back(y)
-        return _stretched(inner.log_prob(x), log_det)
+        point, log_det = self._pulled_back(y)
+        return _stretched(mapped_tails.log_prob(self.distribution, point), log_det)
 
-    def _pulled_back(self, y: Value) -> tuple[Value, Value]:
+    def _pulled_back(self, y: Value) -> tuple[Point, Value]:
         """The point that maps to `y`, and the logarithm of the factor that its density takes."""
         inner, least = self.distribution, self.bijector.inverse_min_event_ndims
         x, log_det = self.bijector._inverse_with_log_det(y)
         if self._has_atoms:
             x = mapped_atoms.source(self, y, x)
-            return x, 0.0 if inner._range.integer else ops.where(is_atom(inner, x), 0.0, log_det)
-        return _inside(x, inner.support), total_log_det(log_det, y, least, self._event_ndims)
+            factor = 0.0 if inner._range.integer else ops.where(is_atom(inner, x), 0.0, log_det)
+            return Point(x), factor
+        point = Point(_inside(x, inner.support), self._log_source(y))
+        return point, total_log_det(log_det, y, least, self._event_ndims)
+
+    def _log_source(self, y: Value) -> Value | None:
+        return None if self._event_ndims else composition.log_inverse(self.bijector, y)
 
     def _log_hazard(self, y: Value) -> Value:
-        inner, (x, log_det) = self.distribution, self._pulled_back(y)
+        inner, (point, log_det) = self.distribution, self._pulled_back(y)
         hazard = either(
             self._increasing,
-            lambda: inner.log_hazard(x),
-            lambda: inner.log_prob(x) - inner.log_cdf(x),
+            lambda: mapped_tails.log_hazard(inner, point),
+            lambda: mapped_tails.log_reversed_hazard(inner, point),
         )
         return _stretched(hazard, log_det)
 
     # Tails. Y <= y means X <= x if the bijector increases, and X >= x if it decreases.
 
-    def _tail(
-        self, y: Value, same: Callable[[Value], Value], opposite: Callable[[Value], Value]
-    ) -> Value:
-        x = self._source(y)
+    def _cut(self, y: Value) -> Point:
+        """The t for which Y <= y means X <= t, or X > t, for a `y` inside the support."""
+        y = as_value(y)
+        x = self.bijector._inverse(y)
+        if not self._has_atoms:
+            return Point(x, self._log_source(y))
+        x = mapped_atoms.source(self, y, x)
+        return Point(either(self._increasing, lambda: x, lambda: just_below(self.distribution, x)))
+
+    def _tail(self, y: Value, *, upper: bool, log: bool) -> Value:
+        inner_tail = partial(mapped_tails.tail, self.distribution, self._cut(y), log=log)
         return either(
-            self._increasing, lambda: same(x), lambda: opposite(just_below(self.distribution, x))
+            self._increasing, lambda: inner_tail(upper=upper), lambda: inner_tail(upper=not upper)
         )
 
-    def _source(self, y: Value) -> Value:
-        x = self.bijector._inverse(as_value(y))
-        return mapped_atoms.source(self, y, x) if self._has_atoms else x
-
     def _cdf(self, y: Value) -> Value:
-        return self._tail(y, self.distribution.cdf, self.distribution.survival_function)
+        return self._tail(y, upper=False, log=False)
 
     def _survival_function(self, y: Value) -> Value:
-        return self._tail(y, self.distribution.survival_function, self.distribution.cdf)
+        return self._tail(y, upper=True, log=False)
 
     def _log_cdf(self, y: Value) -> Value:
-        return self._tail(y, self.distribution.log_cdf, self.distribution.log_survival_function)
+        return self._tail(y, upper=False, log=True)
 
     def _log_survival_function(self, y: Value) -> Value:
-        return self._tail(y, self.distribution.log_survival_function, self.distribution.log_cdf)
+        return self._tail(y, upper=True, log=True)
 
-    def _edge(self, y: Value) -> Value:
-        """The t for which Y <= y means X <= t, or X > t, for any `y` at all."""
-        support, increasing = self._range, self._increasing
+    def _edge(self, y: Value) -> Point:
+        """`_cut` for any `y` at all."""
+        support = self._range
         if self._has_atoms:
             y = ops.floor(y) if support.integer else mapped_atoms.snapped(self, y)
-        x = self._source(y)
-        edge = either(increasing, lambda: x, lambda: just_below(self.distribution, x))
         before = y < support.low if self._has_atoms else y <= support.low
-        after = y >= support.high
-        beyond = ops.where(ops.equal(after, increasing), math.inf, -math.inf)
-        return ops.guard(ops.logical_not(before | after), edge, beyond)
+        after, cut = y >= support.high, self._cut(y)
+        beyond = ops.where(ops.equal(after, self._increasing), math.inf, -math.inf)
+        return cut._replace(x=ops.guard(ops.logical_not(before | after), cut.x, beyond))
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
-        # The inner law knows best, as a mixture does between its modes.
+        # The inner law knows best, as a mixture does between its modes, if the cell maps well.
         first, second, increasing = self._edge(lower), self._edge(upper), self._increasing
-        start = either(increasing, lambda: first, lambda: second)
-        stop = either(increasing, lambda: second, lambda: first)
+        start = either(increasing, lambda: first.x, lambda: second.x)
+        stop = either(increasing, lambda: second.x, lambda: first.x)
         mass = self.distribution._log_interval_mass(start, stop)
         if self._has_atoms:
             return mass
-        wide = ops.logical_not(ops.logical_or(_is_narrow(start, stop), _is_narrow(lower, upper)))
-        return unless(wide, mass, lambda: Distribution._log_cell_mass(self, lower, upper))
+        narrow = ops.logical_or(_is_narrow(start, stop), _is_narrow(lower, upper))
+        maps_well = ops.logical_not(narrow) & ops.logical_and(first.in_range, second.in_range)
+        return unless(maps_well, mass, lambda: Distribution._log_cell_mass(self, lower, upper))
 
     def _quantile(self, p: Value) -> Value:
         inner = self.distribution
@@ -204,14 +209,18 @@ class TransformedDistribution(Wrapper):
         return all(step._linear_part() is not None for step in self.bijector._steps())
 
     def _mean(self) -> Value:
-        return (
-            self.bijector._forward(self.distribution.mean()) if self._is_affine else super()._mean()
-        )
+        if self._is_affine:
+            return self.bijector._forward(self.distribution.mean())
+        if mapped_atoms.is_discrete(self.distribution):
+            return mapped_moments.summed(self._plain("mean"), order=1)
+        return super()._mean()
 
     def _variance(self) -> Value:
-        if not self._is_affine:
-            return super()._variance()
-        return mapped_moments.variance(self.distribution, self.bijector)
+        if self._is_affine:
+            return mapped_moments.variance(self.distribution, self.bijector)
+        if mapped_atoms.is_discrete(self.distribution):
+            return mapped_moments.summed(self._plain("variance"), order=2)
+        return super()._variance()
 
     def _covariance(self) -> Value:
         if not self._is_affine or self._event_ndims != 1:
@@ -241,6 +250,14 @@ class TransformedDistribution(Wrapper):
             inner.support.event_ndims,
         )
         return inner.entropy() + log_det
+
+    def _plain(self, quantity: str) -> Self:
+        if self._event_ndims:
+            raise NotImplementedError(
+                f"TransformedDistribution knows the {quantity} of vectors only for an affine map. "
+                "Estimate it from a sample."
+            )
+        return super()._plain(quantity)
 
     def _inner_data(self, data: Array) -> Array:
         x = self.bijector.inverse(data)

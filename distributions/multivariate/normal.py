@@ -1,5 +1,6 @@
 """The multivariate normal law."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -60,7 +61,9 @@ class _MultivariateNormal(VectorDistribution):
 
     def _log_prob(self, x: Value) -> Value:
         z = self._standardized(x if self.loc is None else x - self.loc)
-        return -0.5 * ops.reduce_sum(ops.square(z), axis=-1) - self._log_normalizer()
+        squares = ops.reduce_sum(ops.square(z), axis=-1)
+        # Once one coordinate of z overflows, the later ones may be NaN.
+        return -0.5 * ops.guard(squares == squares, squares, math.inf) - self._log_normalizer()
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         z = source.normal(ops.join_shapes(shape, self._event_shape()))

@@ -10,7 +10,7 @@ from probgraph.ops import linalg
 
 
 class VectorDistribution(Distribution):
-    """A law whose draws lie along the last axis."""
+    """A law whose draws can be vectors, which lie along the last axis."""
 
     def covariance(self) -> Value:
         """The covariance matrices, of shape `batch_shape + event_shape + event_shape`."""

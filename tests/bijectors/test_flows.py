@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probgraph as pg
 from probgraph import bijectors as bij
-from probgraph.parameters import trainable
 from tests.bijectors.cases import network
 from tests.support import run
 
@@ -24,7 +23,7 @@ def test_the_jacobian_is_triangular_and_full(hidden):
 
 
 def test_looped_and_unrolled_forms_agree_in_value_and_gradient():
-    made, x = trainable(network(4)), pg.constant(X)
+    made, x = pg.trainable(network(4)), pg.constant(X)
     results = []
     for unroll in (False, True):
         y = bij.MaskedAutoregressiveFlow(made, unroll_loop=unroll).forward(x)
@@ -69,7 +68,7 @@ def test_the_inverse_takes_one_pass():
     ("size", "hidden"), [(1, [4]), (2, [3]), (4, [2, 5]), (4, [5, 2]), (3, [])]
 )
 def test_every_parameter_of_the_network_has_an_effect(size, hidden):
-    shift, log_scale = trainable(network(size, hidden))(X[:, :size])
+    shift, log_scale = pg.trainable(network(size, hidden))(X[:, :size])
     gradients = run(pg.gradients(pg.reduce_sum(shift**2 + log_scale**2), pg.global_variables()))
     assert np.concatenate(gradients).all()
 

@@ -160,7 +160,7 @@ def test_a_permutation_is_copied_and_is_no_parameter():
         (lambda: bij.Ascending().forward_log_det_jacobian([1.0], 0), "event_ndims"),
         (lambda: bij.Exp().forward_log_det_jacobian([1.0], 2), "event_ndims"),
         (lambda: bij.Shift([1.0, 2.0]).forward([1.0, 2.0, 3.0]), "do not broadcast"),
-        (lambda: bij.Exp().forward("one"), "x must hold real numbers"),
+        (lambda: bij.Exp().forward("one"), "Exp: x .* real numbers"),
         (lambda: bij.Chain([bij.Exp]), "Call the class"),
     ],
 )

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import probgraph as pg
 from probgraph import bijectors as bij
-from probgraph.parameters import trainable
 from tests.bijectors.cases import CASES
 from tests.support import check_derivatives, run
 
@@ -88,7 +87,7 @@ def test_arrays_and_graphs_agree(case, known):
     ]
     expected, feeds = everything(case.bijector, x, y), dict(zip(inputs, (x, y), strict=True))
     found = run(everything(case.bijector, *inputs), feeds)
-    trained = run(everything(trainable(case.bijector), x, y))
+    trained = run(everything(pg.trainable(case.bijector), x, y))
     for first, second, plain in zip(found, trained, expected, strict=True):
         assert_allclose(first, plain, rtol=1e-13, atol=1e-14, strict=True)
         assert_allclose(second, plain, rtol=1e-12, atol=1e-13, strict=True)

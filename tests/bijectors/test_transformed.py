@@ -160,6 +160,33 @@ def test_far_tails_and_narrow_cells():
     assert_allclose(valley, np.log(0.5) + special.log_ndtr(-39), rtol=1e-13)
 
 
+@pytest.mark.parametrize("form", [lambda law: law, symbolic], ids=["plain", "symbolic"])
+def test_tails_go_on_where_the_inner_value_is_no_float(form):
+    gumbel = form(Transformed(dist.Exponential(1.0), chain(bij.Scale(-1.0), bij.Invert(bij.Exp()))))
+    y = np.array([3.0, 720.0, 5000.0])
+    for method in ("log_prob", "log_survival_function", "log_hazard"):
+        expected = getattr(dist.Gumbel(0.0, 1.0), method)(y)
+        assert_allclose(run(getattr(gumbel, method)(y)), expected, rtol=1e-12, atol=1e-11)
+    cell = dist.QuantizedDistribution(gumbel).log_prob(900)
+    assert_allclose(run(cell), np.log(np.e - 1) - 900, rtol=1e-13)
+    log_gamma = form(Transformed(dist.Gamma(0.001, 1.0), bij.Log()))
+    expected = float(mp.gammainc(0.001, mp.exp(-900), regularized=True))
+    assert_allclose(run(log_gamma.survival_function(-900.0)), expected, rtol=1e-10)
+    log_pareto = form(Transformed(dist.Pareto(2.0, 1.0), bij.Log()))
+    assert_allclose(run(log_pareto.log_survival_function(900.0)), -1800, rtol=1e-13)
+    weibull = form(Transformed(dist.Exponential(1.0), bij.Power(0.1)))
+    assert_allclose(run(weibull.log_cdf(1e-200)), -2000 * np.log(10), rtol=1e-13)
+
+
+def test_the_hazard_of_a_reflected_law_does_not_cancel():
+    law, y = Transformed(NORMAL, bij.Scale(-1.0)), np.array([1.0, 1e3, 1e9])
+    for form in (law, symbolic(law)):
+        assert_allclose(run(form.log_hazard(y)), NORMAL.log_hazard(y), rtol=1e-13)
+    check_derivatives(
+        lambda a: Transformed(dist.Gamma(a, 1.0), bij.Reciprocal()).log_hazard(0.4), 2.5
+    )
+
+
 @pytest.mark.parametrize("signs", [[2.0, -3.0], [-2.0, -3.0]])
 def test_the_direction_is_per_element_and_may_be_known_only_at_run_time(signs):
     scale = pg.placeholder(pg.float64, [None])
@@ -235,6 +262,15 @@ def test_a_discrete_law_has_its_masses_moved(bijector):
     mean = masses @ atoms
     assert_allclose([law.mean(), law.variance()], [mean, masses @ (atoms - mean) ** 2])
     assert_allclose([law.entropy(), law.mode()], [stats.entropy(masses), atoms[3]])
+
+
+def test_moments_of_an_unbounded_discrete_law_are_summed_or_refused():
+    rate = np.array([0.5, 3.0])
+    assert_allclose(Transformed(dist.Poisson(rate), bij.Exp()).mean(), np.exp(rate * (np.e - 1)))
+    with pytest.raises(ArithmeticError, match="may be infinite"):
+        Transformed(dist.Geometric(probs=0.5), bij.Exp()).mean()
+    with pytest.raises(ArithmeticError, match="Average a sample"):
+        Transformed(dist.Poisson(1e14), bij.Softplus()).mean()
 
 
 def test_an_atom_is_found_by_its_decimal_spelling():

@@ -205,6 +205,7 @@ def test_a_normal_in_extreme_units(unit):
     scaled = law.with_parameters({key: unit * value for key, value in law.parameters.items()})
     x = law.sample(50, seed=0)
     assert_allclose(scaled.log_prob(unit * x), law.log_prob(x) - 3 * np.log(unit), rtol=1e-14)
+    assert scaled.log_prob([1e300, -1e300, 1e300]) < -1e190
     assert_allclose(scaled.stddev(), unit * law.stddev(), rtol=1e-14)
     guess = dist.MultivariateNormalTriL.initial_guess(unit * x)
     assert_allclose(guess.scale_tril / unit, np.linalg.cholesky(np.cov(x.T, bias=True)), rtol=1e-12)
