@@ -5,10 +5,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
+from probgraph import ops
 from probgraph.distributions.univariate.binomial import known_total_count
-from probgraph.distributions.univariate.counts import once_per_count
+from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
 from probgraph.distributions.univariate.summaries import success_rate, typical
 from probgraph.graph import Array, Value
@@ -18,10 +17,10 @@ from probgraph.special.beta_binomial import log_beta_binomial_cdf, log_beta_bino
 from probgraph.special.chance import Chance
 
 
-class BetaBinomial(Distribution):
+class BetaBinomial(CountDistribution):
     """Binomial(total_count, probs) with probs drawn from Beta(concentration1, concentration0).
 
-    Its tails are sums over the support, which are refused for a total_count above ten million.
+    Its tails are sums over the support, which are refused for a total_count above two million.
     """
 
     total_count: Field = parameter(nonnegative_integers, free=False)
@@ -44,9 +43,6 @@ class BetaBinomial(Distribution):
     def _log_survival_function(self, x: Value) -> Value:
         n = self.total_count
         return log_beta_binomial_cdf(n - x - 1, n, self.concentration0, self.concentration1)
-
-    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         logits = logit_beta_draw(self.concentration1, self.concentration0, shape, source)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Self
 
-from probgraph import ops, special
+from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.univariate.counts import once_per_count
+from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw
 from probgraph.distributions.univariate.summaries import success_rate
 from probgraph.graph import Array, Value
@@ -25,7 +25,7 @@ from probgraph.special.densities import log_binomial_mass
 from probgraph.special.incomplete import log_beta_tail
 
 
-class Binomial(Distribution):
+class Binomial(CountDistribution):
     """The number of successes in `total_count` trials that each succeed with probability `probs`.
 
     Pass exactly one of `probs` and `logits` = log(probs / (1 - probs)).
@@ -61,9 +61,6 @@ class Binomial(Distribution):
     @once_per_count
     def _log_survival_function(self, x: Value) -> Value:
         return log_binomial_cdf(self.total_count - x - 1, x + 1, self._chance.opposite())
-
-    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return binomial_draw(self.total_count, self._chance, shape, source)

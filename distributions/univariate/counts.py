@@ -1,4 +1,4 @@
-"""A shortcut for laws on the counts, whose long arrays of data hold few distinct values."""
+"""What the laws on the counts share."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,16 +6,45 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.graph import Value
+from probgraph.graph import Array, Value, op
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
 
 _LONG = 1000
+_NEGLIGIBLE_TAIL = 1e-20
+_MOST_TERMS = 10**7
+
+
+class CountDistribution(Distribution):
+    """A law on the counts with no formula for its quantiles or entropy."""
+
+    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
+        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
+
+    def _entropy(self) -> Value:
+        if not self._symbolic:
+            return super()._entropy()
+        ends = self.quantile(_NEGLIGIBLE_TAIL), self.inverse_survival_function(_NEGLIGIBLE_TAIL)
+        log_mass = self.log_prob(ops.stop_gradient(_counts_between(*ends)))
+        return -ops.reduce_sum(ops.chain(ops.exp(log_mass), log_mass), 0)
+
+
+@op(shape=lambda first, _: None if first is None else (None, *first))
+def _counts_between(first: Array, last: Array) -> Array:
+    """Along a new first axis, the counts from `first` to at least `last`."""
+    length = np.max(last - first, initial=0, where=~np.isnan(first)) + 1
+    if length * first.size > _MOST_TERMS:
+        raise ValueError(
+            f"With Tensor parameters the entropy is a sum, here of {length * first.size:g} terms, "
+            f"and the limit is {_MOST_TERMS:g}. With plain parameters there is no limit."
+        )
+    return np.add.outer(np.arange(length), first)
 
 
 def once_per_count(formula: Formula) -> Formula:
-    """Evaluate a formula of one plain law on the range of the counts, and look them up."""
+    """Make a formula look up long arrays, which hold few distinct counts, in a table."""
 
     @wraps(formula)
     def tabulated(law: Distribution, x: Value) -> Value:
@@ -24,7 +53,7 @@ def once_per_count(formula: Formula) -> Formula:
             if law.batch_shape == () and most - least < x.size / 2:
                 table = np.asarray(formula(law, least + np.arange(most - least + 1)))
                 # A fraction reads the entry below it, which the caller discards.
-                return table[(x - least).astype(np.intp)]
+                return table.take(np.asarray(x - least, np.intp))
         return formula(law, x)
 
     return cast(Formula, tabulated)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import scipy.special
 
 from probgraph import ops
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.binomial import log_binomial_cdf
-from probgraph.distributions.univariate.counts import once_per_count
+from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value, ValueLike
@@ -33,7 +32,7 @@ from probgraph.special.negative_binomial import log_negative_binomial_mass
 _UNCERTAIN = Interval(0.0, 1.0, open_high=True, words="at least 0 and below 1")
 
 
-class NegativeBinomial(Distribution):
+class NegativeBinomial(CountDistribution):
     """The number of successes before `total_count` failures, which may be any positive number.
 
     The mass at k is C(k + total_count - 1, k) probs^k (1 - probs)^total_count. Pass exactly one of

@@ -2,9 +2,8 @@
 
 from typing import Self
 
-from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.univariate.counts import once_per_count
+from probgraph import ops
+from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import poisson_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
@@ -14,7 +13,7 @@ from probgraph.special.densities import log_poisson_mass
 from probgraph.special.incomplete import log_gamma_tail
 
 
-class Poisson(Distribution):
+class Poisson(CountDistribution):
     """The mass rate^k exp(-rate) / k! at k = 0, 1, 2, ...
 
     Pass exactly one of `rate` and `log_rate`.
@@ -45,10 +44,6 @@ class Poisson(Distribution):
     def _log_survival_function(self, x: Value) -> Value:
         rate, log_rate = self._rate_and_log()
         return log_gamma_tail(x + 1, rate, log_rate, upper=False)
-
-    def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        z = -special.ndtri(p) if upper else special.ndtri(p)
-        return self._mean() + self._stddev() * z + (z * z - 1) / 6
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return poisson_draw(self._mean(), shape, source)

@@ -11,11 +11,13 @@ from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, parameter, positive, real
+from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import LOG_2, log1p_square, log_tail
 from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard, normal_excess
 from probgraph.special.owen import log_wedge
 
 _NEWTON_STEPS = 9  # From the start used below, enough for any skewness.
+_SPACING = 0.3
 
 
 class SkewNormal(Distribution):
@@ -70,6 +72,18 @@ class SkewNormal(Distribution):
             w = squared * ops.exp(log_r)
             log_r = log_r - (log_r - log_normal_hazard(-w)) / (1 + w * normal_excess(-w))
         return self.loc + self.scale * self.skewness * ops.exp(log_r)
+
+    def _entropy(self) -> Value:
+        # The mean of log Phi(skewness z), by the trapezoid rule in t = z sqrt(1 + skewness^2).
+        stretch = ops.expand_dims(ops.hypot(1, self.skewness), -1)
+        z = _SPACING * np.arange(-32, 33) / stretch
+        tilt = special.log_ndtr(ops.expand_dims(self.skewness, -1) * z)
+        mean_tilt = (
+            2
+            * _SPACING
+            * ops.reduce_sum(ops.exp(log_normal_density(z) + tilt) * tilt / stretch, -1)
+        )
+        return ops.log(self.scale) + (HALF_LOG_2PI + 0.5 - LOG_2) - mean_tilt
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

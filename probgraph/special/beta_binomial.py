@@ -1,6 +1,6 @@
 """The beta-binomial log mass, and its tails by summation."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from probgraph.special.kernels import jets, remainders
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.saddle_point import log_binomial
 
-_MOST_TRIALS = 10**7
-_MOST_TERMS = 10**8
+_MOST_TRIALS = 2 * 10**6
+_MOST_TERMS = 3 * 10**7
 _TERMS_AT_ONCE = 2**16
 
 
@@ -95,17 +95,19 @@ def _look_up(k: Floats, n: Floats, a: Floats, b: Floats, *, derivatives: bool) -
     result = np.empty((6 if derivatives else 1, *which.shape))
     step = max(1, _TERMS_AT_ONCE // int(widest))
     for start in range(0, len(laws), step):
-        table = _tabulate(*laws[start : start + step].T[..., None], derivatives=derivatives)
+        table = _tabulate(laws[start : start + step].tobytes(), derivatives=derivatives)
         here = (which >= start) & (which < start + step)
         result[:, here] = table[:, which[here] - start, counts[here].astype(np.intp)]
     return result
 
 
-def _tabulate(n: Floats, a: Floats, b: Floats, *, derivatives: bool) -> Floats:
-    """The jets of the log cdf at 0, 1, 2, ..., for a column of laws."""
+@lru_cache(maxsize=2)  # A search for a quantile asks about the same laws many times.
+def _tabulate(laws: bytes, *, derivatives: bool) -> Floats:
+    """The jets of the log cdf at 0, 1, 2, ..., for each packed triple (n, a, b)."""
+    n, a, b = np.frombuffer(laws).reshape(-1, 3).T[..., None]
     counts = np.arange(n.max() + 1)
     k = np.minimum(counts, n)
-    log_mass = np.where(counts <= n, log_beta_binomial_mass.kernel(k, n, a, b), -np.inf)
+    log_mass = np.where(counts <= n, log_beta_binomial_mass(k, n, a, b), -np.inf)
     features: list[Floats] = []
     if derivatives:
         # Derivatives of the rising factorials over themselves: positive, so they sum in logs.

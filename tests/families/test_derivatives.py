@@ -1,5 +1,7 @@
 """Derivatives of every method of every family, in its parameters and in its argument."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -63,8 +65,7 @@ def test_quantiles_to_second_order_in_both_modes(case):
 
 @every_case
 def test_moments_to_second_order_in_both_modes(case):
-    names = ["mean", "variance"] * bool(np.isfinite(case.law.variance())) + ["mode"]
-    names += ["entropy"] * case.law._defines("_entropy")
+    names = ["mean", "variance"] * bool(np.isfinite(case.law.variance())) + ["mode", "entropy"]
 
     def summaries(*values):
         law = case.with_free(*values)
@@ -90,6 +91,7 @@ def true_hessian(family, parameters, x, method):
     """In the logarithms of the parameters' sizes, by differences in high precision."""
     step, names = mp.mpf(1e-14), list(parameters)
 
+    @cache
     def at(*moves):
         moved = {name: mp.mpf(value) for name, value in parameters.items()}
         for name, sign in moves:
@@ -97,7 +99,7 @@ def true_hessian(family, parameters, x, method):
         return true_values(family, moved, x)[METHODS.index(method)]
 
     def entry(i, j):
-        corners = (s * t * at((i, s), (j, t)) for s in (1, -1) for t in (1, -1))
+        corners = (s * t * at(*sorted([(i, s), (j, t)])) for s in (1, -1) for t in (1, -1))
         return float(mp.fsum(corners) / (4 * step**2))
 
     return np.array([[entry(i, j) for j in names] for i in names])

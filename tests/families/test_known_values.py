@@ -176,6 +176,7 @@ def test_the_form_by_mean_and_dispersion_is_a_negative_binomial():
         (lambda: dist.NegativeBinomial(2, probs=1.0), "probs must be at least 0 and below 1"),
         (lambda: dist.Binomial.initial_guess(np.ones(3)), "total_count is not estimated"),
         (lambda: dist.Binomial(1e19, probs=0.5).sample(), "total_count must be below"),
+        (lambda: run(dist.Poisson(pg.constant(1e14)).entropy()), "the limit is"),
         (lambda: dist.BetaBinomial(1e12, 2.0, 3.0).cdf(5), "too much work"),
     ],
 )

@@ -81,10 +81,15 @@ def test_far_tails_do_not_underflow(case):
 def test_the_graph_path_agrees_with_the_array_path(case):
     law = case.with_free(*map(pg.constant, case.free_values))
     calls = [(method, [case.points()]) for method in AT_POINTS]
-    calls += [(method, [[0.2, 0.9]]) for method in INVERSES] + [("mean", []), ("mode", [])]
+    calls += [(method, [[0.2, 0.9]]) for method in INVERSES]
+    calls += [(method, []) for method in SUMMARIES]
     found = run([getattr(law, method)(*arguments) for method, arguments in calls])
     for result, (method, arguments) in zip(found, calls, strict=True):
-        assert_allclose(result, getattr(case.law, method)(*arguments), rtol=1e-14)
+        assert_allclose(
+            result,
+            getattr(case.law, method)(*arguments),
+            rtol=1e-12 if method == "entropy" else 1e-14,
+        )
 
 
 @every_case

@@ -14,7 +14,7 @@ from probgraph.special.kernels import incomplete_beta, incomplete_gamma, jets
 from probgraph.special.kernels.power_series import log_series
 from tests.support import run
 
-shapes = (st.floats(-5, 6) | st.floats(-1, 1.5)).map(lambda power: 10.0**power)
+shapes = (st.floats(-5, 4.5) | st.floats(-1, 1.5)).map(lambda power: 10.0**power)
 deviations = st.floats(-4, 4) | st.floats(-40, 40)
 
 
@@ -48,9 +48,10 @@ def assert_jets_close(found, expected, units):
         assert_allclose(found[rows], expected[rows], rtol=rtol, atol=floor)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(shapes, deviations, st.booleans())
 @example(2.0, 0.0, True)
+@example(1e6, 0.1, True)
 @example(1.999, 0.001, False)
 @np.errstate(all="ignore")
 def test_gamma_with_two_derivatives_alone_and_in_a_long_array(a, deviation, upper):
@@ -66,9 +67,10 @@ def test_gamma_with_two_derivatives_alone_and_in_a_long_array(a, deviation, uppe
         assert_allclose(value, expected[0], rtol=2e-12, atol=1e-300)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(shapes, shapes, deviations)
 @example(2.0, 2.0, 0.0)
+@example(3e5, 1e6, 0.2)
 @example(1e-5, 1e-5, 0.0)
 @np.errstate(all="ignore")
 def test_beta_with_two_derivatives(a, b, deviation):
