@@ -73,7 +73,7 @@ class Layout:
             z[slot.span] = np.ravel(value if slot.tie is None else _untied(slot.tie, value))
         return z
 
-    def label(self, index: int) -> str:
+    def label(self, index: int | np.intp) -> str:
         """A coordinate as a user would write it, such as `beta[2]`."""
         slot = next(slot for slot in self.slots if slot.span.start <= index < slot.span.stop)
         if slot.tie is not None or not slot.shape:

@@ -16,6 +16,8 @@ _ILL_CONDITIONED = 1e-8
 # from zero by less than the data's rounding.
 _REFINEMENTS = (1e-12, 1e-10)
 _FLAT = 1e-2
+# Along a flat axis, which is some 1e12 standard errors long, a greater rise is no rounding error.
+_SLOPING = 1e3
 
 
 class Axes(NamedTuple):
@@ -23,7 +25,7 @@ class Axes(NamedTuple):
 
     Attributes:
         vectors: The directions, as columns.
-        signs: 1 where the objective is concave, -1 where it is convex, 0 where it is flat.
+        signs: 1 where the objective is concave, -1 where it is convex or linear, 0 where flat.
         is_refined: Whether the Hessian was too ill-conditioned to be used as it came.
     """
 
@@ -58,8 +60,18 @@ def principal_axes(objective: Objective, point: Point) -> Axes:
         vectors, sizes = vectors @ rotation, np.abs(values)
         if sizes.min() > _FLAT:
             break
-    signs = np.where(sizes > _FLAT, np.sign(values), 0)
-    return Axes(vectors / np.sqrt(np.maximum(sizes, _FLAT)), signs, is_refined=True)
+    vectors = vectors / np.sqrt(np.maximum(sizes, _FLAT))
+    slopes, signs = np.abs(point.gradient @ vectors), np.sign(values)
+    linear, flat = (sizes <= _FLAT) & (slopes > _SLOPING), (sizes <= _FLAT) & (slopes <= _SLOPING)
+    vectors[:, linear] *= np.sqrt(objective.weight) / slopes[linear]
+    signs[linear], signs[flat] = -1, 0
+    if flat.any():
+        # Rounding leaks the long flat axes into the others, and steps would drift along them.
+        leak = np.linalg.qr(vectors[:, flat] / scale[:, None])[0]
+        vectors[:, ~flat] -= scale[:, None] * (
+            leak @ (leak.T @ (vectors[:, ~flat] / scale[:, None]))
+        )
+    return Axes(vectors, signs, is_refined=True)
 
 
 def _eigen(matrix: Array) -> tuple[Array, Array]:

@@ -96,7 +96,8 @@ def _along_one(objective: Objective, point: Point, index: int) -> tuple[Point, b
     """Bisect for where the slope in one coordinate changes sign, and say if it jumps there."""
     slope, unit = point.gradient[index], np.arange(len(point.u)) == index
     scale = np.sqrt(abs(point.curvature[index, index]) + slope**2 / objective.weight)
-    if not abs(slope) > 1e-4 * scale:
+    jump = max(1e-4, 1e3 * point.grain) * scale
+    if not abs(slope) > jump:
         return point, False
 
     def slope_at(distance: float) -> float:
@@ -114,7 +115,7 @@ def _along_one(objective: Objective, point: Point, index: int) -> tuple[Point, b
     new = objective.at(point.u + near * unit)
     if not (new.is_finite and new.value >= point.value - point.noise):
         return point, False
-    return new, bool(abs(new.gradient[index]) > 1e-4 * scale)
+    return new, bool(abs(new.gradient[index]) > jump)
 
 
 def _at_corner(
@@ -122,6 +123,8 @@ def _at_corner(
 ) -> Outcome | None:
     """The outcome at a corner, if the smooth coordinates have a regular maximum there."""
     judge, rest = Judge(problem, objective), objective.holding(point.u, sharp)
+    if judge.is_unresolved(point):
+        return None
     smooth = climb(rest, rest.at(point.u[~sharp]), limit)
     if smooth.ending != "settled":
         around = surroundings(rest, smooth, smooth.point.u)
@@ -133,7 +136,10 @@ def _at_corner(
     # A corner has no curvature to measure. The scores' outer product estimates the same thing.
     scores = replace(objective, evaluate=problem.likelihood("scores").evaluate)
     scores = scores.holding(point.u, ~sharp)
-    axes = principal_axes(scores, scores.at(point.u[sharp]))
+    corner = scores.at(point.u[sharp])
+    axes = principal_axes(scores, corner)
+    if judge.is_unresolved(corner):
+        return None
     if not axes.signs.all():
         return judge.ridge(point, sharp)
     vectors = np.zeros((len(sharp), len(sharp)))

@@ -51,7 +51,7 @@ def approach(
 
 
 def _scales(objective: Objective, u: Array) -> Array:
-    """Units in which the Hessian's rows have about unit length: Ruiz's scaling, by random probes."""
+    """Units that give the Hessian's rows about unit length: Ruiz's scaling, by random probes."""
     rng, scale = np.random.default_rng(0), np.ones(len(u))
     for _ in range(_SCALING_ROUNDS):
         probes = scale[:, None] * rng.choice([-1.0, 1.0], (len(u), _PROBES))

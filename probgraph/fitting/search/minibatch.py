@@ -100,7 +100,7 @@ def _split(problem: Problem, share: float, rng: np.random.Generator) -> tuple[Ar
     if problem.setting.mixes_rows:
         raise ValueError(
             f"The model {problem.model.name} mixes rows, or closes over an array with one value "
-            'per row, so it has no minibatches. Pass such arrays as covariates, or use method="auto".'
+            "per row, so it has no minibatches. Pass such arrays as covariates."
         )
     order = rng.permutation(len(problem.observations))
     count = math.ceil(share * len(order))

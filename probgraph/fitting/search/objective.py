@@ -12,7 +12,7 @@ import numpy as np
 from probgraph.fitting.likelihood.sums import Request, Sums
 from probgraph.graph import Array
 
-_EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Bounds:
@@ -58,13 +58,18 @@ class Bounds:
 
 
 class Point(NamedTuple):
-    """The objective at `u`. `curvature` is minus the Hessian; `noise` bounds the value's error."""
+    """The objective at `u`.
+
+    `curvature` is minus the Hessian, and `noise` bounds the value's error. `grain` is one ulp of
+    the parameters in standard errors, which is what rounding inside the model costs.
+    """
 
     u: Array
     value: float
     gradient: Array
     curvature: Array
     noise: float
+    grain: float
 
     @property
     def is_finite(self) -> bool:
@@ -96,7 +101,8 @@ class Objective:
 
     def holding(self, u: Array, held: Array) -> Self:
         """The objective in the coordinates that the mask `held` leaves free."""
-        return replace(self, anchor=u, free=np.flatnonzero(~held))
+        free = np.arange(len(self.bounds.low))[self.free]
+        return replace(self, anchor=self.whole(u), free=free[~held])
 
     def whole(self, u: Array) -> Array:
         """All the unconstrained coordinates, given the free ones."""
@@ -138,10 +144,9 @@ class Objective:
         gradient, hessian = sums.gradient[self.free], sums.hessian[self.free][:, self.free]
         curvature = hessian * slope * -slope[:, None]
         curvature.flat[:: len(u) + 1] -= gradient * bend
-        # One ulp of each coordinate, in standard errors: what rounding inside the model costs.
-        grain = _EPSILON * float(np.abs(z) @ np.sqrt(np.abs(hessian.diagonal())))
-        noise = 4 * _EPSILON * sums.magnitude + grain + grain * grain
-        return Point(u, float(sums.value), gradient * slope, curvature, float(noise))
+        grain = EPSILON * float(np.abs(z) @ np.sqrt(np.abs(hessian.diagonal())))
+        noise = 4 * EPSILON * sums.magnitude + grain + grain * grain
+        return Point(u, float(sums.value), gradient * slope, curvature, float(noise), grain)
 
     def curvature_times(self, u: Array, directions: Array) -> Array:
         """Minus the Hessian times some columns, without forming the Hessian."""

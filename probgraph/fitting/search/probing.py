@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from probgraph.fitting.search.newton import Climb
-from probgraph.fitting.search.objective import Objective
+from probgraph.fitting.search.newton import Climb, climb
+from probgraph.fitting.search.objective import EPSILON, Objective
 from probgraph.graph import Array
 
+# Multiples of a direction to try: finely spaced, so as not to step over a hill on a plateau.
 _DISTANCES = 1.3 ** np.arange(-8, 26)
-_FAR_ENOUGH = 8.0
-_COORDINATES_SCANNED = 8
+# Moves along a profile, in units of what one observation could resolve.
+_PROFILE_DISTANCES = (0.1, 0.3, 1.0)
+_COORDINATES_SCANNED, _PROFILE_STEPS = 6, 15
 
 
 class Surroundings(NamedTuple):
     """What lies around a level point.
 
     Attributes:
-        loose: The coordinates that are not pinned down as the curvature says they are.
+        loose: The coordinates that the data do not pin down.
         escape: A direction in which the objective rises for ever, if there is one.
         higher: A better point, if one was seen; then the rest is not settled.
     """
@@ -30,66 +32,92 @@ class Surroundings(NamedTuple):
     higher: Array | None = None
 
 
+def surroundings(objective: Objective, reached: Climb, start: Array) -> Surroundings:
+    """Look around the end of a climb that began at `start`."""
+    probe = _Probe(objective, reached)
+    try:
+        loose = probe.not_quadratic()
+        for direction in probe.candidates(start, loose):
+            if probe.is_escape(direction):
+                return Surroundings(loose, direction)
+        scanned = np.flatnonzero(loose)[:_COORDINATES_SCANNED]
+        falls = [probe.profile_falls(index) for index in scanned]
+    except _Higher as higher:
+        return Surroundings(np.zeros(len(start), bool), higher=higher.args[0])
+    is_isolated = (
+        all(falls) and len(scanned) == loose.sum() and reached.axes.signs.min(initial=1) == 1
+    )
+    return Surroundings(loose & (not is_isolated))
+
+
 class _Higher(Exception):
     """A better point was seen."""
 
 
-def surroundings(objective: Objective, climb: Climb, start: Array) -> Surroundings:
-    """Look around the end of a climb that began at `start`."""
-    point = climb.point
-    tolerance = 1e-7 * objective.unit + 200 * point.noise
+class _Probe:
+    def __init__(self, objective: Objective, reached: Climb) -> None:
+        self._objective, self._point, self._axes = objective, reached.point, reached.axes
+        self._sharpness = np.sqrt(np.abs(self._point.curvature.diagonal()))
+        self._tolerance = 1e-7 * objective.unit + 200 * self._point.noise
+        # Row j is the move along coordinate j's profile that is one standard error long.
+        vectors = self._axes.vectors
+        rows = vectors / np.abs(vectors).max(axis=1, keepdims=True, initial=0)
+        self._profiles = rows / np.linalg.norm(rows, axis=1, keepdims=True) @ vectors.T
 
-    def fall(move: Array) -> float:
-        value = objective.value(point.u + move)
-        if point.value + tolerance < value < np.inf:
-            raise _Higher(point.u + move)
-        return point.value - value
+    def _fall(self, move: Array) -> float:
+        return self._fall_to(self._point.u + move, self._objective.value(self._point.u + move))
 
-    try:
-        drop = max(1e-5 * objective.unit, 1e3 * point.noise)
-        pairs = [(fall(move), fall(-move)) for move in _profile_moves(climb, drop)]
-        loose = np.array([not (min(x) > 0 and 1.4 * drop < sum(x) < 2.8 * drop) for x in pairs])
-        for direction in _candidates(objective, climb, start, loose):
-            if _is_escape(fall, direction, 1e-2 * objective.unit + 10 * tolerance):
-                return Surroundings(loose, direction)
-    except _Higher as higher:
-        return Surroundings(np.zeros(len(start), bool), higher=higher.args[0])
-    return Surroundings(loose)
+    def _fall_to(self, u: Array, value: float) -> float:
+        rounding = 200 * EPSILON * np.abs(u) @ self._sharpness
+        if self._point.value + self._tolerance + rounding < value < np.inf:
+            raise _Higher(u)
+        return self._point.value - value
 
+    def not_quadratic(self) -> Array:
+        """The coordinates along whose profiles the fall is not what the curvature says."""
+        drop = max(1e-5 * self._objective.unit, 1e3 * self._point.noise)
+        falls = [(self._fall(x), self._fall(-x)) for x in np.sqrt(2 * drop) * self._profiles]
+        return np.array([not (min(x) > 0 and 1.4 < sum(x) / drop < 2.8) for x in falls], bool)
 
-def _profile_moves(climb: Climb, drop: float) -> Array:
-    """For each coordinate, the move along its profile that should lower the objective by `drop`."""
-    vectors = climb.axes.vectors
-    sizes = np.abs(vectors).max(axis=1, keepdims=True)
-    directions = vectors / sizes / np.linalg.norm(vectors / sizes, axis=1, keepdims=True)
-    moves: Array = np.sqrt(2 * drop) * directions @ vectors.T
-    return moves
+    def candidates(self, start: Array, loose: Array) -> Iterator[Array]:
+        """Directions that may be escapes: Newton's step, the way come, and single coordinates."""
+        u, is_bounded = self._point.u, self._objective.is_bounded
+        for heading in (self._axes.step(self._point.gradient), u - start):
+            direction = np.where(loose, heading, 0)
+            if direction.any():
+                yield direction / np.abs(direction[is_bounded]).max(initial=1)
+        for index in np.flatnonzero(loose)[:_COORDINATES_SCANNED]:
+            direction = np.zeros(len(u))
+            direction[index] = 1 if is_bounded[index] else u[index] / 16 or 1
+            yield from (direction, -direction)
 
+    def is_escape(self, direction: Array) -> bool:
+        """Whether the objective falls clearly behind the point, and not at all ahead of it."""
+        clear = 1e-2 * self._objective.unit + 10 * self._tolerance
+        pace = np.abs(direction[self._objective.is_bounded]).max(initial=0)
+        for distance in _DISTANCES:
+            ahead, behind = self._fall(distance * direction), self._fall(-distance * direction)
+            # Once a logarithm has moved far, overflow may be all that a fall shows.
+            if ahead > 0.1 * clear and distance * pace < 8:
+                return False
+            if behind > clear:
+                return True
+        return False
 
-def _candidates(objective: Objective, climb: Climb, start: Array, loose: Array) -> Iterator[Array]:
-    if not loose.any():
-        return
-    point = climb.point
-    for heading in (climb.axes.step(point.gradient), point.u - start):
-        direction = np.where(loose, heading, 0)
-        if direction.any():
-            longest = np.abs(direction[objective.is_bounded]).max(initial=0)
-            yield direction / longest if longest > 1 else direction
-    for index in np.flatnonzero(loose)[:_COORDINATES_SCANNED]:
-        direction = np.zeros(len(start))
-        direction[index] = 1 if objective.is_bounded[index] else point.u[index] / 16 or 1
-        yield from (direction, -direction)
-
-
-def _is_escape(fall: Callable[[Array], float], direction: Array, clear: float) -> bool:
-    """Whether the objective falls clearly behind the point, and not at all ahead of it."""
-    level_for = 0.0
-    for distance in _DISTANCES:
-        ahead, behind = fall(distance * direction), fall(-distance * direction)
-        if ahead < 0.1 * clear:
-            level_for = distance
-        elif level_for < _FAR_ENOUGH:  # Beyond that, overflow may be all that was found.
+    def profile_falls(self, index: int) -> bool:
+        """Whether moving one coordinate either way loses something, however the rest respond."""
+        u, sharpness = self._point.u, self._sharpness[index]
+        if not sharpness > 0:
             return False
-        if behind > clear:
-            return True
-    return False
+        along = self._profiles[index] / self._profiles[index, index]
+        unit = np.sqrt(self._objective.weight) / sharpness
+        held, falls = np.arange(len(u)) == index, []
+        for distance in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel():
+            moved = u + distance * along
+            rest = self._objective.holding(moved, held)
+            point = rest.at(moved[~held])
+            if point.is_finite:
+                point = climb(rest, point, _PROFILE_STEPS).point
+                moved[~held] = point.u
+            falls.append(self._fall_to(moved, point.value) if point.is_finite else np.inf)
+        return min(falls[-2:]) > self._tolerance

@@ -93,12 +93,17 @@ def _outside_support(rows: Observations, first: int, setting: Setting, z: Array)
         outside |= ~exact & law._range.integer & (np.floor(lower) == np.floor(upper))
         on_edge = exact & ~outside & (not atoms) & ((lower == low) | (lower == high))
     counted = True if rows.weights is None else rows.weights > 0
+    moves = bool(formulas_on(setting, rows).moving_ends)
     rule = support.description if law.batch_shape == () else "inside its row's range"
     cure = f"A value must be {rule}: drop those rows, or choose another family."
+    if moves:
+        cure = (
+            f"No start near {_shown(setting, z)} covers them: pass another in `init`, or drop them."
+        )
     faults = [
         *fault("data", f"outside the support of {name}", outside & counted, ends, first, cure)
     ]
-    if on_edge.any() and not formulas_on(setting, rows).moving_ends:
+    if on_edge.any() and not moves:
         problem = f"on the edge of the support of {name}, where its density is 0 or infinite"
         cure = "If they stand for small values, pass them as pg.Censored(-inf, limit)."
         faults += fault("data", problem, on_edge & counted, ends, first, cure)

@@ -19,7 +19,7 @@ from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.probing import surroundings
 from probgraph.fitting.search.repair import repaired
 from probgraph.fitting.search.starts import bounds_for, other_starts
-from probgraph.fitting.search.verdict import Judge
+from probgraph.fitting.search.verdict import FAR, Judge
 from probgraph.graph import Array
 
 # The most parameters for which a Hessian is formed at all, and for which "auto" forms one at
@@ -149,13 +149,21 @@ def _by_newton(
     problem: Problem, objective: Objective, point: Point, limit: int, options: Options
 ) -> Outcome:
     judge, start, used = Judge(problem, objective), point.u, 0
-    if problem.formulas.has_kink and (
-        found := kinks.through_softening(problem, objective, start, limit)
-    ):
-        return found
+
+    def is_credible(corner: Outcome) -> bool:
+        """On constant data, a law that has shrunk to the rounding error has corners everywhere."""
+        travel = np.abs(objective.bounds.unconstrain(corner.z) - start)[objective.is_bounded]
+        return not (judge.is_constant and travel.max(initial=0) > FAR)
+
+    if problem.formulas.has_kink:
+        found = kinks.through_softening(problem, objective, start, limit)
+        if found and is_credible(found):
+            return found
     for _ in range(_RESUMPTIONS):
         reached = climb(objective, point, max(limit - used, 0), options.report)
         used += reached.iterations
+        if judge.is_unresolved(reached.point):
+            return replace(judge.unfinished(reached, start, limit), iterations=used)
         if reached.ending == "settled":
             return judge.regular(reached._replace(iterations=used))
         if reached.ending != "level":
@@ -166,10 +174,11 @@ def _by_newton(
         if not (point := objective.at(around.higher)).is_finite:
             break
     outcome = judge.unfinished(reached, start, options.max_iterations or limit)
-    if reached.ending == "stuck" or options.max_iterations is None:
+    if not outcome.converged and (reached.ending == "stuck" or options.max_iterations is None):
         found = kinks.through_softening(problem, objective, start, limit)
         found = found or kinks.by_holding(problem, objective, reached.point, limit)
-        if found and found.value >= outcome.value - 1e-6 * objective.unit - reached.point.noise:
+        slack = 1e-6 * objective.unit + reached.point.noise
+        if found and found.value >= outcome.value - slack and is_credible(found):
             outcome = found
     return replace(outcome, iterations=used)
 
@@ -187,7 +196,7 @@ def _without_hessian(problem: Problem, objective: Objective, u: Array) -> Outcom
         )
         return Outcome(z, value, "optimum", message)
     message = (
-        f"No maximum could be verified, above all in {problem.layout.label(int(abs(doubt).argmax()))}"
+        f"No maximum could be verified, above all in {problem.layout.label(abs(doubt).argmax())}"
         ", which may not be identified or may need a larger max_iterations."
     )
     return Outcome(z, value, "failed", message)

@@ -6,39 +6,43 @@ from contextlib import suppress
 
 import numpy as np
 
-from probgraph import ops
 from probgraph.distributions import Distribution
 from probgraph.fitting.data.representatives import representatives
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search.objective import Bounds
-from probgraph.graph import Array, Tensor
-from probgraph.runtime.rewrites import scalar_value
+from probgraph.graph import Array
 
 
 def bounds_for(problem: Problem) -> Bounds:
     """The coordinates' ranges, narrowed so that an end of the support spares the data."""
-    layout, traced = problem.layout, problem.formulas.traced
+    layout, facts = problem.layout, problem.survey
     low, high = layout.low.copy(), layout.high.copy()
-    for side, end in problem.formulas.moving_ends.items():
-        for slot, coordinate in zip(layout.slots, traced.coordinates, strict=True):
-            index = slot.span.start
-            if slot.shape or not _is_same(end, coordinate):
-                continue
-            if side == "low" and low[index] < problem.survey.least:
-                high[index] = min(high[index], problem.survey.least)
-            elif side == "high" and high[index] > problem.survey.most:
-                low[index] = max(low[index], problem.survey.most)
+    for side in problem.formulas.moving_ends:
+        index = _parameter_at_end(problem, side)
+        if index is not None and side == "low" and low[index] < facts.least:
+            high[index] = min(high[index], facts.least)
+        elif index is not None and side == "high" and high[index] > facts.most:
+            low[index] = max(low[index], facts.most)
     return Bounds(low, high)
 
 
-def _is_same(end: Tensor, coordinate: Tensor) -> bool:
-    """Whether an end is a coordinate, perhaps as the shift of a law that starts at zero."""
-    while end.op in (ops.add, ops.identity) and end is not coordinate:
-        others = [each for each in end.inputs if scalar_value(each) != 0]
-        if len(others) != 1:
-            return False
-        (end,) = others
-    return end is coordinate
+def _parameter_at_end(problem: Problem, side: str) -> int | None:
+    """The coordinate, if any, that an end of the support equals at two unrelated points."""
+    layout = problem.layout
+    start, ranges = layout.coordinates(problem.model.start), Bounds(layout.low, layout.high)
+    u = ranges.unconstrain(start)
+    moved = ranges.constrain(u + 2.0**-30 * (1 + np.abs(u)) * np.linspace(1, 2, len(u)))[0]
+    matches = np.ones(len(u), bool)
+    for z in (moved, start):
+        try:
+            law = problem.law(layout.params(z), problem.sample.covariates)
+        except ValueError:
+            return None
+        ends = np.asarray(getattr(law.support, side))
+        matches &= (ends.min() == z) & (ends.max() == z)
+        if not matches.any():
+            return None
+    return int(matches.argmax())
 
 
 def other_starts(problem: Problem) -> tuple[list[Array], list[Array]]:

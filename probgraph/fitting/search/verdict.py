@@ -12,14 +12,14 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search.axes import principal_axes
 from probgraph.fitting.search.newton import Climb
-from probgraph.fitting.search.objective import Objective, Point
+from probgraph.fitting.search.objective import EPSILON, Objective, Point
 from probgraph.fitting.search.outcome import Outcome, Status
 from probgraph.fitting.search.probing import Surroundings
 from probgraph.graph import Array
 
 VERIFIED = "A local maximum, verified by its gradient and curvature."
 # A logarithm that has moved this far from its start, and is still moving, is running away.
-_FAR = 12.0
+FAR = 12.0
 # Far enough along an escape for exp to underflow, which puts a coordinate exactly on its bound.
 _TO_THE_END = 2000.0
 
@@ -62,14 +62,20 @@ class Judge:
         outcome = self.on_edge(point, loose, f"The best value is at an edge, {places}{cause}.")
         return replace(outcome, z=z, value=self._objective.value(end))
 
+    def is_unresolved(self, point: Point) -> bool:
+        """Whether the law has become narrower than the spacing of floats."""
+        return point.grain**2 > 1e-2 * self._objective.weight
+
     def unfinished(self, climb: Climb, start: Array, limit: int) -> Outcome:
         """A point from which the slope still leads uphill."""
-        point, objective = climb.point, self._objective
-        travel = point.u - start
-        far = objective.is_bounded & (np.abs(travel) > _FAR)
-        unresolved = point.noise > 1e-3 * objective.weight
-        if (far.any() or unresolved) and (climb.ending == "stuck" or climb.iterations > 50):
-            return self._runaway(point, far if far.any() else np.abs(travel) > _FAR, travel)
+        point, travel = climb.point, climb.point.u - start
+        is_long = climb.ending == "exhausted" and climb.iterations > 100
+        far = np.abs(travel) > (FAR / 3 if is_long else FAR)
+        running = far & self._objective.is_bounded
+        if far.any() and not self.is_constant and (edge := self._near_limit(climb, far, travel)):
+            return edge
+        if self.is_unresolved(point) or (running.any() and (is_long or climb.ending != "exhausted")):
+            return self._runaway(point, running if running.any() else far, travel)
         slopes = np.abs(point.gradient) / np.sqrt(np.abs(point.curvature.diagonal()))
         steepest = self._problem.layout.label(int(np.nan_to_num(slopes).argmax()))
         if climb.ending == "exhausted":
@@ -82,6 +88,21 @@ class Judge:
             point, "failed", f"The likelihood still rises in {steepest} {cause}"
         )
 
+    def _near_limit(self, climb: Climb, far: Array, travel: Array) -> Outcome | None:
+        """A limiting law that the search has come as close to as rounding allows."""
+        point = climb.point
+        limit = self._limit(point.u, np.where(far, travel / 16, 0))
+        promise = point.gradient @ climb.axes.step(point.gradient)
+        if limit is None or promise > 1e-4 * self._objective.unit + 100 * point.noise:
+            return None
+        grains = EPSILON * np.abs(point.u) * np.sqrt(np.abs(point.curvature.diagonal()))
+        return self.on_edge(point, far | (grains > 1e-4), f"The best fit is a limit: {limit}.")
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether one value would account for all the rows."""
+        return self._problem.survey.most <= self._problem.survey.least
+
     def on_edge(self, point: Point, loose: Array, message: str) -> Outcome:
         """A maximum at which the `loose` coordinates have no standard error."""
         rest = self._objective.holding(point.u, loose)
@@ -93,6 +114,13 @@ class Judge:
         return Outcome(z, point.value, "boundary", message, spread, loose)
 
     def _unverified(self, point: Point, status: Status, message: str) -> Outcome:
+        facts = self._problem.survey
+        size = max((abs(end) for end in (facts.least, facts.most) if np.isfinite(end)), default=0)
+        if size and not 1e-140 < size < 1e140:
+            status, message = (
+                "failed",
+                f"Data of size {size:.0e} overflow the Hessian. Rescale them.",
+            )
         return Outcome(self._z(point.u), point.value, status, message)
 
     def ridge(self, point: Point, loose: Array) -> Outcome:
@@ -113,7 +141,7 @@ class Judge:
         bounds, layout = self._objective.bounds, self._problem.layout
         ends = np.where(heading > 0, bounds.high, bounds.low)
         going = [f"{layout.label(i)} goes to {ends[i]:g}" for i in np.flatnonzero(moving)[:6]]
-        course = " and ".join(going) or f"{self.names(np.ones(len(heading), bool))} change"
+        course = " and ".join(going) or f"the law narrows in {self.names(~moving)}"
         message = f"The likelihood has no maximum: it keeps rising as {course}. {self._cause()}"
         return self._unverified(point, "no_maximum", message)
 
@@ -121,10 +149,10 @@ class Judge:
         facts, covariates = self._problem.survey, self._problem.observations.covariates
         if facts.kinds in ({"right"}, {"left"}):
             return "All rows are censored on one side, so the data give only a bound."
-        if facts.most <= facts.least:
+        if self.is_constant:
             return "The data are constant, or all rows allow one value, so they show no spread."
         if covariates:
-            return "The likely cause is separation: the covariates predict some rows perfectly."
+            return "The likely cause is separation: the covariates predict some rows exactly."
         return "The law may be collapsing onto some rows, or tending to one outside the family."
 
     def names(self, mask: Array) -> str:
@@ -168,7 +196,7 @@ class Judge:
             yield (
                 f"an entry of {label} is 0"
                 if layout.is_tied[index]
-                else f"{label} = {z[index]:.10g}"
+                else f"{label} = {z[index]:.14g}"
             )
 
     def law_at(self, z: Array) -> Distribution:
@@ -200,5 +228,5 @@ class Judge:
 
 def _approaches(before: Array, after: Array, end: float) -> bool:
     if np.isinf(end):
-        return bool(np.any((np.sign(end) * before > 1e3) & (after / before > 1.01)))
+        return bool(np.any((np.sign(end) * before > 10) & (after / before > 1.01)))
     return bool(np.any(np.abs(after - end) < 0.99 * np.abs(before - end)))
