@@ -64,7 +64,7 @@ def main():
         (line,) = axes.plot(history[:, column], label=name)
         axes.axhline(truth, color=line.get_color(), linestyle=":", label=f"true {name}")
     axes.set(xlabel="Adam step", ylabel="value", title="Fitting a Gaussian with Adam")
-    axes.legend()
+    axes.legend(loc="center right", bbox_to_anchor=(1, 0.65))
     save(figure, "gaussian_adam")
 
 

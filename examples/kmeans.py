@@ -60,7 +60,7 @@ def main():
     blobs = rng.normal([[3, 0], [0, 3], [-2, -2]], 0.8, (300, 3, 2)).reshape(-1, 2)
     angles = rng.normal([0.3, 1.5, 3.6], 0.2, (300, 3)).ravel()
     rays = rng.uniform(0.3, 4, (900, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
-    start = np.array([[1.0, -2], [2, 2], [-2, 1]])
+    start = np.array([[2.0, -2], [1, 1.2], [-2, 1]])
 
     figure, panels = plt.subplots(1, 2, figsize=(9, 4.5), layout="constrained")
     for axes, name, data in zip(panels, ["Euclidean", "cosine"], [blobs, rays], strict=True):

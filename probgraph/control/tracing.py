@@ -161,7 +161,7 @@ def scoped(name: str, values: Iterable[object]) -> Iterator[None]:
 
 def as_condition(value: ValueLike, what: str) -> Tensor:
     """One truth value, as a Tensor."""
-    condition = convert_to_tensor(as_value(value))
+    condition = convert_to_tensor(as_value(value, what))
     if condition.dtype != np.bool_:
         raise TypeError(f"{what} must be a bool, but it is {condition.dtype}. Compare it.")
     if not (compatible(condition.shape, ()) or compatible(condition.shape, (1,))):

@@ -19,7 +19,8 @@ from probgraph.graph.values import Array, Value, as_array, holds_tensor
 _F = TypeVar("_F", bound=Callable[..., Any])
 Kernel = Callable[..., Any]
 
-_READY = frozenset([np.ndarray, np.float64, np.float32, np.int64, np.bool_])
+_READY_TYPES = frozenset([np.ndarray, np.float64, np.float32, np.int64, np.bool_])
+_READY_DTYPES = frozenset(map(np.dtype, ["float64", "float32", "int64", "bool"]))
 _PYTHON_NUMBERS = (int, float)
 _TUPLE = np.dtype(object)
 
@@ -132,7 +133,7 @@ class Op(ValueFunction):
             inputs = (*inputs, *named)
         if len(inputs) < len(self._input_names) or len(inputs) > getattr(self.kernel, "nin", 1e9):
             raise TypeError(f"{self.name} takes the inputs {', '.join(self._input_names)}.")
-        if not _READY.issuperset(map(type, inputs)):
+        if not _are_ready(inputs):
             inputs = as_values(inputs) if self.is_elementwise else list(map(as_value, inputs))
             for each in inputs:
                 if isinstance(each, Tensor):
@@ -191,6 +192,14 @@ class Op(ValueFunction):
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
+
+
+def _are_ready(inputs: Sequence[Any]) -> bool:
+    """Whether all inputs are NumPy values of the usual kinds, which need no conversion."""
+    for each in inputs:
+        if type(each) not in _READY_TYPES or each.dtype not in _READY_DTYPES:
+            return False
+    return True
 
 
 def _kernel_signature(kernel: Kernel) -> inspect.Signature:
@@ -291,14 +300,14 @@ def _pack_vjp(g: Tensor, y: Tensor, *values: Tensor, axis: int) -> tuple[Tensor,
     return tuple(g[(*whole, i) if axis >= 0 else (..., i, *whole)] for i in range(len(values)))
 
 
-def as_value(value: object) -> Tensor | Array:
+def as_value(value: object, what: str = "A value") -> Tensor | Array:
     """A Tensor if `value` is one or is a list that holds one, else a NumPy value."""
     if isinstance(value, Tensor):
         return value
     if isinstance(value, list | tuple) and holds_tensor(value):
         stacked: Tensor = pack.build(as_values(value), {"axis": 0})
         return stacked
-    return as_array(value)
+    return as_array(value, what)
 
 
 def as_values(values: Sequence[Any]) -> list[Value]:

@@ -16,7 +16,7 @@ ValueLike: TypeAlias = "Tensor | ArrayLike | Sequence[ValueLike]"
 
 
 def as_array(value: object, what: str = "A value") -> Array:
-    """Real numbers as an array, or as a NumPy scalar if there is no axis. Nothing is copied."""
+    """Real numbers as an array, or as a NumPy scalar if there is no axis. Seldom a copy."""
     if getattr(value, "_mask", False) is not False and np.ma.is_masked(value):
         raise ValueError(f"{what} has masked entries. Drop them, or call .filled(np.nan).")
     array = np.asarray(value)
@@ -27,6 +27,8 @@ def as_array(value: object, what: str = "A value") -> Array:
             f"{what} must be real numbers, but it is {_brief(value)} ({array.dtype}). "
             "Convert it to a float array first."
         )
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     return array if array.ndim else array[()]
 
 

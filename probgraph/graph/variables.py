@@ -127,7 +127,7 @@ def operand_for(variable: Variable, value: ValueLike) -> Tensor:
     if not isinstance(variable, Variable):
         raise TypeError(f"Only a Variable can be assigned to, but ref is {variable!r}.")
     what = f"A value for Variable {variable.name!r}"
-    converted = as_value(value)
+    converted = as_value(value, what)
     if not isinstance(converted, Tensor):
         with graph_of([variable]).as_default():
             return convert_to_tensor(convert_exactly(converted, variable.dtype, what))

@@ -238,6 +238,7 @@ def same_with_axis(x: Shape, *, axis: int, **_: object) -> Shape:
 
 @op(shape=same_with_axis, dtype=lambda *_, **__: np.int64, name="argsort")
 def _argsort(x: Array, *, axis: int, descending: bool) -> Array:
+    axis = normalize_axis(axis, x.ndim)
     if not descending:
         return np.argsort(x, axis, kind="stable")
     backwards = np.argsort(np.flip(x, axis), axis, kind="stable")

@@ -11,6 +11,7 @@ from probgraph.graph import (
     ValueLike,
     as_value,
     composite,
+    normalize_axis,
     op,
     same_as_first,
 )
@@ -35,7 +36,7 @@ def _delayed(x: Value, axis: int, first: float) -> Value:
 
 @op(shape=same_with_axis, dtype=summed_dtype, keeps_nan=True, name="cumsum")
 def _cumsum(x: Array, *, axis: int) -> Array:
-    return np.cumsum(x, axis)
+    return np.cumsum(x, normalize_axis(axis, x.ndim))
 
 
 @_cumsum.vjp
@@ -45,7 +46,7 @@ def _cumsum_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: int) -> Tensor:
 
 @op(shape=same_with_axis, dtype=summed_dtype, keeps_nan=True, name="cumprod")
 def _cumprod(x: Array, *, axis: int) -> Array:
-    return np.cumprod(x, axis)
+    return np.cumprod(x, normalize_axis(axis, x.ndim))
 
 
 @_cumprod.vjp

@@ -170,7 +170,7 @@ def reduce_mean(input_tensor: ValueLike, axis: Axes = None, keepdims: bool = Fal
     """The mean over `axis`. As in NumPy, the mean of integers is a float."""
     x, axes = as_floating(input_tensor), as_axes(axis)
     sizes = [total_size(x)] if axes is None else [size_along(x, each) for each in axes]
-    count = cast(functools.reduce(multiply, sizes, 1), x.dtype)
+    count = cast(functools.reduce(multiply, sizes or [1]), x.dtype)
     result: Value = divide(reduce_sum(x, axes, keepdims), count)
     return result
 
@@ -192,7 +192,9 @@ def reduce_std(input_tensor: ValueLike, axis: Axes = None, keepdims: bool = Fals
 
 def _position(find: Callable[..., Any], doc: str) -> ValueFunction:
     position = _reduction(
-        find.__name__, lambda x, axis, **how: find(x, *axis, **how), lambda _, **__: np.int64
+        find.__name__,
+        lambda x, axis, **how: find(x, *normalize_axes(axis, x.ndim), **how),
+        lambda _, **__: np.int64,
     )
 
     def function(input: ValueLike, axis: int = 0, output_type: DTypeLike = np.int64) -> Any:

@@ -23,7 +23,7 @@ from probgraph.train.optimizer import Optimizer
 
 
 def _setting(name: str, value: ValueLike, below: float = math.inf) -> Value:
-    setting = as_value(value)
+    setting = as_value(value, name)
     is_in_range = isinstance(setting, Tensor) or ((setting >= 0) & (setting < below)).all()
     if not (is_in_range and compatible(setting.shape, ())):
         raise ValueError(

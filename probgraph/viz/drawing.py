@@ -88,7 +88,7 @@ def show_graph(
     ids = {box: f"n{index}" for index, box in enumerate(sizes)}
 
     picture = require("graphviz", "graph").Digraph(
-        graph_attr={"rankdir": "TB", "nodesep": "0.2", "ranksep": "0.3", **_FONT},
+        graph_attr={"newrank": "true", "nodesep": "0.2", "ranksep": "0.3", **_FONT},
         node_attr={"style": "filled", "color": "#52606d", "height": "0.3", **_FONT},
         edge_attr={"color": "#7b8794", "arrowsize": "0.6"},
     )

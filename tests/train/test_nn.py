@@ -39,7 +39,7 @@ CASES = {
     ),
     "sparsemax": (nn.sparsemax, lambda x: np.apply_along_axis(projected, 1, x)),
     "sparsemax, columns": (
-        lambda x: nn.sparsemax(x / 2, 0),
+        lambda x: nn.sparsemax(pg.divide(x, 2), 0),
         lambda x: np.apply_along_axis(projected, 0, x / 2),
     ),
     "sparsemax_loss": (loss, expected_loss),

@@ -1,0 +1,100 @@
+"""NumPy and SciPy functions on Tensors give what they give on arrays."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import probgraph as pg
+from probgraph.graph.operators import _EQUIVALENTS
+from probgraph.ops.numpy_names import _TABLE
+from tests.support import check_derivatives
+
+X = np.random.default_rng(4).uniform(0.1, 0.9, (2, 3))
+AXES = [{}, {"axis": 0}, {"axis": -1}]
+REDUCING = [*AXES, {"axis": (0, 1), "keepdims": True}]
+
+
+def with_keywords(options, prepare=lambda x: x):
+    return [lambda f, x, keywords=keywords: f(prepare(x), **keywords) for keywords in options]
+
+
+def with_arguments(*options):
+    return [lambda f, x, arguments=arguments: f(x, *arguments) for arguments in options]
+
+
+ALONE = with_arguments(())
+JOINING = [lambda f, x: f([x, X]), lambda f, x: f((x[0], [1, 2, 3]))]
+CALLS = {
+    **dict.fromkeys([np.positive, special.log1p, special.expm1, np.ravel, np.ndim], ALONE),
+    **dict.fromkeys([np.log2, np.log10, np.exp2, special.logit], ALONE),
+    **dict.fromkeys(
+        [np.sum, np.prod, np.mean, np.max, np.amax, np.min, np.amin], with_keywords(REDUCING)
+    ),
+    **dict.fromkeys([np.var, np.std], with_keywords([*REDUCING, {"axis": 1, "ddof": 1}])),
+    **dict.fromkeys([np.all, np.any], with_keywords(REDUCING, lambda x: x > 0.6)),
+    **dict.fromkeys([np.argmax, np.argmin, np.cumsum, np.cumprod, np.size], with_keywords(AXES)),
+    **dict.fromkeys([np.sort, np.argsort, np.flip], with_keywords([*AXES, {"axis": None}])),
+    **dict.fromkeys([np.round, np.around], with_arguments((), (1,), (-1,))),
+    **dict.fromkeys([np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack], JOINING),
+    np.float_power: with_arguments((2,), (X,)),
+    np.clip: with_arguments((0.3, 0.7), (None, X[0] + 0.01), (0.5, None)),
+    np.diff: with_keywords([*AXES, {"n": 2}]),
+    np.roll: with_arguments((1,), (-4, 1)),
+    np.dot: [*with_arguments((2.0,), (X[0],), (X.T,)), lambda f, x: f(X, x[0])],
+    np.outer: with_arguments((X[0],)),
+    np.shape: [lambda f, x: f(x.reshape(3, 2))],
+    np.squeeze: with_keywords([{"axis": 1}], lambda x: x[:, None]),
+    np.expand_dims: with_arguments((0,), ((0, -1),)),
+    np.atleast_1d: [*ALONE, lambda f, x: f(x[0, 0])],
+    np.transpose: with_arguments((), ((0, 1),)),
+    np.swapaxes: with_arguments((0, -1)),
+    np.take: with_arguments(([5, 0, 0],), ([-1], 1), (1, 0)),
+    np.tile: with_arguments((2,), ((2, 1, 2),)),
+    np.append: with_arguments((1.0,), (X, 1)),
+}
+
+
+def test_every_entry_is_called():
+    assert _TABLE.keys() <= CALLS.keys()
+
+
+@pytest.mark.parametrize("shape", [X.shape, (None, None)])
+@pytest.mark.parametrize("function", CALLS, ids=lambda f: f.__name__)
+def test_functions(function, shape):
+    x = pg.placeholder(pg.float64, shape)
+    for call in CALLS[function]:
+        found = pg.Session().run(call(function, x), {x: X})
+        assert_allclose(found, call(function, X), rtol=1e-13, strict=True)
+
+
+@pytest.mark.parametrize("function", [np.log2, np.log10, np.exp2, special.logit, np.std, np.diff])
+def test_derivatives(function):
+    check_derivatives(function, X)
+
+
+@pytest.mark.parametrize(
+    "ufunc", [f for f in _EQUIVALENTS if isinstance(f, np.ufunc)], ids=lambda f: f.__name__
+)
+def test_ufuncs(ufunc):
+    value = X[:, :2] + (ufunc is np.arccosh) if "d" in "".join(ufunc.types) else X > 0.5
+    found = ufunc(pg.constant(value), *[value[::-1]] * (ufunc.nin - 1))
+    assert_allclose(
+        found.eval(), ufunc(value, *[value[::-1]] * (ufunc.nin - 1)), 1e-12, strict=True
+    )
+
+
+def test_whole_numbers_stay_whole():
+    assert np.log10(pg.constant(1000.0)).eval() == 3
+    assert np.round(pg.constant(2**60 + 1)).eval() == 2**60 + 1
+
+
+def test_the_rest_raise():
+    x = pg.constant(X, name="x")
+    for call in (np.median, np.cbrt, np.asarray, float):
+        with pytest.raises(TypeError, match="'x'"):
+            call(x)
+    with pytest.raises(TypeError, match=r"a = a \+ tensor"):
+        X.copy().__iadd__(x)
+    with pytest.raises(TypeError):
+        np.sum(x, 0, np.float32)
