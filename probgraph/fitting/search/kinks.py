@@ -11,11 +11,11 @@ from probgraph.fitting.search.axes import principal_axes
 from probgraph.fitting.search.newton import Climb, climb
 from probgraph.fitting.search.objective import Objective, Point
 from probgraph.fitting.search.outcome import Outcome
-from probgraph.fitting.search.probing import surroundings
+from probgraph.fitting.search.probing import regular_in_rest
 from probgraph.fitting.search.verdict import Judge
 from probgraph.graph import Array
 
-_STAGES = 14
+_STAGES, _MOST_HELD = 14, 12
 
 
 def through_softening(
@@ -52,7 +52,7 @@ def through_softening(
     sharp |= last.curvature.diagonal() > 1e3 * np.abs(first.curvature.diagonal())
     if not hard.is_finite or not sharp.any():
         return None
-    return _at_corner(problem, objective, hard, sharp, limit)
+    return _at_corner(problem, objective, hard, sharp)
 
 
 def _error(objective: Objective, reached: Climb) -> float:
@@ -75,6 +75,8 @@ def _first_softness(soft: Objective, hard: Objective, u: Array) -> float | None:
 def by_holding(problem: Problem, objective: Objective, point: Point, limit: int) -> Outcome | None:
     """Verify a corner that lies across single coordinates, by holding them and fitting the rest."""
     held = np.zeros(len(point.u), bool)
+    if len(held) > _MOST_HELD:
+        return None
     for _ in range(4 + len(held)):
         before = point.value
         for index in range(len(held)):
@@ -88,7 +90,7 @@ def by_holding(problem: Problem, objective: Objective, point: Point, limit: int)
             return None
         if point.value - before <= 1e-10 * objective.unit + 10 * point.noise:
             is_top = reached.ending in ("settled", "level")
-            return _at_corner(problem, objective, point, held, limit) if is_top else None
+            return _at_corner(problem, objective, point, held) if is_top else None
     return None
 
 
@@ -119,18 +121,13 @@ def _along_one(objective: Objective, point: Point, index: int) -> tuple[Point, b
 
 
 def _at_corner(
-    problem: Problem, objective: Objective, point: Point, sharp: Array, limit: int
+    problem: Problem, objective: Objective, point: Point, sharp: Array
 ) -> Outcome | None:
     """The outcome at a corner, if the smooth coordinates have a regular maximum there."""
-    judge, rest = Judge(problem, objective), objective.holding(point.u, sharp)
-    if judge.is_unresolved(point):
+    judge, smooth = Judge(problem, objective), regular_in_rest(objective, point.u, sharp)
+    if smooth is None or judge.is_unresolved(point):
         return None
-    smooth = climb(rest, rest.at(point.u[~sharp]), limit)
-    if smooth.ending != "settled":
-        around = surroundings(rest, smooth, smooth.point.u)
-        if smooth.ending != "level" or around.loose.any() or around.higher is not None:
-            return None
-    point = objective.at(rest.whole(smooth.point.u))
+    point = objective.at(objective.holding(point.u, sharp).whole(smooth.point.u))
     if problem.formulas.moving_ends and not problem.formulas.has_kink:
         return judge.on_edge(point, sharp, "The best fit has an end of the support at a row.")
     # A corner has no curvature to measure. The scores' outer product estimates the same thing.

@@ -54,11 +54,13 @@ def climb(
 ) -> Climb:
     """Climb from a finite point for at most `limit` steps, calling `report` after each."""
     before: tuple[Point, float] | None = None
-    idle = 0
+    idle, least = 0, np.inf
     for iteration in range(limit + 1):
         axes = principal_axes(objective, point)
         step = axes.step(point.gradient)
         promise = float(point.gradient @ step)
+        if not iteration and (np.abs(step) <= 1e-10 * np.abs(point.u)).all():
+            before = point, promise  # A start in closed form: the step would change nothing.
         if before and _has_settled(objective, point, axes, step, promise, *before):
             last = point._replace(u=point.u + step, value=point.value + promise / 2)
             return Climb(last, axes, "settled", iteration)
@@ -71,8 +73,8 @@ def climb(
         if new is None or np.abs(new.u[objective.is_bounded]).max(initial=0) > _FARTHEST:
             return Climb(point, axes, ending, iteration)
         gained = new.value - point.value > point.noise + 1e-6 * min(promise, objective.unit)
-        shrinking = is_full and (not before or promise < 0.6 * before[1])
-        idle = 0 if gained or shrinking else idle + 1
+        idle = 0 if gained or promise < 0.6 * least else idle + 1
+        least = np.inf if gained else min(least, promise)
         before, point = ((point, promise) if is_full else None), new
         report()
     return Climb(point, axes, "exhausted", limit)

@@ -50,6 +50,16 @@ def surroundings(objective: Objective, reached: Climb, start: Array) -> Surround
     return Surroundings(loose & (not is_isolated))
 
 
+def regular_in_rest(objective: Objective, u: Array, held: Array) -> Climb | None:
+    """The maximum over the coordinates that are not `held`, if it is an isolated one."""
+    rest = objective.holding(u, held)
+    reached = climb(rest, rest.at(u[~held]), 4 * _PROFILE_STEPS)
+    if reached.ending == "level":
+        around = surroundings(rest, reached, u[~held])
+        return None if around.loose.any() or around.higher is not None else reached
+    return reached if reached.ending == "settled" else None
+
+
 class _Higher(Exception):
     """A better point was seen."""
 

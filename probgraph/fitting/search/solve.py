@@ -18,7 +18,7 @@ from probgraph.fitting.search.objective import Bounds, Objective, Point
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.probing import surroundings
 from probgraph.fitting.search.repair import repaired
-from probgraph.fitting.search.starts import bounds_for, other_starts
+from probgraph.fitting.search.starts import bounds_for, other_starts, second_looks
 from probgraph.fitting.search.verdict import FAR, Judge
 from probgraph.graph import Array
 
@@ -63,7 +63,10 @@ def solve(problem: Problem, options: Options, start: Array | None = None) -> Out
     if is_large and start is None and not likelihood.is_cheap:
         rough = _from_sample(problem, bounds, starts, spares, options)
         starts, spares = ([rough], [*starts, *spares]) if rough is not None else (starts, spares)
-    return _ordered(problem, objective, _best(problem, objective, starts, spares, options), options)
+    outcome = _best(problem, objective, starts, spares, options)
+    if start is None and (around := second_looks(problem, bounds, outcome)):
+        outcome = _best(problem, objective, around, [], options, outcome)
+    return _ordered(problem, objective, outcome, options)
 
 
 def _from_sample(
@@ -85,9 +88,10 @@ def _best(
     starts: list[Array],
     spares: list[Array],
     options: Options,
+    *known: Outcome,
 ) -> Outcome:
     """The best outcome from all the `starts`; the `spares` are tried until one converges."""
-    outcomes: list[Outcome] = []
+    outcomes = list(known)
 
     def attempt(u: Array) -> None:
         if (outcome := _from_start(problem, objective, u, options)) is not None:
@@ -100,10 +104,12 @@ def _best(
             attempt(u)
     if not outcomes:
         attempt(repaired(problem, objective, starts[0]))
-    best = max(outcomes, key=lambda each: (each.converged, each.value))
+    if not any(each.converged for each in outcomes):
+        return outcomes[0]
+    outcomes = [each for each in outcomes if each.converged]
     # Among equally good outcomes, the earliest start's is the one that the user expects.
-    close = best.value - 1e-8 * objective.unit
-    return next(x for x in outcomes if x.converged == best.converged and not x.value < close)
+    close = max(each.value for each in outcomes) - 1e-8 * objective.unit
+    return next(each for each in outcomes if each.value >= close)
 
 
 def _from_start(

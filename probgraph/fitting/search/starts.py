@@ -10,7 +10,10 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.data.representatives import representatives
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search.objective import Bounds
+from probgraph.fitting.search.outcome import Outcome
 from probgraph.graph import Array
+
+_FEW = 100
 
 
 def bounds_for(problem: Problem) -> Bounds:
@@ -59,3 +62,18 @@ def other_starts(problem: Problem) -> tuple[list[Array], list[Array]]:
         scattered = law._alternative_starts(points, np.random.default_rng(problem.seed))
         return coordinates(scattered), [] if scattered else coordinates([law._restarted(points)])
     return [], []
+
+
+def second_looks(problem: Problem, bounds: Bounds, outcome: Outcome) -> list[Array]:
+    """More starts for a family with a shape parameter, which can have several maxima on few rows."""
+    if not (
+        problem.model.is_guessed and problem.layout.size == 3 and problem.survey.weight <= _FEW
+    ):
+        return []
+    start = bounds.unconstrain(problem.layout.coordinates(problem.model.start))
+    if outcome.spread is None or outcome.loose is not None:
+        return [start + 1.5 * bounds.is_bounded, start - 1.5 * bounds.is_bounded]
+    u = bounds.unconstrain(outcome.z)
+    spread = outcome.spread / bounds.constrain(u)[1][:, None]
+    profiles = spread @ spread.T / np.linalg.norm(spread, axis=1)[:, None]
+    return [*(u + 3 * profiles), *(u - 3 * profiles)]

@@ -14,7 +14,7 @@ from probgraph.fitting.search.axes import principal_axes
 from probgraph.fitting.search.newton import Climb
 from probgraph.fitting.search.objective import EPSILON, Objective, Point
 from probgraph.fitting.search.outcome import Outcome, Status
-from probgraph.fitting.search.probing import Surroundings
+from probgraph.fitting.search.probing import Surroundings, regular_in_rest
 from probgraph.graph import Array
 
 VERIFIED = "A local maximum, verified by its gradient and curvature."
@@ -29,6 +29,7 @@ class Judge:
 
     def __init__(self, problem: Problem, objective: Objective) -> None:
         self._problem, self._objective = problem, objective
+        self._has_unit = objective.is_bounded | problem.layout.is_tied
 
     def regular(self, climb: Climb) -> Outcome:
         """An interior maximum."""
@@ -54,12 +55,12 @@ class Judge:
             return self.on_edge(point, loose, f"The best fit is a limit: {limit}.")
         if end is None:
             return self._runaway(point, moving, around.escape)
-        if (loose & ~moving).any():
+        if (loose & ~moving).any() and not regular_in_rest(self._objective, point.u, moving):
             return self.ridge(point, loose & ~moving)
         z = self._z(end)
         places = "; ".join(self._edges(z, moving))
         cause = f": {limit}" if limit else self._degenerate(z)
-        outcome = self.on_edge(point, loose, f"The best value is at an edge, {places}{cause}.")
+        outcome = self.on_edge(point, moving, f"The best value is at an edge, {places}{cause}.")
         return replace(outcome, z=z, value=self._objective.value(end))
 
     def is_unresolved(self, point: Point) -> bool:
@@ -71,10 +72,12 @@ class Judge:
         point, travel = climb.point, climb.point.u - start
         is_long = climb.ending == "exhausted" and climb.iterations > 100
         far = np.abs(travel) > (FAR / 3 if is_long else FAR)
-        running = far & self._objective.is_bounded
+        running = far & self._has_unit
         if far.any() and not self.is_constant and (edge := self._near_limit(climb, far, travel)):
             return edge
-        if self.is_unresolved(point) or (running.any() and (is_long or climb.ending != "exhausted")):
+        if self.is_unresolved(point) or (
+            running.any() and (is_long or climb.ending != "exhausted")
+        ):
             return self._runaway(point, running if running.any() else far, travel)
         slopes = np.abs(point.gradient) / np.sqrt(np.abs(point.curvature.diagonal()))
         steepest = self._problem.layout.label(int(np.nan_to_num(slopes).argmax()))
@@ -165,15 +168,14 @@ class Judge:
 
     def _moving(self, point: Point, escape: Array) -> Array:
         """The coordinates that really move along an escape, and not by rounding alone."""
-        has_unit = self._objective.is_bounded | self._problem.layout.is_tied
-        motion = np.abs(escape) / np.where(has_unit, 1, np.abs(point.u) + np.abs(escape))
+        motion = np.abs(escape) / np.where(self._has_unit, 1, np.abs(point.u) + np.abs(escape))
         moving: Array = np.nan_to_num(motion) > 1e-3 * np.nanmax(motion)
         return moving
 
     def _end(self, point: Point, escape: Array) -> Array | None:
         """The end of an escape, if the parameters converge there and the law is still valid."""
         layout, moving = self._problem.layout, escape != 0
-        if (moving & ~self._objective.is_bounded & ~layout.is_tied).any():
+        if (moving & ~self._has_unit).any():
             return None
         end = point.u + _TO_THE_END * escape / np.abs(escape[moving]).min()
         params = layout.params(self._z(end))
