@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from probgraph.graph import Value
 from probgraph.parameters import Parameterized
-from probgraph.parameters.parameterized import Leaf
+from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import known_shape
 
 Law = TypeVar("Law", bound=Parameterized)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import ClassVar, Self, overload
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from probgraph import ops, special
 from probgraph.distributions import (
@@ -20,14 +19,16 @@ from probgraph.distributions import (
     quantiles,
     starting_values,
 )
+from probgraph.distributions.fit_hints import FitHints
+from probgraph.distributions.signatures import pointwise
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
-from probgraph.parameters import Constraint, Interval, Parameterized
+from probgraph.parameters import Constraint, Interval
 from probgraph.parameters.constraint import entries
 from probgraph.parameters.values import cover, known_shape
 
 
-class Distribution(Parameterized):
+class Distribution(FitHints):
     """A batch of probability laws.
 
     Every method returns a NumPy value when the parameters and the argument are plain, and a
@@ -38,12 +39,6 @@ class Distribution(Parameterized):
     and need not mind the support, NaN or broadcasting: what they return outside the support is
     discarded.
     """
-
-    # For the fitter: the law reached as a parameter goes to an end of its range, and the values
-    # of a parameter below which standard errors are invalid or the likelihood has no bound.
-    _limits: ClassVar[Mapping[tuple[str, float], str]] = {}
-    _irregular_below: ClassVar[Mapping[str, float]] = {}
-    _unbounded_below: ClassVar[Mapping[str, float]] = {}
 
     @property
     def support(self) -> Constraint:
@@ -60,94 +55,49 @@ class Distribution(Parameterized):
         """The shape of one draw from one law."""
         return arguments.event_shape(self)
 
-    @overload
-    def log_prob(self, x: Tensor) -> Tensor: ...
-    @overload
-    def log_prob(self, x: ArrayLike) -> Array: ...
-    @overload
-    def log_prob(self, x: ValueLike) -> Value: ...
+    @pointwise
     def log_prob(self, x: ValueLike) -> Value:
         """The log density at `x`, or for a discrete law the log mass; -inf outside the support."""
         return self._at(x, masking.log_prob)
 
-    @overload
-    def prob(self, x: Tensor) -> Tensor: ...
-    @overload
-    def prob(self, x: ArrayLike) -> Array: ...
-    @overload
-    def prob(self, x: ValueLike) -> Value: ...
+    @pointwise
     def prob(self, x: ValueLike) -> Value:
         """The density at `x`, or for a discrete law the mass."""
         return self._at(x, lambda law, x: ops.exp(masking.log_prob(law, x)))
 
-    @overload
-    def cdf(self, x: Tensor) -> Tensor: ...
-    @overload
-    def cdf(self, x: ArrayLike) -> Array: ...
-    @overload
-    def cdf(self, x: ValueLike) -> Value: ...
+    @pointwise
     def cdf(self, x: ValueLike) -> Value:
         """P[X <= x]."""
         return self._at(x, lambda law, x: masking.tail(law, law._cdf, x, 0.0, 1.0))
 
-    @overload
-    def log_cdf(self, x: Tensor) -> Tensor: ...
-    @overload
-    def log_cdf(self, x: ArrayLike) -> Array: ...
-    @overload
-    def log_cdf(self, x: ValueLike) -> Value: ...
+    @pointwise
     def log_cdf(self, x: ValueLike) -> Value:
         """log P[X <= x], accurate in both tails."""
         return self._at(x, lambda law, x: masking.tail(law, law._log_cdf, x, -math.inf, 0.0))
 
-    @overload
-    def survival_function(self, x: Tensor) -> Tensor: ...
-    @overload
-    def survival_function(self, x: ArrayLike) -> Array: ...
-    @overload
-    def survival_function(self, x: ValueLike) -> Value: ...
+    @pointwise
     def survival_function(self, x: ValueLike) -> Value:
         """P[X > x]."""
         return self._at(x, lambda law, x: masking.tail(law, law._survival_function, x, 1.0, 0.0))
 
-    @overload
-    def log_survival_function(self, x: Tensor) -> Tensor: ...
-    @overload
-    def log_survival_function(self, x: ArrayLike) -> Array: ...
-    @overload
-    def log_survival_function(self, x: ValueLike) -> Value: ...
+    @pointwise
     def log_survival_function(self, x: ValueLike) -> Value:
         """log P[X > x], accurate in both tails."""
         return self._at(
             x, lambda law, x: masking.tail(law, law._log_survival_function, x, 0.0, -math.inf)
         )
 
-    @overload
-    def log_hazard(self, x: Tensor) -> Tensor: ...
-    @overload
-    def log_hazard(self, x: ArrayLike) -> Array: ...
-    @overload
-    def log_hazard(self, x: ValueLike) -> Value: ...
+    @pointwise
     def log_hazard(self, x: ValueLike) -> Value:
         """The logarithm of prob(x) / P[X >= x]; NaN above the support."""
         return self._at(x, masking.log_hazard)
 
-    @overload
-    def quantile(self, p: Tensor) -> Tensor: ...
-    @overload
-    def quantile(self, p: ArrayLike) -> Array: ...
-    @overload
-    def quantile(self, p: ValueLike) -> Value: ...
+    @pointwise
     def quantile(self, p: ValueLike) -> Value:
         """The least x with cdf(x) >= p; the ends of the support at 0 and 1, and NaN beyond."""
         return self._at(p, masking.quantile, "p")
 
-    @overload
-    def inverse_survival_function(self, p: Tensor) -> Tensor: ...
-    @overload
-    def inverse_survival_function(self, p: ArrayLike) -> Array: ...
-    @overload
-    def inverse_survival_function(self, p: ValueLike) -> Value: ...
+    @pointwise
     def inverse_survival_function(self, p: ValueLike) -> Value:
         """The least x with survival_function(x) <= p: quantile(1 - p), even for tiny `p`."""
         return self._at(p, masking.inverse_survival_function, "p")
@@ -199,6 +149,10 @@ class Distribution(Parameterized):
         The default tries combinations of the data's location, spread and extremes.
         """
         return starting_values.search(cls, data, known)
+
+    def _restarted(self, data: Array) -> Self:
+        """A law of the same form whose free parameters are guessed from `data`, if they can be."""
+        return starting_values.restart(self, data)
 
     # Formulas. A family overrides `_log_prob` and any others that it knows better.
 
@@ -324,24 +278,6 @@ class Distribution(Parameterized):
     def _log_at_least(self, x: Value) -> Value:
         """log P[X >= x]."""
         return self.log_survival_function(interval_mass.just_below(self, x))
-
-    # For fitting mixtures, which may lie inside other laws.
-
-    def _restarted(self, data: Array) -> Self:
-        """A law of the same form whose free parameters are guessed from `data`, if they can be."""
-        return starting_values.restart(self, data)
-
-    def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        """Other points from which to start, if the likelihood may have several maxima."""
-        return []
-
-    def _ordered(self) -> Self:
-        """The same law, with interchangeable components in a standard order."""
-        return self
-
-    def _collapse(self, data: Array) -> str | None:
-        """The name of a parameter of a component that has collapsed onto a point, if any."""
-        return None
 
     # Plumbing.
 

@@ -30,14 +30,21 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 def between(law: Distribution, lower: Value, upper: Value) -> Value:
     """log P[lower < X <= upper], from the smaller tail, or by quadrature in a narrow cell."""
-    below, above = law.log_cdf(upper), law.log_survival_function(lower)
+    support, ordered = law._range, lower < upper
+    from_start = ordered & (lower < support.low if law._has_atoms else lower <= support.low)
+    to_end = ordered & (upper >= support.high)
+    # An end beyond the support is ordinary here, as in the first and last cells of a quantized
+    # law. The other end stands in for it, since the fitter is fast only while all guards hold.
+    first, last = ops.where(from_start, upper, lower), ops.where(to_end, lower, upper)
+    below = ops.where(to_end, 0.0, law.log_cdf(last))
+    above = ops.where(from_start, 0.0, law.log_survival_function(first))
     from_above = above < below
     tail = ops.where(from_above, above, below)
-    beyond = ops.where(from_above, law.log_survival_function(upper), law.log_cdf(lower))
-    gap = beyond - tail
+    beyond = ops.where(from_above, law.log_survival_function(last), law.log_cdf(first))
+    gap = ops.where(from_start | to_end, -math.inf, beyond - tail)
     difference = tail + special.log1mexp(gap)
     return unless(
-        gap < -_NARROW, difference, lambda: _narrow(law, lower, upper, tail, gap, difference)
+        gap < -_NARROW, difference, lambda: _narrow(law, first, last, tail, gap, difference)
     )
 
 
@@ -63,9 +70,9 @@ def _narrow(
     rises = [height - heights[0] for height in heights]
     terms = [weight * ops.exp(rise) for (_, weight), rise in zip(rule, rises, strict=True)]
     quadrature: Value = heights[0] + ops.log(reduce(ops.add, terms))
-    flat = reduce(ops.maximum, map(ops.abs, rises)) < _FLAT
-    mismatch = ops.abs(ops.exp(quadrature - tail) + ops.expm1(gap))
-    trusted: Value = flat & (mismatch < _AGREEMENT * (1 - tail)) & (lower < upper)
+    flat = reduce(ops.maximum, map(ops.square, rises)) < _FLAT**2
+    mismatch = (ops.exp(quadrature - tail) + ops.expm1(gap)) / (1 - tail)
+    trusted: Value = flat & (ops.square(mismatch) < _AGREEMENT**2) & (lower < upper)
     return ops.where(trusted, quadrature, difference)
 
 

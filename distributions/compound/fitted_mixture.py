@@ -1,6 +1,6 @@
 """What `fit` asks of a mixture: where else to start, how to order it, whether it has collapsed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -57,7 +57,7 @@ class FittedMixture(Blend):
         for labels in _partitions(data.reshape(len(data), -1), len(laws), rng):
             # Which group goes to which component matters only among those of different kinds.
             groups = _standard_order(
-                laws, [float(np.argmax(labels == j)) for j in range(len(laws))]
+                laws, [(float(np.argmax(labels == j)),) for j in range(len(laws))]
             )
             counts = np.bincount(labels, minlength=len(laws))
             key = np.argsort(groups)[labels].tobytes()
@@ -125,7 +125,7 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return labels
 
 
-def _standard_order(laws: list[Distribution], positions: list[float]) -> list[int]:
+def _standard_order(laws: list[Distribution], positions: Sequence[tuple[float, ...]]) -> list[int]:
     """The permutation that sorts by position within each set of interchangeable components."""
     order = list(range(len(laws)))
     kinds = [_kind(law) for law in laws]
@@ -145,16 +145,17 @@ def _kind(law: Distribution) -> tuple[object, ...]:
     return *(type(nested) for _, nested in law._parts()), *fixed
 
 
-def _position(law: Distribution) -> float:
-    """The mean of the first coordinate, or the median for a law that has no formula for it."""
-    for locate in [law.mean] * law._defines("_mean") + [lambda: law.quantile(0.5)]:
-        try:
-            position = float(np.asarray(locate()).flat[0])
-        except (NotImplementedError, TypeError):
-            continue
-        if np.isfinite(position):
-            return position
-    return 0.0
+def _position(law: Distribution) -> tuple[float, float]:
+    """Where a law lies and, to break ties, how wide it is; both along the first coordinate."""
+    try:
+        mean, variance = (float(np.asarray(each).flat[0]) for each in (law.mean(), law.variance()))
+        if np.isfinite(mean):
+            return mean, variance
+        first, median, third = law.quantile([0.25, 0.5, 0.75])
+    except (NotImplementedError, TypeError, ArithmeticError):
+        # Nothing says where such a law lies, so its place is kept.
+        return 0.0, 0.0
+    return median, third - first
 
 
 def _has_collapsed(law: Distribution, data: Array, shares: Array) -> bool:

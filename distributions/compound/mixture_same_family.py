@@ -13,7 +13,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import part
-from probgraph.parameters.parameterized import Leaf
+from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import known_shape, static_shape
 
 

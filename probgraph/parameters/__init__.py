@@ -1,7 +1,7 @@
 """Parameters declared once, with their constraints, for distributions, bijectors and networks."""
 
 from probgraph.parameters.constraint import Constraint, Each
-from probgraph.parameters.fields import Field, OptionalField, parameter, part, structure
+from probgraph.parameters.fields import Declared, Field, OptionalField, parameter, part, structure
 from probgraph.parameters.interval import (
     Interval,
     extended_real,
@@ -14,7 +14,7 @@ from probgraph.parameters.interval import (
     real,
     unit_interval,
 )
-from probgraph.parameters.parameterized import Declared, Parameterized
+from probgraph.parameters.parameterized import Parameterized
 from probgraph.parameters.structured import (
     log_weights,
     lower_cholesky,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import MISSING, dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from probgraph.graph import Value, ValueLike
 from probgraph.parameters.constraint import Constraint
@@ -42,6 +42,27 @@ class Nested:
     name: str
     kind: type = object
     many: bool = False
+
+
+class Declared(NamedTuple):
+    """A parameter: its value, its range, and whether a fit may vary it."""
+
+    value: Value
+    constraint: Constraint
+    free: bool
+
+
+class Leaf(NamedTuple):
+    """The numbers in one field, at any depth of nesting.
+
+    `name` is None for structure. The last `ndims` axes of `value` are not batch axes of the
+    outermost object.
+    """
+
+    name: str | None
+    value: Value
+    role: Numeric
+    ndims: int
 
 
 def parameter(

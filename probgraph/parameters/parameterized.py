@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -14,9 +14,19 @@ from probgraph.graph import Shape, Tensor, Value, ValueLike, is_static
 from probgraph.ops import RuntimeShape
 from probgraph.parameters import construction
 from probgraph.parameters.constraint import Constraint
-from probgraph.parameters.fields import Nested, Numeric, parameter, part, roles_of, structure
+from probgraph.parameters.fields import (
+    Declared,
+    Leaf,
+    Nested,
+    Numeric,
+    parameter,
+    part,
+    roles_of,
+    structure,
+)
 from probgraph.parameters.values import (
     all_of_last,
+    as_double,
     as_floating,
     batch_axes,
     is_python_number,
@@ -26,27 +36,6 @@ from probgraph.parameters.values import (
 )
 
 Built = TypeVar("Built", bound="Parameterized")
-
-
-class Declared(NamedTuple):
-    """A parameter: its value, its range, and whether a fit may vary it."""
-
-    value: Value
-    constraint: Constraint
-    free: bool
-
-
-class Leaf(NamedTuple):
-    """The numbers in one field, at any depth of nesting.
-
-    `name` is None for structure. The last `ndims` axes of `value` are not batch axes of the
-    outermost object.
-    """
-
-    name: str | None
-    value: Value
-    role: Numeric
-    ndims: int
 
 
 @dataclass_transform(
@@ -294,14 +283,10 @@ class Parameterized:
         with np.errstate(all="ignore"):
             if not (self._single or is_single(value)):
                 return formula(self, value)
-            widened = self._map(lambda leaf: _as_double(leaf.value)) if self._single else self
-            result = formula(widened, _as_double(value))
+            widened = self._map(lambda leaf: as_double(leaf.value)) if self._single else self
+            result = formula(widened, as_double(value))
             double = self._double or not (is_single(value) or is_python_number(x))
             return result if double else ops.cast(result, np.float32)
-
-
-def _as_double(value: Value) -> Value:
-    return ops.cast(value, np.float64) if is_single(value) else value
 
 
 def _build(cls: type[Built], fields: Mapping[str, object], check: bool = True) -> Built:

@@ -39,6 +39,11 @@ def is_single(value: Value) -> bool:
     return not isinstance(value, float) and value.dtype == np.float32
 
 
+def as_double(value: Value) -> Value:
+    """`value` in float64."""
+    return ops.cast(value, np.float64) if is_single(value) else value
+
+
 def all_true(flags: Value) -> bool:
     """Whether `flags` are known to be all true; those of a Tensor are not known."""
     if isinstance(flags, np.ndarray):
