@@ -1,12 +1,14 @@
 """Generates straight-line Python from a program.
 
 Only numbered names enter the source; kernels and constants come through its globals. A
-function first runs with plain products for `chain`. If a NaN then reaches an output, or an op
-that could hide it, the call is repeated with careful products.
+function first runs hastily: on the assumptions of `speculation`, and with plain products for
+`chain`. If an assumption fails, or a NaN reaches an output or an op that could hide it, the call
+is repeated carefully.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 import weakref
@@ -19,6 +21,7 @@ import numpy as np
 
 from probgraph.graph import Array, Program, Tensor, constant_op, topological_order, value_inputs
 from probgraph.runtime.simplify import holds_program, simplify
+from probgraph.runtime.speculation import assume, speculated
 
 Compiled = Callable[..., tuple[Any, ...]]
 
@@ -34,17 +37,17 @@ def compile_program(program: Program) -> Compiled:
     """
     function = _compiled.get(program)
     if function is None:
-        function = generate(simplify(program))
+        copy = dataclasses.replace(program)  # The function must not keep its own key alive.
+        function = generate(speculated(program), functools.cache(lambda: generate(simplify(copy))))
         with _lock:
             _compiled[program] = function
     return function
 
 
-def generate(program: Program, hasty: bool = True) -> Compiled:
-    """Compile a program as it stands."""
-    writer = _Writer(program, hasty)
+def generate(program: Program, careful: Callable[[], Compiled] | None = None) -> Compiled:
+    """Compile a program as it stands; hastily, if there is a `careful` function to turn to."""
+    writer = _Writer(program, hasty=careful is not None)
     namespace = writer.namespace
-    careful = functools.cache(lambda: generate(program, hasty=False))
     namespace.update(careful=careful, has_nan=_has_nan, fail=functools.partial(_fail, writer.nodes))
     exec(_code(writer.source), namespace)
     function: Compiled = namespace.pop("plan")
@@ -109,10 +112,15 @@ class _Writer:
             else:
                 self._check(used)
         arguments = [self._names[each] for each in node.inputs]
+        is_flag = node.op is assume and node.inputs[0].shape == ()
+        code = "{0}" if is_flag else code
         call = code.format(*arguments) if code else f"{self._kernel(node)}({', '.join(arguments)})"
         self._uses.subtract(node.inputs)
         spent = [self._names[each] for each in dict.fromkeys(node.inputs) if not self._uses[each]]
         self._free += [name for name in spent if name.startswith("v")]
+        if node.op is assume:
+            self._give_up_if(f"not {call}")
+            return
         self._names[node] = self._free.pop() if self._free else f"v{len(self._lines)}"
         self._lines.append(f"    {self._names[node]} = {call}")
         self.nodes[len(self._lines)] = node.name
@@ -126,8 +134,10 @@ class _Writer:
             if node in self._suspect:
                 self._suspect.remove(node)
                 name = self._names[node]
-                test = f"{name} != {name}" if node.shape == () else f"has_nan({name})"
-                self._lines.append(f"    if {test}: return careful()({self._arguments})")
+                self._give_up_if(f"{name} != {name}" if node.shape == () else f"has_nan({name})")
+
+    def _give_up_if(self, test: str) -> None:
+        self._lines.append(f"    if {test}: return careful()({self._arguments})")
 
 
 def _runnable(attribute: Any) -> Any:

@@ -21,6 +21,7 @@ from probgraph.graph import (
 )
 from probgraph.ops.broadcasting import broadcast_op
 from probgraph.ops.reductions import sum_op
+from probgraph.special.definition import _equivalent
 
 Rewrite = Callable[[Tensor], Tensor | None]
 _REWRITES: dict[Op, list[Rewrite]] = defaultdict(list)
@@ -114,6 +115,12 @@ def square_by_multiplying(node: Tensor) -> Tensor | None:
     if x.dtype == node.dtype and scalar_value(power) in (1, 2):
         return ops.square(x) if scalar_value(power) == 2 else x
     return None
+
+
+@rewrite(_equivalent)
+def drop_expansion(node: Tensor) -> Tensor | None:
+    """Keep the careful form of a formula; the cheap one, which only `fit` uses, gives a shape."""
+    return broadcast_op(*node.inputs)
 
 
 @rewrite(broadcast_op, ops.unbroadcast)

@@ -29,6 +29,7 @@ from probgraph.graph import (
 from probgraph.runtime.plan import Plan
 
 _PLANS_KEPT = 64
+_TENSORS = frozenset([Tensor, Variable])
 
 
 class _Open(threading.local):
@@ -75,6 +76,8 @@ class Session:
             )
         if type(fetches) is Tensor:
             return self._run((fetches,), feed_dict or {})[0]
+        if type(fetches) is list and _TENSORS.issuperset(map(type, fetches)):
+            return self._run(tuple(fetches), feed_dict or {})
         leaves = [self._fetch(leaf) for leaf in flatten(fetches)]
         tensors = tuple([leaf for leaf in leaves if isinstance(leaf, Tensor)])
         results = self._run(tensors, feed_dict or {})

@@ -41,7 +41,7 @@ class Stage:
 
     def __init__(self, inputs: Sequence[Tensor], *groups: Sequence[Tensor]) -> None:
         outputs = tuple(node for group in groups for node in group)
-        self.function: Compiled = generate(Program(tuple(inputs), outputs), hasty=False)
+        self.function: Compiled = generate(Program(tuple(inputs), outputs))
         ends = np.cumsum([len(group) for group in groups]).tolist()
         self.groups = [
             slice(end - len(group), end) for end, group in zip(ends, groups, strict=True)
