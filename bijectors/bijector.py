@@ -217,18 +217,20 @@ class Bijector(Parameterized):
 
         def checked(bijector: Self, value: Value) -> Value:
             if (shape := static_shape(value)) is not None:
-                is_input = name == "x"
-                (self.forward_event_shape if is_input else self.inverse_event_shape)(shape)
-                ndims = self.forward_min_event_ndims if is_input else self.inverse_min_event_ndims
-                batches = {
-                    name: leading_shape(shape, ndims),
-                    "the parameters": self._static_batch_shape,
-                }
-                common_shape(batches, type(self).__name__)
+                self._check_argument(shape, name)
             result = formula(bijector, value)
             return result.copy() if result is value and isinstance(result, np.ndarray) else result
 
         return self._apply(checked, given, name)
+
+    def _check_argument(self, shape: EventShape, name: str) -> None:
+        if name == "x":
+            self.forward_event_shape(shape)
+            batch = leading_shape(shape, self.forward_min_event_ndims)
+        else:
+            self.inverse_event_shape(shape)
+            batch = leading_shape(shape, self.inverse_min_event_ndims)
+        common_shape({name: batch, "the parameters": self._static_batch_shape}, type(self).__name__)
 
     def _split(self, shape: EventShape, ndims: int, name: str) -> tuple[EventShape, EventShape]:
         if len(shape) < ndims:
@@ -254,24 +256,22 @@ class Bijector(Parameterized):
     def _finish(self, result: Value, event_ndims: int) -> Value:
         """Spread a result over the batch, with NaN where a Tensor parameter is invalid."""
         if self._symbolic:
-            valid = ops.expand_dims(self._validity(), last(event_ndims))
+            valid = ops.expand_dims(self._validity(), _last(event_ndims))
             result = ops.guard(valid, result, math.nan)
         if self._static_batch_shape:
-            result = cover(
-                result,
-                tuple(1 if n is None else n for n in self._static_batch_shape) + (1,) * event_ndims,
-            )
+            batch = tuple(1 if size is None else size for size in self._static_batch_shape)
+            result = cover(result, batch + (1,) * event_ndims)
         return result
 
 
-def last(count: int) -> tuple[int, ...]:
+def _last(count: int) -> tuple[int, ...]:
     """The last `count` axes."""
     return tuple(range(-count, 0))
 
 
 def sum_of_last(value: Value, count: int) -> Value:
     """The sum over the last `count` axes."""
-    return ops.reduce_sum(value, axis=last(count)) if count else value
+    return ops.reduce_sum(value, axis=_last(count)) if count else value
 
 
 def total_log_det(log_det: Value, at: Value, least: int, event_ndims: int) -> Value:

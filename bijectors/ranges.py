@@ -126,9 +126,7 @@ def _interval_image(step: Bijector, values: Interval) -> Interval:
     from_start = declared and values.low is domain.low
     to_finish = declared and values.high is domain.high
     if from_start and to_finish:
-        return Interval(
-            codomain.low, codomain.high, open_low=codomain.open_low, open_high=codomain.open_high
-        )
+        return codomain
     increasing = step._increases_on(values)
 
     def end(bound: Value, source: Value, is_declared: bool) -> Callable[[], Value]:
@@ -144,20 +142,14 @@ def _interval_image(step: Bijector, values: Interval) -> Interval:
         end(codomain.high, values.high, to_finish),
         end(codomain.high, values.low, from_start),
     )
-    first, second = (
-        values.open_low or is_unbounded(values.low),
-        values.open_high or is_unbounded(values.high),
-    )
+    first = values.open_low or is_unbounded(values.low)
+    second = values.open_high or is_unbounded(values.high)
     if all_true(ops.logical_not(increasing)):
         first, second = second, first
     elif not all_true(increasing):
         first = second = first and second
-    return Interval(_unsigned(low), _unsigned(high), open_low=first, open_high=second)
-
-
-def _unsigned(end: Value) -> Value:
-    """An end without the sign that a zero may have picked up."""
-    return end if isinstance(end, Tensor) else end + 0.0
+    # Adding zero drops the sign that a zero may have picked up.
+    return Interval(low + 0.0, high + 0.0, open_low=first, open_high=second)
 
 
 def escapes(values: Constraint, domain: Constraint) -> bool:

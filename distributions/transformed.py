@@ -245,10 +245,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         if not self._is_affine or self._has_atoms:
             return super()._entropy()
         anywhere = ops.zeros(inner._event_shape())
-        log_det = self.bijector.forward_log_det_jacobian(
-            ops.broadcast_like(anywhere, self.bijector._forward(anywhere)),
-            inner.support.event_ndims,
-        )
+        log_det = self.bijector.forward_log_det_jacobian(anywhere, inner.support.event_ndims)
         return inner.entropy() + log_det
 
     def _plain(self, quantity: str) -> Self:

@@ -15,7 +15,7 @@ from probgraph.distributions.multivariate.vector import VectorDistribution
 from probgraph.graph import Array, Shape, Value, is_static
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, part
-from probgraph.parameters.parameterized import Leaf
+from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import static_shape
 
 

@@ -120,7 +120,7 @@ class Multinomial(VectorDistribution):
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """The pooled shares. Unless it is known, `total_count` is the sum of each row."""
+        """The pooled shares. Unless it is given, `total_count` is the sum of each row."""
         rows = np.maximum(np.rint(cls._rows(data)), 0)
         sums, counts = rows.sum(axis=1), rows.sum(axis=0)
         total_count = known.get("total_count", sums if np.ptp(sums) else sums[0])

@@ -283,6 +283,8 @@ def test_only_the_density_of_a_mixed_law_takes_the_jacobian():
     law = Transformed(dist.ZeroInflated(dist.Exponential(1.0), probs=0.3), bij.Scale(-2.0))
     assert_allclose(law.prob([0.0, -2.0]), [0.3, 0.7 * np.exp(-1) / 2])
     assert_allclose(law.cdf([0.0, -1e-300]), [1.0, 0.7])
+    inflated = dist.ZeroInflated(dist.Exponential(3.0), probs=0.3)
+    assert_allclose(Transformed(inflated, bij.Exp()).mean(), 0.3 + 0.7 * 1.5)
 
 
 def test_an_affine_map_of_vectors():
