@@ -15,10 +15,12 @@ from probgraph.graph import (
     ValueLike,
     Variable,
     all_inputs,
+    as_value,
     convert_to_tensor,
     flatten,
     holds_tensor,
     identity,
+    is_list_of_numbers,
     is_local,
     map_nest,
     next_serial,
@@ -83,12 +85,12 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
     def decorated(*args: Any, **kwargs: Any) -> Any:
         since = next_serial()
         # New nodes, to tell a use of an argument from a use of the same Tensor by closure.
-        args = map_nest(identity, args) if holds_tensor(flatten(args)) else args
-        y, grad_fn = _pair(f, f(*args, **kwargs))
-        if not holds_tensor(flatten([args, y])):
+        given = map_nest(lambda x: identity(x) if isinstance(x, Tensor) else x, _arrays(args))
+        y, grad_fn = _pair(f, f(*given, **kwargs))
+        if not holds_tensor(flatten([given, y])):
             return y
         results = [convert_to_tensor(each) for each in flatten(y)]
-        arguments = [convert_to_tensor(each) for each in flatten(args)]
+        arguments = [convert_to_tensor(each) for each in flatten(given) if _is_numeric(each)]
         variables = (
             _variables(results, since, set(arguments)) if _takes_variables(grad_fn) else None
         )
@@ -98,6 +100,16 @@ def custom_gradient(f: Callable[..., tuple[Any, Callable[..., Any]]]) -> Callabl
         return unflatten(y, _custom.build([*held, *targets, *rule.used], {"rule": rule}))
 
     return decorated
+
+
+def _is_numeric(leaf: object) -> bool:
+    """Other arguments, such as a method's `self`, have no gradient."""
+    return isinstance(leaf, int | float) or hasattr(leaf, "__array__")
+
+
+def _arrays(args: Sequence[Any]) -> list[Any]:
+    """A list of plain numbers is one argument, with one gradient."""
+    return [as_value(x) if is_list_of_numbers(x) else x for x in args]
 
 
 def _pair(f: Callable[..., Any], returned: Any) -> tuple[Any, Callable[..., Any]]:

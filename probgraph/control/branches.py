@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-import threading
-import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from probgraph import ops
 from probgraph.autodiff import backward
+from probgraph.control.derived import Flags, derived
 from probgraph.control.pieces import assemble, in_pieces, no_pieces
 from probgraph.control.tracing import Closure, as_condition, require_callable, scoped
 from probgraph.graph import (
@@ -28,26 +27,8 @@ from probgraph.graph import (
     group_op,
     map_nest,
     op,
-    scratch,
     symbol_like,
 )
-
-_T = TypeVar("_T")
-Flags = tuple[bool, ...]
-
-_derived: weakref.WeakKeyDictionary[Program, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
-_lock = threading.Lock()
-
-
-def derived(program: Program, key: Hashable, derive: Callable[[], _T]) -> _T:
-    """What is derived from a program, built once so that all its uses share one compilation."""
-    with _lock:
-        known = _derived.setdefault(program, {})
-    if key not in known:
-        with scratch():
-            known[key] = derive()
-    result: _T = known[key]
-    return result
 
 
 def _common_shape(first: Shape, second: Shape) -> Shape:

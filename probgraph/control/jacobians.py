@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 
@@ -17,19 +17,17 @@ from probgraph.autodiff.reverse import (
     as_outputs,
     as_seeds,
     backward,
-    building,
 )
 from probgraph.control.iteration import Layout, Loop
-from probgraph.control.tracing import Closure
+from probgraph.control.tracing import Closure, scoped
 from probgraph.graph import (
     Array,
-    Shape,
     Spec,
     Tensor,
     ValueLike,
     all_inputs,
-    as_value,
     constant,
+    convert_to_tensor,
     descendants,
     is_static,
     op,
@@ -51,9 +49,8 @@ def jacobian(y: ValueLike, xs: Tensors) -> Tensor | list[Tensor]:
     One Tensor x gives a Tensor, and a list gives a list. Where there is no dependence the answer
     is zeros. A Jacobian of more than 2**28 elements is refused.
     """
-    (output,), inputs = as_outputs([as_value(y)]), as_inputs(xs)  # type: ignore[list-item]
-    with building("jacobian", [output, *inputs]):
-        blocks = _jacobians(output, inputs, may_go_forwards=True)
+    with scoped("jacobian", [y, xs]):
+        blocks = _jacobians(convert_to_tensor(y), as_inputs(xs), may_go_forwards=True)
     return blocks[0] if isinstance(xs, Tensor) else blocks
 
 
@@ -67,8 +64,8 @@ def hessian(y: ValueLike, xs: Tensors) -> Tensor | list[list[Tensor]]:
     One Tensor x gives a Tensor shaped `x.shape + x.shape`. A list gives blocks, of which `[i][j]`
     is shaped `xs[i].shape + xs[j].shape`. A block of more than 2**28 elements is refused.
     """
-    outputs, inputs = as_outputs([as_value(y)]), as_inputs(xs)  # type: ignore[list-item]
-    with building("hessian", [*outputs, *inputs]):
+    with scoped("hessian", [y, xs]):
+        outputs, inputs = [convert_to_tensor(y)], as_inputs(xs)
         rows = [_jacobians(g, inputs, may_go_forwards=False) for g in _slopes(outputs, inputs)]
     return rows[0][0] if isinstance(xs, Tensor) else rows
 
@@ -83,7 +80,7 @@ def hessian_vector_product(ys: Tensors, xs: Tensors, v: Seeds) -> Tensor | list[
     `v` and the result are shaped like `xs`: one Tensor, or a list.
     """
     outputs, inputs = as_outputs(ys), as_inputs(xs)
-    with building("hessian_vector_product", [*outputs, *inputs]):
+    with scoped("hessian_vector_product", [ys, xs]):
         products = _dense(_slopes(outputs, inputs), inputs, as_seeds(v, xs, inputs, "v"))
     return products[0] if isinstance(xs, Tensor) else products
 
@@ -136,7 +133,7 @@ def _over_basis(
     varying = descendants([index], topological_order(results), all_inputs)
     body = closure.body(results, varying.__contains__)
     layout = Layout(0, 1, tuple(map(spec_of, results)))
-    count = _affordable_size(space, *targets)
+    count = _checked_size(*map(ops.size, [space, *targets]))
     loop = Loop(closure.program([index], body), None, layout)
     return list(loop.run(count, [ops.range(count), *closure.operands([])])[:-1])
 
@@ -148,18 +145,10 @@ def _unit(index: Array, like: Array) -> Array:
     return result[()]
 
 
-def _scalar(*_: Shape) -> Shape:
-    return ()
-
-
-@op(shape=_scalar, dtype=lambda *_: np.int64, name="jacobian_size")
-def _checked_size(rows: Array, *columns: Array) -> Any:
+@op(shape=lambda *_: (), name="jacobian_size")
+def _checked_size(rows: Array, *columns: Array) -> Array:
     _check_size(int(rows), int(max(columns, default=0)))
     return rows
-
-
-def _affordable_size(space: Tensor, *targets: Tensor) -> Tensor:
-    return _checked_size(ops.size(space), *map(ops.size, targets))
 
 
 def _check_size(rows: int, columns: int) -> None:

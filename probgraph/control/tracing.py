@@ -7,11 +7,12 @@ and the Variables that it assigns become outputs, which ordinary assignments the
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
 
 import numpy as np
 
+from probgraph.autodiff.reverse import building
 from probgraph.graph import (
     SCRATCH,
     Program,
@@ -26,8 +27,8 @@ from probgraph.graph import (
     control_dependencies,
     convert_to_tensor,
     current_value,
+    flatten,
     get_default_graph,
-    graph_of,
     identity,
     is_local,
     is_stream_state,
@@ -151,12 +152,9 @@ def _private_symbol(like: Tensor) -> Tensor:
         return symbol(spec_of(like), like.name)
 
 
-@contextmanager
-def scoped(name: str, values: Iterable[object]) -> Iterator[None]:
-    """Build under a name scope, in the graph of those values that are Tensors."""
-    graph = graph_of(each for each in values if isinstance(each, Tensor))
-    with graph.as_default(), graph.name_scope(name):
-        yield
+def scoped(name: str, nest: object) -> AbstractContextManager[None]:
+    """Build under a name scope, in the graph of the Tensors in a nest."""
+    return building(name, [each for each in flatten(nest) if isinstance(each, Tensor)])
 
 
 def as_condition(value: ValueLike, what: str) -> Tensor:

@@ -9,7 +9,7 @@ from probgraph.graph.graph import (
     reset_default_graph,
     scratch,
 )
-from probgraph.graph.nests import flatten, flatten_like, map_nest, unflatten
+from probgraph.graph.nests import flatten, flatten_like, is_list_of_numbers, map_nest, unflatten
 from probgraph.graph.op import (
     Op,
     ValueFunction,
@@ -131,6 +131,7 @@ __all__ = [
     "holds_tensor",
     "identity",
     "implements",
+    "is_list_of_numbers",
     "is_local",
     "is_static",
     "is_stream_state",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from numbers import Real
 from typing import Any
 
 
@@ -13,6 +14,11 @@ def flatten(nest: object) -> list[Any]:
     if not isinstance(nest, list | tuple):
         return [nest]
     return [leaf for branch in nest for leaf in flatten(branch)]
+
+
+def is_list_of_numbers(nest: object) -> bool:
+    """Whether a nest is the way to write an array, rather than a structure of values."""
+    return isinstance(nest, list) and all(isinstance(leaf, Real) for leaf in flatten(nest))
 
 
 def flatten_like(template: object, nest: object, what: str) -> list[Any]:

@@ -196,10 +196,8 @@ class Op(ValueFunction):
 
 def _are_ready(inputs: Sequence[Any]) -> bool:
     """Whether all inputs are NumPy values of the usual kinds, which need no conversion."""
-    for each in inputs:
-        if type(each) not in _READY_TYPES or each.dtype not in _READY_DTYPES:
-            return False
-    return True
+    is_numpy = _READY_TYPES.issuperset(map(type, inputs))
+    return is_numpy and _READY_DTYPES.issuperset([each.dtype for each in inputs])
 
 
 def _kernel_signature(kernel: Kernel) -> inspect.Signature:

@@ -51,6 +51,18 @@ def test_arrays_in_give_arrays_out():
     assert pg.get_default_graph().get_operations() == []
 
 
+def test_methods_and_plain_arguments():
+    class Layer:
+        @pg.custom_gradient
+        def scale(self, x, factor, shift):
+            return x * factor + pg.cast(shift, x.dtype), lambda dy: (7 * dy, None, None)
+
+    x = pg.constant([1, 2], pg.float32)
+    y = Layer().scale(x, 2, [1.0, 2.0])
+    assert y.dtype == pg.float32
+    assert_allclose(run([y, *pg.gradients(y, x)]), [[3, 6], [7, 7]])
+
+
 def test_what_is_closed_over_is_differentiated_as_usual():
     x = pg.constant(3.0)
     y = pg.custom_gradient(lambda a: (a * x, lambda dy: None))(x)

@@ -4,10 +4,12 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, signal, stats
 
 import probgraph as pg
+from probgraph import distributions as dist
 from probgraph.graph import scratch
-from tests.support import check_derivatives, run
+from tests.support import check_derivatives, columns, run
 
 rng = np.random.default_rng(3)
 ROWS, START = rng.normal(size=(4, 2)), rng.normal(size=2)
@@ -215,6 +217,28 @@ def test_building_privately_leaves_no_node():
         curvature = pg.hessian(y, x)
     assert curvature.eval() == 2
     assert [each.name for each in pg.get_default_graph().get_operations()] == [x.name]
+
+
+def test_fitting_a_garch_model_reaches_the_maximum_of_the_same_likelihood_in_scipy():
+    returns = columns("sp500.csv")["percent"][:400]
+    first = returns.var()
+
+    def model(omega, alpha, beta):
+        later = pg.scan(lambda v, r: omega + alpha * r**2 + beta * v, returns[:-1], first)
+        return dist.Normal(0.0, pg.sqrt(pg.concat([[first], later], 0)))
+
+    def loss(theta):
+        omega, alpha, beta = theta
+        variance = signal.lfilter([1], [1, -beta], [first, *(omega + alpha * returns[:-1] ** 2)])
+        return -stats.norm.logpdf(returns, 0, np.sqrt(variance)).sum()
+
+    start = {"omega": 0.1, "alpha": 0.1, "beta": 0.8}
+    result = pg.fit(model, returns, init={k: pg.Parameter(x, 0, 1) for k, x in start.items()})
+    best = optimize.minimize(
+        loss, list(start.values()), method="Nelder-Mead", bounds=[(0, 1)] * 3, tol=1e-9
+    )
+    assert result.converged
+    assert_allclose(result.log_likelihood, -best.fun, rtol=0, atol=1e-6)
 
 
 def test_a_loop_builds_in_the_graph_of_its_variables():
