@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.data.columns import as_column
 from probgraph.fitting.parameter import Parameter, as_start
 from probgraph.graph import Array, Value
-from probgraph.parameters import Constraint, Each, Interval, real
+from probgraph.parameters import Constraint, Interval, real
+from probgraph.parameters.constraint import entries
 
 ModelLike: TypeAlias = type[Distribution] | Distribution | Callable[..., Distribution]
 
@@ -51,7 +52,7 @@ class Model:
         return law
 
 
-def is_family(model: object) -> bool:
+def is_family(model: object) -> TypeGuard[type[Distribution]]:
     """Whether a model is a bare distribution class."""
     return isinstance(model, type) and issubclass(model, Distribution)
 
@@ -87,7 +88,7 @@ def split_fixed(
     ranks: dict[str, int] = {}
     if isinstance(model, Distribution):
         ranks = {leaf.name: leaf.ndims for leaf in model._leaves() if leaf.name}
-    elif isinstance(model, type) and issubclass(model, Distribution):
+    elif is_family(model):
         ranks = {name: role.constraint.event_ndims for name, role in model._declarations().items()}
     shared, per_row = {}, {}
     for name, value in fixed.items():
@@ -190,9 +191,8 @@ def _value(given: object, name: str) -> Array:
 
 def entrywise(constraint: Constraint) -> Interval | None:
     """The interval that each entry must lie in, if a constraint says no more than that."""
-    while isinstance(constraint, Each):
-        constraint = constraint.base
-    return constraint if isinstance(constraint, Interval) else None
+    inner = entries(constraint)
+    return inner if isinstance(inner, Interval) else None
 
 
 def _narrowed(constraint: Constraint, given: object, name: str) -> Constraint:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from probgraph.distributions import Distribution
+from probgraph.distributions import Categorical, Distribution
 from probgraph.fitting import models
 from probgraph.fitting.data.columns import Covariate, column_names
 from probgraph.fitting.data.observations import Observations, gather
@@ -28,6 +28,8 @@ from probgraph.fitting.likelihood.tracing import (
 )
 from probgraph.fitting.models import Model, ModelLike
 from probgraph.graph import Array, Shape, compatible
+from probgraph.parameters import Constraint, Declared
+from probgraph.parameters.fields import Numeric
 
 SAMPLE_ROWS = 16384
 # Data of up to this size are copied, so that a result is safe from later changes to them.
@@ -108,16 +110,18 @@ def pose(
         observations = replace(observations, covariates={**observations.covariates, **per_row})
     if observations.nbytes <= _COPIED_BYTES and not observations.is_remote:
         observations = observations.with_columns(np.array)
-    if observations.lower.shape[1:] == (1,):
-        flat = replace(observations, lower=observations.lower[:, 0])
-        observations = flat if _is_univariate(source, init, shared, flat) else observations
+    given = observations.lower
+    if given.shape[1:] == (1,) and not _is_multivariate_family(source):
+        observations = replace(observations, lower=given[:, 0])
     facts = survey(observations)
     model = _model(source, init, shared, observations, facts, seed)
     names = {name: column_names(value) for name, value in covariates.items()}
-    setting, traced, observations = _settle(model, names, observations, facts)
-    _check_shapes(traced.law, observations)
-    problem = Problem(setting, observations, facts, seed, workers)
-    vars(problem)["formulas"] = formulas_for(traced, facts.kinds, observations)
+    setting, traced, rows = _settle(model, names, observations, facts)
+    if traced.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
+        setting, traced, rows = _settle(model, names, replace(observations, lower=given), facts)
+    _check_shapes(traced.law, rows)
+    problem = Problem(setting, rows, facts, seed, workers)
+    vars(problem)["formulas"] = formulas_for(traced, facts.kinds, rows)
     return problem
 
 
@@ -130,41 +134,36 @@ def _model(
     seed: int,
 ) -> Model:
     per_row = observations.covariates
+    declared: Mapping[str, Declared | Numeric]
     if isinstance(source, Distribution):
-        free = {name: declared.free for name, declared in source._declared().items()}
-        models.check_names(type(source).__name__, free, init, {**fixed, **per_row})
-        return models.law_model(source, init, fixed, per_row, guessed=False)
-    if not (isinstance(source, type) and issubclass(source, Distribution)):
+        owner, declared = type(source).__name__, source._declared()
+    elif models.is_family(source):
+        owner, declared = source.__name__, source._declarations()
+    else:
         return models.function_model(source, init, fixed, per_row)
-    roles = source._declarations()
-    models.check_names(
-        source.__name__, {k: x.free for k, x in roles.items()}, init, {**fixed, **per_row}
-    )
-    if observations.lower.ndim > 1 and _is_univariate(source, init, fixed, observations):
-        raise _wrong_data_shape(source.__name__, (), observations)
-    points, columns = representatives(observations.sample(SAMPLE_ROWS, seed), facts)
-    for name, value in {**fixed, **columns}.items():
-        roles[name].constraint.check(np.asarray(value, float), source.__name__, name)
+    free = {name: each.free for name, each in declared.items()}
+    models.check_names(owner, free, init, {**fixed, **per_row})
+    sample = observations.sample(SAMPLE_ROWS, seed)
+    for name, value in {**fixed, **sample.covariates}.items():
+        declared[name].constraint.check(np.asarray(value, float), owner, name)
+    if isinstance(source, Distribution):
+        return models.law_model(source, init, fixed, per_row, guessed=False)
+    if observations.lower.ndim > 1 and not _is_multivariate_family(source):
+        raise _wrong_data_shape(owner, (), observations)
+    points, columns = representatives(sample, facts)
     law = models.guess_law(source, points, {**fixed, **columns})
-    # The law is only a pattern, in which each per-row value will be replaced.
-    law = (
-        law.with_parameters({name: column[0] for name, column in columns.items()})
-        if columns
-        else law
-    )
+    if columns:  # The law is only a pattern, in which each per-row value will be replaced.
+        law = law.with_parameters({name: column[0] for name, column in columns.items()})
     return models.law_model(law, init, fixed, per_row, guessed=True)
 
 
-def _is_univariate(
-    source: ModelLike, init: Mapping[str, Any], fixed: Mapping[str, Any], rows: Observations
-) -> bool:
-    if isinstance(source, type) and issubclass(source, Distribution):
-        declared = source._declarations()
-        return all(role.constraint.event_ndims == 0 for role in declared.values())
-    if not isinstance(source, Distribution):
-        model = models.function_model(source, init, fixed, rows.covariates)
-        source = _settle(model, {}, rows, survey(rows))[1].law
-    return source.support.event_ndims == 0
+def _is_multivariate_family(source: ModelLike) -> bool:
+    if not models.is_family(source):
+        return False
+    if isinstance(source.support, Constraint):
+        return source.support.event_ndims > 0
+    ranks = [role.constraint.event_ndims for role in source._declarations().values()]
+    return any(ranks) and not issubclass(source, Categorical)
 
 
 def _settle(
@@ -192,8 +191,8 @@ def _settle(
     if rows.is_remote and rows.nbytes > _GATHERED_BYTES:
         raise ValueError(
             f"The model {model.name} mixes rows, or needs its covariates as real arrays, so it "
-            f"cannot be fitted chunk by chunk, and the data ({rows.nbytes / 2**30:.1f} GiB) are too "
-            "large to gather. Compute lags and means beforehand, and pass them as covariates."
+            f"cannot be fitted chunk by chunk, and {rows.nbytes / 2**30:.1f} GiB is too much to "
+            "gather. Compute lags and means beforehand, and pass them as covariates."
         )
     rows = rows.loaded() if rows.is_remote else rows
     for shown in attempts[:-1]:

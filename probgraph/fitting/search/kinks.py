@@ -11,7 +11,7 @@ from probgraph.fitting.search.axes import principal_axes
 from probgraph.fitting.search.newton import Climb, climb
 from probgraph.fitting.search.objective import Objective, Point
 from probgraph.fitting.search.outcome import Outcome
-from probgraph.fitting.search.probing import regular_in_rest
+from probgraph.fitting.search.probing import rest_of
 from probgraph.fitting.search.verdict import Judge
 from probgraph.graph import Array
 
@@ -124,9 +124,10 @@ def _at_corner(
     problem: Problem, objective: Objective, point: Point, sharp: Array
 ) -> Outcome | None:
     """The outcome at a corner, if the smooth coordinates have a regular maximum there."""
-    judge, smooth = Judge(problem, objective), regular_in_rest(objective, point.u, sharp)
-    if smooth is None or judge.is_unresolved(point):
+    judge, rest = Judge(problem, objective), rest_of(objective, point.u, sharp)
+    if rest is None or rest[1].loose.any() or judge.is_unresolved(point):
         return None
+    smooth = rest[0]
     point = objective.at(objective.holding(point.u, sharp).whole(smooth.point.u))
     if problem.formulas.moving_ends and not problem.formulas.has_kink:
         return judge.on_edge(point, sharp, "The best fit has an end of the support at a row.")

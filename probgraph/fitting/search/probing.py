@@ -50,14 +50,14 @@ def surroundings(objective: Objective, reached: Climb, start: Array) -> Surround
     return Surroundings(loose & (not is_isolated))
 
 
-def regular_in_rest(objective: Objective, u: Array, held: Array) -> Climb | None:
-    """The maximum over the coordinates that are not `held`, if it is an isolated one."""
+def rest_of(objective: Objective, u: Array, held: Array) -> tuple[Climb, Surroundings] | None:
+    """The top over the coordinates that are not `held`, if one is reached, and its surroundings."""
     rest = objective.holding(u, held)
     reached = climb(rest, rest.at(u[~held]), 4 * _PROFILE_STEPS)
-    if reached.ending == "level":
-        around = surroundings(rest, reached, u[~held])
-        return None if around.loose.any() or around.higher is not None else reached
-    return reached if reached.ending == "settled" else None
+    if reached.ending == "settled":
+        return reached, Surroundings(np.zeros(len(reached.point.u), bool))
+    around = surroundings(rest, reached, u[~held]) if reached.ending == "level" else None
+    return (reached, around) if around and around.higher is None else None
 
 
 class _Higher(Exception):

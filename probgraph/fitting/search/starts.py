@@ -65,7 +65,7 @@ def other_starts(problem: Problem) -> tuple[list[Array], list[Array]]:
 
 
 def second_looks(problem: Problem, bounds: Bounds, outcome: Outcome) -> list[Array]:
-    """More starts for a family with a shape parameter, which can have several maxima on few rows."""
+    """More starts for a family with a shape, which can have several maxima on few rows."""
     if not (
         problem.model.is_guessed and problem.layout.size == 3 and problem.survey.weight <= _FEW
     ):

@@ -14,7 +14,7 @@ from probgraph.fitting.search.axes import principal_axes
 from probgraph.fitting.search.newton import Climb
 from probgraph.fitting.search.objective import EPSILON, Objective, Point
 from probgraph.fitting.search.outcome import Outcome, Status
-from probgraph.fitting.search.probing import Surroundings, regular_in_rest
+from probgraph.fitting.search.probing import Surroundings, rest_of
 from probgraph.graph import Array
 
 VERIFIED = "A local maximum, verified by its gradient and curvature."
@@ -55,12 +55,18 @@ class Judge:
             return self.on_edge(point, loose, f"The best fit is a limit: {limit}.")
         if end is None:
             return self._runaway(point, moving, around.escape)
-        if (loose & ~moving).any() and not regular_in_rest(self._objective, point.u, moving):
-            return self.ridge(point, loose & ~moving)
+        if (loose & ~moving).any():
+            rest = rest_of(self._objective, point.u, moving)
+            if rest is None or (rest[1].loose.any() and rest[1].escape is None):
+                return self.ridge(point, loose & ~moving)
+            loose = moving.copy()
+            loose[~moving] = rest[1].loose
+            if (loose & ~self._has_unit).any():
+                return self._runaway(point, loose & ~moving, point.u)
         z = self._z(end)
         places = "; ".join(self._edges(z, moving))
         cause = f": {limit}" if limit else self._degenerate(z)
-        outcome = self.on_edge(point, moving, f"The best value is at an edge, {places}{cause}.")
+        outcome = self.on_edge(point, loose, f"The best value is at an edge, {places}{cause}.")
         return replace(outcome, z=z, value=self._objective.value(end))
 
     def is_unresolved(self, point: Point) -> bool:
