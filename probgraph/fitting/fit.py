@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,14 +17,10 @@ from probgraph.fitting.problem import Problem, pose
 from probgraph.fitting.progress import progress_bar
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.search.minibatch import Minibatch, train
-from probgraph.fitting.search.outcome import Outcome
+from probgraph.fitting.search.outcome import ConvergenceWarning, Outcome
 from probgraph.fitting.search.repair import repaired
 from probgraph.fitting.search.solve import Options, objective_for, solve
 from probgraph.fitting.search.starts import bounds_for
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit found no verified maximum. The result's `message` says the same as the warning."""
 
 
 def fit(
@@ -72,6 +68,38 @@ def fit(
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
     """
+    result = quiet_fit(
+        model,
+        data,
+        init=init,
+        fixed=fixed,
+        covariates=covariates,
+        weights=weights,
+        truncation=truncation,
+        method=method,
+        max_iterations=max_iterations,
+        seed=seed,
+        workers=workers,
+        progress=progress,
+    )
+    if not (result.converged or result.status == "stopped"):
+        name = result._problem.model.name
+        warnings.warn(f"{name}: {result.message}", ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def quiet_fit(
+    model: ModelLike,
+    data: ArrayLike | Censored,
+    *,
+    method: Literal["auto", "newton", "lbfgs"] | Minibatch = "auto",
+    max_iterations: int | None = None,
+    seed: int | np.random.Generator = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+    **inputs: Any,
+) -> FitResult:
+    """`fit` without its warning, for callers that report the status themselves."""
     if not isinstance(method, Minibatch) and method not in ("auto", "newton", "lbfgs"):
         raise ValueError(
             f'method must be "auto", "newton", "lbfgs" or pg.Minibatch(...), but it is {method!r}.'
@@ -82,26 +110,13 @@ def fit(
     for name, count in (("max_iterations", max_iterations), ("workers", workers)):
         check_count(name, 1 if count is None else count)
     with np.errstate(all="ignore"):
-        problem = pose(
-            model,
-            data,
-            init={} if init is None else init,
-            fixed={} if fixed is None else fixed,
-            covariates={} if covariates is None else covariates,
-            weights=weights,
-            truncation=truncation,
-            seed=int(seed),
-            workers=workers or 1,
-        )
+        problem = pose(model, data, seed=int(seed), workers=workers or 1, **inputs)
         if isinstance(method, Minibatch):
             outcome = _train(problem, method, progress)
         else:
             with progress_bar(progress, "Fitting", None) as tick:
                 outcome = solve(problem, Options(method, max_iterations, tick))
-        result = FitResult._of(problem, outcome)
-    if not (outcome.converged or outcome.status == "stopped"):
-        warnings.warn(f"{problem.model.name}: {outcome.message}", ConvergenceWarning, stacklevel=2)
-    return result
+        return FitResult._of(problem, outcome)
 
 
 def _train(problem: Problem, options: Minibatch, progress: bool | None) -> Outcome:

@@ -53,8 +53,8 @@ class Layout:
         self.is_tied = np.empty(self.size, bool)
         for slot, (low, high) in zip(self.slots, ranges, strict=True):
             self.is_tied[slot.span] = slot.tie is not None
-            self.low[slot.span].reshape(slot.shape)[...] = low
-            self.high[slot.span].reshape(slot.shape)[...] = high
+            self.low[slot.span].reshape(slot.shape)[...] = np.asarray(low)
+            self.high[slot.span].reshape(slot.shape)[...] = np.asarray(high)
 
     def split(self, z: Array) -> list[Array]:
         """The coordinates of each parameter, in their shape."""
@@ -69,7 +69,7 @@ class Layout:
         """The inverse of `params`."""
         z = np.empty(self.size)
         for slot in self.slots:
-            value = params[slot.name]
+            value = np.asarray(params[slot.name])
             z[slot.span] = np.ravel(value if slot.tie is None else _untied(slot.tie, value))
         return z
 
@@ -82,10 +82,10 @@ class Layout:
         return f"{slot.name}[{', '.join(map(str, position))}]"
 
 
-def _untied(tie: Constraint, value: Value) -> Array:
+def _untied(tie: Constraint, value: Array) -> Array:
     raw = np.asarray(tie.unconstrain(value))
     if not np.isfinite(raw).all():
-        centre = tie.constrain(np.zeros(raw.shape))
+        centre = np.asarray(tie.constrain(np.zeros(raw.shape)))
         inside = np.where(
             np.isfinite(value), (1 - _NUDGE) * value + _NUDGE * centre, np.log(_NUDGE)
         )

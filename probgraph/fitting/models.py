@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from probgraph import ops
 from probgraph.distributions import Distribution
 from probgraph.fitting.data.columns import as_column
 from probgraph.fitting.parameter import Parameter, as_start
@@ -198,10 +199,10 @@ def entrywise(constraint: Constraint) -> Interval | None:
 def _narrowed(constraint: Constraint, given: object, name: str) -> Constraint:
     if not isinstance(given, Parameter) or (given.low is None and given.high is None):
         return constraint
-    own, asked = entrywise(constraint), given._range
+    own, (low, high) = entrywise(constraint), given._ends
     if own is None:
         raise ValueError(f"init[{name!r}] cannot have bounds: it is {constraint.description}.")
-    return Interval(np.maximum(own.low, asked.low), np.minimum(own.high, asked.high))
+    return Interval(ops.maximum(own.low, low), ops.minimum(own.high, high))
 
 
 def _title(law: Distribution) -> str:

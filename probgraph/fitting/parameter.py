@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.graph import Array, as_array
-from probgraph.parameters import Interval
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -29,7 +28,7 @@ class Parameter:
         for name, each in given.items():
             absent = each is None and name != "value"
             vars(self)[name] = None if absent else as_start(each, f"Parameter: {name}")
-        lowest, highest = self._range.low, self._range.high
+        lowest, highest = self._ends
         try:
             lows, highs = (np.broadcast_to(end, self.value.shape) for end in (lowest, highest))
         except ValueError:
@@ -39,20 +38,18 @@ class Parameter:
             ) from None
         if not np.all(lows < highs):
             raise ValueError(
-                f"Parameter: low ({low}) must be less than high ({high}). "
+                f"Parameter: low ({lowest}) must be less than high ({highest}). "
                 "To hold a parameter at one value, pass it in `fixed`."
             )
         if not np.all((lows <= self.value) & (self.value <= highs)):
             raise ValueError(
-                f"Parameter: value {self.value} is not between low ({low}) and high ({high}). "
+                f"Parameter: value {self.value} is not between {lowest} and {highest}. "
                 "Start inside the bounds."
             )
 
     @property
-    def _range(self) -> Interval:
-        return Interval(
-            -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
-        )
+    def _ends(self) -> tuple[Array | float, Array | float]:
+        return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
 
 
 def as_start(value: object, what: str) -> Array:

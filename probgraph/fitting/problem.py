@@ -94,15 +94,16 @@ def pose(
     source: ModelLike,
     data: Any,
     *,
-    init: Mapping[str, Any],
-    fixed: Mapping[str, Any],
-    covariates: Mapping[str, Any],
-    weights: Any,
-    truncation: Any,
-    seed: int,
-    workers: int,
+    init: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    covariates: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    truncation: Any = None,
+    seed: int = 0,
+    workers: int = 1,
 ) -> Problem:
     """Check the arguments of `fit`, and trace the model."""
+    init, fixed, covariates = ({} if x is None else x for x in (init, fixed, covariates))
     models.check_arguments(source, init=init, fixed=fixed, covariates=covariates)
     observations = gather(data, weights, truncation, covariates)
     shared, per_row = models.split_fixed(source, fixed, len(observations))

@@ -26,7 +26,7 @@ def parameter_spread(layout: Layout, outcome: Outcome, params: dict[str, Array])
         block, missing = spread[slot.span], loose[slot.span]
         if slot.tie is not None:
             block = _through_tie(slot, coordinates, block)
-            missing = missing.any() & ~block.any(axis=1)
+            missing = np.logical_and(missing.any(), np.count_nonzero(block, axis=1) == 0)
         blocks.append(np.where(missing[:, None], np.nan, block))
     return np.concatenate(blocks)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -76,7 +76,9 @@ class Observations:
         """Some rows in memory, with everything but the covariates in float64."""
         taken = self.with_columns(lambda column: np.asarray(column[rows]))
         own = {name: getattr(taken, name) for name in _FIELDS}
-        wrong = {key: as_floats(x) for key, x in own.items() if x is not None and x.dtype != float}
+        wrong: dict[str, Any] = {
+            key: as_floats(x) for key, x in own.items() if x is not None and x.dtype != float
+        }
         return replace(taken, **wrong) if wrong else taken
 
     def loaded(self) -> Self:
@@ -112,12 +114,12 @@ class Observations:
         arrays = require("dask.array", "dask")
         sizes = tuple(rows.stop - rows.start for rows in self.chunks())
 
-        def pieces(column: Column) -> Iterator[Any]:
+        def pieces(column: Column) -> Any:
             layout = (sizes, *column.shape[1:])
             aligned = (
                 column.rechunk(layout) if is_dask(column) else arrays.from_array(column, layout)
             )
-            return iter(aligned.to_delayed().ravel())
+            return aligned.to_delayed().ravel()
 
         return list(zip(*map(pieces, self.columns), strict=True))
 
@@ -135,8 +137,8 @@ class Observations:
         """One representative value for each row of a table in memory."""
         if self.upper is None:
             return as_floats(self.lower)
-        lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
-        upper = np.where(np.isfinite(self.upper), self.upper, lower)
+        lower: Array = np.where(np.isfinite(self.lower), self.lower, self.upper)
+        upper: Array = np.where(np.isfinite(self.upper), self.upper, lower)
         middle: Array = lower / 2 + upper / 2
         return middle
 

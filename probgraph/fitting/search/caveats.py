@@ -28,7 +28,7 @@ def applied(problem: Problem, outcome: Outcome) -> Outcome:
 def _for_shape(problem: Problem, law: Distribution, outcome: Outcome) -> Outcome:
     margin = 0 if outcome.status == "optimum" else _MARGIN
     for prefix, part in law._parts():
-        values = part.parameters
+        values = {name: np.asarray(value) for name, value in part.parameters.items()}
         for name, limit in getattr(part, "_unbounded_below", {}).items():
             is_bounded = outcome.converged and "exact" not in problem.survey.kinds
             is_held = outcome.converged and prefix + name in _held(problem)

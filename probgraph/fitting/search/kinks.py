@@ -18,23 +18,18 @@ from probgraph.graph import Array
 _STAGES, _MOST_HELD = 14, 12
 
 
-def through_softening(
-    problem: Problem, objective: Objective, u: Array, limit: int
-) -> Outcome | None:
+def softened_climbs(problem: Problem, objective: Objective, u: Array, limit: int) -> list[Climb]:
     """Follow the maximum of the softened likelihood as the softness goes to zero.
 
     This is an interior-point method: it reaches corners of |z| and moving ends of the support
-    in any number of dimensions. None means that it does not apply, or did not get there.
+    in any number of dimensions. The list is empty if it does not apply, or did not get there.
     """
     soft = replace(objective, evaluate=problem.likelihood("softened").evaluate)
     softness = _first_softness(soft, objective, u)
-    if softness is None:
-        return None
     climbs: list[Climb] = []
-    for _ in range(_STAGES):
+    while softness and len(climbs) < _STAGES:
         stage = replace(soft, softness=softness)
-        point = stage.at(u)
-        if not point.is_finite:
+        if not (point := stage.at(u)).is_finite:
             break
         reached = climb(stage, point, limit)
         if reached.ending not in ("settled", "level") and climbs:
@@ -43,7 +38,18 @@ def through_softening(
         u, softness = reached.point.u, softness / 10
         if len(climbs) > 2 and _error(objective, reached) < 1e-10 * objective.unit + point.noise:
             break
-    if len(climbs) < 3 or _error(objective, climbs[-1]) > 1e-6 * objective.unit + 1e3 * point.noise:
+    if len(climbs) < 3:
+        return []
+    allowed = 1e-6 * objective.unit + 1e3 * climbs[-1].point.noise
+    return climbs if _error(objective, climbs[-1]) <= allowed else []
+
+
+def through_softening(
+    problem: Problem, objective: Objective, u: Array, limit: int
+) -> Outcome | None:
+    """The outcome at the end of `softened_climbs`, if that is a corner."""
+    climbs = softened_climbs(problem, objective, u, limit)
+    if not climbs:
         return None
     # Softening makes a corner a sharp bend, so curvature there grows as the softness shrinks.
     first, last = climbs[0].point, climbs[-1].point

@@ -39,3 +39,7 @@ class Outcome:
     def converged(self) -> bool:
         """Whether the point is a verified maximum."""
         return self.status in ("optimum", "boundary")
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit found no verified maximum. The result's `message` says the same as the warning."""

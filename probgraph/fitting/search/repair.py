@@ -31,7 +31,7 @@ def repaired(problem: Problem, objective: Objective, u: Array) -> Array:
     def badness(trial: Array) -> tuple[int, float]:
         values = row_values(setting, formulas, rows, objective.bounds.constrain(trial)[0])
         finite = np.isfinite(values)
-        return np.count_nonzero(~finite), -float(values[finite].sum())
+        return int(np.count_nonzero(~finite)), -float(values[finite].sum())
 
     best = u
     for _ in range(_REPAIR_ROUNDS):

@@ -218,8 +218,8 @@ class Judge:
             here, ahead = (self.law_at(self._z(u + k * escape)) for k in (0, 1))
             for (prefix, old), (_, new) in zip(here._parts(), ahead._parts(), strict=True):
                 for (name, end), limit in getattr(old, "_limits", {}).items():
-                    before, after = old.parameters.get(name), new.parameters.get(name)
-                    if before is not None and _approaches(before, after, end):
+                    before, after = (np.asarray(x.parameters.get(name, np.nan)) for x in (old, new))
+                    if _approaches(before, after, end):
                         return (
                             f"as {prefix}{name} goes to {end:g}, {type(old).__name__.strip('_')} "
                             f"becomes {limit}"
