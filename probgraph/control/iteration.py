@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -22,7 +23,7 @@ from probgraph.graph import (
 )
 
 _T = TypeVar("_T")
-UNLIMITED = np.array(np.iinfo(np.intp).max)
+UNLIMITED = np.array(sys.maxsize)
 
 
 class Total(NamedTuple):
@@ -87,7 +88,7 @@ def loop_op(
     terms = list(enumerate(range(first_term, first_term + len(totals))))
     rows: Iterable[Any] = zip(*sequences, strict=True) if sequences else itertools.repeat(())
     kept, steps = [], 0
-    for row in itertools.islice(rows, max(int(limit), 0)):
+    for row in itertools.islice(rows, min(max(int(limit), 0), sys.maxsize)):
         if test is not None and not test(*states, *constants)[0]:
             break
         results = body(*states, *row, *constants)

@@ -98,7 +98,7 @@ class Closure:
                 return self._arguments[node]
             if not is_inside(node):
                 return self.capture(node)
-            if node.op is constant_op:
+            if node.op is constant_op and not node.control_inputs:
                 return new_constant(node.attrs["value"], SCRATCH)
             if node.op is read and any(x.op is not _argument for x in node.control_inputs):
                 self._ordered.add(node.inputs[0])

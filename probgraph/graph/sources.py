@@ -26,16 +26,20 @@ def constant(
     name: str | None = None,
 ) -> Tensor:
     """A Tensor that holds a copy of `value`. With `shape`, one number is repeated to fill it."""
-    what = "The value of a constant"
-    array = (
-        as_array(value, what) if dtype is None else convert_exactly(value, as_dtype(dtype), what)
-    )
+    array = _as_constant(value, dtype)
     if shape is not None:
         sizes = tuple(shape)
         if array.size == 1:
             array = array.repeat(math.prod(sizes))
         array = array.reshape(sizes)
-    return new_constant(array, get_default_graph(), name)
+    node = new_constant(array, get_default_graph(), name)
+    node.control_inputs = node.graph._building.control_inputs
+    return node
+
+
+def _as_constant(value: ArrayLike, dtype: DTypeLike | None) -> Array:
+    what = "The value of a constant"
+    return as_array(value, what) if dtype is None else convert_exactly(value, as_dtype(dtype), what)
 
 
 def convert_to_tensor(
@@ -44,7 +48,7 @@ def convert_to_tensor(
     """A Tensor as it is, a list of Tensors stacked, and anything else as a constant."""
     converted = as_value(value)
     if not isinstance(converted, Tensor):
-        return constant(converted, dtype, name=name)
+        return new_constant(_as_constant(converted, dtype), get_default_graph(), name)
     if dtype is not None and converted.dtype != as_dtype(dtype):
         raise TypeError(
             f"Tensor {converted.name!r} is {converted.dtype}, not {as_dtype(dtype)}. Use pg.cast."

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from probgraph.graph.graph import get_default_graph, graph_of
 from probgraph.graph.nests import flatten
-from probgraph.graph.op import as_value, op, read_after, variable_op
+from probgraph.graph.op import as_value, constant_op, new_constant, op, read_after, variable_op
 from probgraph.graph.shapes import compatible, is_static
 from probgraph.graph.sources import convert_to_tensor
 from probgraph.graph.tensor import Tensor, spec_of
@@ -40,6 +40,9 @@ class Variable(Tensor):
         dtype: DTypeLike | None = None,
     ) -> None:
         value = convert_to_tensor(initial_value, dtype)
+        if value.op is constant_op and value.control_inputs:
+            # An initializer waits for nothing, not even inside a branch.
+            value = new_constant(value.attrs["value"], value.graph)
         if not is_static(value.shape):
             raise ValueError(
                 f"A Variable needs a fully known shape, but {value.name!r} has {value.shape}. "
@@ -51,9 +54,8 @@ class Variable(Tensor):
         with graph.control_dependencies(None):
             # Other Variables are still empty in the run that initializes them all.
             others = [x for x in topological_order([value]) if type(x) is Variable]
-            self.initial_value: Tensor = substitute([value], {x: x.initial_value for x in others})[
-                0
-            ]
+            starts: dict[Tensor, Tensor] = {each: each.initial_value for each in others}
+            self.initial_value: Tensor = substitute([value], starts)[0]
             self.initializer = assign(self, self.initial_value)
 
     def assign(self, value: ValueLike, name: str | None = None) -> Tensor:

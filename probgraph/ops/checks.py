@@ -13,7 +13,9 @@ from probgraph.graph import (
     Value,
     ValueLike,
     composite,
+    convert_to_tensor,
     elementwise,
+    get_default_graph,
     group,
     op,
 )
@@ -37,8 +39,11 @@ def Assert(
     """A node that raises ValueError, showing `data`, unless all of `condition` is true.
 
     Pass it to `control_dependencies`. An array in `data` is abridged beyond `summarize`
-    elements. With no Tensor among the arguments, the check is made at once.
+    elements. With no Tensor among the arguments, the check is made at once, unless it has to
+    wait: in a branch of `cond`, or under `control_dependencies`.
     """
+    if get_default_graph()._building.control_inputs:
+        condition = convert_to_tensor(condition)
     entries = [data] if isinstance(data, str | Tensor) else list(data)
     words = tuple(each if isinstance(each, str) else None for each in entries)
     values = [each for each in entries if not isinstance(each, str)]

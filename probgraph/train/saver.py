@@ -20,7 +20,7 @@ class Saver:
 
     Args:
         var_list: The Variables to save, or a dict that gives them other names in the file. By
-            default, all Variables, an optimizer's included, and all random streams.
+            default all of them, an optimizer's included. Random streams go with all of them.
     """
 
     def __init__(self, var_list: Iterable[Variable] | Mapping[str, Variable] | None = None) -> None:
@@ -83,11 +83,13 @@ class Saver:
                     f"Variable {each.name!r} belongs to a different graph than this Session. "
                     "Build the Saver inside `with sess.graph.as_default():`."
                 )
-        nodes = sess.graph.get_operations() if self._takes_all else []
-        streams = [each for each in nodes if isinstance(each, Stream)]
-        others = [x for x in nodes if isinstance(x, Variable) and not isinstance(x, Stream)]
-        later = {x.name: x for x in others if x.name not in self._variables}
-        return self._variables, later, streams
+        with sess.graph.as_default():
+            own = set(self._variables.values())
+            others = {each.name: each for each in global_variables() if each not in own}
+        if others and not self._takes_all:
+            return self._variables, {}, []
+        streams = [each for each in sess.graph.get_operations() if isinstance(each, Stream)]
+        return self._variables, others, streams
 
 
 def _saved_value(saved: Checkpoint, path: Path, name: str, variable: Variable) -> Array:

@@ -84,6 +84,22 @@ def test_only_the_taken_branch_asserts_and_a_failure_changes_nothing(flag, sessi
     assert session.run(count) == 0
 
 
+def test_a_branch_of_plain_values_still_has_its_effects(flag, session):
+    def ending_in(effect):
+        with pg.control_dependencies([effect]):
+            return pg.constant(1.0)
+
+    result = pg.cond(
+        flag,
+        lambda: ending_in(pg.Variable(pg.constant(0), name="count").assign_add(1)),
+        lambda: ending_in(pg.Assert(False, ["taken"])),
+    )
+    session.run(pg.global_variables_initializer())
+    assert session.run(result, {flag: True}) == session.run("cond/count") == 1
+    with pytest.raises(ValueError, match="taken"):
+        session.run(result, {flag: False})
+
+
 def test_ordered_assignments_in_a_branch(flag, session):
     a, b = pg.Variable(1.0), pg.Variable(0.0)
 

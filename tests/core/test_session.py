@@ -107,6 +107,15 @@ def test_reads_see_the_start_of_the_run_unless_ordered(session):
     assert session.run([after, before, a]) == [21, 12, 1]
 
 
+def test_a_constant_waits_like_any_other_node(session):
+    count = pg.Variable(0)
+    with pg.control_dependencies([count.assign_add(1)]):
+        one = pg.constant(1.0)
+    session.run(count.initializer)
+    assert session.run(one + 1) == 2
+    assert session.run(count) == 1
+
+
 def test_assignments_must_be_ordered(session):
     v = pg.Variable([0.0, 0.0], name="v")
     first, second = v.assign([1, 2], name="first"), v.assign_add(1, name="second")

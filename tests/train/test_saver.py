@@ -151,6 +151,16 @@ def test_a_seeded_stream_is_found_although_its_name_has_changed(tmp_path):
         assert session.run([draw, other]) == [second, pg.Session().run(other)]
 
 
+@pytest.mark.parametrize("listed", [1, 2])
+def test_streams_go_with_the_whole_list_of_variables(saved, listed):
+    (session, path), draw = saved, pg.random_normal([])
+    saver = pg.train.Saver(pg.global_variables()[:listed])
+    saver.save(session, path)
+    first = session.run(draw)
+    saver.restore(session, path)
+    assert (session.run(draw) == first) == (listed == 2)
+
+
 def test_misuse(tmp_path):
     x, session, path = pg.Variable(1.0, name="x"), pg.Session(), tmp_path / "model.npz"
     with pytest.raises(RuntimeError, match="'x' is not initialized"):
