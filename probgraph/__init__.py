@@ -29,7 +29,16 @@ from probgraph.control import (
     scan,
     while_loop,
 )
-from probgraph.fitting import Censored, ConvergenceWarning, FitResult, Minibatch, Parameter, fit
+from probgraph.fitting import (
+    Censored,
+    ConvergenceWarning,
+    FitResult,
+    Minibatch,
+    Parameter,
+    compare,
+    fit,
+    likelihood_ratio_test,
+)
 from probgraph.graph import (
     Array,
     Graph,
@@ -218,6 +227,7 @@ __all__ = [
     "chain",
     "check_numerics",
     "clip_by_value",
+    "compare",
     "concat",
     "cond",
     "constant",
@@ -269,6 +279,7 @@ __all__ = [
     "less",
     "less_equal",
     "lgamma",
+    "likelihood_ratio_test",
     "linalg",
     "log",
     "log1p",

@@ -2,9 +2,20 @@
 
 from probgraph.fitting.data.censored import Censored
 from probgraph.fitting.fit import fit
+from probgraph.fitting.inference.comparison import compare
+from probgraph.fitting.inference.ratio import likelihood_ratio_test
 from probgraph.fitting.parameter import Parameter
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.search.minibatch import Minibatch
 from probgraph.fitting.search.outcome import ConvergenceWarning
 
-__all__ = ["Censored", "ConvergenceWarning", "FitResult", "Minibatch", "Parameter", "fit"]
+__all__ = [
+    "Censored",
+    "ConvergenceWarning",
+    "FitResult",
+    "Minibatch",
+    "Parameter",
+    "compare",
+    "fit",
+    "likelihood_ratio_test",
+]

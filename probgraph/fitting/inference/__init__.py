@@ -1,0 +1,1 @@
+"""What follows a fit: intervals, resampling, tests, comparisons, and their tables."""

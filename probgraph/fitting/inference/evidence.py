@@ -1,0 +1,102 @@
+"""Rows of data beside the fitted law from which each of them should have come."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from probgraph.distributions import Distribution, Truncated
+from probgraph.distributions.batches import members
+from probgraph.distributions.interval_mass import just_below
+from probgraph.fitting.data.observations import Observations
+from probgraph.fitting.problem import Problem
+from probgraph.graph import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Rows in memory that all have weight, and one law for them all or one for each."""
+
+    rows: Observations
+    law: Distribution
+
+    @classmethod
+    def of(cls, problem: Problem, z: Array, rows: Observations) -> Self:
+        """Some of a problem's rows, with its law at the coordinates `z`."""
+        whole = cls(rows, problem.law(problem.layout.params(z), rows.covariates))
+        return whole if whole.weights.all() else whole.take(np.flatnonzero(whole.weights))
+
+    def take(self, positions: Array) -> Self:
+        """The rows at some positions, which may repeat."""
+        return type(self)(
+            self.rows.take(positions), members(self.law, (len(self.rows),), positions)
+        )
+
+    def weighted(self, weights: Array | None) -> Self:
+        """The same rows with other weights."""
+        return replace(self, rows=replace(self.rows, weights=weights))
+
+    @property
+    def weights(self) -> Array:
+        """How many times each row counts."""
+        return np.ones(len(self.rows)) if self.rows.weights is None else self.rows.weights
+
+    @property
+    def upper(self) -> Array:
+        """The upper end of each row, which is its value if it is exact."""
+        upper: Array = self.rows.lower if self.rows.upper is None else self.rows.upper
+        return upper
+
+    @property
+    def is_exact(self) -> Array:
+        """Which rows are not censored."""
+        exact: Array = self.rows.lower == self.upper
+        return exact
+
+    @cached_property
+    def seen(self) -> Distribution:
+        """The law of each row, given that it lay in its truncation window."""
+        return windowed(self.law, self.rows.low, self.rows.high)
+
+    def log_tails(self) -> tuple[Array, Array]:
+        """The log cdf and the log survival function at the two ends of each row.
+
+        Each has shape (2, rows). The ends of an exact value differ only if it has mass.
+        """
+        lower = self.rows.lower
+        if self.law._has_atoms:
+            lower = np.where(self.is_exact, just_below(self.law, lower), lower)
+        ends = self.upper[None] if lower is self.upper else np.stack([lower, self.upper])
+        tails = self.seen.log_cdf(ends), self.seen.log_survival_function(ends)
+        below, above = (np.broadcast_to(np.asarray(each), (2, len(lower))) for each in tails)
+        return below, above
+
+    def normal_scores(self, *places: Array | float) -> list[Array]:
+        """The standard normal quantile of a point in each row's range of probabilities.
+
+        A place is 0 at the lower end and 1 at the upper. Uniform places give the randomised
+        quantile residuals of Dunn and Smyth (1996), which are standard normal if the law is right.
+        """
+        tails, scores = self.log_tails(), []
+        for place in places:
+            below, above = (
+                np.logaddexp(np.log1p(-place) + tail[0], np.log(place) + tail[1]) for tail in tails
+            )
+            smaller = special.ndtri_exp(np.minimum(below, above))
+            scores.append(np.where(below < above, smaller, -smaller))
+        return scores
+
+    def fitted_values(self) -> Array:
+        """The centre of each row's law: its median, or for counts its mean, which has no steps."""
+        has_mean = self.law._has_atoms and self.law._defines("_mean")
+        centre = self.law.mean() if has_mean else self.law.quantile(0.5)
+        return np.broadcast_to(np.asarray(centre), len(self.rows))
+
+
+def windowed(law: Distribution, low: Array | None, high: Array | None) -> Distribution:
+    """A law truncated to a window, if there is one."""
+    return law if low is None and high is None else Truncated(law, low, high)

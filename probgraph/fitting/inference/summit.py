@@ -1,0 +1,94 @@
+"""A fit's maximum as a base camp for nearby searches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from probgraph.fitting.problem import Problem
+from probgraph.fitting.search.kinks import softened_climbs
+from probgraph.fitting.search.newton import climb
+from probgraph.fitting.search.objective import Objective
+from probgraph.fitting.search.outcome import Outcome
+from probgraph.fitting.search.solve import objective_for
+from probgraph.fitting.search.starts import bounds_for
+from probgraph.graph import Array
+
+_STEPS = 100
+
+
+class Top(NamedTuple):
+    """The end of a search, in all the unconstrained coordinates."""
+
+    u: Array
+    value: float
+    is_verified: bool
+
+
+class Summit:
+    """A verified maximum in unconstrained coordinates. Use it with NumPy's warnings off.
+
+    Attributes:
+        u: The maximum or, if that is on an edge, a point within rounding of it.
+        inside: A start for searches. It is `u`, until it is moved off any plateau.
+        spread: A matrix S for which the covariance of `u` is S S'.
+    """
+
+    def __init__(self, problem: Problem, outcome: Outcome) -> None:
+        self.problem, self.outcome = problem, outcome
+        self.objective = objective_for(problem, problem.likelihood(), bounds_for(problem))
+        bounds = self.objective.bounds
+        self.u = (
+            self._near_edge() if outcome.status == "boundary" else bounds.unconstrain(outcome.z)
+        )
+        self.inside = self.u.copy()
+        spread = np.zeros((len(self.u), 1)) if outcome.spread is None else outcome.spread
+        self.spread: Array = np.nan_to_num(spread / bounds.constrain(self.u)[1][:, None])
+
+    def _near_edge(self) -> Array:
+        """An edge is infinitely far in these coordinates, so it is approached from within."""
+        layout, bounds = self.problem.layout, self.objective.bounds
+        edge = layout.params(self.outcome.z)
+        best = bounds.unconstrain(layout.coordinates(edge))
+        within, highest = layout.params(bounds.constrain(best)[0]), self.objective.value(best)
+        for share in 10.0 ** -np.arange(1, 300):
+            if highest > self.outcome.value - 1e-9 * self.objective.unit:
+                break
+            between = {name: x + share * (within[name] - x) for name, x in edge.items()}
+            u = bounds.unconstrain(layout.coordinates(between))
+            if (value := self.objective.value(u)) > highest:
+                best, highest = u, value
+            elif all(np.array_equal(between[name], x) for name, x in edge.items()):
+                break
+        return best
+
+    def highest(self, objective: Objective, starts: Sequence[Array]) -> Top | None:
+        """The maximum of a pinned objective; None if it is finite at none of the `starts`.
+
+        Later starts are tried only if the first leads to no regular maximum.
+        """
+        tops = []
+        for start in starts:
+            u = start[objective.free]
+            if not u.size:
+                return Top(objective.whole(u), objective.value(u), True)
+            if not (point := objective.at(u)).is_finite:
+                continue
+            reached = climb(objective, point, _STEPS)
+            is_top = reached.ending in ("settled", "level")
+            tops.append(Top(objective.whole(reached.point.u), reached.point.value, is_top))
+            if reached.ending == "settled":
+                break
+            formulas = self.problem.formulas
+            if formulas.has_kink or (formulas.moving_ends and not is_top):
+                for last in softened_climbs(self.problem, objective, u, _STEPS)[-1:]:
+                    tops.append(
+                        Top(objective.whole(last.point.u), objective.value(last.point.u), True)
+                    )
+        if not tops:
+            return None
+        best = max(tops, key=lambda top: top.value)
+        is_confirmed = any(top.is_verified and top.value > best.value - 1e-4 for top in tops)
+        return best._replace(is_verified=is_confirmed)

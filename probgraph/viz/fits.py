@@ -1,0 +1,135 @@
+"""The figures of a fit, of a profile, and of a comparison."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probgraph.fitting.inference.checks import require_unchanged
+from probgraph.fitting.inference.evidence import Evidence
+from probgraph.fitting.inference.summary import STATUS_WORDS, data_title, model_title
+from probgraph.fitting.inference.tables import rounded
+from probgraph.viz.canvas import (
+    BAND,
+    BARS,
+    DATA,
+    GUIDE,
+    MODEL,
+    MODELS,
+    AxesLike,
+    Panel,
+    describe,
+    draw,
+    literal,
+    whole_ticks,
+)
+from probgraph.viz.multivariate import multivariate_panels
+from probgraph.viz.residuals import residual_panels
+from probgraph.viz.univariate import Diagnostics
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from probgraph.fitting.inference.comparison import Comparison
+    from probgraph.fitting.inference.intervals import Curve
+    from probgraph.fitting.result import FitResult
+
+
+@np.errstate(all="ignore")
+def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
+    """The diagnostic panels that suit a fit's law and data."""
+    problem, evidence = result._problem, _evidence(result)
+    rng = np.random.default_rng(problem.seed)
+    panels: list[Panel]
+    if evidence.law.event_shape:
+        panels = multivariate_panels(evidence, level, rng)
+    elif evidence.law.batch_shape not in ((), (1,)):
+        panels = residual_panels(evidence, level, rng)
+    else:
+        plots = Diagnostics(evidence, level)
+        panels = [plots.density, plots.cdf, plots.quantiles, plots.probabilities]
+    if result.history:
+        panels.append(partial(_losses, result))
+    title = f"{model_title(problem)} fitted to {data_title(problem)}"
+    if len(problem.sample) < len(problem.observations):
+        title += f"; {len(problem.sample):,} rows shown"
+    if result.status != "optimum":
+        title += f"\n{STATUS_WORDS[result.status]}"
+    return draw(panels, axes, title)
+
+
+def _evidence(result: FitResult) -> Evidence:
+    problem = result._problem
+    require_unchanged(problem, result._outcome)
+    try:
+        return Evidence.of(problem, result._outcome.z, problem.sample)
+    except ValueError as error:
+        raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
+
+
+def _losses(result: FitResult, axes: Axes) -> None:
+    names = {"loss": "training", "validation_loss": "validation"}
+    for (key, losses), colour in zip(result.history.items(), (DATA, MODEL), strict=False):
+        axes.plot(np.arange(1, len(losses) + 1), losses, color=colour, lw=1.6, label=names[key])
+    everything = np.concatenate(list(result.history.values()))
+    finite = everything[np.isfinite(everything)]
+    if finite.size and (rise := 4 * (np.quantile(finite, 0.8) - finite.min())):
+        # The first epochs can be so far off that they would flatten the rest.
+        rise = min(rise, 1.05 * np.ptp(finite))
+        axes.set_ylim(finite.min() - 0.05 * rise, finite.min() + rise)
+    whole_ticks(axes)
+    describe(axes, "Loss", "epoch", "negative log-likelihood per observation")
+
+
+def plot_profile(result: FitResult, curves: list[Curve], axes: AxesLike | None) -> Figure:
+    """A panel for each curve."""
+    title = f"Profile likelihood: {model_title(result._problem)}"
+    return draw([partial(_profile, curve) for curve in curves], axes, title)
+
+
+def _profile(curve: Curve, axes: Axes) -> None:
+    x, share = curve.values, f"{100 * curve.level:g}%"
+    offset = int(np.log10(np.abs(x).max() / np.ptp(x)))
+    first, last = np.clip(curve.interval, x[0], x[-1])
+    axes.axvspan(first, last, color=BAND, lw=0)
+    axes.axhline(-curve.cutoff, color=GUIDE, lw=0.8)
+    if curve.stderr > 0:
+        parabola = -(((x - curve.estimate) / curve.stderr) ** 2) / 2
+        axes.plot(x, parabola, "--", color=DATA, lw=1, label="Wald")
+    axes.plot(x, -curve.drops, color=MODEL, lw=2, label="profile")
+    if x[0] <= curve.estimate <= x[-1]:
+        axes.plot(curve.estimate, 0, "o", color=MODEL, ms=5)
+    axes.set_xscale("log" if 0 < 8 * x[0] < x[-1] else "linear")
+    axes.set_ylim(-2 * curve.cutoff, 0.5 * curve.cutoff)
+    low, high = (rounded(end, 10 * curve.stderr, 4 + offset) for end in curve.interval)
+    describe(axes, f"{share} interval: {low} to {high}", curve.label, "change in log-likelihood")
+
+
+@np.errstate(all="ignore")
+def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
+    """The best models over the data, if each is one univariate law, and the differences in AIC."""
+    title = f"Models for {data_title(comparison.best._problem)}"
+    evidence = {name: _evidence(x) for name, x in list(comparison.ranked.items())[: len(MODELS)]}
+    laws = {name: each.law for name, each in evidence.items()}
+    panels: list[Panel] = [partial(_differences, comparison)]
+    if all(law.batch_shape == law.event_shape == () for law in laws.values()):
+        plots = Diagnostics(next(iter(evidence.values())), 0.95, rivals=laws)
+        panels = [plots.density, plots.cdf, *panels]
+    return draw(panels, axes, title)
+
+
+def _differences(comparison: Comparison, axes: Axes) -> None:
+    gaps = np.nan_to_num([each.delta_aic for each in comparison])
+    colours = [*MODELS, *[BARS] * len(gaps)][: len(gaps)]
+    bars = axes.barh(np.arange(len(gaps)), gaps, 0.6, color=colours)
+    notes = [
+        "FAILED" if each.reason else f"{each.delta_aic:.1f}  (weight {each.weight:.2f})"
+        for each in comparison
+    ]
+    axes.bar_label(bars, notes, padding=4, fontsize="small")
+    axes.set_yticks(np.arange(len(gaps)), [literal(each.name) for each in comparison])
+    axes.set(xlim=(0, 1.8 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6))
+    describe(axes, "Ranking", "AIC above the best", "")

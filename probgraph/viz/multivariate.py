@@ -1,0 +1,86 @@
+"""Panels for a law of vectors, which set the data against draws from it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from probgraph.fitting.inference.evidence import Evidence
+from probgraph.graph import Array
+from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, Panel, describe, dot_size
+from probgraph.viz.ranges import quantiles
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DRAWS, _DRAWS_SHOWN, _MOST_NUMBERS = 20_000, 1500, 5_000_000
+_REGIONS = (0.95, 0.8, 0.5)
+
+
+def multivariate_panels(evidence: Evidence, level: float, rng: np.random.Generator) -> list[Panel]:
+    """The first two coordinates together and apart, and a check that involves them all."""
+    values, weights = evidence.rows.lower, evidence.weights
+    count = max(100, min(_DRAWS, _MOST_NUMBERS // values[0].size))
+    law = evidence.take(rng.choice(len(values), count, p=weights / weights.sum())).law
+    draws = np.asarray(law.sample(() if law.batch_shape else count, seed=rng))
+    heights = np.asarray(law.log_prob(draws))
+    values, draws = values.reshape(len(values), -1), draws.reshape(count, -1)
+    shown = range(min(2, values.shape[1]))
+    panels: list[Panel] = [partial(_margin, evidence, values[:, i], draws[:, i], i) for i in shown]
+    if len(shown) == 2:
+        panels.insert(0, partial(_pair, evidence, values, draws, heights))
+    return [panels[0], partial(_coverage, evidence, heights, level), *panels[1:]]
+
+
+def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes: Axes) -> None:
+    law = evidence.law
+    axes.scatter(*values.T[:2], dot_size(len(values)), color=DATA, lw=0, alpha=0.7, label="data")
+    axes.margins(0.15)
+    limits = axes.get_xlim(), axes.get_ylim()
+    levels = np.unique(np.quantile(heights, 1 - np.array(_REGIONS)))
+    x, y = np.meshgrid(*(np.linspace(*ends, 150) for ends in limits))
+    is_planar = law.event_shape == (2,) and law.batch_shape == () and not law._has_atoms
+    surface = np.asarray(law.log_prob(np.stack([x, y], -1))) if is_planar else np.nan * x
+    # A law on a line, as a Dirichlet of two shares is, has no contours.
+    if np.isfinite(surface).mean() > 0.05:
+        axes.contour(x, y, surface, levels, colors=MODEL, linewidths=1.3, linestyles="solid")
+        axes.plot([], [], color=MODEL, label="fitted 50, 80, 95% regions")
+    else:
+        shown = draws[:_DRAWS_SHOWN].T[:2]
+        axes.scatter(*shown, 5, color=MODEL, lw=0, alpha=0.35, zorder=0, label="fitted draws")
+    axes.set(xlim=limits[0], ylim=limits[1])
+    describe(axes, "Joint", "coordinate 0", "coordinate 1")
+
+
+def _margin(evidence: Evidence, values: Array, draws: Array, index: int, axes: Axes) -> None:
+    weights = evidence.weights
+    first, last = quantiles(values, weights, [0.001, 0.999])
+    margin, count = (last - first or 1) / 10, int(np.clip(3 * len(values) ** (1 / 3), 8, 40))
+    edges = np.linspace(first - margin, last + margin, count + 1)
+    if evidence.law._has_atoms:
+        step = np.ceil((last - first + 1) / 40)
+        edges = np.arange(first - 0.5, last + step, step)
+    seen = np.histogram(values, edges, weights=weights)[0] / weights.sum()
+    drawn = np.histogram(draws, edges)[0] / len(draws)
+    widths = np.diff(edges)
+    centres = edges[:-1] + widths / 2
+    axes.bar(centres, seen / widths, widths, color=BARS, edgecolor="white", lw=0.5, label="data")
+    axes.plot(centres, drawn / widths, color=MODEL, lw=1.8, label="fitted draws")
+    axes.margins(y=0.2)
+    describe(axes, "Margin", f"coordinate {index}", "density")
+
+
+def _coverage(evidence: Evidence, heights: Array, level: float, axes: Axes) -> None:
+    """The share of the data in each of the law's regions of highest density."""
+    weights, own = evidence.weights, np.asarray(evidence.law.log_prob(evidence.rows.lower))
+    floors = np.quantile(heights, np.linspace(1, 0, 201), method="nearest")[:, None]
+    fitted, observed = (heights >= floors).mean(axis=1), (own >= floors) @ weights / weights.sum()
+    reach = special.ndtri((1 + level) / 2) * np.sqrt(fitted * (1 - fitted) / weights.sum())
+    label = f"{100 * level:g}% pointwise band"
+    axes.fill_between(fitted, fitted - reach, fitted + reach, color=BAND, lw=0, label=label)
+    axes.plot([0, 1], [0, 1], color=MODEL, lw=1.4)
+    axes.plot(fitted, observed, color=DATA, lw=1.6)
+    describe(axes, "Regions of highest density", "fitted probability", "share of the data inside")

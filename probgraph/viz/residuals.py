@@ -1,0 +1,69 @@
+"""Panels for a model in which each row has its own law."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from probgraph.distributions import Normal
+from probgraph.fitting.data.observations import Observations
+from probgraph.fitting.inference.evidence import Evidence
+from probgraph.graph import Array
+from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, Panel, describe, dot_size
+from probgraph.viz.ranges import spans_decades
+from probgraph.viz.univariate import Diagnostics
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_QUANTITY = "quantile residual"
+_MOST_COPIES = 5000
+# A row at the very end of a fitted support has an infinite score, which is drawn just outside.
+_BEYOND = 0.5
+
+
+def residual_panels(evidence: Evidence, level: float, rng: np.random.Generator) -> list[Panel]:
+    """Quantile residuals against fitted values, and against the standard normal law.
+
+    A count's residual is drawn at random within its step. A censored row's is an interval, so
+    the last three panels use the Kaplan-Meier or Turnbull estimate of the residuals' law.
+    """
+    if evidence.law._has_atoms:
+        evidence = _unpacked(evidence)
+    exact = evidence.is_exact
+    lower, drawn, upper = evidence.normal_scores(0.0, rng.random(len(exact)), 1.0)
+    finite = drawn[np.isfinite(drawn)]
+    drawn = np.clip(drawn, finite.min(initial=-2) - _BEYOND, finite.max(initial=2) + _BEYOND)
+    lower, upper = np.where(exact, drawn, lower), np.where(exact, drawn, upper)
+    scores = Evidence(Observations(lower, upper, evidence.weights), Normal(0.0, 1.0))
+    normal = Diagnostics(scores, level, _QUANTITY, {"standard normal": scores.law})
+    scatter = partial(_against_fitted, evidence, drawn, level)
+    return [scatter, normal.density, normal.quantiles, normal.probabilities]
+
+
+def _unpacked(evidence: Evidence) -> Evidence:
+    """A tallied row as several, so that each of its observations can draw its own residual."""
+    weights = evidence.weights
+    copies = np.ceil(weights * min(1, _MOST_COPIES / weights.sum())).astype(int)
+    positions = np.repeat(np.arange(len(weights)), copies)
+    return evidence.take(positions).weighted((weights / copies)[positions])
+
+
+def _against_fitted(evidence: Evidence, residuals: Array, level: float, axes: Axes) -> None:
+    fitted, exact, weights = evidence.fitted_values(), evidence.is_exact, evidence.weights
+    size, reach = dot_size(len(fitted)), special.ndtri((1 + level) / 2)
+    axes.axhspan(-reach, reach, color=BAND, alpha=0.6, lw=0)
+    axes.axhline(0, color=GUIDE, lw=0.8)
+    axes.scatter(fitted[exact], residuals[exact], size, color=DATA, lw=0, alpha=0.8)
+    if not exact.all():
+        x, y, label = fitted[~exact], residuals[~exact], "censored, drawn at random"
+        axes.scatter(x, y, size, facecolors="none", edgecolors=DATA, lw=0.6, label=label)
+    groups = np.array_split(np.argsort(fitted), int(np.clip(np.sqrt(len(fitted)) / 2, 1, 12)))
+    means = [np.average([fitted[g], residuals[g]], axis=1, weights=weights[g]) for g in groups]
+    axes.plot(*np.transpose(means), "o-", color=MODEL, lw=1.6, ms=3, label="local mean")
+    axes.set_xscale("log" if spans_decades(fitted, weights) else "linear")
+    axes.margins(y=0.2)
+    describe(axes, "Residuals", "fitted value", _QUANTITY)

@@ -1,0 +1,182 @@
+"""The four classic panels, which set one univariate law against data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from probgraph.distributions import Distribution
+from probgraph.distributions.interval_mass import just_below
+from probgraph.fitting.inference.empirical import empirical_cdf
+from probgraph.fitting.inference.evidence import Evidence, windowed
+from probgraph.graph import Array
+from probgraph.viz.canvas import (
+    BAND,
+    BARS,
+    DATA,
+    MODEL,
+    MODELS,
+    describe,
+    dot_size,
+    literal,
+    whole_ticks,
+)
+from probgraph.viz.ranges import Range, range_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 1500
+
+
+class Diagnostics:
+    """Draws data, through their empirical cdf, against the law of some evidence.
+
+    Under truncation both are conditional on the union of the rows' windows. `rivals` are laws,
+    by name, that the density and cdf panels show in place of the evidence's own.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        level: float,
+        quantity: str = "value",
+        rivals: Mapping[str, Distribution] | None = None,
+    ) -> None:
+        rows = evidence.rows
+        low = None if rows.low is None else np.min(rows.low)
+        high = None if rows.high is None else np.max(rows.high)
+        self._law = windowed(evidence.law, low, high)
+        self._curves = {
+            literal(name): windowed(law, low, high)
+            for name, law in (rivals or {"fitted": evidence.law}).items()
+        }
+        self._steps = empirical_cdf(evidence)
+        self._range: Range = range_of(evidence)
+        self._level, self._quantity = level, quantity
+        self._band_label = f"{100 * level:g}% pointwise band"
+
+    def density(self, axes: Axes) -> None:
+        """The density or mass over a histogram, which for censored data is of the estimated cdf."""
+        edges, steps = self._range.bins(), self._steps
+        widths, centres = self._range.widths(edges), self._range.centres(edges)
+        heights = np.diff(self._empirical_at(edges)) / widths
+        is_mass = self._range.is_whole and bool((widths == 1).all())
+        gap = 0.1 * is_mass
+        axes.bar(
+            edges[:-1] + gap,
+            heights,
+            np.diff(edges) - 2 * gap,
+            align="edge",
+            color=BARS,
+            edgecolor="white",
+            linewidth=0.5,
+            label=steps.name,
+        )
+        tallest, x = heights.max(), self._range.grid()
+        for (name, law), colour in zip(self._curves.items(), MODELS, strict=False):
+            binned = np.diff(law.cdf(edges)) / widths
+            tallest = max(tallest, np.nanmax(binned, initial=0))
+            if law._has_atoms:
+                axes.plot(centres, binned, "o-", color=colour, ms=4, lw=0.8, label=name)
+            else:
+                curve = law.prob(x) * (x * np.log(10) if self._range.is_log else 1)
+                axes.plot(x, curve, color=colour, lw=1.8, label=name)
+        # A density may be infinite at an end, so the bins limit the height.
+        axes.set_ylim(0, min(1.2 * axes.dataLim.ymax, 1.8 * tallest) or None)
+        self._across(axes)
+        measure = "density per decade" if self._range.is_log else "density"
+        title, measure = ("Mass", "probability") if is_mass else ("Density", measure)
+        describe(axes, title, self._quantity, measure)
+
+    def cdf(self, axes: Axes) -> None:
+        """The cdf over the data's. A slope there marks an interval with mass at unknown places."""
+        steps, (first, last) = self._steps, self._range.limits
+        left, right = np.clip(steps.left, first, last), np.clip(steps.right, first, last)
+        x = np.concatenate([[first], np.column_stack([left, right]).ravel(), [last]])
+        known = np.ones(len(x), bool)
+        known[:2], known[-2:] = np.isfinite(steps.left[0]), np.isfinite(steps.right[-1])
+
+        def stairs(heights: Array) -> Array:
+            return np.where(known, np.repeat(np.concatenate([[0], heights]), 2), np.nan)
+
+        low, high = map(stairs, steps.band(steps.cdf, self._level))
+        axes.fill_between(x, low, high, color=BAND, lw=0, label=self._band_label)
+        axes.plot(x, stairs(steps.cdf), color=DATA, lw=1.3, label=steps.name)
+        grid = self._range.grid()
+        for (name, law), colour in zip(self._curves.items(), MODELS, strict=False):
+            style = "steps-post" if law._has_atoms else "default"
+            axes.plot(grid, law.cdf(grid), color=colour, lw=1.8, drawstyle=style, label=name)
+        self._across(axes)
+        describe(axes, "Distribution function", self._quantity, "probability")
+
+    def quantiles(self, axes: Axes) -> None:
+        """The Q-Q plot, with the band in which each point should lie."""
+        x, p, low, high = self._points
+        fitted, below, above = np.asarray(self._law.quantile(np.stack([p, low, high])))
+        scale, options = self._range.scale_for(np.concatenate([x, fitted]))
+        axes.set_xscale(scale, **options)
+        axes.set_yscale(scale, **options)
+        axes.fill_between(fitted, below, above, color=BAND, lw=0, label=self._band_label)
+        axes.plot(fitted, fitted, color=MODEL, lw=1.4)
+        axes.scatter(fitted, x, dot_size(len(x)), color=DATA, lw=0, zorder=3)
+        if self._range.is_whole and scale == "linear":
+            axes.locator_params(integer=True)
+        describe(axes, "Q-Q", "fitted quantile", f"observed {self._quantity}")
+
+    def probabilities(self, axes: Axes) -> None:
+        """The P-P plot, with the band in which each point should lie."""
+        x, p, low, high = self._points
+        fitted = np.asarray(self._law.cdf(x))
+        if self._law._has_atoms:
+            halfway = (fitted + np.asarray(self._law.cdf(just_below(self._law, x)))) / 2
+            fitted = np.where(self._steps.left[self._shown] == x, halfway, fitted)
+        axes.fill_betweenx(p, low, high, color=BAND, lw=0, label=self._band_label)
+        axes.plot(*[[low.min(initial=1), high.max(initial=0)]] * 2, color=MODEL, lw=1.4)
+        axes.scatter(fitted, p, dot_size(len(x)), color=DATA, lw=0, zorder=3)
+        describe(axes, "P-P", "fitted probability", "observed probability")
+
+    @cached_property
+    def _shown(self) -> Array:
+        """The steps that become points: all of a few, or both tails and some of the rest."""
+        steps = self._steps
+        usable = np.isfinite(steps.right) & ((steps.left == steps.right) | (steps.cdf < 1 - 1e-9))
+        positions = np.flatnonzero(usable)
+        if len(positions) <= _MOST_POINTS:
+            return positions
+        crowded_at_the_ends = (1 - np.cos(np.linspace(0, np.pi, _MOST_POINTS))) / 2
+        return np.unique(
+            positions[np.round(crowded_at_the_ends * (len(positions) - 1)).astype(int)]
+        )
+
+    @cached_property
+    def _points(self) -> tuple[Array, ...]:
+        """Values, their plotting positions, and the band around those.
+
+        A step at one point is plotted halfway up; one across an interval is known at its end.
+        """
+        steps = self._steps
+        p = steps.cdf - np.where(steps.left == steps.right, steps.mass / 2, 0)
+        return tuple(each[self._shown] for each in (steps.right, p, *steps.band(p, self._level)))
+
+    def _empirical_at(self, x: Array) -> Array:
+        """The data's cdf, with an interval's mass spread evenly, and none shown for an open one."""
+        steps = self._steps
+        bounded = np.isfinite(steps.right - steps.left)
+        if self._range.is_log:
+            bounded &= steps.left > 0
+        left, right, mass = steps.left[bounded], steps.right[bounded], steps.mass[bounded]
+        if self._range.is_whole:
+            left, right = np.where(left < right, left + 0.5, left), right + 0.5 * (left < right)
+        left, right, x = map(self._range.position, (left, right, x))
+        shares = np.where(left < right, (x[:, None] - left) / (right - left), x[:, None] >= right)
+        heights: Array = np.clip(shares, 0, 1) @ mass
+        return heights
+
+    def _across(self, axes: Axes) -> None:
+        axes.set(xscale="log" if self._range.is_log else "linear", xlim=self._range.limits)
+        if self._range.is_whole and not self._range.is_log:
+            whole_ticks(axes)
