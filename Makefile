@@ -26,6 +26,7 @@ lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p probgraph
+	$(BIN)/mypy tests/typed_script.py
 	$(BIN)/lint-imports
 
 wheel:

@@ -63,7 +63,8 @@ class Blend(TailsFromOdds):
     def support(self) -> Constraint:
         """The smallest interval that holds the supports of all the components."""
         if event_ndims := self._laws[0].support.event_ndims:
-            return Each(real, event_ndims)
+            first, *others = (law.support for law in self._laws)
+            return first if all(each is first for each in others) else Each(real, event_ndims)
         ranges = [law._range for law in self._laws]
         lows, highs = [each.low for each in ranges], [each.high for each in ranges]
         return Interval(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 from probgraph import ops
 from probgraph.distributions.compound.blend import Blend
@@ -24,6 +25,7 @@ class ZeroInflated(Wrapper, Blend):
     distribution: Distribution = part(Distribution)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    _limits: ClassVar = {("probs", 0.0): "its inner law", ("logits", -math.inf): "its inner law"}
 
     @property
     def _laws(self) -> Sequence[Distribution]:
