@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +13,12 @@ from probgraph.fitting.data.survey import kinds_of
 from probgraph.fitting.likelihood.formulas import Formulas, Variant, formulas_for
 from probgraph.fitting.likelihood.parts import BLOCK_ROWS, Part, columns_for, parts_of
 from probgraph.fitting.likelihood.sums import Request, Sums, total
+from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting, trace
 from probgraph.graph import Array
 
 # Prepared rows are kept between passes while they take no more than the data does, or than this.
 _ALWAYS_AFFORDABLE = 2**27
-_BLOCKS_IN_A_TASK = 16
 
 
 class Likelihood:
@@ -39,7 +37,7 @@ class Likelihood:
     ) -> None:
         self.setting, self.formulas, self.observations = setting, formulas, observations
         self._variant = variant
-        self._mapper = map if workers == 1 else partial(_threaded, workers)
+        self._mapper = Mapper(workers)
         self._chunks = [slice(0, None)] if setting.mixes_rows else observations.chunks()
         self._kept: dict[int, list[Part]] = {}
         in_memory = 0 if observations.is_mapped else observations.nbytes
@@ -82,18 +80,6 @@ def _owner(array: Array) -> Array:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
-
-
-def _threaded(workers: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
-    if len(items) <= _BLOCKS_IN_A_TASK:
-        return map(function, items)
-
-    @np.errstate(all="ignore")
-    def task(start: int) -> list[Any]:
-        return [function(each) for each in items[start : start + _BLOCKS_IN_A_TASK]]
-
-    with ThreadPoolExecutor(workers) as pool:
-        return [*itertools.chain(*pool.map(task, range(0, len(items), _BLOCKS_IN_A_TASK)))]
 
 
 def formulas_on(setting: Setting, rows: Observations) -> Formulas:

@@ -11,8 +11,8 @@ from probgraph.fitting.data.observations import Observations
 from probgraph.fitting.data.survey import Kind, kinds_of
 from probgraph.fitting.likelihood.formulas import Formulas, Plans, Variant
 from probgraph.fitting.likelihood.sums import Request, Sums, total
+from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting
-from probgraph.fitting.likelihood.tuned import Mapper
 from probgraph.graph import Array
 
 # Blocks stay in the processor's cache. Much larger ones would also wake the threads of BLAS,

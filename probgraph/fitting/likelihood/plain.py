@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -31,6 +32,7 @@ class Summand:
 
     Attributes:
         rows: Each row's log-likelihood.
+        size: The number of coordinates.
         weights: The rows' frequencies, or None. It is among the columns.
     """
 
@@ -44,6 +46,7 @@ class Summand:
     ) -> None:
         self.coordinates, self.softness, self.columns = tuple(coordinates), softness, tuple(columns)
         self.weights = weights
+        self.size = sum(math.prod(size or 0 for size in each.shape or ()) for each in coordinates)
         self.inputs = (*coordinates, softness, *columns)
         given = set(self.inputs)
 

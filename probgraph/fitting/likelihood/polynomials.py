@@ -86,7 +86,7 @@ class Expander:
         if len(left) * len(right) > _MOST_TERMS and min(len(left), len(right)) > 1:
             return self._atom(node)
         return _merged(
-            (ordered(a + b), self._times(left[a], right[b]))
+            (_ordered(a + b), self._times(left[a], right[b]))
             for a, b in itertools.product(left, right)
         )
 
@@ -101,7 +101,7 @@ def _is_sum(node: Tensor) -> bool:
     return node.op in (ops.add, ops.subtract) and node.dtype == float
 
 
-def ordered(atoms: Monomial) -> Monomial:
+def _ordered(atoms: Monomial) -> Monomial:
     """The one spelling of a product."""
     return tuple(sorted(atoms, key=lambda atom: atom._serial))
 
@@ -111,44 +111,3 @@ def _merged(terms: Iterable[tuple[Monomial, Tensor]]) -> Polynomial:
     for monomial, coefficient in terms:
         result[monomial] = result[monomial] + coefficient if monomial in result else coefficient
     return result
-
-
-class Products:
-    """Splits monomials into two factors for a dot product, with few multiplications in all."""
-
-    def __init__(self, is_data: Callable[[Tensor], bool]) -> None:
-        self._is_data = is_data
-        self._made: dict[Monomial, Tensor] = {}
-
-    def factors(self, monomial: Monomial) -> tuple[Tensor, ...]:
-        """At most two Tensors whose product is the monomial."""
-        if len(monomial) < 2:
-            return monomial
-        return tuple(map(self._product, min(_splits(monomial), key=self._split_cost)))
-
-    def _product(self, monomial: Monomial) -> Tensor:
-        if len(monomial) == 1:
-            return monomial[0]
-        if monomial not in self._made:
-            self._made[monomial] = ops.multiply(*self.factors(monomial))
-        return self._made[monomial]
-
-    def _split_cost(self, split: tuple[Monomial, Monomial]) -> tuple[int, int]:
-        # Among equally cheap splits, even ones leave the most useful products behind.
-        return sum(map(self._cost, set(split))), abs(len(split[0]) - len(split[1]))
-
-    def _cost(self, monomial: Monomial) -> int:
-        if len(monomial) == 1 or monomial in self._made or all(map(self._is_data, monomial)):
-            return 0
-        shorter = (monomial[:i] + monomial[i + 1 :] for i in range(len(monomial)))
-        return 1 if any(each in self._made for each in shorter) else len(monomial) - 1
-
-
-def _splits(monomial: Monomial) -> Iterator[tuple[Monomial, Monomial]]:
-    groups = [tuple(group) for _, group in itertools.groupby(monomial, id)]
-    choices = itertools.product(*(range(len(group) + 1) for group in groups))
-    for counts in itertools.islice(choices, 256):
-        pairs = list(zip(groups, counts, strict=True))
-        left = tuple(atom for group, count in pairs for atom in group[:count])
-        if 0 < len(left) < len(monomial):
-            yield left, tuple(atom for group, count in pairs for atom in group[count:])

@@ -6,24 +6,17 @@ cancels in a way that the error bound sees. In all three cases the plain likelih
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from probgraph import ops
 from probgraph.fitting.likelihood.dependence import Dependence
-from probgraph.graph import (
-    Array,
-    Op,
-    Tensor,
-    constant,
-    convert_to_tensor,
-    elementwise,
-)
-from probgraph.ops.logic import bitwise_and
+from probgraph.graph import Array, Op, Tensor, constant, convert_to_tensor, elementwise
 from probgraph.runtime import rewrites
 from probgraph.runtime.rewrites import Rewrite, scalar_value
 from probgraph.runtime.simplify import Simplifier
+from probgraph.runtime.speculation import conjuncts
 
 
 class Shortcuts:
@@ -45,7 +38,7 @@ class Shortcuts:
 
     def _assume(self, node: Tensor) -> Tensor | None:
         """Take a guard's usual branch."""
-        self.assumptions.update(dict.fromkeys(_conjuncts(node.inputs[0])))
+        self.assumptions.update(dict.fromkeys(conjuncts(node.inputs[0])))
         return ops.cast(node.inputs[1], node.dtype)
 
     def _separate_logarithm(self, node: Tensor) -> Tensor | None:
@@ -59,14 +52,44 @@ class Shortcuts:
         return left + right if inner.op is ops.multiply else left - right
 
 
-def _conjuncts(condition: Tensor) -> Iterator[Tensor]:
-    pending = [condition]
-    while pending:
-        node = pending.pop()
-        if node.op in (ops.logical_and, bitwise_and) and node.dtype == bool:
-            pending += node.inputs
-        elif not scalar_value(node):
-            yield node
+class Polish:
+    """Cheapens the work on rows once all derivatives are taken, so it need not suit them."""
+
+    def __init__(self, kinds: Dependence) -> None:
+        self._is_mixed, self._is_per_row = kinds.is_mixed, kinds.is_per_row
+        table: dict[Op, list[Rewrite]] = {
+            ops.stop_gradient: [rewrites.drop_identity],
+            ops.negative: [rewrites.cancel_double_negation],
+            ops.multiply: [self._move_negation],
+            ops.divide: [self._multiply_by_reciprocal],
+            ops.sigmoid: [self._share_exponential],
+            ops.softplus: [self._share_exponential],
+            **{op: [rewrites.absorb_negation] for op in (ops.add, ops.accumulate, ops.subtract)},
+        }
+        self.simplify = Simplifier(lambda op: table.get(op, ()))
+
+    def _move_negation(self, node: Tensor) -> Tensor | None:
+        """Put a sign where it is free, or else outside, where it may cancel."""
+        for x, y in (node.inputs, node.inputs[::-1]):
+            if x.op is ops.negative and self._is_mixed(x) and x.dtype == y.dtype == float:
+                return -(x.inputs[0] * y) if self._is_per_row(y) else x.inputs[0] * -y
+        return None
+
+    def _multiply_by_reciprocal(self, node: Tensor) -> Tensor | None:
+        x, y = node.inputs
+        is_worthwhile = self._is_mixed(node) and not self._is_per_row(y) and y.dtype == float
+        return x * ops.reciprocal(y) if is_worthwhile else None
+
+    def _share_exponential(self, node: Tensor) -> Tensor | None:
+        """Get softplus(x), sigmoid(x) and sigmoid(-x) from one exp(x)."""
+        (x,) = node.inputs
+        if not self._is_mixed(x):
+            return None
+        if node.op is ops.softplus:
+            return ops.log1p(ops.exp(x))
+        if x.op is ops.negative:
+            return ops.reciprocal(1 + ops.exp(x.inputs[0]))
+        return ops.exp(x) * ops.reciprocal(1 + ops.exp(x))
 
 
 def _expand(node: Tensor) -> Tensor | None:

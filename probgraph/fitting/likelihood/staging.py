@@ -7,8 +7,9 @@ numbers of its variables, which are the scalar coordinates and then the linear p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
+from itertools import accumulate, filterfalse, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,18 +18,12 @@ from probgraph import ops
 from probgraph.autodiff import backward
 from probgraph.fitting.likelihood.dependence import Dependence
 from probgraph.fitting.likelihood.plain import Summand
-from probgraph.fitting.likelihood.polynomials import Expander, Monomial, Products, ordered
-from probgraph.fitting.likelihood.shortcuts import Shortcuts
+from probgraph.fitting.likelihood.polynomials import Expander, Monomial
+from probgraph.fitting.likelihood.products import Products
+from probgraph.fitting.likelihood.shortcuts import Polish, Shortcuts
+from probgraph.fitting.likelihood.totals import in_every_row, row_count, row_dot, row_sum
 from probgraph.fitting.likelihood.unrolling import CannotUnroll, Unrolled
-from probgraph.graph import (
-    Array,
-    Program,
-    Tensor,
-    constant,
-    op,
-    scratch,
-    topological_order,
-)
+from probgraph.graph import Array, Program, Tensor, constant, scratch, topological_order
 from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
 
@@ -37,14 +32,13 @@ _MOST_VARIABLES = 16
 
 
 class Stage:
-    """A compiled function whose results come in groups."""
+    """A compiled function whose results come in sections."""
 
-    def __init__(self, inputs: Sequence[Tensor], *groups: Sequence[Tensor]) -> None:
-        outputs = tuple(node for group in groups for node in group)
+    def __init__(self, inputs: Sequence[Tensor], *sections: Sequence[Tensor]) -> None:
+        outputs = tuple(node for section in sections for node in section)
         self.function: Compiled = generate(Program(tuple(inputs), outputs))
-        ends = np.cumsum([len(group) for group in groups]).tolist()
-        self.groups = [
-            slice(end - len(group), end) for end, group in zip(ends, groups, strict=True)
+        self.sections = [
+            slice(*ends) for ends in pairwise(accumulate(map(len, sections), initial=0))
         ]
         self.is_empty = not outputs
 
@@ -73,13 +67,19 @@ class Stages(NamedTuple):
     row_keys: list[Key]
 
 
+class _Term(NamedTuple):
+    key: Key
+    monomial: Monomial
+    coefficient: Tensor
+
+
 def staged(summand: Summand) -> Stages:
     """Compile a summand, or raise CannotUnroll."""
     with scratch():
         unrolled = Unrolled(summand)
         columns, symbols = unrolled.columns, [each.symbol for each in unrolled.predictors]
         kinds = Dependence(columns, [*unrolled.positions, summand.softness], symbols)
-        shortcuts = Shortcuts(kinds)
+        shortcuts, polish = Shortcuts(kinds), Polish(kinds).simplify
         simplify = shortcuts.simplify
         value = simplify(unrolled.value)
         used = set(topological_order([value, *shortcuts.assumptions]))
@@ -91,43 +91,36 @@ def staged(summand: Summand) -> Stages:
 
         # Derivatives in scalars alone are summed here. The rest stay rows, to meet a design.
         row_keys = [key for key in outputs if key and max(key) >= len(scalars)]
-        rows = [simplify(reduce(ops.multiply, weights, outputs.pop(key))) for key in row_keys]
+        rows = [polish(reduce(ops.multiply, weights, outputs.pop(key))) for key in row_keys]
         terms = _terms(outputs, kinds, simplify)
-        monomials = sorted(dict.fromkeys([(), *(monomial for _, monomial, _ in terms)]), key=len)
-        fixed = [each for each in monomials if all(map(kinds.is_data, each))]
-        moving = [each for each in monomials if not all(map(kinds.is_data, each))]
-        products = Products(kinds.is_data)
+        monomials = list(dict.fromkeys([(), *(term.monomial for term in terms)]))
+        sums = _sums([each + weights for each in monomials], kinds, columns[0])
+        totals = dict(zip(monomials, map(polish, sums), strict=True))
+        fixed, moving = _partitioned(totals.values(), kinds.is_data)
+        place = {total: index for index, total in enumerate([*fixed, *moving])}
 
-        def total(monomial: Monomial) -> Tensor:
-            factors = products.factors(ordered(monomial + weights))
-            return row_total(*factors) if factors else _count(columns[0])
-
-        assumed = list(shortcuts.assumptions)
-        checks = [_always(each) for each in assumed if kinds.is_per_row(each)]
-        row_groups = [*map(total, moving)], [x for x in checks if not kinds.is_data(x)], rows
-        from_data, from_scalars = kinds.frontiers([x for group in row_groups for x in group])
-        place = {each: index for index, each in enumerate([*fixed, *moving])}
+        per_row, scalar_checks = _partitioned(shortcuts.assumptions, kinds.is_per_row)
+        checks = [polish(in_every_row(each, kinds)) for each in per_row]
+        data_checks, row_checks = _partitioned(checks, kinds.is_data)
+        from_data, from_scalars = kinds.frontiers([*moving, *row_checks, *rows])
+        designs = [each.design for each in unrolled.predictors]
+        coefficients = [simplify(term.coefficient) for term in terms]
         return Stages(
-            np.array([unrolled.positions[each] for each in scalars], np.intp),
-            [each.positions for each in unrolled.predictors],
-            Stage(
-                columns,
-                [*map(total, fixed)],
-                [*filter(kinds.is_data, checks)],
-                [each.design for each in unrolled.predictors],
-                from_data,
-            ),
-            Stage(
-                [*scalars, summand.softness],
-                [simplify(coefficient) for _, _, coefficient in terms],
-                [each for each in assumed if not kinds.is_per_row(each)],
-                from_scalars,
-            ),
-            Stage([*from_scalars, *symbols, *from_data], *row_groups),
-            [key for key, _, _ in terms],
-            np.array([place[monomial] for _, monomial, _ in terms], np.intp),
-            row_keys,
+            positions=np.array([unrolled.positions[each] for each in scalars], np.intp),
+            predictors=[each.positions for each in unrolled.predictors],
+            data=Stage(columns, fixed, data_checks, designs, from_data),
+            scalars=Stage([*scalars, summand.softness], coefficients, scalar_checks, from_scalars),
+            rows=Stage([*from_scalars, *symbols, *from_data], moving, row_checks, rows),
+            term_keys=[term.key for term in terms],
+            term_totals=np.array([place[totals[term.monomial]] for term in terms], np.intp),
+            row_keys=row_keys,
         )
+
+
+def _partitioned(
+    nodes: Collection[Tensor], test: Callable[[Tensor], bool]
+) -> tuple[list[Tensor], list[Tensor]]:
+    return [*filter(test, nodes)], [*filterfalse(test, nodes)]
 
 
 def _derivatives(
@@ -146,30 +139,24 @@ def _derivatives(
 
 def _terms(
     outputs: dict[Key, Tensor], kinds: Dependence, simplify: Callable[[Tensor], Tensor]
-) -> list[tuple[Key, Monomial, Tensor]]:
+) -> list[_Term]:
+    """The terms of each output in turn. The value has at least one."""
     expander = Expander(kinds.is_per_row, simplify)
-    terms: list[tuple[Key, Monomial, Tensor]] = [((), *x) for x in expander.terms(outputs[()])]
+    terms = [_Term((), *each) for each in expander.terms(outputs[()])]
+    terms = terms or [_Term((), (), constant(0.0))]
     # A difference that the value computes anyway is more accurate than its two sums.
-    computed = set(topological_order(atom for _, monomial, _ in terms for atom in monomial))
-    computed |= {x for x in topological_order(outputs.values()) if not kinds.is_per_row(x)}
+    computed = set(topological_order(atom for term in terms for atom in term.monomial))
+    computed.update(filterfalse(kinds.is_per_row, topological_order(outputs.values())))
     for key, node in outputs.items():
-        terms += [(key, *term) for term in expander.terms(node, computed)] if key else []
+        terms += [_Term(key, *each) for each in expander.terms(node, computed)] if key else []
     return terms
 
 
-@op(shape=lambda *_: ())
-def row_total(*factors: Array) -> Array:
-    """The sum over rows of one factor, or of the product of two."""
-    total: Array = np.vecdot(*factors) if len(factors) == 2 else np.add.reduce(factors[0], -1)
-    return total
-
-
-@op(shape=lambda _: (), dtype=lambda _: np.float64)
-def _count(column: Array) -> np.float64:
-    return np.float64(len(column))
-
-
-@op(shape=lambda _: ())
-def _always(condition: Array) -> Array:
-    holds: Array = np.logical_and.reduce(condition, -1)
-    return holds
+def _sums(monomials: Sequence[Monomial], kinds: Dependence, column: Tensor) -> Iterator[Tensor]:
+    """The sum over rows of each monomial."""
+    products = Products(monomials, kinds.is_data)
+    for factors in map(products.factors, monomials):
+        if len(factors) == 2:
+            yield row_dot(*factors)
+        else:
+            yield row_sum(*factors) if factors else row_count(column)

@@ -3,114 +3,134 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from probgraph.fitting.likelihood.designs import crossed, predicted, projected
 from probgraph.fitting.likelihood.plain import Summand
 from probgraph.fitting.likelihood.staging import staged
-from probgraph.fitting.likelihood.sums import Request, Sums
+from probgraph.fitting.likelihood.sums import NOT_ASKED, Request, Sums
+from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.graph import Array
-
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 # The terms of the value may be this many times their sum, or as large as the second limit,
 # before the rounding of sufficient statistics matters.
-CANCELLATION, HARMLESS_MAGNITUDE = 1e3, 1e6
+_CANCELLATION, _HARMLESS_MAGNITUDE = 1e3, 1e6
+
+
+class Block(NamedTuple):
+    """What the data stage leaves of a block for the rows stage."""
+
+    designs: Sequence[Array]
+    arrays: Sequence[Array]
 
 
 class Prepared(NamedTuple):
-    """What a plan needs of some rows: the fixed totals, and for each block designs and arrays."""
+    """What a plan needs of some rows: their number, their fixed totals, and their blocks."""
 
+    rows: int
     totals: Array
-    blocks: list[tuple[Sequence[Array], Sequence[Array]]]
+    blocks: list[Block]
 
 
 class TunedPlan:
-    """The value, gradient and Hessian in one pass. Raises CannotUnroll if there is no such plan."""
+    """The value, gradient and Hessian in one pass. Raises CannotUnroll if there is no such plan.
+
+    `block_sums` and `assembled` also serve many groups at once. The groups then lie along the
+    first axis of a block and of its sums, and along the last axis of what is assembled.
+    """
 
     def __init__(self, summand: Summand) -> None:
         self.stages = stages = staged(summand)
-        keys = list(dict.fromkeys([(), *stages.term_keys]))
-        number = {key: index for index, key in enumerate(keys)}
-        self.term_outputs = np.array([number[key] for key in stages.term_keys], np.intp)
-        self.value_terms = stages.term_keys.count(())
+        keys = list(dict.fromkeys(stages.term_keys))
+        self._first_terms = np.array([stages.term_keys.index(key) for key in keys])
+        self._value_terms = stages.term_keys.count(())
         # Where each derivative lies among the outputs. The one past the last is zero.
-        self.outputs = zero = len(keys)
-        size = sum(math.prod(each.shape or ()) for each in summand.coordinates)  # type: ignore[arg-type]
-        self.gradient_places, self.hessian_places = np.full(size, zero), np.full((size, size), zero)
-        for key in keys[1:]:
-            at = tuple(stages.positions[list(key)])
-            places = self.gradient_places if len(key) == 1 else self.hessian_places
-            places[at] = places[at[::-1]] = number[key]
+        size, zero = summand.size, len(keys)
+        self._places = [np.full(size, zero), np.full((size, size), zero)]
+        for number, key in enumerate(keys[1:], 1):
+            places, at = self._places[len(key) - 1], tuple(stages.positions[list(key)])
+            places[at] = places[at[::-1]] = number
+        spans = [*stages.positions[:, None], *stages.predictors]
+        self._spans = [np.ix_(*(spans[each] for each in key)) for key in stages.row_keys]
 
     def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Mapper) -> Prepared | None:
         """The data's part of the work; None if the data break an assumption."""
         stage = self.stages.data
-        totals, checks, designs, arrays = stage.groups
-        results = list(mapper(lambda block: stage.function(*block), blocks))
+        totals, checks, designs, arrays = stage.sections
+        results = mapper(lambda block: stage.function(*block), blocks)
         sums = np.add.reduce([each[totals] for each in results])
         if not (all(all(each[checks]) for each in results) and math.isfinite(sums.sum())):
             return None
         kept = [] if self.stages.rows.is_empty else results
-        return Prepared(sums, [(each[designs], each[arrays]) for each in kept])
+        rows = sum(len(block[0]) for block in blocks)
+        return Prepared(rows, sums, [Block(each[designs], each[arrays]) for each in kept])
 
     def evaluate(self, request: Request, prepared: Prepared, mapper: Mapper) -> Sums | None:
         """The sums at a point; None if the plain plan must decide."""
         stages, z = self.stages, request.z
-        coefficients, checks, scalars = stages.scalars.groups
+        coefficients, checks, scalars = stages.scalars.sections
         found = stages.scalars.function(*z[stages.positions], np.float64(request.softness))
         if not all(found[checks]):
             return None
-        totals, by_design = prepared.totals, None
+        totals, by_design = prepared.totals, []
         if prepared.blocks:
             betas = [z[positions] for positions in stages.predictors]
-            results = list(mapper(partial(self._block, found[scalars], betas), prepared.blocks))
-            if None in results:
+            run = partial(self.block_sums, found[scalars], betas, request.order)
+            conditions, moving, *parts = zip(*mapper(run, prepared.blocks), strict=True)
+            if not all(map(all, conditions)):
                 return None
-            moving, *by_design = (sum(each[1:], each[0]) for each in zip(*results, strict=True))
-            totals = np.concatenate([totals, moving])
-        terms = np.multiply(found[coefficients], totals[stages.term_totals])
-        outputs = np.bincount(self.term_outputs, terms, self.outputs + 1)
-        value, magnitude = outputs[0], np.abs(terms[: self.value_terms]).sum()
-        gradient, hessian = outputs[self.gradient_places], outputs[self.hessian_places]
-        if by_design:
-            self._add_predictors(by_design, gradient, hessian)
-        limit = max(CANCELLATION * max(abs(value), totals[0]), HARMLESS_MAGNITUDE)
-        if not (magnitude <= limit and math.isfinite(value + gradient.sum() + hessian.sum())):
+            totals = np.concatenate([totals, np.add.reduce(moving)])
+            by_design = [sum(each[1:], each[0]) for each in parts]
+        sums = self.assembled(np.array(found[coefficients]), totals, by_design)
+        if not is_trusted(sums, totals[0], prepared.rows):
             return None
-        return Sums(value, magnitude, gradient, hessian)
+        return sums if request.order == 2 else sums._replace(hessian=NOT_ASKED)
 
-    def _block(
-        self,
-        scalars: Sequence[Array],
-        betas: Sequence[Array],
-        block: tuple[Sequence[Array], Sequence[Array]],
-    ) -> list[Array] | None:
-        """One block's totals, and its unsummed derivatives taken through the designs."""
-        stages, (designs, arrays) = self.stages, block
-        totals, checks, rows = stages.rows.groups
-        found = stages.rows.function(*scalars, *map(np.dot, betas, designs), *arrays)
-        if not all(found[checks]):
-            return None
-        results, first = [np.array(found[totals])], len(stages.positions)
+    def block_sums(
+        self, scalars: Sequence[Array], betas: Sequence[Array], order: int, block: Block
+    ) -> list[Array]:
+        """A block's checks, its totals, and each derivative that goes through a design."""
+        stages, designs = self.stages, block.designs
+        if order == 2 and designs:
+            # A copy that stays in the cache is quicker than one kept for the whole fit.
+            designs = [np.ascontiguousarray(each) for each in designs]
+        totals, checks, rows = stages.rows.sections
+        found = stages.rows.function(*scalars, *map(predicted, designs, betas), *block.arrays)
+        results, first = [found[checks], found[totals]], len(stages.positions)
         for key, row in zip(stages.row_keys, found[rows], strict=True):
+            if len(key) > order:
+                break
             right = designs[key[-1] - first]
-            if len(key) == 2 and key[0] >= first:
-                results.append((designs[key[0] - first] * row) @ right.T)
+            if len(key) == 1:
+                results.append(projected(right, row))
+            elif key[0] < first:
+                results.append(projected(right, row)[..., None, :])
             else:
-                results.append(right @ row if row.ndim else right.sum(axis=1) * row)
+                results.append(crossed(designs[key[0] - first], row, right))
         return results
 
-    def _add_predictors(self, by_design: Sequence[Array], gradient: Array, hessian: Array) -> None:
-        places = [*self.stages.positions[:, None], *self.stages.predictors]
-        for key, part in zip(self.stages.row_keys, by_design, strict=True):
-            rows, columns = places[key[0]], places[key[-1]]
-            if len(key) == 1:
-                gradient[rows] += part
-                continue
-            hessian[rows[:, None], columns] += part
-            if key[0] != key[1]:
-                hessian[columns, rows[:, None]] += part
+    def assembled(self, coefficients: Array, totals: Array, by_design: Sequence[Array]) -> Sums:
+        """The sums, from the terms' coefficients and what the blocks gave."""
+        terms = coefficients * totals[self.stages.term_totals]
+        outputs = np.zeros((len(self._first_terms) + 1, *terms.shape[1:]))
+        np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
+        gradient, hessian = outputs[self._places[0]], outputs[self._places[1]]
+        for key, span, part in zip(self.stages.row_keys, self._spans, by_design, strict=False):
+            (gradient if len(key) == 1 else hessian)[span] += part
+            if key[0] != key[-1]:
+                hessian[span[::-1]] += part
+        return Sums(outputs[0], np.add.reduce(abs(terms[: self._value_terms])), gradient, hessian)
+
+
+def is_trusted(sums: Sums, weight: Array, rows: Array | int) -> Array:
+    """Whether the sums over some rows are finite, and have lost little by cancellation."""
+    size = sums.magnitude
+    is_harmless = (size <= _HARMLESS_MAGNITUDE) & (size * rows <= _HARMLESS_MAGNITUDE * weight)
+    is_accurate = size <= _CANCELLATION * (abs(sums.value) + weight)
+    everything = sums.value + np.add.reduce(sums.gradient) + np.add.reduce(sums.hessian, (0, 1))
+    trusted: Array = (is_harmless | is_accurate) & (abs(everything) < math.inf)
+    return trusted

@@ -6,7 +6,6 @@ becomes one new symbol. All that remains is elementwise, so it can be run on who
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
@@ -31,6 +30,7 @@ from probgraph.graph import (
     topological_order,
 )
 from probgraph.ops import arrays, broadcasting, indexing, products, reductions, reshaping
+from probgraph.special.definition import _equivalent
 
 _MOST_ELEMENTS = 64
 _MOST_COORDINATES = 2000
@@ -86,10 +86,10 @@ class Unrolled:
         self.predictors: list[Predictor] = []
         self.columns = [symbol(Spec(x.dtype, (x.shape or ())[1:]), x.name) for x in summand.columns]
         self._row_of = dict(zip(summand.columns, self.columns, strict=True))
-        order = topological_order([summand.rows])
-        self._varying = descendants([*summand.coordinates, summand.softness], order)
+        order = topological_order([summand.rows], _used_inputs)
+        self._varying = descendants([*summand.coordinates, summand.softness], order, _used_inputs)
         self._grids: dict[Tensor, Any] = {summand.softness: _boxed(summand.softness)}
-        if sum(math.prod(_sizes(x)) for x in summand.coordinates) > _MOST_COORDINATES:
+        if summand.size > _MOST_COORDINATES:
             raise CannotUnroll
         for x in summand.coordinates:
             self._grids[x] = _grid(_sizes(x), lambda _: self._coordinate())
@@ -116,7 +116,10 @@ class Unrolled:
             return np.asarray(node.attrs["value"])
         if node.op is products.matmul_op and (predictor := self._predictor(*node.inputs)):
             return _boxed(predictor.symbol).reshape(_sizes(node))
-        grids = [self._grid_of(each) for each in node.inputs]
+        grids = [self._grid_of(each) for each in _used_inputs(node)]
+        if node.op in (ops.guard, _equivalent):
+            usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
+            return np.broadcast_to(usual, _sizes(node))
         if node.op in (ops.shape, ops.size, ops.rank):
             return np.asarray(node.op.kernel(grids[0]))
         if node.op is broadcasting.broadcast_op:
@@ -153,7 +156,7 @@ class Unrolled:
         if matrix not in self._row_of and self._grid_of(matrix).dtype != object:
             raise CannotUnroll
         if matrix in self._row_of:
-            design = ops.transpose(self._row_of[matrix])
+            design = _transposed(self._row_of[matrix])
         else:
             design = _design(*self._grid_of(matrix).flat)
         new = symbol(Spec(np.dtype(np.float64), ()), "predictor")
@@ -161,10 +164,22 @@ class Unrolled:
         return self.predictors[-1]
 
 
+def _used_inputs(node: Tensor) -> Sequence[Tensor]:
+    """Not the branch that a guard is assumed to skip, nor a formula that has a cheaper form."""
+    if node.op is ops.guard:
+        return node.inputs[:2]
+    return node.inputs[1:] if node.op is _equivalent else node.inputs
+
+
 @op(shape=lambda *columns: (len(columns),))
 def _design(*columns: Array) -> Array:
     """Columns, some of which may be constants, as the rows of a matrix."""
-    return np.array(np.broadcast_arrays(*columns))
+    return np.stack(np.broadcast_arrays(*columns), axis=-2)
+
+
+@op(shape=lambda shape: shape)
+def _transposed(matrix: Array) -> Array:
+    return matrix.mT
 
 
 def _sizes(node: Tensor) -> tuple[int, ...]:
