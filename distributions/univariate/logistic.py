@@ -8,6 +8,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, parameter, positive, real
+from probgraph.special.definition import with_expansion
 from probgraph.special.logarithms import log_quotient
 
 
@@ -19,7 +20,9 @@ class Logistic(Distribution):
     support = real
 
     def _log_prob(self, x: Value) -> Value:
-        return self._log_hazard(x) + self._log_survival_function(x)
+        z = (x - self.loc) / self.scale
+        careful = -ops.softplus(-z) - ops.softplus(z)
+        return with_expansion(careful, lambda: z - 2 * ops.softplus(z)) - ops.log(self.scale)
 
     def _log_cdf(self, x: Value) -> Value:
         return -ops.softplus((self.loc - x) / self.scale)

@@ -40,10 +40,11 @@ class StudentT(Distribution):
 
     def _log_prob(self, x: Value) -> Value:
         df, z = self.df, (x - self.loc) / self.scale
+        squared = ops.square(z)
         # df log1p(z^2 / df), in a form whose slope in df does not cancel when df is large.
-        decay = scaled_log1p(ops.square(z), 1.0, 1 / df)
-        decay = unless(ops.abs(z) < 1e50, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
-        decay = with_expansion(decay, lambda: df * ops.log1p(ops.square(z) / df))
+        decay = scaled_log1p(squared, 1.0, 1 / df)
+        decay = unless(squared < 1e100, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
+        decay = with_expansion(decay, lambda: df * ops.log1p(squared / df))
         return self._log_peak() - ops.log(self.scale) - (0.5 + 0.5 / df) * decay
 
     def _log_cdf(self, x: Value) -> Value:

@@ -63,7 +63,7 @@ def _scaled_log1p_vjp(
 @scaled_log1p.expansion
 def _scaled_log1p_expansion(x: Value, scale: Value, c: Value) -> Value:
     # The second derivative in c loses as many digits as 1 / c^2 has.
-    return ops.guard(ops.abs(c) > 1e-4, ops.log1p(x * (c / scale)) / c, np.nan)
+    return ops.guard(ops.square(c) > 1e-8, ops.log1p(x * (c / scale)) / c, np.nan)
 
 
 @implements(special.exprel)

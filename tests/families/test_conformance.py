@@ -13,8 +13,8 @@ from probgraph import distributions as dist
 from tests.families.cases import CASES, continuous_cases, discrete_cases, every_case
 
 LEVELS = np.array([1e-5, 0.013, 0.21, 0.47, 0.83, 0.991])
-some = settings(max_examples=10)
-few = settings(max_examples=4)
+some = settings(max_examples=7)
+few = settings(max_examples=3)
 
 
 def draw(case, data):

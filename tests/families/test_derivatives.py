@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import probgraph as pg
 from benchmarks.oracle import METHODS, mp, true_values
 from probgraph import distributions as dist
-from tests.families.cases import AT_POINTS, INVERSES, continuous_cases, every_case
+from tests.families.cases import INVERSES, continuous_cases, every_case
 from tests.support import check_derivatives, dense_gradients, run
 
 
@@ -19,7 +19,8 @@ from tests.support import check_derivatives, dense_gradients, run
 def test_densities_and_tails_to_second_order_in_both_modes(case):
     def at(x, *values):
         law = case.with_free(*values)
-        return pg.stack([getattr(law, method)(x) for method in AT_POINTS])
+        # The other two tails are left to the next test.
+        return pg.stack([law.prob(x), law.cdf(x), law.log_survival_function(x), law.log_hazard(x)])
 
     x = case.points()
     if case.discrete:
@@ -87,8 +88,8 @@ def test_samples_carry_unbiased_gradients(case):
     assert_allclose(run(by_sampling), run(by_quadrature), rtol=0.03, atol=0.006)
 
 
-def true_hessian(family, parameters, x, method):
-    """In the logarithms of the parameters' sizes, by differences in high precision."""
+def true_hessians(family, parameters, x):
+    """One for each method, in the logarithms of the parameters' sizes, by differences in high precision."""
     step, names = mp.mpf(1e-14), list(parameters)
 
     @cache
@@ -96,16 +97,15 @@ def true_hessian(family, parameters, x, method):
         moved = {name: mp.mpf(value) for name, value in parameters.items()}
         for name, sign in moves:
             moved[name] *= mp.exp(sign * step)
-        return true_values(family, moved, x)[METHODS.index(method)]
+        return np.array(true_values(family, moved, x))
 
     def entry(i, j):
         corners = (s * t * at(*sorted([(i, s), (j, t)])) for s in (1, -1) for t in (1, -1))
-        return float(mp.fsum(corners) / (4 * step**2))
+        return sum(corners) / (4 * step**2)
 
-    return np.array([[entry(i, j) for j in names] for i in names])
+    return np.array([[entry(i, j) for j in names] for i in names], float).T
 
 
-@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     ("family", "parameters", "x"),
     [
@@ -129,13 +129,13 @@ def true_hessian(family, parameters, x, method):
         ("NegativeBinomial", {"total_count": 1e-3, "probs": 0.9}, 2000),
     ],
 )
-def test_second_derivatives_for_hard_parameters_and_far_tails(family, parameters, x, method):
+def test_second_derivatives_for_hard_parameters_and_far_tails(family, parameters, x):
     logs = pg.constant(np.zeros(len(parameters)))
     scaled = {name: value * pg.exp(logs[i]) for i, (name, value) in enumerate(parameters.items())}
-    y = getattr(getattr(dist, family)(**scaled), method)(x)
-    expected = true_hessian(family, parameters, x, method)
-    floor = 1e-11 * abs(expected).max() + 1e-300
-    assert_allclose(run(pg.hessian(y, logs)), expected, rtol=1e-8, atol=floor)
+    law = getattr(dist, family)(**scaled)
+    for method, expected in zip(METHODS, true_hessians(family, parameters, x), strict=True):
+        found = run(pg.hessian(getattr(law, method)(x), logs))
+        assert_allclose(found, expected, rtol=1e-8, atol=1e-11 * abs(expected).max() + 1e-300)
 
 
 def value_and_slopes(function, at):

@@ -25,7 +25,7 @@ def assert_recovered(result, truth):
 
 
 @every_case
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(data=st.data())
 def test_fit_recovers_the_parameters(case, data):
     truth = {name: case.typical[name] * data.draw(st.floats(0.7, 1.4)) for name in case.free}

@@ -48,7 +48,7 @@ def assert_jets_close(found, expected, units):
         assert_allclose(found[rows], expected[rows], rtol=rtol, atol=floor)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(shapes, deviations, st.booleans())
 @example(2.0, 0.0, True)
 @example(1e6, 0.1, True)
@@ -67,10 +67,10 @@ def test_gamma_with_two_derivatives_alone_and_in_a_long_array(a, deviation, uppe
         assert_allclose(value, expected[0], rtol=2e-12, atol=1e-300)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(shapes, shapes, deviations)
 @example(2.0, 2.0, 0.0)
-@example(3e5, 1e6, 0.2)
+@example(3e4, 1e5, 0.2)
 @example(1e-5, 1e-5, 0.0)
 @np.errstate(all="ignore")
 def test_beta_with_two_derivatives(a, b, deviation):

@@ -46,11 +46,11 @@ def _integrate(gap: Floats, mean: Floats, x: Floats | None = None, *, derivative
     others = 1.0 if x is None else 1 - x
 
     def drop(s: Floats) -> tuple[Floats, Floats, Floats]:
-        """At the signed step s: the drop, its derivative less `gap`, and -log(y(s) / y)."""
+        """At the signed step s: the drop, its slope less `gap`, and the fall in log(1 - x)."""
         growth = np.expm1(s)
         bend = expm1mx(s) if careful else growth - s
         if x is None:
-            return gap * s + mean * bend, mean * growth, growth
+            return gap * s + mean * bend, mean * growth, np.zeros(())
         share = np.maximum(x, 1e-100)  # Any smaller gives the gamma limit just the same.
         shift = share * growth
         bend += log1pmx(shift) / share if careful else np.log1p(shift) / share - growth
