@@ -69,7 +69,7 @@ def describe(axes: Axes, title: str, x: str, y: str) -> None:
 
 def whole_ticks(axes: Axes) -> None:
     """Put the horizontal ticks at integers."""
-    axes.locator_params(axis="x", integer=True)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
 def literal(text: str) -> str:

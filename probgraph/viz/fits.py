@@ -10,7 +10,6 @@ import numpy as np
 from probgraph.fitting.inference.checks import require_unchanged
 from probgraph.fitting.inference.evidence import Evidence
 from probgraph.fitting.inference.summary import STATUS_WORDS, data_title, model_title
-from probgraph.fitting.inference.tables import rounded
 from probgraph.viz.canvas import (
     BAND,
     BARS,
@@ -92,7 +91,7 @@ def plot_profile(result: FitResult, curves: list[Curve], axes: AxesLike | None) 
 
 def _profile(curve: Curve, axes: Axes) -> None:
     x, share = curve.values, f"{100 * curve.level:g}%"
-    offset = int(np.log10(np.abs(x).max() / np.ptp(x)))
+    offset = max(0, int(np.log10(np.abs(x).max() / np.ptp(x))))
     first, last = np.clip(curve.interval, x[0], x[-1])
     axes.axvspan(first, last, color=BAND, lw=0)
     axes.axhline(-curve.cutoff, color=GUIDE, lw=0.8)
@@ -102,9 +101,9 @@ def _profile(curve: Curve, axes: Axes) -> None:
     axes.plot(x, -curve.drops, color=MODEL, lw=2, label="profile")
     if x[0] <= curve.estimate <= x[-1]:
         axes.plot(curve.estimate, 0, "o", color=MODEL, ms=5)
-    axes.set_xscale("log" if 0 < 8 * x[0] < x[-1] else "linear")
+    axes.set_xscale("log" if curve.is_log else "linear")
     axes.set_ylim(-2 * curve.cutoff, 0.5 * curve.cutoff)
-    low, high = (rounded(end, 10 * curve.stderr, 4 + offset) for end in curve.interval)
+    low, high = (f"{float(f'{end:.{offset + 4}g}'):.15g}" for end in curve.interval)
     describe(axes, f"{share} interval: {low} to {high}", curve.label, "change in log-likelihood")
 
 

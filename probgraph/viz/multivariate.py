@@ -50,7 +50,7 @@ def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes:
         axes.plot([], [], color=MODEL, label="fitted 50, 80, 95% regions")
     else:
         shown = draws[:_DRAWS_SHOWN].T[:2]
-        axes.scatter(*shown, 5, color=MODEL, lw=0, alpha=0.35, zorder=0, label="fitted draws")
+        axes.scatter(*shown, 5, color=MODEL, lw=0, alpha=0.3, zorder=0, label="fitted draws")
     axes.set(xlim=limits[0], ylim=limits[1])
     describe(axes, "Joint", "coordinate 0", "coordinate 1")
 

@@ -80,9 +80,10 @@ class Range(NamedTuple):
 def range_of(evidence: Evidence) -> Range:
     """The range that suits the finite ends of some rows."""
     ends, weights = np.append(evidence.rows.lower, evidence.upper), np.tile(evidence.weights, 2)
-    # An interval that begins at the start of the support says nothing about where the data lie.
-    is_open = np.append(~evidence.is_exact, ~evidence.is_exact) & (ends == evidence.law._range.low)
-    kept = np.isfinite(ends) & ~(is_open & (ends[np.isfinite(ends)].max() > ends))
+    # An interval that is open below says nothing about the scale, but the axis must show it.
+    start = np.min(evidence.law._range.low)
+    is_open = ~evidence.is_exact & (evidence.rows.lower <= start) & (evidence.upper < np.inf)
+    kept = np.isfinite(ends) & ~np.append(is_open, np.zeros(len(is_open), bool))
     is_whole = evidence.law._range.integer
     ends, weights = np.floor(ends[kept]) if is_whole else ends[kept], weights[kept]
     is_log = spans_decades(ends, weights)
@@ -91,6 +92,8 @@ def range_of(evidence: Evidence) -> Range:
     reach = _FENCE * (upper - lower) or np.inf
     inside = (places >= lower - reach) & (places <= upper + reach)
     first, last = ends[inside].min(), ends[inside].max()
+    if is_open.any() and not is_log and first - start <= last - first:
+        first = start
     if first == last and not is_whole:
         first, last = first - (abs(first) or 1) / 10, last + (abs(last) or 1) / 10
     # Freedman and Diaconis's rule, for the observations that a histogram can place.

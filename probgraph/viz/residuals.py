@@ -61,7 +61,7 @@ def _against_fitted(evidence: Evidence, residuals: Array, level: float, axes: Ax
     if not exact.all():
         x, y, label = fitted[~exact], residuals[~exact], "censored, drawn at random"
         axes.scatter(x, y, size, facecolors="none", edgecolors=DATA, lw=0.6, label=label)
-    groups = np.array_split(np.argsort(fitted), int(np.clip(np.sqrt(len(fitted)) / 2, 1, 12)))
+    groups = np.array_split(np.argsort(fitted), int(min(np.sqrt(len(fitted)), 10)))
     means = [np.average([fitted[g], residuals[g]], axis=1, weights=weights[g]) for g in groups]
     axes.plot(*np.transpose(means), "o-", color=MODEL, lw=1.6, ms=3, label="local mean")
     axes.set_xscale("log" if spans_decades(fitted, weights) else "linear")

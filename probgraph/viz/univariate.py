@@ -54,7 +54,10 @@ class Diagnostics:
             literal(name): windowed(law, low, high)
             for name, law in (rivals or {"fitted": evidence.law}).items()
         }
-        self._steps = empirical_cdf(evidence)
+        steps, start = empirical_cdf(evidence), np.min(self._law._range.low)
+        # An open interval goes no lower than the support does.
+        start = np.minimum(np.asarray(just_below(self._law, start)), steps.right)
+        self._steps = steps._replace(left=np.where(steps.left == -np.inf, start, steps.left))
         self._range: Range = range_of(evidence)
         self._level, self._quantity = level, quantity
         self._band_label = f"{100 * level:g}% pointwise band"
@@ -95,10 +98,9 @@ class Diagnostics:
     def cdf(self, axes: Axes) -> None:
         """The cdf over the data's. A slope there marks an interval with mass at unknown places."""
         steps, (first, last) = self._steps, self._range.limits
-        left, right = np.clip(steps.left, first, last), np.clip(steps.right, first, last)
-        x = np.concatenate([[first], np.column_stack([left, right]).ravel(), [last]])
-        known = np.ones(len(x), bool)
-        known[:2], known[-2:] = np.isfinite(steps.left[0]), np.isfinite(steps.right[-1])
+        corners = np.column_stack([steps.left, steps.right]).ravel()
+        x = np.concatenate([[min(first, corners[0])], corners, [max(last, corners[-1])]])
+        known = np.isfinite(self._range.position(x))
 
         def stairs(heights: Array) -> Array:
             return np.where(known, np.repeat(np.concatenate([[0], heights]), 2), np.nan)
@@ -123,8 +125,10 @@ class Diagnostics:
         axes.fill_between(fitted, below, above, color=BAND, lw=0, label=self._band_label)
         axes.plot(fitted, fitted, color=MODEL, lw=1.4)
         axes.scatter(fitted, x, dot_size(len(x)), color=DATA, lw=0, zorder=3)
-        if self._range.is_whole and scale == "linear":
-            axes.locator_params(integer=True)
+        if scale == "symlog":
+            axes.locator_params(numticks=7)
+        elif scale == "linear" and self._range.is_whole:
+            axes.locator_params(integer=True, min_n_ticks=1)
         describe(axes, "Q-Q", "fitted quantile", f"observed {self._quantity}")
 
     def probabilities(self, axes: Axes) -> None:
@@ -135,7 +139,7 @@ class Diagnostics:
             halfway = (fitted + np.asarray(self._law.cdf(just_below(self._law, x)))) / 2
             fitted = np.where(self._steps.left[self._shown] == x, halfway, fitted)
         axes.fill_betweenx(p, low, high, color=BAND, lw=0, label=self._band_label)
-        axes.plot(*[[low.min(initial=1), high.max(initial=0)]] * 2, color=MODEL, lw=1.4)
+        axes.plot(p, p, color=MODEL, lw=1.4)
         axes.scatter(fitted, p, dot_size(len(x)), color=DATA, lw=0, zorder=3)
         describe(axes, "P-P", "fitted probability", "observed probability")
 

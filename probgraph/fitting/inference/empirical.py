@@ -51,7 +51,7 @@ def empirical_cdf(evidence: Evidence) -> Steps:
     high = np.broadcast_to(np.inf if rows.high is None else rows.high, len(rows))
     if not evidence.law._has_atoms:
         # Ties come from rounding. By convention, one who enters at t is not at risk at t.
-        low = np.minimum(np.nextafter(low, np.inf), np.maximum(lower, low))
+        low = np.where(np.isfinite(low) & (low < lower), np.nextafter(low, np.inf), low)
     same_high = high.min() == high.max()
     if same_high and (evidence.is_exact | (upper == np.inf)).all():
         is_common = rows.low is None or np.min(rows.low) == np.max(rows.low)

@@ -91,9 +91,14 @@ class Evidence:
         return scores
 
     def fitted_values(self) -> Array:
-        """The centre of each row's law: its median, or for counts its mean, which has no steps."""
-        has_mean = self.law._has_atoms and self.law._defines("_mean")
-        centre = self.law.mean() if has_mean else self.law.quantile(0.5)
+        """The centre of each row's law: its median or, for counts, its mean, which has no steps.
+
+        For counts out of totals that differ between rows, it is the mean share of the total.
+        """
+        law, most = self.law, np.asarray(self.law._range.high)
+        centre = law.mean() if law._has_atoms and law._defines("_mean") else law.quantile(0.5)
+        if law._range.integer and 0 < np.ptp(most) < np.inf:
+            centre = centre / np.maximum(most, 1)
         return np.broadcast_to(np.asarray(centre), len(self.rows))
 
 

@@ -68,6 +68,7 @@ class Curve(NamedTuple):
     level: float
     cutoff: float
     interval: tuple[float, float]
+    is_log: bool
 
 
 @np.errstate(all="ignore")
@@ -134,8 +135,8 @@ class Profiles:
                 ends[which] = spot.value
             if spot and not spot.is_verified:
                 self._doubt(entry, "the other parameters could not be fitted at an end")
-        if any(spot.is_verified and spot.drop < -1e-3 for spot in profile.spots):
-            self._doubt(entry, "it rises above the fit's maximum, which is only local")
+        if any(spot.is_higher for spot in profile.spots):
+            self._doubt(entry, "it rises above the fit's local maximum, so that side is left open")
         return min(ends[0], estimate), max(ends[1], estimate)
 
     def curve(self, entry: Entry) -> Curve:
@@ -144,15 +145,18 @@ class Profiles:
         interval, cutoff = self.interval(entry, profile), self.cutoff(entry, profile)
         if interval[0] == interval[1]:
             raise ValueError(f"{label} is always {interval[0]:g}, so it has no profile.")
-        stderr = float(self._result.stderr[entry.name][entry.where])
+        estimate, stderr = (
+            self._estimate(entry),
+            float(self._result.stderr[entry.name][entry.where]),
+        )
         first, last = (_edge_of_view(profile, side, cutoff, stderr > 0) for side in (-1, 1))
-        spaced = np.geomspace if 0 < 8 * first < last else np.linspace
-        values = spaced(first, last, _CURVE_POINTS)
+        is_log = 0 < 8 * first < last
+        values = (np.geomspace if is_log else np.linspace)(first, last, _CURVE_POINTS)
         inside = values[(values > profile.pin.ends[0]) & (values < profile.pin.ends[1])]
         spots = [profile.at(profile.pin.place_of(value)) for value in inside]
-        spots += [spot for spot in profile.spots[:1] if first <= spot.value <= last]
-        x, drops = np.transpose(sorted((spot.value, spot.drop) for spot in spots))
-        return Curve(label, self._estimate(entry), stderr, x, drops, self._level, cutoff, interval)
+        top = [(estimate, 0.0)] if first <= estimate <= last else []
+        x, drops = np.transpose(sorted([(spot.value, spot.drop) for spot in spots] + top))
+        return Curve(label, estimate, stderr, x, drops, self._level, cutoff, interval, is_log)
 
     def warn(self) -> None:
         """Say which profiles are in doubt, to the caller of the result's method."""

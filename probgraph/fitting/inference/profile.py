@@ -28,6 +28,11 @@ class Spot(NamedTuple):
     u: Array
     is_verified: bool = True
 
+    @property
+    def is_higher(self) -> bool:
+        """Whether it beats the fit, as it may on the way to where a likelihood has no bound."""
+        return self.drop < -1e-2
+
 
 class Profile:
     """Follows a profile outwards from the maximum, starting each search from those before it.
@@ -94,6 +99,8 @@ class Profile:
                 continue
             if far.drop >= drop:
                 return self._between(near, far, drop)
+            if far.is_higher:
+                return None
             distance = abs(far.place - origin)
             is_long = stride >= min(distance / 4, _LONGEST_LOG_STRIDE if is_log else math.inf)
             is_level = is_long and far.drop - near.drop < _LEVEL
