@@ -89,7 +89,7 @@ def test_samples_carry_unbiased_gradients(case):
 
 
 def true_hessians(family, parameters, x):
-    """One for each method, in the logarithms of the parameters' sizes, by differences in high precision."""
+    """One for each method, in the logarithms of the parameters, by 70-digit differences."""
     step, names = mp.mpf(1e-14), list(parameters)
 
     @cache
