@@ -33,10 +33,12 @@ from probgraph.fitting import (
     Censored,
     ConvergenceWarning,
     FitResult,
+    GroupFits,
     Minibatch,
     Parameter,
     compare,
     fit,
+    fit_groups,
     likelihood_ratio_test,
 )
 from probgraph.graph import (
@@ -196,6 +198,7 @@ __all__ = [
     "FitResult",
     "Graph",
     "GraphDrawing",
+    "GroupFits",
     "Minibatch",
     "Op",
     "Parameter",
@@ -250,6 +253,7 @@ __all__ = [
     "expm1",
     "fill",
     "fit",
+    "fit_groups",
     "float16",
     "float32",
     "float64",

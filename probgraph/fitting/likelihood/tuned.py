@@ -56,6 +56,7 @@ class TunedPlan:
             places[at] = places[at[::-1]] = number
         spans = [*stages.positions[:, None], *stages.predictors]
         self._spans = [np.ix_(*(spans[each] for each in key)) for key in stages.row_keys]
+        self.design_shapes = [np.broadcast(*span).shape for span in self._spans]
 
     def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Mapper) -> Prepared | None:
         """The data's part of the work; None if the data break an assumption."""

@@ -1,0 +1,1 @@
+"""Many small fits of one model at once."""
