@@ -158,7 +158,7 @@ def law_model(
         if free and name not in fixed and name not in per_row:
             start[name] = np.asarray(value, np.float64)[()]
             constraints[name] = _narrowed(constraint, init.get(name), name)
-    return Model(_title(law), law, start, constraints, is_guessed=guessed and not init)
+    return Model(type(law).__name__, law, start, constraints, is_guessed=guessed and not init)
 
 
 def function_model(
@@ -203,8 +203,3 @@ def _narrowed(constraint: Constraint, given: object, name: str) -> Constraint:
     if own is None:
         raise ValueError(f"init[{name!r}] cannot have bounds: it is {constraint.description}.")
     return Interval(ops.maximum(own.low, low), ops.minimum(own.high, high))
-
-
-def _title(law: Distribution) -> str:
-    inner = [child for _, _, child in law._children() if isinstance(child, Distribution)]
-    return type(law).__name__ + (f"({', '.join(map(_title, inner))})" if inner else "")

@@ -78,6 +78,10 @@ class Problem:
         shown = self.setting.covariates
         return self.model.build(params, {k: shown[k].present(x) for k, x in covariates.items()})
 
+    def law_at(self, z: Array) -> Distribution:
+        """The law at some coordinates, for the sampled rows."""
+        return self.law(self.layout.params(z), self.sample.covariates)
+
     def with_observations(self, observations: Observations) -> Self:
         """The same model for other rows with the same columns, which are checked."""
         other = replace(self, observations=observations, survey=survey(observations))
@@ -146,7 +150,7 @@ def _model(
     models.check_names(owner, free, init, {**fixed, **per_row})
     sample = observations.sample(SAMPLE_ROWS, seed)
     for name, value in {**fixed, **sample.covariates}.items():
-        declared[name].constraint.check(np.asarray(value, float), owner, name)
+        declared[name].constraint._require(np.asarray(value, float), owner, name)
     if isinstance(source, Distribution):
         return models.law_model(source, init, fixed, per_row, guessed=False)
     if observations.lower.ndim > 1 and not _is_multivariate_family(source):

@@ -161,6 +161,19 @@ def test_edges_are_exact_and_have_no_error(model, data, edges):
     assert {name for name, error in result.stderr.items() if np.isnan(error)} == set(edges)
 
 
+@pytest.mark.parametrize("seed", [4, 7, 18])
+def test_a_limit_is_named_even_if_another_parameter_is_pressed_against_a_row(seed):
+    result = pg.fit(dist.SkewNormal, np.abs(np.random.default_rng(seed).normal(size=30)))
+    assert (result.status, "HalfNormal" in result.message) == ("boundary", True)
+
+
+def test_an_end_beyond_a_plateau():
+    # Below the window, the scale has no effect at all.
+    data = 1.5 * np.exp(E / 2)
+    result = pg.fit(dist.Pareto(1.0, 1.0), data, truncation=(1.5, 500))
+    assert (result.status, result.params["scale"]) == ("boundary", data.min())
+
+
 def test_a_users_bound():
     init = {"loc": pg.Parameter(2.0, low=1), "scale": POSITIVE}
     result = pg.fit(lambda loc, scale: dist.Normal(loc, scale), Z, init=init)

@@ -40,6 +40,11 @@ class Survey(NamedTuple):
     least: float
     most: float
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether one value would account for all the rows."""
+        return self.most <= self.least
+
 
 def survey(observations: Observations) -> Survey:
     """Check every row, and summarise them."""

@@ -20,7 +20,7 @@ def applied(problem: Problem, outcome: Outcome) -> Outcome:
     """The outcome, with a warning or a harsher verdict where the fitted law calls for one."""
     if problem.formulas.has_caveats:
         with suppress(ValueError):  # A failed search may end where the law is not valid.
-            law = problem.law(problem.layout.params(outcome.z), problem.sample.covariates)
+            law = problem.law_at(outcome.z)
             return _for_collapse(problem, law, _for_shape(problem, law, outcome))
     return outcome
 

@@ -13,6 +13,7 @@ from probgraph.fitting.search.objective import Objective, Point
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.probing import rest_of
 from probgraph.fitting.search.verdict import Judge
+from probgraph.fitting.search.wording import names
 from probgraph.graph import Array
 
 _STAGES, _MOST_HELD = 14, 12
@@ -152,4 +153,4 @@ def _at_corner(
         smooth.axes.vectors,
     )
     outcome = judge.regular(Climb(point, axes._replace(vectors=vectors), "settled", 0))
-    return replace(outcome, message=f"A local maximum, at a corner in {judge.names(sharp)}.")
+    return replace(outcome, message=f"A local maximum, at a corner in {names(problem, sharp)}.")

@@ -75,13 +75,17 @@ class _Probe:
         self._profiles = rows / np.linalg.norm(rows, axis=1, keepdims=True) @ vectors.T
 
     def _fall(self, move: Array) -> float:
-        return self._fall_to(self._point.u + move, self._objective.value(self._point.u + move))
-
-    def _fall_to(self, u: Array, value: float) -> float:
-        rounding = 200 * EPSILON * np.abs(u) @ self._sharpness
-        if self._point.value + self._tolerance + rounding < value < np.inf:
-            raise _Higher(u)
+        value = self._objective.value(self._point.u + move)
+        if self._is_higher(self._point.u + move, value):
+            # The nearest better point is the least likely to lie on another plateau.
+            while self._is_higher(u := self._point.u + move / 2, self._objective.value(u)):
+                move = move / 2
+            raise _Higher(self._point.u + move)
         return self._point.value - value
+
+    def _is_higher(self, u: Array, value: float) -> bool:
+        rounding = 200 * EPSILON * float(np.abs(u) @ self._sharpness)
+        return self._point.value + self._tolerance + rounding < value < np.inf
 
     def not_quadratic(self) -> Array:
         """The coordinates along whose profiles the fall is not what the curvature says."""
@@ -129,5 +133,7 @@ class _Probe:
             if point.is_finite:
                 point = climb(rest, point, _PROFILE_STEPS).point
                 moved[~held] = point.u
-            falls.append(self._fall_to(moved, point.value) if point.is_finite else np.inf)
+                if self._is_higher(moved, point.value):
+                    raise _Higher(moved)
+            falls.append(self._point.value - point.value if point.is_finite else np.inf)
         return min(falls[-2:]) > self._tolerance

@@ -159,7 +159,7 @@ def _by_newton(
     def is_credible(corner: Outcome) -> bool:
         """On constant data, a law that has shrunk to the rounding error has corners everywhere."""
         travel = np.abs(objective.bounds.unconstrain(corner.z) - start)[objective.is_bounded]
-        return not (judge.is_constant and travel.max(initial=0) > FAR)
+        return not (problem.survey.is_constant and travel.max(initial=0) > FAR)
 
     if problem.formulas.has_kink:
         found = kinks.through_softening(problem, objective, start, limit)
@@ -171,12 +171,12 @@ def _by_newton(
         if judge.is_unresolved(reached.point):
             return replace(judge.unfinished(reached, start, limit), iterations=used)
         if reached.ending == "settled":
-            return judge.regular(reached._replace(iterations=used))
+            return replace(judge.regular(reached), iterations=used)
         if reached.ending != "level":
             break
         around = surroundings(objective, reached, start)
         if around.higher is None:
-            return replace(judge.level(reached, around), iterations=used)
+            return replace(judge.level(reached, around, start), iterations=used)
         if not (point := objective.at(around.higher)).is_finite:
             break
     outcome = judge.unfinished(reached, start, options.max_iterations or limit)

@@ -38,7 +38,7 @@ def _parameter_at_end(problem: Problem, side: str) -> int | None:
     matches = np.ones(len(u), bool)
     for z in (moved, start):
         try:
-            law = problem.law(layout.params(z), problem.sample.covariates)
+            law = problem.law_at(z)
         except ValueError:
             return None
         ends = np.asarray(getattr(law.support, side))
