@@ -4,7 +4,7 @@ from probgraph import ops
 from probgraph.bijectors.bijector import Bijector
 from probgraph.bijectors.ranges import nonzero
 from probgraph.graph import Value
-from probgraph.parameters import Field, OptionalField, parameter, real
+from probgraph.parameters import Field, OptionalField, alternative, parameter, real
 
 
 class Identity(Bijector):
@@ -55,7 +55,7 @@ class Scale(Bijector):
     """Maps x to scale * x. Pass exactly one of `scale`, of either sign, and `log_scale`."""
 
     scale: OptionalField = parameter(nonzero, default=None)
-    log_scale: OptionalField = parameter(real, default=None, instead_of="scale")
+    log_scale: OptionalField = alternative(real, to="scale", default=None)
     domain = real
     codomain = real
 

@@ -6,17 +6,18 @@ import inspect
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Self, overload
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from probgraph import ops
 from probgraph.bijectors import probing, ranges
-from probgraph.graph import Array, Shape, Tensor, Value, ValueLike
+from probgraph.graph import Shape, Value, ValueLike
 from probgraph.parameters import Constraint, Interval, Parameterized, real
 from probgraph.parameters.construction import common_shape
-from probgraph.parameters.values import all_of_last, cover, leading_shape, static_shape
+from probgraph.parameters.results import finish
+from probgraph.parameters.signatures import per_event, pointwise
+from probgraph.parameters.values import all_of_last, leading_shape, static_shape, sum_of_last
 
 EventShape = tuple[int | None, ...]
 
@@ -89,26 +90,17 @@ class Bijector(Parameterized):
         """The number of trailing axes of y that the inverse acts on together."""
         return self.codomain.event_ndims
 
-    @overload
-    def forward(self, x: Tensor) -> Tensor: ...
-    @overload
-    def forward(self, x: ArrayLike) -> Array: ...
-    @overload
-    def forward(self, x: ValueLike) -> Value: ...
+    @pointwise
     def forward(self, x: ValueLike) -> Value:
         """The image y of `x`."""
-        return self._at(x, "x", lambda b, x: b._finish(b._forward(x), b.inverse_min_event_ndims))
+        return self._at(x, "x", lambda b, x: finish(b, b._forward(x), b.inverse_min_event_ndims))
 
-    @overload
-    def inverse(self, y: Tensor) -> Tensor: ...
-    @overload
-    def inverse(self, y: ArrayLike) -> Array: ...
-    @overload
-    def inverse(self, y: ValueLike) -> Value: ...
+    @pointwise
     def inverse(self, y: ValueLike) -> Value:
         """The x whose image is `y`."""
-        return self._at(y, "y", lambda b, y: b._finish(b._inverse(y), b.forward_min_event_ndims))
+        return self._at(y, "y", lambda b, y: finish(b, b._inverse(y), b.forward_min_event_ndims))
 
+    @per_event
     def forward_log_det_jacobian(self, x: ValueLike, event_ndims: int | None = None) -> Value:
         """log |det dy/dx| for each event, which is the last `event_ndims` axes of `x`.
 
@@ -117,6 +109,7 @@ class Bijector(Parameterized):
         formula, least = type(self)._forward_log_det_jacobian, self.forward_min_event_ndims
         return self._at(x, "x", lambda b, x: b._log_det(formula, x, event_ndims, least))
 
+    @per_event
     def inverse_log_det_jacobian(self, y: ValueLike, event_ndims: int | None = None) -> Value:
         """log |det dx/dy| for each event, which is the last `event_ndims` axes of `y`."""
         formula, least = type(self)._inverse_log_det_jacobian, self.inverse_min_event_ndims
@@ -251,27 +244,7 @@ class Bijector(Parameterized):
                 f"argument, whose shape is {shape}, but it is {given}."
             )
         each = ops.guard(all_of_last(at == at, least), formula(self, at), math.nan)
-        return sum_of_last(self._finish(each, 0), ndims - least)
-
-    def _finish(self, result: Value, event_ndims: int) -> Value:
-        """Spread a result over the batch, with NaN where a Tensor parameter is invalid."""
-        if self._symbolic:
-            valid = ops.expand_dims(self._validity(), _last(event_ndims))
-            result = ops.guard(valid, result, math.nan)
-        if self._static_batch_shape:
-            batch = tuple(1 if size is None else size for size in self._static_batch_shape)
-            result = cover(result, batch + (1,) * event_ndims)
-        return result
-
-
-def _last(count: int) -> tuple[int, ...]:
-    """The last `count` axes."""
-    return tuple(range(-count, 0))
-
-
-def sum_of_last(value: Value, count: int) -> Value:
-    """The sum over the last `count` axes."""
-    return ops.reduce_sum(value, axis=_last(count)) if count else value
+        return sum_of_last(finish(self, each), ndims - least)
 
 
 def total_log_det(log_det: Value, at: Value, least: int, event_ndims: int) -> Value:

@@ -7,7 +7,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.bijectors.bijector import Bijector, EventShape, total_log_det
 from probgraph.bijectors.exponential import Softplus
-from probgraph.bijectors.ranges import Region, escapes
+from probgraph.bijectors.ranges import escapes
 from probgraph.graph import Array, Value
 from probgraph.ops import linalg
 from probgraph.parameters import (
@@ -17,7 +17,8 @@ from probgraph.parameters import (
     real,
     real_vector,
 )
-from probgraph.parameters.values import all_of_last, static_shape
+from probgraph.parameters.constraint import Satisfying
+from probgraph.parameters.values import all_of_last, last_size
 
 
 class FillScaleTriL(Bijector):
@@ -61,7 +62,7 @@ class FillScaleTriL(Bijector):
             diagonal = self._diagonal.codomain.contains(linalg.diag_part(y) - self._shift)
             return ops.logical_and(lower_cholesky.contains(y), all_of_last(diagonal, 1))
 
-        return Region(reachable, lower_cholesky.description, 2)
+        return Satisfying(reachable, lower_cholesky.description, 2)
 
     @property
     def _diagonal(self) -> Bijector:
@@ -80,7 +81,7 @@ class FillScaleTriL(Bijector):
         return below + linalg.diag(diagonal + self._shift)
 
     def _inverse(self, y: Value) -> Value:
-        size = self._known_size(y)
+        size = last_size(y, "FillScaleTriL")
         diagonal = self._diagonal._inverse(linalg.diag_part(y) - self._shift)
         filled = ops.where(np.eye(size, dtype=bool), ops.expand_dims(diagonal, -1), y)
         rows, columns = np.tril_indices(size)
@@ -101,16 +102,7 @@ class FillScaleTriL(Bijector):
         return (None if shape[1] is None else shape[1] * (shape[1] + 1) // 2,)
 
     def _positions(self, x: Value) -> Array:
-        return _spiral(_side(self._known_size(x)))
-
-    def _known_size(self, value: Value) -> int:
-        shape = static_shape(value)
-        if not shape or shape[-1] is None:
-            raise ValueError(
-                f"FillScaleTriL: the last size must be known, but the shape is {shape}. "
-                "Declare it with set_shape."
-            )
-        return shape[-1]
+        return _spiral(_side(last_size(x, "FillScaleTriL")))
 
 
 def _side(count: int) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,45 +11,21 @@ from probgraph import ops
 from probgraph.bijectors import probing
 from probgraph.graph import Tensor, Value
 from probgraph.parameters import Constraint, Each, Interval
-from probgraph.parameters.constraint import entries
-from probgraph.parameters.interval import is_unbounded
+from probgraph.parameters.constraint import Satisfying, entries
+from probgraph.parameters.interval import WordedInterval, is_unbounded
 from probgraph.parameters.values import all_true
 
 if TYPE_CHECKING:
     from probgraph.bijectors.bijector import Bijector
 
 
-class _Nonzero(Interval):
+class _Nonzero(WordedInterval):
     def contains(self, value: Value) -> Value:
         """Whether each number is finite and not zero."""
         return super().contains(value) & ops.not_equal(value, 0)
 
 
 nonzero = _Nonzero(words="nonzero")
-
-
-@dataclass(frozen=True, eq=False)
-class Region(Constraint):
-    """The arrays of rank `ndims` that pass `test`, as `words` describe them."""
-
-    test: Callable[[Value], Value]
-    words: str
-    ndims: int
-
-    @property
-    def event_ndims(self) -> int:
-        """The given rank."""
-        return self.ndims
-
-    @property
-    def description(self) -> str:
-        """The given words."""
-        return self.words
-
-    def contains(self, value: Value) -> Value:
-        """Whether each array passes the test."""
-        with np.errstate(all="ignore"):
-            return self.test(value)
 
 
 def either(condition: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
@@ -103,7 +78,7 @@ def image(step: Bijector, values: Constraint) -> Constraint:
     codomain = of_rank(step.codomain, ndims)
     if given is domain or (isinstance(given, Interval) and _is_everything(given)):
         return codomain
-    return Region(
+    return Satisfying(
         lambda y: ops.logical_and(codomain.contains(y), values.contains(step._inverse(y))),
         f"the image under {type(step).__name__} of something {values.description}",
         ndims,

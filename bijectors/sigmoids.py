@@ -14,6 +14,7 @@ from probgraph.parameters import (
     parameter,
     real,
 )
+from probgraph.parameters.interval import WordedInterval
 from probgraph.special.normal import log_normal_density
 
 
@@ -40,7 +41,7 @@ class Sigmoid(Bijector):
     def _relations(self) -> dict[str, Constraint]:
         if self.high is not None:
             return {"high": greater_than(self._ends[0], "low")}
-        below_one = Interval(
+        below_one = WordedInterval(
             high=1.0, open_high=True, words="less than high, which is 1 by default"
         )
         return {} if self.low is None else {"low": below_one}

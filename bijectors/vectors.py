@@ -4,7 +4,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.bijectors.bijector import Bijector, EventShape, require_size
-from probgraph.bijectors.ranges import Region, of_rank
+from probgraph.bijectors.ranges import of_rank
 from probgraph.graph import Array, Value, ValueLike, as_value
 from probgraph.ops import linalg
 from probgraph.parameters import (
@@ -16,7 +16,7 @@ from probgraph.parameters import (
     real_vector,
     simplex,
 )
-from probgraph.parameters.constraint import entries
+from probgraph.parameters.constraint import Satisfying, entries
 from probgraph.parameters.structured import log_shares
 from probgraph.parameters.values import static_shape
 
@@ -65,7 +65,7 @@ class Ascending(Bijector):
     """Maps x to the increasing vector that starts at x[0] and rises by exp(x[i]) at each i > 0."""
 
     domain = real_vector
-    codomain = Region(_ascends, "a strictly increasing vector", 1)
+    codomain = Satisfying(_ascends, "a strictly increasing vector", 1)
 
     def _forward(self, x: Value) -> Value:
         x = as_value(x)

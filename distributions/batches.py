@@ -10,22 +10,13 @@ from numpy.typing import NDArray
 from probgraph.graph import Value
 from probgraph.parameters import Parameterized
 from probgraph.parameters.fields import Leaf
-from probgraph.parameters.values import known_shape
+from probgraph.parameters.results import spanned_shape
 
 Law = TypeVar("Law", bound=Parameterized)
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 _LAWS_PER_BLOCK = 64
-
-
-def spanned_shape(law: Parameterized) -> tuple[int, ...]:
-    """The batch shape, with 1 for any size that is known only at run time."""
-    static = law._static_batch_shape
-    if static is not None:
-        return tuple(1 if size is None else size for size in static)
-    shapes = (known_shape(leaf.value)[: -leaf.ndims or None] for leaf in law._leaves())
-    return np.broadcast_shapes(*shapes)
 
 
 def members(law: Law, shape: tuple[int, ...], positions: Indices | int) -> Law:

@@ -10,21 +10,15 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions import (
-    arguments,
-    interval_mass,
-    masking,
-    modes,
-    moments,
-    quantiles,
-    starting_values,
-)
+from probgraph.distributions import arguments, interval_mass, masking, starting_values
 from probgraph.distributions.fit_hints import FitHints
-from probgraph.distributions.signatures import pointwise
+from probgraph.distributions.numerical import modes, moments, quantiles
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
 from probgraph.parameters import Constraint, Interval
 from probgraph.parameters.constraint import entries
+from probgraph.parameters.results import finish
+from probgraph.parameters.signatures import pointwise, sampler, summary
 from probgraph.parameters.values import cover, known_shape
 
 
@@ -102,6 +96,7 @@ class Distribution(FitHints):
         """The least x with survival_function(x) <= p: quantile(1 - p), even for tiny `p`."""
         return self._at(p, masking.inverse_survival_function, "p")
 
+    @sampler
     def sample(
         self,
         sample_shape: int | Sequence[int | Tensor] | Tensor = (),
@@ -122,25 +117,30 @@ class Distribution(FitHints):
                 lambda law: law._sample(ops.join_shapes(leading, law._batch_shape()), source)
             )
 
+    @summary
     def mean(self) -> Value:
         """The expected value: infinite if it diverges, and NaN if both tails do."""
         return self._events(lambda law: law._mean())
 
+    @summary
     def variance(self) -> Value:
         """The variance of each coordinate: infinite if it diverges, NaN if it is undefined."""
         return self._events(lambda law: law._variance())
 
+    @summary
     def stddev(self) -> Value:
         """The square root of the variance."""
         return self._events(lambda law: law._stddev())
 
+    @summary
     def mode(self) -> Value:
         """The point of highest density or mass."""
         return self._events(lambda law: law._mode())
 
+    @summary
     def entropy(self) -> Value:
         """The expected value of -log_prob(X), in nats."""
-        return self._apply(lambda law, _: masking.finish(law, law._entropy()), 0.0, "")
+        return self._apply(lambda law, _: finish(law, law._entropy()), 0.0, "")
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -286,7 +286,7 @@ class Distribution(FitHints):
 
         def checked(law: Self, value: Value) -> Value:
             arguments.check_shape(law, value, name)
-            return masking.finish(law, formula(law, value))
+            return finish(law, formula(law, value))
 
         return self._apply(checked, x, name)
 

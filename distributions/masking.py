@@ -6,13 +6,11 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from probgraph import ops
-from probgraph.distributions.batches import spanned_shape
-from probgraph.graph import Tensor, Value
+from probgraph.graph import Value
 from probgraph.parameters import open_unit_interval
 from probgraph.parameters.interval import precedes
+from probgraph.parameters.results import finish
 from probgraph.parameters.values import all_of_last, all_true, cover, known_shape
 
 if TYPE_CHECKING:
@@ -79,23 +77,6 @@ def _inverse(formula: Formula, p: Value, at_zero: Value, at_one: Value) -> Value
         return ops.where(p == 0, at_zero, ops.where(p == 1, at_one, math.nan))
 
     return unless(open_unit_interval.contains(p), formula(p), ends)
-
-
-def finish(law: Distribution, value: Value, event_ndims: int = 0) -> Value:
-    """Spread a result over the whole batch, with NaN where a Tensor parameter is invalid."""
-    if law._symbolic:
-        valid = law._validity()
-        for _ in range(event_ndims):
-            valid = ops.expand_dims(valid, -1)
-        value = ops.guard(valid, value, math.nan)
-    if law.batch_shape != ():
-        # The validity spans every Tensor parameter; a formula may have left out a plain one.
-        value = cover(value, spanned_shape(law) + (1,) * event_ndims)
-    if isinstance(value, np.ndarray):
-        if value.ndim == 0:
-            return value[()]
-        return value if value.flags.writeable else value.copy()
-    return value if isinstance(value, Tensor) else np.float64(value)
 
 
 def finish_events(law: Distribution, value: Value) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from probgraph import ops
-from probgraph.distributions import arguments, masking
+from probgraph.distributions import arguments
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
@@ -14,6 +14,8 @@ from probgraph.graph import Shape, Tensor, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Each, Interval, real
 from probgraph.parameters.interval import is_unbounded
+from probgraph.parameters.results import finish
+from probgraph.parameters.signatures import pointwise
 from probgraph.parameters.structured import log_shares
 
 
@@ -87,6 +89,7 @@ class Blend(TailsFromOdds):
     def _has_atoms(self) -> bool:
         return any(law._has_atoms for law in self._laws)
 
+    @pointwise
     def posterior_probs(self, x: ValueLike) -> Value:
         """The probability that `x` came from each component, along a new last axis.
 
@@ -96,7 +99,7 @@ class Blend(TailsFromOdds):
         def shares(law: Blend, x: Value) -> Value:
             arguments.check_shape(law, x, "x")
             joint = law._log_probs(x) + law._weights._log_shares()
-            return masking.finish(law, ops.exp(log_shares(joint)), event_ndims=1)
+            return finish(law, ops.exp(log_shares(joint)), event_ndims=1)
 
         return self._apply(shares, x, "x")
 

@@ -9,7 +9,14 @@ from probgraph import ops
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.graph import Array, Tensor, Value, as_value, op, same_as_first
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Interval, OptionalField, log_weights, parameter, simplex
+from probgraph.parameters import (
+    Interval,
+    OptionalField,
+    alternative,
+    log_weights,
+    parameter,
+    simplex,
+)
 from probgraph.parameters.structured import log_shares
 
 _MOST_GUESSED_CLASSES = 1_000_000
@@ -22,7 +29,7 @@ class Categorical(TailsFromOdds):
     """
 
     probs: OptionalField = parameter(simplex, default=None, kw_only=True)
-    logits: OptionalField = parameter(log_weights, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(log_weights, to="probs", default=None, kw_only=True)
 
     @property
     def support(self) -> Interval:

@@ -3,9 +3,9 @@
 import math
 
 from probgraph import ops
-from probgraph.distributions import quantiles
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.masking import unless
+from probgraph.distributions.numerical import quantiles
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, structure

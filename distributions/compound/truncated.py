@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions import quantiles
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.interval_mass import just_below
+from probgraph.distributions.numerical import quantiles
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, extended_real, structure
@@ -50,7 +50,7 @@ class Truncated(CutOffWrapper, TailsFromOdds):
     def _check(self) -> None:
         super()._check()
         for field, constraint in self._relations().items():
-            constraint.check(getattr(self, field), "Truncated", field)
+            constraint._require(getattr(self, field), "Truncated", field)
         if not self._symbolic and np.any(empty := np.asarray(self._log_mass()) == -np.inf):
             where = f" at batch index {np.argwhere(empty)[0].tolist()}" if empty.ndim else ""
             raise ValueError(

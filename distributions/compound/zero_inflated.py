@@ -12,7 +12,15 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Interval, OptionalField, parameter, part, real, unit_interval
+from probgraph.parameters import (
+    Interval,
+    OptionalField,
+    alternative,
+    parameter,
+    part,
+    real,
+    unit_interval,
+)
 
 
 class ZeroInflated(Wrapper, Blend):
@@ -24,7 +32,7 @@ class ZeroInflated(Wrapper, Blend):
 
     distribution: Distribution = part(Distribution)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
-    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     _limits: ClassVar = {("probs", 0.0): "its inner law", ("logits", -math.inf): "its inner law"}
 
     @property

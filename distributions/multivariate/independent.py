@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.bijectors.bijector import sum_of_last
 from probgraph.bijectors.ranges import of_rank
-from probgraph.distributions.batches import members, spanned_shape
+from probgraph.distributions.batches import members
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate.vector import VectorDistribution
@@ -16,7 +15,8 @@ from probgraph.graph import Array, Shape, Value, is_static
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, part
 from probgraph.parameters.fields import Leaf
-from probgraph.parameters.values import static_shape
+from probgraph.parameters.results import spanned_shape
+from probgraph.parameters.values import static_shape, sum_of_last
 
 
 class Independent(Wrapper, VectorDistribution):

@@ -20,6 +20,7 @@ from probgraph.parameters import (
     Each,
     Field,
     OptionalField,
+    alternative,
     log_weights,
     nonnegative_integers,
     parameter,
@@ -55,7 +56,7 @@ class Multinomial(VectorDistribution):
 
     total_count: Field = parameter(nonnegative_integers, free=False)
     probs: OptionalField = parameter(simplex, default=None, kw_only=True)
-    logits: OptionalField = parameter(log_weights, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(log_weights, to="probs", default=None, kw_only=True)
 
     @property
     def support(self) -> Each:

@@ -4,14 +4,16 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.masking import finish
 from probgraph.graph import Array, Value
 from probgraph.ops import linalg
+from probgraph.parameters.results import finish
+from probgraph.parameters.signatures import summary
 
 
 class VectorDistribution(Distribution):
     """A law whose draws can be vectors, which lie along the last axis."""
 
+    @summary
     def covariance(self) -> Value:
         """The covariance matrices, of shape `batch_shape + event_shape + event_shape`."""
         return self._apply(lambda law, _: finish(law, law._covariance(), 2), 0.0, "")

@@ -6,7 +6,14 @@ from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import success_rate
 from probgraph.graph import Array, Value
-from probgraph.parameters import Interval, OptionalField, parameter, real, unit_interval
+from probgraph.parameters import (
+    Interval,
+    OptionalField,
+    alternative,
+    parameter,
+    real,
+    unit_interval,
+)
 from probgraph.special.chance import Chance
 
 
@@ -17,8 +24,8 @@ class Bernoulli(Distribution):
     """
 
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
-    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
-    support = Interval(0.0, 1.0, integer=True, words="0 or 1")
+    logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
+    support = Interval(0.0, 1.0, integer=True)
 
     @property
     def _chance(self) -> Chance:

@@ -14,6 +14,7 @@ from probgraph.parameters import (
     Field,
     Interval,
     OptionalField,
+    alternative,
     nonnegative_integers,
     parameter,
     real,
@@ -33,7 +34,7 @@ class Binomial(CountDistribution):
 
     total_count: Field = parameter(nonnegative_integers, free=False)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
-    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
 
     @property
     def support(self) -> Interval:

@@ -8,10 +8,17 @@ from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Interval, OptionalField, nonnegative_integers, parameter, real
+from probgraph.parameters import (
+    Interval,
+    OptionalField,
+    alternative,
+    nonnegative_integers,
+    parameter,
+    real,
+)
 from probgraph.special.chance import Chance
 
-_POSSIBLE = Interval(0.0, 1.0, open_low=True, words="above 0 and at most 1")
+_POSSIBLE = Interval(0.0, 1.0, open_low=True)
 
 
 class Geometric(Distribution):
@@ -21,7 +28,7 @@ class Geometric(Distribution):
     """
 
     probs: OptionalField = parameter(_POSSIBLE, default=None, kw_only=True)
-    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
 
     @property

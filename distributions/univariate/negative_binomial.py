@@ -17,10 +17,12 @@ from probgraph.parameters import (
     Field,
     Interval,
     OptionalField,
+    alternative,
     nonnegative_integers,
     parameter,
     positive,
     real,
+    renamed,
 )
 from probgraph.special.chance import Chance
 from probgraph.special.definition import with_expansion
@@ -29,7 +31,7 @@ from probgraph.special.incomplete import log_beta_tail
 from probgraph.special.logarithms import log_product
 from probgraph.special.negative_binomial import log_negative_binomial_mass
 
-_UNCERTAIN = Interval(0.0, 1.0, open_high=True, words="at least 0 and below 1")
+_UNCERTAIN = Interval(0.0, 1.0, open_high=True)
 
 
 class NegativeBinomial(CountDistribution):
@@ -41,7 +43,7 @@ class NegativeBinomial(CountDistribution):
 
     total_count: Field = parameter(positive)
     probs: OptionalField = parameter(_UNCERTAIN, default=None, kw_only=True)
-    logits: OptionalField = parameter(real, default=None, kw_only=True, instead_of="probs")
+    logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
     _limits: ClassVar[Mapping[tuple[str, float], str]] = {("total_count", inf): "Poisson"}
 
@@ -110,8 +112,7 @@ class NegativeBinomial(CountDistribution):
 class NegativeBinomialByMean(NegativeBinomial):
     """What `NegativeBinomial.from_mean_dispersion` returns."""
 
-    # The name `mean` belongs to the method.
-    mean_count: Field = parameter(positive, name="mean")
+    mean_count: Field = renamed(positive, name="mean")
     dispersion: Field = parameter(positive)
     _limits: ClassVar[Mapping[tuple[str, float], str]] = {("dispersion", 0.0): "Poisson"}
 

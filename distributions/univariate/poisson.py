@@ -8,7 +8,14 @@ from probgraph.distributions.univariate.sampling import poisson_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import OptionalField, nonnegative, nonnegative_integers, parameter, real
+from probgraph.parameters import (
+    OptionalField,
+    alternative,
+    nonnegative,
+    nonnegative_integers,
+    parameter,
+    real,
+)
 from probgraph.special.densities import log_poisson_mass
 from probgraph.special.incomplete import log_gamma_tail
 
@@ -20,7 +27,7 @@ class Poisson(CountDistribution):
     """
 
     rate: OptionalField = parameter(nonnegative, default=None)
-    log_rate: OptionalField = parameter(real, default=None, kw_only=True, instead_of="rate")
+    log_rate: OptionalField = alternative(real, to="rate", default=None, kw_only=True)
     support = nonnegative_integers
 
     def _rate_and_log(self) -> tuple[Value, Value]:

@@ -1,7 +1,16 @@
 """Parameters declared once, with their constraints, for distributions, bijectors and networks."""
 
 from probgraph.parameters.constraint import Constraint, Each
-from probgraph.parameters.fields import Declared, Field, OptionalField, parameter, part, structure
+from probgraph.parameters.fields import (
+    Declared,
+    Field,
+    OptionalField,
+    alternative,
+    parameter,
+    part,
+    renamed,
+    structure,
+)
 from probgraph.parameters.interval import (
     Interval,
     extended_real,
@@ -33,6 +42,7 @@ __all__ = [
     "Interval",
     "OptionalField",
     "Parameterized",
+    "alternative",
     "extended_real",
     "greater_than",
     "integers",
@@ -48,6 +58,7 @@ __all__ = [
     "real",
     "real_matrix",
     "real_vector",
+    "renamed",
     "simplex",
     "structure",
     "trainable",

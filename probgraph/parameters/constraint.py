@@ -24,7 +24,7 @@ class Constraint(ABC):
         """The words that complete "it must be ..."."""
 
     @property
-    def bijector_name(self) -> str | None:
+    def _bijector_name(self) -> str | None:
         """Source text for a bijector onto the set, which error messages suggest."""
         return None
 
@@ -40,7 +40,7 @@ class Constraint(ABC):
         """The inverse of `constrain`; infinite on the boundary of the set."""
         raise TypeError(f"A value that must be {self.description} cannot vary smoothly.")
 
-    def check(self, value: Value, owner: str, name: str) -> None:
+    def _require(self, value: Value, owner: str, name: str) -> None:
         """Raise ValueError if `value`, the argument `name` of `owner`, is known to be outside."""
         if self.event_ndims:
             self._check_shape(value, owner, name)
@@ -75,18 +75,24 @@ class Constraint(ABC):
         else:
             finding = f"{name} {finding}"
         message = f"{owner}: {name} must be {rule}, but {finding}."
-        if self.bijector_name is None:
+        if self._bijector_name is None:
             return message
-        cure = f"To optimise it without bounds, pass {name}={self.bijector_name}.forward(raw)."
+        cure = f"To optimise it without bounds, pass {name}={self._bijector_name}.forward(raw)."
         return f"{message}\n{cure}"
 
 
 @dataclass(frozen=True, eq=False)
 class Satisfying(Constraint):
-    """The numbers that pass `test`, as `words` describe them. No fit can vary them."""
+    """The arrays of rank `ndims` that pass `test`, as `words` describe. No fit can vary them."""
 
     test: Callable[[Value], Value]
     words: str
+    ndims: int = 0
+
+    @property
+    def event_ndims(self) -> int:
+        """The given rank."""
+        return self.ndims
 
     @property
     def description(self) -> str:
@@ -94,8 +100,9 @@ class Satisfying(Constraint):
         return self.words
 
     def contains(self, value: Value) -> Value:
-        """Whether each number passes the test."""
-        return self.test(value)
+        """Whether each event passes the test."""
+        with np.errstate(all="ignore"):
+            return self.test(value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +123,9 @@ class Each(Constraint):
         return self.base.description
 
     @property
-    def bijector_name(self) -> str | None:
+    def _bijector_name(self) -> str | None:
         """The bijector of `base`."""
-        return self.base.bijector_name
+        return self.base._bijector_name
 
     def contains(self, value: Value) -> Value:
         """Whether all the entries of each event are in `base`."""
@@ -132,10 +139,10 @@ class Each(Constraint):
         """The inverse of `constrain`."""
         return self.base.unconstrain(value)
 
-    def check(self, value: Value, owner: str, name: str) -> None:
+    def _require(self, value: Value, owner: str, name: str) -> None:
         """Check the rank, and let `base` point to the offending entry."""
         self._check_shape(value, owner, name)
-        self.base.check(value, owner, name)
+        self.base._require(value, owner, name)
 
 
 def entries(constraint: Constraint) -> Constraint:

@@ -16,7 +16,7 @@ def numeric_field(value: object, role: Numeric, owner: str, field: str, *, check
     converted = as_floating(value, owner, field)
     if not check:
         return converted
-    role.constraint.check(converted, owner, field)
+    role.constraint._require(converted, owner, field)
     return frozen(converted)
 
 

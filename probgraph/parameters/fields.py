@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass
-from typing import Any, NamedTuple, Protocol
+from types import EllipsisType
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from probgraph.graph import Value, ValueLike
 from probgraph.parameters.constraint import Constraint
+
+Default: TypeAlias = "ValueLike | EllipsisType | None"
 
 
 class Field(Protocol):
@@ -66,41 +70,41 @@ class Leaf(NamedTuple):
 
 
 def parameter(
-    constraint: Constraint,
-    *,
-    default: object = MISSING,
-    kw_only: bool = False,
-    free: bool = True,
-    name: str | None = None,
-    instead_of: str | None = None,
+    constraint: Constraint, *, default: Default = ..., kw_only: bool = False, free: bool = True
 ) -> Any:
     """Declare a parameter, as in `scale: Value = parameter(positive)`.
 
     Args:
         constraint: The set of valid values.
-        default: The value used when none is given; None makes the parameter optional.
+        default: The value used when none is given. None makes the parameter optional, and `...`
+            makes it required.
         kw_only: Whether the constructor takes it by keyword only.
         free: Whether `fit` and `trainable` may vary it.
-        name: Its key in `parameters`, if that is not the name of the field.
-        instead_of: Another field that says the same in other terms, as `logits` does for
-            `probs`. Exactly one of the two must be given.
     """
     if not isinstance(constraint, Constraint):
         raise TypeError(f"parameter needs a constraint such as positive, but got {constraint!r}.")
-
-    def role(field: str) -> Numeric:
-        return Numeric(constraint, name or field, free, default is None, instead_of)
-
-    return dataclasses.field(default=default, kw_only=kw_only, metadata={"role": role})
+    return _field(lambda field: Numeric(constraint, field, free, default is None), default, kw_only)
 
 
-def structure(constraint: Constraint, *, default: object = MISSING, kw_only: bool = False) -> Any:
+def alternative(constraint: Constraint, *, to: str, default: None, kw_only: bool = False) -> Any:
+    """Declare another form of the field `to`, as `logits` is of `probs`; exactly one is given."""
+    return _field(
+        lambda field: Numeric(constraint, field, free=True, optional=True, instead_of=to),
+        default,
+        kw_only,
+    )
+
+
+def renamed(constraint: Constraint, *, name: str) -> Any:
+    """Declare a parameter whose `name` cannot be that of its field, because a method has it."""
+    return _field(lambda _: Numeric(constraint, name, free=True, optional=False))
+
+
+def structure(constraint: Constraint, *, default: Default = ...) -> Any:
     """Declare numbers, such as cut-offs, that are checked and batched but are not parameters."""
-
-    def role(field: str) -> Numeric:
-        return Numeric(constraint, None, free=False, optional=default is None)
-
-    return dataclasses.field(default=default, kw_only=kw_only, metadata={"role": role})
+    return _field(
+        lambda _: Numeric(constraint, None, free=False, optional=default is None), default
+    )
 
 
 def part(kind: type, *, name: str | None = None, many: bool = False) -> Any:
@@ -109,11 +113,15 @@ def part(kind: type, *, name: str | None = None, many: bool = False) -> Any:
     Its parameters are listed under `name`, by default the name of the field. With `name=""`
     they keep their own names.
     """
+    return _field(lambda field: Nested(field if name is None else name, kind, many))
 
-    def role(field: str) -> Nested:
-        return Nested(field if name is None else name, kind, many)
 
-    return dataclasses.field(metadata={"role": role})
+def _field(
+    role: Callable[[str], Numeric | Nested], default: Default = ..., kw_only: bool = False
+) -> Any:
+    """A dataclass field that knows its role, given its name."""
+    value = MISSING if default is ... else default
+    return dataclasses.field(default=value, kw_only=kw_only, metadata={"role": role})
 
 
 def roles_of(cls: Any) -> dict[str, Numeric | Nested]:

@@ -15,8 +15,7 @@ class Interval(Constraint):
     """The finite numbers from `low` to `high`, or with `integer=True` the whole ones.
 
     An end belongs to the set unless it is infinite or marked open. Ends may be arrays or
-    Tensors, as in the support `Interval(self.low, self.high)`. `words` replaces the
-    description that error messages would give.
+    Tensors, as in the support `Interval(self.low, self.high)`.
     """
 
     low: Value = -math.inf
@@ -25,23 +24,20 @@ class Interval(Constraint):
     open_low: bool = False
     open_high: bool = False
     integer: bool = False
-    words: str | None = None
 
     def __repr__(self) -> str:
         return f"<Interval: {self.description}>"
 
     @property
     def description(self) -> str:
-        """The given words, or the interval in bracket notation."""
-        if self.words is not None:
-            return self.words
-        left = "(" if self.open_low or is_unbounded(self.low) else "["
-        right = ")" if self.open_high or is_unbounded(self.high) else "]"
-        kind = "a whole number " if self.integer else ""
-        return f"{kind}in {left}{self.low}, {self.high}{right}"
+        """The ends in words."""
+        low = f"{'above' if self.open_low else 'at least'} {self.low}"
+        high = f"{'below' if self.open_high else 'at most'} {self.high}"
+        ends = [text for text, end in ((low, self.low), (high, self.high)) if not is_unbounded(end)]
+        return ("a whole number, " if self.integer else "") + (" and ".join(ends) or "finite")
 
     @property
-    def bijector_name(self) -> str | None:
+    def _bijector_name(self) -> str | None:
         """Softplus for the positive numbers and Sigmoid for probabilities."""
         if self.integer or not (isinstance(self.low, float) and isinstance(self.high, float)):
             return None
@@ -74,6 +70,18 @@ class Interval(Constraint):
         return ops.log(value - self.low) - ops.log(self.high - value)
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class WordedInterval(Interval):
+    """An interval that error messages call by better `words` than its ends."""
+
+    words: str
+
+    @property
+    def description(self) -> str:
+        """The given words."""
+        return self.words
+
+
 def is_unbounded(end: Value) -> bool:
     """Whether the end of an interval is known to be infinite throughout."""
     if isinstance(end, float):
@@ -94,16 +102,16 @@ def precedes(left: Value, right: Value, end: Value, is_open: bool) -> Tensor | A
 def greater_than(bound: Value, name: str) -> Interval:
     """The numbers above `bound`, which is the value of the parameter called `name`."""
     shown = name if isinstance(bound, Tensor) or np.ndim(bound) else f"{name} ({bound})"
-    return Interval(bound, open_low=True, words=f"greater than {shown}")
+    return WordedInterval(bound, open_low=True, words=f"greater than {shown}")
 
 
-real = Interval(words="finite")
+real = Interval()
 extended_real = Satisfying(lambda x: x <= math.inf, "a number, and not NaN")
-positive = Interval(0.0, open_low=True, words="positive")
-nonnegative = Interval(0.0, words="zero or positive")
-unit_interval = Interval(0.0, 1.0, words="between 0 and 1")
-open_unit_interval = Interval(
+positive = WordedInterval(0.0, open_low=True, words="positive")
+nonnegative = WordedInterval(0.0, words="zero or positive")
+unit_interval = WordedInterval(0.0, 1.0, words="between 0 and 1")
+open_unit_interval = WordedInterval(
     0.0, 1.0, open_low=True, open_high=True, words="strictly between 0 and 1"
 )
-integers = Interval(integer=True, words="a whole number")
-nonnegative_integers = Interval(0.0, integer=True, words="a whole number, zero or more")
+integers = WordedInterval(integer=True, words="a whole number")
+nonnegative_integers = WordedInterval(0.0, integer=True, words="a whole number, zero or more")

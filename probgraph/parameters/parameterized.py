@@ -19,8 +19,10 @@ from probgraph.parameters.fields import (
     Leaf,
     Nested,
     Numeric,
+    alternative,
     parameter,
     part,
+    renamed,
     roles_of,
     structure,
 )
@@ -39,7 +41,9 @@ Built = TypeVar("Built", bound="Parameterized")
 
 
 @dataclass_transform(
-    frozen_default=True, eq_default=False, field_specifiers=(parameter, structure, part)
+    frozen_default=True,
+    eq_default=False,
+    field_specifiers=(parameter, alternative, renamed, structure, part),
 )
 class Parameterized:
     """An immutable object whose annotated fields give its constructor, checks and `repr`.
@@ -104,7 +108,7 @@ class Parameterized:
         if check:
             self._check()
             for field, constraint in self._relations().items():
-                constraint.check(state[field], owner, field)
+                constraint._require(state[field], owner, field)
 
     def __repr__(self) -> str:
         given = ((field, self.__dict__[field]) for field in self._roles)

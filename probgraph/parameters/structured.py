@@ -8,7 +8,7 @@ from probgraph import ops
 from probgraph.graph import Value, as_value
 from probgraph.parameters.constraint import Constraint, Each
 from probgraph.parameters.interval import positive, real
-from probgraph.parameters.values import batch_axes, static_shape
+from probgraph.parameters.values import batch_axes, last_size, static_shape
 
 # Loose enough for shares that were rounded to float32.
 _SUM_TOLERANCE = 1e-6
@@ -19,7 +19,7 @@ class _Simplex(Constraint):
 
     event_ndims = 1
     description = "a vector of nonnegative shares that sum to 1"
-    bijector_name = "SoftmaxCentered()"
+    _bijector_name = "SoftmaxCentered()"
 
     def contains(self, value: Value) -> Value:
         """Whether each vector has no negative entry and sums to one."""
@@ -69,7 +69,7 @@ class _LowerCholesky(Constraint):
 
     event_ndims = 2
     description = "lower triangular with a positive diagonal"
-    bijector_name = "FillScaleTriL()"
+    _bijector_name = "FillScaleTriL()"
 
     def contains(self, value: Value) -> Value:
         """Whether each matrix is finite, zero above its diagonal and positive on it."""
@@ -83,7 +83,7 @@ class _LowerCholesky(Constraint):
 
         The entries below the diagonal are thus free of the units of their row.
         """
-        size = math.isqrt(2 * _last_size(raw))
+        size = math.isqrt(2 * last_size(raw, "A Cholesky factor"))
         rows, columns = np.tril_indices(size)
         positions = np.zeros((size, size), dtype=np.intp)
         positions[rows, columns] = np.arange(rows.size)
@@ -95,7 +95,7 @@ class _LowerCholesky(Constraint):
 
     def unconstrain(self, value: Value) -> Value:
         """The inverse of `constrain`."""
-        size = _last_size(value)
+        size = last_size(value, "A Cholesky factor")
         rows, columns = np.tril_indices(size)
         flat = ops.reshape(value, ops.join_shapes(batch_axes(value, 2), (size * size,)))
         entries: Value = ops.gather(flat, rows * size + columns, axis=-1)
@@ -108,16 +108,6 @@ class _LowerCholesky(Constraint):
         shape = static_shape(value)
         if shape is not None and None not in shape[-2:] and shape[-1] != shape[-2]:
             raise ValueError(f"{owner}: {name} must be square, but its shape is {shape}.")
-
-
-def _last_size(value: Value) -> int:
-    shape = static_shape(value)
-    if not shape or shape[-1] is None:
-        raise ValueError(
-            f"The size of a Cholesky factor must be known, but the shape given is {shape}. "
-            "Declare it with set_shape."
-        )
-    return shape[-1]
 
 
 simplex = _Simplex()

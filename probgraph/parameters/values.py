@@ -56,6 +56,22 @@ def static_shape(value: Value) -> Shape:
     return () if isinstance(value, float | int) else value.shape
 
 
+def last_size(value: Value, owner: str) -> int:
+    """The size of the last axis, which `owner` must know before a run."""
+    shape = static_shape(value)
+    if not shape or shape[-1] is None:
+        raise ValueError(
+            f"{owner}: the last size must be known, but the shape is {shape}. "
+            "Declare it with set_shape."
+        )
+    return shape[-1]
+
+
+def sum_of_last(value: Value, count: int) -> Value:
+    """The sum over the last `count` axes."""
+    return ops.reduce_sum(value, axis=tuple(range(-count, 0))) if count else value
+
+
 def all_of_last(flags: Value, count: int) -> Value:
     """Whether all `flags` hold along the last `count` axes, some of which may be implicit."""
     shape = static_shape(flags)

@@ -69,14 +69,21 @@ def _scaled_log1p_expansion(x: Value, scale: Value, c: Value) -> Value:
 @implements(special.exprel)
 @elementwise
 @in_float64
-def exprel(x: Floats, *, order: int = 0) -> Floats:
-    """(exp(x) - 1) / x, which is 1 at zero, or its derivative of that order."""
-    return special.hyp1f1(order + 1, order + 2, x) / (order + 1) if order else special.exprel(x)
+def exprel(x: Floats) -> Floats:
+    """(exp(x) - 1) / x, which is 1 at zero."""
+    return special.exprel(x)
+
+
+@elementwise
+@in_float64
+def _exprel_derivative(x: Floats, *, order: int) -> Floats:
+    return special.hyp1f1(order + 1, order + 2, x) / (order + 1)
 
 
 @exprel.vjp
+@_exprel_derivative.vjp
 def _exprel_vjp(g: Tensor, y: Tensor, x: Tensor, *, order: int = 0) -> Value:
-    return ops.chain(g, exprel(x, order=order + 1))
+    return ops.chain(g, _exprel_derivative(x, order=order + 1))
 
 
 def scaled_expm1(x: Value, c: Value) -> Value:

@@ -6,6 +6,7 @@ from probgraph import distributions as dist
 from probgraph import ops
 from probgraph.distributions import parameter, positive, real, unit_interval
 from probgraph.graph import Value
+from probgraph.parameters import alternative
 
 
 class DensityOnly(dist.Distribution):
@@ -64,7 +65,7 @@ class Failures(dist.Distribution):
     """A geometric law in two forms, given by its mass and its survival function."""
 
     probs: Value = parameter(unit_interval, default=None, kw_only=True)
-    logits: Value = parameter(real, default=None, kw_only=True, instead_of="probs")
+    logits: Value = alternative(real, to="probs", default=None, kw_only=True)
     support = dist.nonnegative_integers
 
     @property

@@ -57,7 +57,7 @@ def test_intervals_know_their_ends():
 )
 def test_a_complaint_points_to_the_offender(constraint, value, message):
     with pytest.raises(ValueError, match=message):
-        constraint.check(np.asarray(value), "Law", "a")
+        constraint._require(np.asarray(value), "Law", "a")
 
 
 def test_whole_numbers_cannot_be_optimised():

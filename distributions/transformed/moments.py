@@ -15,7 +15,7 @@ from probgraph.graph import Value
 from probgraph.ops import linalg
 
 if TYPE_CHECKING:
-    from probgraph.distributions.transformed import TransformedDistribution
+    from probgraph.distributions.transformed.law import TransformedDistribution
 
 # A sum over atoms leaves out this much of each tail, and must have died away by then.
 _TAIL = 1e-300

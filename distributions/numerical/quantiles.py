@@ -10,11 +10,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.autodiff import gradients
-from probgraph.distributions.batches import Floats, Indices, flat, members, spanned_shape
+from probgraph.distributions.batches import Floats, Indices, flat, members
 from probgraph.distributions.interval_mass import just_below
-from probgraph.distributions.roots import first_crossing
+from probgraph.distributions.numerical.roots import first_crossing
 from probgraph.graph import Array, Shape, Tensor, Value, op
 from probgraph.parameters.construction import common_shape
+from probgraph.parameters.results import spanned_shape
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution

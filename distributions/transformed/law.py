@@ -11,13 +11,13 @@ from probgraph import ops
 from probgraph.bijectors import Bijector, composition
 from probgraph.bijectors.bijector import total_log_det
 from probgraph.bijectors.ranges import either, of_rank
-from probgraph.distributions import mapped_atoms, mapped_checks, mapped_moments, mapped_tails
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom, just_below
-from probgraph.distributions.mapped_tails import Point
 from probgraph.distributions.masking import unless
 from probgraph.distributions.multivariate.vector import VectorDistribution
+from probgraph.distributions.transformed import atoms, checks, moments, tails
+from probgraph.distributions.transformed.tails import Point
 from probgraph.graph import Array, Shape, Value, ValueLike, as_value, is_static
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Interval, part, real
@@ -43,7 +43,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
     bijector: Bijector = part(Bijector)
 
     def _check(self) -> None:
-        mapped_checks.check(self.distribution, self.bijector)
+        checks.check(self.distribution, self.bijector)
 
     def _absorbed_ndims(self, field: str, index: int) -> int:
         return max(self._extra_ndims, 0) if field == "bijector" else 0
@@ -64,7 +64,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
             return of_rank(real, self._event_ndims)
         image = composition.image(self.bijector, self.distribution.support)
         if isinstance(image, Interval) and self._has_atoms:
-            return mapped_atoms.support(self, image)
+            return atoms.support(self, image)
         return image
 
     @property
@@ -95,22 +95,22 @@ class TransformedDistribution(Wrapper, VectorDistribution):
     def _at(self, x: ValueLike, formula: Callable[[Self, Value], Value], name: str = "x") -> Value:
         if name != "x" or not self._has_atoms:
             return super()._at(x, formula, name)
-        return super()._at(x, lambda law, y: formula(law, mapped_atoms.snapped(law, y)), name)
+        return super()._at(x, lambda law, y: formula(law, atoms.snapped(law, y)), name)
 
     # The density.
 
     def _log_prob(self, y: Value) -> Value:
         if self._has_atoms and self._event_ndims:
-            return mapped_atoms.log_mass_of_vectors(self, y)
+            return atoms.log_mass_of_vectors(self, y)
         point, log_det = self._pulled_back(y)
-        return _stretched(mapped_tails.log_prob(self.distribution, point), log_det)
+        return _stretched(tails.log_prob(self.distribution, point), log_det)
 
     def _pulled_back(self, y: Value) -> tuple[Point, Value]:
         """The point that maps to `y`, and the logarithm of the factor that its density takes."""
         inner, least = self.distribution, self.bijector.inverse_min_event_ndims
         x, log_det = self.bijector._inverse_with_log_det(y)
         if self._has_atoms:
-            x = mapped_atoms.source(self, y, x)
+            x = atoms.source(self, y, x)
             factor = 0.0 if inner._range.integer else ops.where(is_atom(inner, x), 0.0, log_det)
             return Point(x), factor
         point = Point(_inside(x, inner.support), self._log_source(y))
@@ -123,8 +123,8 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         inner, (point, log_det) = self.distribution, self._pulled_back(y)
         hazard = either(
             self._increasing,
-            lambda: mapped_tails.log_hazard(inner, point),
-            lambda: mapped_tails.log_reversed_hazard(inner, point),
+            lambda: tails.log_hazard(inner, point),
+            lambda: tails.log_reversed_hazard(inner, point),
         )
         return _stretched(hazard, log_det)
 
@@ -136,11 +136,11 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         x = self.bijector._inverse(y)
         if not self._has_atoms:
             return Point(x, self._log_source(y))
-        x = mapped_atoms.source(self, y, x)
+        x = atoms.source(self, y, x)
         return Point(either(self._increasing, lambda: x, lambda: just_below(self.distribution, x)))
 
     def _tail(self, y: Value, *, upper: bool, log: bool) -> Value:
-        inner_tail = partial(mapped_tails.tail, self.distribution, self._cut(y), log=log)
+        inner_tail = partial(tails.tail, self.distribution, self._cut(y), log=log)
         return either(
             self._increasing, lambda: inner_tail(upper=upper), lambda: inner_tail(upper=not upper)
         )
@@ -161,7 +161,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         """`_cut` for any `y` at all."""
         support = self._range
         if self._has_atoms:
-            y = ops.floor(y) if support.integer else mapped_atoms.snapped(self, y)
+            y = ops.floor(y) if support.integer else atoms.snapped(self, y)
         before = y < support.low if self._has_atoms else y <= support.low
         after, cut = y >= support.high, self._cut(y)
         beyond = ops.where(ops.equal(after, self._increasing), math.inf, -math.inf)
@@ -195,7 +195,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         side: float,
     ) -> Value:
         def reflected() -> Value:
-            return opposite(mapped_atoms.past_a_tie(p, side) if self._has_atoms else p)
+            return opposite(atoms.past_a_tie(p, side) if self._has_atoms else p)
 
         return self.bijector._forward(either(self._increasing, lambda: same(p), reflected)) + 0.0
 
@@ -211,15 +211,15 @@ class TransformedDistribution(Wrapper, VectorDistribution):
     def _mean(self) -> Value:
         if self._is_affine:
             return self.bijector._forward(self.distribution.mean())
-        if mapped_atoms.is_discrete(self.distribution):
-            return mapped_moments.summed(self._plain("mean"), order=1)
+        if atoms.is_discrete(self.distribution):
+            return moments.summed(self._plain("mean"), order=1)
         return super()._mean()
 
     def _variance(self) -> Value:
         if self._is_affine:
-            return mapped_moments.variance(self.distribution, self.bijector)
-        if mapped_atoms.is_discrete(self.distribution):
-            return mapped_moments.summed(self._plain("variance"), order=2)
+            return moments.variance(self.distribution, self.bijector)
+        if atoms.is_discrete(self.distribution):
+            return moments.summed(self._plain("variance"), order=2)
         return super()._variance()
 
     def _covariance(self) -> Value:
@@ -228,10 +228,10 @@ class TransformedDistribution(Wrapper, VectorDistribution):
                 "TransformedDistribution has a covariance only for an affine map of vectors. "
                 "Estimate it from a sample."
             )
-        return mapped_moments.covariance(self.distribution, self.bijector)
+        return moments.covariance(self.distribution, self.bijector)
 
     def _mode(self) -> Value:
-        if self._is_affine or mapped_atoms.is_discrete(self.distribution):
+        if self._is_affine or atoms.is_discrete(self.distribution):
             return self.bijector._forward(self.distribution.mode())
         return super()._mode()
 
@@ -240,7 +240,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
 
     def _entropy(self) -> Value:
         inner = self.distribution
-        if mapped_atoms.is_discrete(inner):
+        if atoms.is_discrete(inner):
             return inner.entropy()
         if not self._is_affine or self._has_atoms:
             return super()._entropy()

@@ -3,7 +3,7 @@
 from probgraph.bijectors import Bijector, Invert, Permute, composition
 from probgraph.bijectors.ranges import escapes
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.mapped_atoms import is_discrete
+from probgraph.distributions.transformed.atoms import is_discrete
 from probgraph.parameters import Constraint, Interval, simplex
 from probgraph.parameters.constraint import entries
 

@@ -19,7 +19,7 @@ from probgraph.parameters.values import all_of_last, all_true
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
-    from probgraph.distributions.transformed import TransformedDistribution
+    from probgraph.distributions.transformed.law import TransformedDistribution
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _TINY = float(np.finfo(np.float64).tiny)

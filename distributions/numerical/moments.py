@@ -13,7 +13,7 @@ import numpy as np
 
 from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
 from probgraph.distributions.interval_mass import just_below
-from probgraph.distributions.panels import Integrand, Panels, expectation
+from probgraph.distributions.numerical.panels import Integrand, Panels, expectation
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution

@@ -1,0 +1,1 @@
+"""Quantiles, moments and modes of laws that have no formula for them."""
