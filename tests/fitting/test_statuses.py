@@ -238,6 +238,47 @@ def test_laplace_is_at_the_median(data):
     assert_allclose(list(result.stderr.values()), scale / np.sqrt(len(data)), 1e-2)
 
 
+@pytest.mark.parametrize("data", [Z, Z[:199] * 1e6])
+def test_a_corner_in_a_family_of_ones_own(data):
+    class TwoSided(dist.Distribution):
+        loc: pg.Value = dist.parameter(dist.real)
+        scale: pg.Value = dist.parameter(dist.positive)
+        support = dist.real
+
+        def _log_prob(self, x):
+            return -np.abs(x - self.loc) / self.scale - np.log(2 * self.scale)
+
+    result, built_in = pg.fit(TwoSided, data), pg.fit(dist.Laplace, data)
+    assert result.status == "optimum"
+    assert result.log_likelihood == pytest.approx(built_in.log_likelihood, abs=1e-8)
+    assert_allclose(list(result.stderr.values()), list(built_in.stderr.values()), 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "edge"),
+    [(lambda a: dist.Bernoulli(probs=a), [1] * 9, 1), (lambda a: dist.Poisson(a), [0] * 9, 0)],
+)
+def test_an_edge_that_was_not_declared(model, data, edge):
+    result = pg.fit(model, data, init={"a": 0.5})
+    assert (result.status, result.params["a"]) == ("boundary", pytest.approx(edge, abs=1e-12))
+    assert np.isnan(result.stderr["a"])
+
+
+def test_a_symmetric_start_is_left():
+    def mixture(a, b, share, scale):
+        weights = dist.Categorical(probs=[share, 1 - share])
+        return dist.MixtureSameFamily(weights, dist.Normal([a, b], scale))
+
+    init = {"a": 0, "b": 0, "share": pg.Parameter(0.5, 0, 1), "scale": POSITIVE}
+    result = pg.fit(mixture, Z + 8 * (U > 0.6), init=init)
+    assert result.status == "optimum"
+    assert_allclose(sorted([result.params["a"], result.params["b"]]), [0, 8], atol=0.3)
+
+
+def test_a_parameter_for_every_row():
+    assert_warns("failed", "no maximum", pg.fit, dist.Normal(np.zeros(200), 1.0), Z)
+
+
 def test_least_absolute_deviations_match_a_linear_program():
     costs = np.r_[0, 0, np.ones(400)]
     bounds = [(None, None)] * 2 + [(0, None)] * 400

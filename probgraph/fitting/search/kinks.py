@@ -59,7 +59,7 @@ def through_softening(
     sharp |= last.curvature.diagonal() > 1e3 * np.abs(first.curvature.diagonal())
     if not hard.is_finite or not sharp.any():
         return None
-    return _at_corner(problem, objective, hard, sharp)
+    return at_corner(problem, objective, hard, sharp)
 
 
 def _error(objective: Objective, reached: Climb) -> float:
@@ -97,7 +97,7 @@ def by_holding(problem: Problem, objective: Objective, point: Point, limit: int)
             return None
         if point.value - before <= 1e-10 * objective.unit + 10 * point.noise:
             is_top = reached.ending in ("settled", "level")
-            return _at_corner(problem, objective, point, held) if is_top else None
+            return at_corner(problem, objective, point, held) if is_top else None
     return None
 
 
@@ -127,17 +127,18 @@ def _along_one(objective: Objective, point: Point, index: int) -> tuple[Point, b
     return new, bool(abs(new.gradient[index]) > jump)
 
 
-def _at_corner(
-    problem: Problem, objective: Objective, point: Point, sharp: Array
-) -> Outcome | None:
+def at_corner(problem: Problem, objective: Objective, point: Point, sharp: Array) -> Outcome | None:
     """The outcome at a corner, if the smooth coordinates have a regular maximum there."""
     judge, rest = Judge(problem, objective), rest_of(objective, point.u, sharp)
-    if rest is None or rest[1].loose.any() or judge.is_unresolved(point):
+    if not sharp.any() or rest is None or rest[1].loose.any() or judge.is_unresolved(point):
         return None
     smooth = rest[0]
     point = objective.at(objective.holding(point.u, sharp).whole(smooth.point.u))
     if problem.formulas.moving_ends and not problem.formulas.has_kink:
         return judge.on_edge(point, sharp, "The best fit has an end of the support at a row.")
+    steps = np.diag(1e-12 * np.maximum(np.abs(point.u), 1e-100))[sharp]
+    if any(objective.value(point.u + step) == -np.inf for step in [*steps, *-steps]):
+        return judge.on_edge(point, sharp, "The best value is at the edge of the valid parameters.")
     # A corner has no curvature to measure. The scores' outer product estimates the same thing.
     scores = replace(objective, evaluate=problem.likelihood("scores").evaluate)
     scores = scores.holding(point.u, ~sharp)

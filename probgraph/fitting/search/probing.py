@@ -24,11 +24,14 @@ class Surroundings(NamedTuple):
     Attributes:
         loose: The coordinates that the data do not pin down.
         escape: A direction in which the objective rises for ever, if there is one.
+        is_peak: Whether the objective falls along the profiles of the loose coordinates,
+            although it has no curvature there: a corner.
         higher: A better point, if one was seen; then the rest is not settled.
     """
 
     loose: Array
     escape: Array | None = None
+    is_peak: bool = False
     higher: Array | None = None
 
 
@@ -44,10 +47,10 @@ def surroundings(objective: Objective, reached: Climb, start: Array) -> Surround
         falls = [probe.profile_falls(index) for index in scanned]
     except _Higher as higher:
         return Surroundings(np.zeros(len(start), bool), higher=higher.args[0])
-    is_isolated = (
-        all(falls) and len(scanned) == loose.sum() and reached.axes.signs.min(initial=1) == 1
-    )
-    return Surroundings(loose & (not is_isolated))
+    is_peak = all(falls) and len(scanned) == loose.sum()
+    if is_peak and reached.axes.signs.min(initial=1) == 1:
+        return Surroundings(np.zeros(len(start), bool))
+    return Surroundings(loose, is_peak=is_peak and loose.any())
 
 
 def rest_of(objective: Objective, u: Array, held: Array) -> tuple[Climb, Surroundings] | None:
@@ -121,10 +124,8 @@ class _Probe:
     def profile_falls(self, index: int) -> bool:
         """Whether moving one coordinate either way loses something, however the rest respond."""
         u, sharpness = self._point.u, self._sharpness[index]
-        if not sharpness > 0:
-            return False
         along = self._profiles[index] / self._profiles[index, index]
-        unit = np.sqrt(self._objective.weight) / sharpness
+        unit = np.sqrt(self._objective.weight) / sharpness if sharpness else self._reach(along)
         held, falls = np.arange(len(u)) == index, []
         for distance in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel():
             moved = u + distance * along
@@ -137,3 +138,8 @@ class _Probe:
                     raise _Higher(moved)
             falls.append(self._point.value - point.value if point.is_finite else np.inf)
         return min(falls[-2:]) > self._tolerance
+
+    def _reach(self, direction: Array) -> float:
+        """A distance along a direction without curvature at which the objective has fallen."""
+        distances = 10.0 ** np.arange(-12, 13)
+        return next((x for x in distances if self._fall(x * direction) > self._objective.unit), 1.0)

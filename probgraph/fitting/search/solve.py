@@ -64,8 +64,10 @@ def solve(problem: Problem, options: Options, start: Array | None = None) -> Out
         rough = _from_sample(problem, bounds, starts, spares, options)
         starts, spares = ([rough], [*starts, *spares]) if rough is not None else (starts, spares)
     outcome = _best(problem, objective, starts, spares, options)
-    if start is None and (around := second_looks(problem, bounds, outcome)):
-        outcome = _best(problem, objective, around, [], options, outcome)
+    if start is None and (around := second_looks(problem, objective, outcome)):
+        again = _best(problem, objective, around, [], options, outcome)
+        is_no_gain = again.value < outcome.value + 1e-6 * objective.unit
+        outcome = outcome if outcome.status == "not_identified" and is_no_gain else again
     return _ordered(problem, objective, outcome, options)
 
 
@@ -132,7 +134,9 @@ def _from_start(
             limit = min(limit, options.max_iterations - used)
     point = objective.at(u)
     if not point.is_finite:
-        return None
+        message = "The search ran to where the Hessian overflows: there may be no maximum."
+        z = objective.bounds.constrain(u)[0]
+        return Outcome(z, point.value, "failed", message, iterations=used) if used else None
     outcome = _by_newton(problem, objective, point, limit, options)
     return replace(outcome, iterations=outcome.iterations + used) if used else outcome
 
@@ -156,35 +160,42 @@ def _by_newton(
 ) -> Outcome:
     judge, start, used = Judge(problem, objective), point.u, 0
 
-    def is_credible(corner: Outcome) -> bool:
+    def credible(corner: Outcome | None) -> Outcome | None:
         """On constant data, a law that has shrunk to the rounding error has corners everywhere."""
+        if corner is None or not problem.survey.is_constant:
+            return corner
         travel = np.abs(objective.bounds.unconstrain(corner.z) - start)[objective.is_bounded]
-        return not (problem.survey.is_constant and travel.max(initial=0) > FAR)
+        return corner if travel.max(initial=0) < FAR else None
 
-    if problem.formulas.has_kink:
-        found = kinks.through_softening(problem, objective, start, limit)
-        if found and is_credible(found):
-            return found
+    def softened() -> Outcome | None:
+        return credible(kinks.through_softening(problem, objective, start, limit))
+
+    if problem.formulas.has_kink and (found := softened()):
+        return found
     for _ in range(_RESUMPTIONS):
         reached = climb(objective, point, max(limit - used, 0), options.report)
         used += reached.iterations
-        if judge.is_unresolved(reached.point):
-            return replace(judge.unfinished(reached, start, limit), iterations=used)
+        if judge.is_unresolved(reached.point) or reached.ending in ("stuck", "exhausted"):
+            break
         if reached.ending == "settled":
             return replace(judge.regular(reached), iterations=used)
-        if reached.ending != "level":
-            break
         around = surroundings(objective, reached, start)
+        if around.is_peak:
+            flat = around.loose & (reached.point.curvature.diagonal() == 0)
+            found = softened() or credible(kinks.at_corner(problem, objective, reached.point, flat))
+            if found:
+                return replace(found, iterations=used)
         if around.higher is None:
             return replace(judge.level(reached, around, start), iterations=used)
         if not (point := objective.at(around.higher)).is_finite:
             break
-    outcome = judge.unfinished(reached, start, options.max_iterations or limit)
-    if not outcome.converged and (reached.ending == "stuck" or options.max_iterations is None):
-        found = kinks.through_softening(problem, objective, start, limit)
-        found = found or kinks.by_holding(problem, objective, reached.point, limit)
-        slack = 1e-6 * objective.unit + reached.point.noise
-        if found and found.value >= outcome.value - slack and is_credible(found):
+    outcome = judge.unfinished(
+        reached._replace(iterations=used), start, options.max_iterations or limit
+    )
+    is_cut_short = reached.ending == "exhausted" and options.max_iterations
+    if not (outcome.converged or is_cut_short or judge.is_unresolved(reached.point)):
+        found = softened() or credible(kinks.by_holding(problem, objective, reached.point, limit))
+        if found and found.value >= outcome.value - 1e-6 * objective.unit - reached.point.noise:
             outcome = found
     return replace(outcome, iterations=used)
 

@@ -9,11 +9,11 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.fitting.data.representatives import representatives
 from probgraph.fitting.problem import Problem
-from probgraph.fitting.search.objective import Bounds
+from probgraph.fitting.search.objective import Bounds, Objective
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.graph import Array
 
-_FEW = 100
+_FEW_ROWS, _FEW_PARAMETERS = 100, 12
 
 
 def bounds_for(problem: Problem) -> Bounds:
@@ -64,11 +64,19 @@ def other_starts(problem: Problem) -> tuple[list[Array], list[Array]]:
     return [], []
 
 
-def second_looks(problem: Problem, bounds: Bounds, outcome: Outcome) -> list[Array]:
-    """More starts for a family with a shape, which can have several maxima on few rows."""
-    if not (
-        problem.model.is_guessed and problem.layout.size == 3 and problem.survey.weight <= _FEW
-    ):
+def second_looks(problem: Problem, objective: Objective, outcome: Outcome) -> list[Array]:
+    """More starts, where the first maximum may not be the only one.
+
+    A family with a shape can have several on few rows, and a symmetric start, such as two equal
+    components, can stop on a ridge that a nudge leaves.
+    """
+    bounds, size = objective.bounds, problem.layout.size
+    if outcome.status == "not_identified" and size <= _FEW_PARAMETERS:
+        u = bounds.unconstrain(outcome.z)
+        units = np.sqrt(objective.weight / np.abs(objective.at(u).curvature.diagonal()))
+        units = np.where(bounds.is_bounded | ~np.isfinite(units), np.minimum(units, 1), units)
+        return [u + 0.3 * units * np.random.default_rng(problem.seed).normal(size=size)]
+    if not (problem.model.is_guessed and size == 3 and problem.survey.weight <= _FEW_ROWS):
         return []
     start = bounds.unconstrain(problem.layout.coordinates(problem.model.start))
     if outcome.spread is None or outcome.loose is not None:
