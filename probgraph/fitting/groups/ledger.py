@@ -10,7 +10,7 @@ from probgraph.fitting.groups.result import GroupFits
 from probgraph.fitting.inference.values import Frozen, read_only
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.search.verdict import VERIFIED
+from probgraph.fitting.search.wording import VERIFIED
 from probgraph.graph import Array
 
 

@@ -13,7 +13,7 @@ from probgraph.fitting.search import caveats
 from probgraph.fitting.search.objective import Bounds
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.starts import other_starts, second_looks
-from probgraph.fitting.search.verdict import VERIFIED
+from probgraph.fitting.search.wording import VERIFIED
 from probgraph.graph import Array
 
 # Exponential families, and the location-scale families with a log-concave density in x or log x:

@@ -81,7 +81,7 @@ def parts_of(
         again, kinds = loaded[0] if loaded else (fresh := rows(), kinds_of(fresh))
         plans = formulas.plans(kind, variant, weighted=again.weights is not None)
         columns = columns_for(plans, again, kinds[kind], setting)
-        tally = None if setting.mixes_rows else _tallied(columns, again.weights is not None)
+        tally = None if setting.mixes_rows else tallied(columns, again.weights is not None)
         return (plans, columns) if tally is None else (formulas.plans(kind, variant, True), tally)
 
     parts = [Part(setting, partial(load, kind), mapper) for kind in masks]
@@ -108,7 +108,7 @@ def columns_for(
     return [column.take(chosen, axis=0) for column in columns + weights]
 
 
-def _tallied(columns: Sequence[Array], weighted: bool) -> list[Array] | None:
+def tallied(columns: Sequence[Array], weighted: bool) -> list[Array] | None:
     """The distinct rows and then their total weights, if many rows repeat."""
     values, weights = (columns[:-1], columns[-1]) if weighted else (columns, None)
     count = len(values[0])

@@ -22,15 +22,19 @@ Monomial: TypeAlias = tuple[Tensor, ...]
 Polynomial: TypeAlias = dict[Monomial, Tensor]
 
 _MOST_TERMS = 48
-_ARITHMETIC = {ops.negative, ops.multiply, ops.divide, ops.square, ops.accumulate}
+_PRODUCTS = {ops.negative, ops.multiply, ops.divide, ops.square}
 
 
 class Expander:
-    """Converts the nodes of a scalar graph."""
+    """Converts the nodes of a scalar graph. If `is_coarse`, no sum at all is multiplied out."""
 
     def __init__(
-        self, is_per_row: Callable[[Tensor], bool], simplify: Callable[[Tensor], Tensor]
+        self,
+        is_per_row: Callable[[Tensor], bool],
+        simplify: Callable[[Tensor], Tensor],
+        is_coarse: bool,
     ) -> None:
+        self._arithmetic = _PRODUCTS if is_coarse else {*_PRODUCTS, ops.accumulate}
         self._is_per_row, self._simplify = is_per_row, simplify
         self._known: dict[Tensor, Polynomial] = {}
         self._one = simplify(constant(1.0))
@@ -66,7 +70,7 @@ class Expander:
         return self._known[root]
 
     def _is_arithmetic(self, node: Tensor) -> bool:
-        return self._is_per_row(node) and node.op in _ARITHMETIC and node.dtype == float
+        return self._is_per_row(node) and node.op in self._arithmetic and node.dtype == float
 
     def _converted(self, node: Tensor) -> Polynomial:
         if not self._is_per_row(node):

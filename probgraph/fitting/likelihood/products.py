@@ -12,11 +12,12 @@ from probgraph.graph import Tensor
 # A monomial as the sorted numbers of its atoms, which can be compared.
 _Product = tuple[int, ...]
 _Split = tuple[_Product, _Product]
-_MOST_SPLITS = 256
+# The splits considered for one product, and in the whole search.
+_MOST_SPLITS, _MOST_EFFORT = 64, 20_000
 
 
 class Products:
-    """A greedy plan: it forms the product that completes the most monomials, until all are."""
+    """A greedy plan: it forms the product that completes the most monomials, within a budget."""
 
     def __init__(self, monomials: Iterable[Monomial], is_data: Callable[[Tensor], bool]) -> None:
         self._numbers: dict[Tensor, int] = {}
@@ -24,15 +25,17 @@ class Products:
         self._made: dict[_Product, Tensor] = {(i,): atom for atom, i in self._numbers.items()}
         self._data = {number for atom, number in self._numbers.items() if is_data(atom)}
         self._splits: dict[_Product, list[_Split]] = {}
+        effort = 0
         while wanted := [each for each in wanted if len(each) > 1 and not self._split(each)]:
+            effort += sum(len(self._ways(each)) for each in wanted)
+            if effort > _MOST_EFFORT:
+                break
             self._make(self._most_useful(wanted))
 
     def factors(self, monomial: Monomial) -> list[Tensor]:
         """At most two Tensors whose product is one of the monomials."""
         product = self._numbered(monomial)
-        if len(product) < 2:
-            return list(monomial)
-        return [self._make(each) for each in self._split(product) or ()]
+        return self._factors(product) if len(product) > 1 else list(monomial)
 
     def _numbered(self, monomial: Monomial) -> _Product:
         return tuple(sorted(self._numbers.setdefault(x, len(self._numbers)) for x in monomial))
@@ -53,9 +56,12 @@ class Products:
 
     def _make(self, product: _Product) -> Tensor:
         if product not in self._made:
-            left, right = self._split(product) or (product[:1], product[1:])
-            self._made[product] = self._make(left) * self._make(right)
+            left, right = self._factors(product)
+            self._made[product] = left * right
         return self._made[product]
+
+    def _factors(self, product: _Product) -> list[Tensor]:
+        return [self._make(each) for each in self._split(product) or (product[:-1], product[-1:])]
 
     def _most_useful(self, wanted: list[_Product]) -> _Product:
         # Short monomials count most: the long ones, of the Hessian, are often their products.

@@ -29,6 +29,8 @@ from probgraph.runtime.codegen import generate
 
 Key = tuple[int, ...]
 _MOST_VARIABLES = 16
+# Beyond this, multiplying out makes more work on the rows than it saves.
+_MOST_MONOMIALS = 150
 
 
 class Stage:
@@ -92,8 +94,11 @@ def staged(summand: Summand) -> Stages:
         # Derivatives in scalars alone are summed here. The rest stay rows, to meet a design.
         row_keys = [key for key in outputs if key and max(key) >= len(scalars)]
         rows = [polish(reduce(ops.multiply, weights, outputs.pop(key))) for key in row_keys]
-        terms = _terms(outputs, kinds, simplify)
-        monomials = list(dict.fromkeys([(), *(term.monomial for term in terms)]))
+        for is_coarse in (False, True):
+            terms = _terms(outputs, kinds, Expander(kinds.is_per_row, simplify, is_coarse))
+            monomials = list(dict.fromkeys([(), *(term.monomial for term in terms)]))
+            if len(monomials) <= _MOST_MONOMIALS:
+                break
         sums = _sums([each + weights for each in monomials], kinds, columns[0])
         totals = dict(zip(monomials, map(polish, sums), strict=True))
         fixed, moving = _partitioned(totals.values(), kinds.is_data)
@@ -137,11 +142,8 @@ def _derivatives(
     return result | {(i, j): h for i, g in gradient.items() for j, h in slopes(g, i).items()}
 
 
-def _terms(
-    outputs: dict[Key, Tensor], kinds: Dependence, simplify: Callable[[Tensor], Tensor]
-) -> list[_Term]:
+def _terms(outputs: dict[Key, Tensor], kinds: Dependence, expander: Expander) -> list[_Term]:
     """The terms of each output in turn. The value has at least one."""
-    expander = Expander(kinds.is_per_row, simplify)
     terms = [_Term((), *each) for each in expander.terms(outputs[()])]
     terms = terms or [_Term((), (), constant(0.0))]
     # A difference that the value computes anyway is more accurate than its two sums.
