@@ -113,7 +113,7 @@ def _padded(columns: Sequence[Array], sizes: Array) -> Iterator[tuple[Array, lis
     waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     while waiting.size:
         width = sizes[waiting[0]]
-        groups, waiting = np.split(waiting, [max(1, 2 * BLOCK_ROWS // width)])
+        groups, waiting = np.split(waiting, [max(1, BLOCK_ROWS // width)])
         steps, lengths = np.arange(width), sizes[groups, None]
         rows = starts[groups, None] + np.minimum(steps, lengths - 1)
         *values, weights = (column.take(rows, axis=0) for column in columns)

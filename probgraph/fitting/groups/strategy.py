@@ -12,6 +12,7 @@ from probgraph.fitting.problem import Problem
 from probgraph.fitting.search import caveats
 from probgraph.fitting.search.objective import Bounds
 from probgraph.fitting.search.outcome import Outcome
+from probgraph.fitting.search.solve import objective_for
 from probgraph.fitting.search.starts import other_starts, second_looks
 from probgraph.fitting.search.wording import VERIFIED
 from probgraph.graph import Array
@@ -43,8 +44,9 @@ def from_own_starts(climber: Climber, problems: Mapping[int, Problem]) -> dict[i
     for group, outcome in outcomes.items():
         problem = problems[group]
         bounds = Bounds(problem.layout.low, problem.layout.high)
+        objective = objective_for(problem, problem.likelihood(), bounds)
         outcomes[group] = caveats.applied(problem, outcome)
-        looks[group] = [bounds.constrain(u)[0] for u in second_looks(problem, bounds, outcome)]
+        looks[group] = [bounds.constrain(u)[0] for u in second_looks(problem, objective, outcome)]
     for turn in range(max(map(len, looks.values()), default=0)):
         starts = {group: looks[group][turn] for group in outcomes if looks[group]}
         for group, value in zip(starts, _climb(climber, starts).value, strict=True):

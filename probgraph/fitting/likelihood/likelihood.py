@@ -17,8 +17,8 @@ from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting, trace
 from probgraph.graph import Array
 
-# Prepared rows are kept between passes while they take no more than the data does, or than this.
-_ALWAYS_AFFORDABLE = 2**27
+# Prepared rows are kept between passes while they take no more than the data in memory, or this.
+_LEAST_ROOM = 2**27
 
 
 class Likelihood:
@@ -41,7 +41,7 @@ class Likelihood:
         self._chunks = [slice(0, None)] if setting.mixes_rows else observations.chunks()
         self._kept: dict[int, list[Part]] = {}
         in_memory = 0 if observations.is_mapped else observations.nbytes
-        self._room = max(in_memory, _ALWAYS_AFFORDABLE)
+        self._room = max(in_memory, _LEAST_ROOM)
 
     def evaluate(self, request: Request) -> Sums:
         """The sums at a point. Call it with NumPy's floating-point warnings off."""
@@ -49,8 +49,8 @@ class Likelihood:
             return total(
                 self.observations.map_chunks(_remote_sums, self.setting, self._variant, request)
             )
-        parts = (part for index in range(len(self._chunks)) for part in self._parts(index))
-        return total([part.evaluate(request, self._mapper) for part in parts])
+        chunks = map(self._parts, range(len(self._chunks)))
+        return total([part.evaluate(request) for parts in chunks for part in parts])
 
     @property
     def is_cheap(self) -> bool:
@@ -63,7 +63,7 @@ class Likelihood:
         if index in self._kept:
             return self._kept[index]
         rows = partial(self.observations.take, self._chunks[index])
-        parts = parts_of(rows, self.setting, self.formulas, self._variant, self._mapper)
+        parts = list(parts_of(rows, self.setting, self.formulas, self._variant, self._mapper))
         size = self._new_bytes(parts) if index else 0
         if size <= self._room:
             self._room -= size

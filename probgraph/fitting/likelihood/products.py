@@ -81,4 +81,5 @@ def _splits(product: _Product) -> list[_Split]:
     cuts = [[(run[:count], run[count:]) for count in range(len(run) + 1)] for run in runs]
     choices = itertools.islice(itertools.product(*cuts), _MOST_SPLITS)
     ways = ([sum(side, ()) for side in zip(*choice, strict=True)] for choice in choices)
-    return [(factor, rest) for factor, rest in ways if factor and rest]
+    proper = [(factor, rest) for factor, rest in ways if factor and rest]
+    return list(dict.fromkeys([*proper, *((rest, factor) for factor, rest in proper)]))

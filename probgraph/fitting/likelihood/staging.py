@@ -54,6 +54,7 @@ class Stages(NamedTuple):
         data: From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
         scalars: From the scalars and the softness to (coefficients, checks, scalars for `rows`).
         rows: From those scalars, the predictors and those arrays to (moving totals, checks, rows).
+        assumed: From the columns to the conditions that the data's checks require of each row.
         term_keys: The derivative to which each coefficient belongs; the value's come first.
         term_totals: Its total, counted through the fixed and then the moving ones.
         row_keys: The derivatives that involve a predictor, which `rows` leaves unsummed.
@@ -64,6 +65,7 @@ class Stages(NamedTuple):
     data: Stage
     scalars: Stage
     rows: Stage
+    assumed: Program
     term_keys: list[Key]
     term_totals: Array
     row_keys: list[Key]
@@ -116,6 +118,7 @@ def staged(summand: Summand) -> Stages:
             data=Stage(columns, fixed, data_checks, designs, from_data),
             scalars=Stage([*scalars, summand.softness], coefficients, scalar_checks, from_scalars),
             rows=Stage([*from_scalars, *symbols, *from_data], moving, row_checks, rows),
+            assumed=Program(tuple(columns), tuple(filter(kinds.is_data, per_row))),
             term_keys=[term.key for term in terms],
             term_totals=np.array([place[totals[term.monomial]] for term in terms], np.intp),
             row_keys=row_keys,

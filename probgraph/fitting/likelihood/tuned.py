@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,13 @@ from probgraph.fitting.likelihood.staging import staged
 from probgraph.fitting.likelihood.sums import NOT_ASKED, Request, Sums
 from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.graph import Array
+from probgraph.runtime import compile_program
 
 # The terms of the value may be this many times their sum, or as large as the second limit,
 # before the rounding of sufficient statistics matters.
 _CANCELLATION, _HARMLESS_MAGNITUDE = 1e3, 1e6
+# Beside a larger coefficient or total, the one that it multiplies may have underflowed.
+_LARGEST_FACTOR = 1e90
 
 
 class Block(NamedTuple):
@@ -70,6 +73,12 @@ class TunedPlan:
         rows = sum(len(block[0]) for block in blocks)
         return Prepared(rows, sums, [Block(each[designs], each[arrays]) for each in kept])
 
+    def admits(self, columns: Sequence[Array]) -> Array:
+        """Which rows meet the plan's assumptions about the data."""
+        conditions = compile_program(self.stages.assumed)(*columns)
+        usual: Array = reduce(np.logical_and, conditions, np.ones(len(columns[0]), bool))
+        return usual
+
     def evaluate(self, request: Request, prepared: Prepared, mapper: Mapper) -> Sums | None:
         """The sums at a point; None if the plain plan must decide."""
         stages, z = self.stages, request.z
@@ -115,7 +124,10 @@ class TunedPlan:
         return results
 
     def assembled(self, coefficients: Array, totals: Array, by_design: Sequence[Array]) -> Sums:
-        """The sums, from the terms' coefficients and what the blocks gave."""
+        """The sums, from the terms' coefficients and what the blocks gave.
+
+        The magnitude is not finite if a term may have underflowed.
+        """
         terms = coefficients * totals[self.stages.term_totals]
         outputs = np.zeros((len(self._first_terms) + 1, *terms.shape[1:]))
         np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
@@ -124,7 +136,9 @@ class TunedPlan:
             (gradient if len(key) == 1 else hessian)[span] += part
             if key[0] != key[-1]:
                 hessian[span[::-1]] += part
-        return Sums(outputs[0], np.add.reduce(abs(terms[: self._value_terms])), gradient, hessian)
+        largest = np.maximum.reduce(abs(np.concatenate([coefficients, totals])))
+        magnitude = np.add.reduce(abs(terms[: self._value_terms])) / (largest < _LARGEST_FACTOR)
+        return Sums(outputs[0], magnitude, gradient, hessian)
 
 
 def is_trusted(sums: Sums, weight: Array, rows: Array | int) -> Array:
