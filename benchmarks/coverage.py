@@ -32,6 +32,8 @@ def trial(name, index, is_censored):
         if not result.converged:
             return Counter(unconverged=1)
         intervals = result.confint(progress=False)
+    for doubt in doubts:
+        print(f"{name} {index}, censored={is_censored}: {doubt.message}", file=sys.stderr)
     hits = [low <= law.parameters[key] <= high for key, (low, high) in intervals.items()]
     return Counter(intervals=len(hits), covered=int(sum(hits)), warned=int(bool(doubts)))
 
@@ -51,7 +53,7 @@ def row(name, tallies):
     return f"| {name} | {' | '.join(cells)} |"
 
 
-def main(count=100, *names):
+def main(count=80, *names):
     names, totals = names or list(LAWS), [Counter(), Counter()]
     print("| family | complete | censored | no fit | warned |\n|---|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as pool:

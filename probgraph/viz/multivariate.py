@@ -37,7 +37,8 @@ def multivariate_panels(evidence: Evidence, level: float, rng: np.random.Generat
 
 def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes: Axes) -> None:
     law = evidence.law
-    axes.scatter(*values.T[:2], dot_size(len(values)), color=DATA, lw=0, alpha=0.7, label="data")
+    size = dot_size(len(values))
+    axes.scatter(values[:, 0], values[:, 1], size, color=DATA, lw=0, alpha=0.7, label="data")
     axes.margins(0.15)
     limits = axes.get_xlim(), axes.get_ylim()
     levels = np.unique(np.quantile(heights, 1 - np.array(_REGIONS)))
@@ -49,8 +50,17 @@ def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes:
         axes.contour(x, y, surface, levels, colors=MODEL, linewidths=1.3, linestyles="solid")
         axes.plot([], [], color=MODEL, label="fitted 50, 80, 95% regions")
     else:
-        shown = draws[:_DRAWS_SHOWN].T[:2]
-        axes.scatter(*shown, 5, color=MODEL, lw=0, alpha=0.3, zorder=0, label="fitted draws")
+        shown = draws[:_DRAWS_SHOWN]
+        axes.scatter(
+            shown[:, 0],
+            shown[:, 1],
+            5,
+            color=MODEL,
+            lw=0,
+            alpha=0.3,
+            zorder=0,
+            label="fitted draws",
+        )
     axes.set(xlim=limits[0], ylim=limits[1])
     describe(axes, "Joint", "coordinate 0", "coordinate 1")
 

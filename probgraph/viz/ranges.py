@@ -18,11 +18,11 @@ _MOST_BARS, _MOST_BINS, _GRID_POINTS = 60, 50, 500
 
 
 class Range(NamedTuple):
-    """The values from `first` to `last`, in about `count` bins; `is_whole` for integers."""
+    """The values from `first` to `last`, in about `bin_count` bins; `is_whole` for integers."""
 
     first: float
     last: float
-    count: int
+    bin_count: int
     is_log: bool
     is_whole: bool
 
@@ -46,14 +46,16 @@ class Range(NamedTuple):
     def bins(self) -> Array:
         """The edges of a histogram whose bins hold their upper ends."""
         if not self.is_whole:
-            edges = self._spaced(self.first, self.last, self.count + 1)
+            edges = self._spaced(self.first, self.last, self.bin_count + 1)
             edges[0] -= max(1e-9 * (edges[1] - edges[0]), 2 * np.spacing(abs(edges[0])))
             return edges
         span = self.last - self.first + 1
         if self.is_log:
-            return np.unique(np.round(np.geomspace(self.first, self.last + 1, self.count))) - 0.5
-        step = 1 if span <= _MOST_BARS else np.ceil(span / self.count)
-        return self.first - 0.5 + step * np.arange(np.ceil(span / step) + 1)
+            return (
+                np.unique(np.round(np.geomspace(self.first, self.last + 1, self.bin_count))) - 0.5
+            )
+        step = 1 if span <= _MOST_BARS else np.ceil(span / self.bin_count)
+        return np.arange(self.first - 0.5, self.last + step, step)
 
     def widths(self, edges: Array) -> Array:
         """The widths of bins along the axis."""
@@ -61,7 +63,8 @@ class Range(NamedTuple):
 
     def centres(self, edges: Array) -> Array:
         """The middles of bins along the axis."""
-        return np.sqrt(edges[:-1] * edges[1:]) if self.is_log else (edges[:-1] + edges[1:]) / 2
+        middles: Array = self.position(edges[:-1]) + self.widths(edges) / 2
+        return 10**middles if self.is_log else middles
 
     def scale_for(self, values: Array) -> tuple[str, dict[str, float]]:
         """A matplotlib scale, and its options, on which to show every one of some values."""
@@ -81,7 +84,7 @@ def range_of(evidence: Evidence) -> Range:
     """The range that suits the finite ends of some rows."""
     ends, weights = np.append(evidence.rows.lower, evidence.upper), np.tile(evidence.weights, 2)
     # An interval that is open below says nothing about the scale, but the axis must show it.
-    start = np.min(evidence.law._range.low)
+    start = np.asarray(evidence.law._range.low).min()
     is_open = ~evidence.is_exact & (evidence.rows.lower <= start) & (evidence.upper < np.inf)
     kept = np.isfinite(ends) & ~np.append(is_open, np.zeros(len(is_open), bool))
     is_whole = evidence.law._range.integer

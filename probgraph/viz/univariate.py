@@ -54,7 +54,7 @@ class Diagnostics:
             literal(name): windowed(law, low, high)
             for name, law in (rivals or {"fitted": evidence.law}).items()
         }
-        steps, start = empirical_cdf(evidence), np.min(self._law._range.low)
+        steps, start = empirical_cdf(evidence), np.asarray(self._law._range.low).min()
         # An open interval goes no lower than the support does.
         start = np.minimum(np.asarray(just_below(self._law, start)), steps.right)
         self._steps = steps._replace(left=np.where(steps.left == -np.inf, start, steps.left))

@@ -68,21 +68,22 @@ def null_spread(
     Estimation removes from r its regression on the rows' scores. Normal draws with the covariance
     of what is left are the multiplier bootstrap of Lin, Wei and Ying (1993).
     """
-    weights, scores = evidence.weights, _scores(problem, outcome, rows)
-    design = np.column_stack([np.ones(len(weights)), scores]) * np.sqrt(weights)[:, None]
-    basis, sizes, _ = np.linalg.svd(design / np.linalg.norm(design, axis=0), full_matrices=False)
+    roots = np.sqrt(evidence.weights)[:, None]
+    scores = roots * _scores(problem, outcome, rows)
+    basis, sizes, _ = np.linalg.svd(scores / np.linalg.norm(scores, axis=0), full_matrices=False)
     basis = basis[:, sizes > 1e-5]
-    squares = np.zeros((_GRID_POINTS, _GRID_POINTS))
-    explained = np.zeros((basis.shape[1], _GRID_POINTS))
+    slopes = sum(basis[block].T @ (roots[block] * r) for block, r in grid.residuals(evidence))
+    # A regression fits its own rows too well, as much as they have leverage on it.
+    leverage = np.square(basis / np.maximum(roots, 1)).sum(axis=1, keepdims=True).clip(max=0.9)
+    covariance, before = np.zeros((_GRID_POINTS, _GRID_POINTS)), 0.0
     for block, r in grid.residuals(evidence):
-        scaled = r * np.sqrt(weights[block, None])
-        squares += scaled.T @ scaled
-        explained += basis[block].T @ scaled
-    variances, axes = np.linalg.eigh(squares - explained.T @ explained)
-    freedom = max(weights.sum(), len(weights)) - basis.shape[1]
-    if freedom <= 0 or variances.max() <= 1e-9 * np.trace(squares):
+        left = (roots[block] * r - basis[block] @ slopes) / (1 - leverage[block])
+        covariance += left.T @ left
+        before += np.square(roots[block] * r).sum()
+    if np.trace(covariance) <= 1e-9 * before:
         raise saturated()
-    spread: Array = axes * np.sqrt(variances.clip(0) * (1 + basis.shape[1] / freedom))
+    variances, axes = np.linalg.eigh(covariance)
+    spread: Array = axes * np.sqrt(variances.clip(0))
     return spread
 
 

@@ -86,7 +86,7 @@ def _pooled(evidence: Evidence, rows: Array, least: float) -> Iterator[float]:
 def _expected_up_to(evidence: Evidence, rows: Array, edges: Array) -> Array:
     law = evidence.seen
     if law.batch_shape in ((), (1,)):
-        return len(rows) * np.asarray(law.cdf(edges))
+        return np.asarray(len(rows) * law.cdf(edges))
     total = np.zeros(len(edges))
     for block in np.array_split(rows, math.ceil(len(rows) / _ROWS_IN_A_BLOCK)):
         total += np.sum(members(law, (len(evidence.rows),), block).cdf(edges[:, None]), axis=1)

@@ -31,7 +31,7 @@ class Steps(NamedTuple):
     @property
     def cdf(self) -> Array:
         """The height after each step."""
-        return np.minimum(np.cumsum(self.mass), 1)
+        return np.cumsum(self.mass).clip(max=1)
 
     def band(self, p: Array, level: float) -> tuple[Array, Array]:
         """Pointwise limits for the true probability where the estimate is `p`, one per step.
@@ -43,6 +43,7 @@ class Steps(NamedTuple):
         return special.betaincinv(below, above, tail), special.betaincinv(below, above, 1 - tail)
 
 
+@np.errstate(all="ignore")
 def empirical_cdf(evidence: Evidence) -> Steps:
     """The nonparametric maximum-likelihood cdf, given the union of the truncation windows."""
     rows, weights = evidence.rows, evidence.weights

@@ -69,7 +69,7 @@ class Evidence:
         """
         lower = self.rows.lower
         if self.law._has_atoms:
-            lower = np.where(self.is_exact, just_below(self.law, lower), lower)
+            lower = np.where(self.is_exact, np.asarray(just_below(self.law, lower)), lower)
         ends = self.upper[None] if lower is self.upper else np.stack([lower, self.upper])
         tails = self.seen.log_cdf(ends), self.seen.log_survival_function(ends)
         below, above = (np.broadcast_to(np.asarray(each), (2, len(lower))) for each in tails)

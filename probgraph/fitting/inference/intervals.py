@@ -46,15 +46,16 @@ def profile_intervals(
     result: FitResult, names: Iterable[str], level: float, progress: bool | None
 ) -> Intervals:
     """The values at which each entry's profile has fallen as far as the level requires."""
-    ends = {name: np.empty((2, *result.params[name].shape)) for name in names}
-    entries = [Entry(name, i) for name, pair in ends.items() for i in np.ndindex(pair.shape[1:])]
+    ends = {name: tuple(np.empty(result.params[name].shape) for _ in range(2)) for name in names}
+    entries = [Entry(name, i) for name in ends for i in np.ndindex(result.params[name].shape)]
     profiles = Profiles(result, level, len(entries))
     with progress_bar(progress, "Profiling", len(entries)) as tick:
         for entry in entries:
-            ends[entry.name][:, *entry.where] = profiles.interval(entry, profiles.of(entry))
+            low, high = ends[entry.name]
+            low[entry.where], high[entry.where] = profiles.interval(entry, profiles.of(entry))
             tick()
     profiles.warn()
-    return {name: (low, high) for name, (low, high) in ends.items()}
+    return {name: (low[()], high[()]) for name, (low, high) in ends.items()}
 
 
 class Curve(NamedTuple):

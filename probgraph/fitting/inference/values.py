@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -34,8 +34,7 @@ def read_only(value: _Item) -> _Item:
         return value
     copy = value.copy()
     copy.flags.writeable = False
-    result: _Item = copy if copy.ndim else copy[()]
-    return result
+    return cast(_Item, copy if copy.ndim else copy[()])
 
 
 def by_name(flat: Array, like: Mapping[str, Array]) -> dict[str, Array]:
