@@ -39,6 +39,7 @@ gallery: .venv/.test
 	for example in $(filter-out examples/common.py,$(wildcard examples/*.py)); do \
 		$(BIN)/python $$example || exit; \
 	done
+	sed -n '/^```python/,/^```/{//!p;}' README.md | $(BIN)/python - && mv fans.png output/
 	for picture in docs/images/*.png; do cp output/$$(basename $$picture) $$picture; done
 
 bench: .venv-bench/.bench

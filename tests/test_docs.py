@@ -19,22 +19,21 @@ def blocks(page, language="python"):
 @pytest.fixture(autouse=True)
 def _elsewhere(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     yield
     plt.close("all")
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if blocks(x)], ids=lambda page: page.name)
-def test_page_runs(page, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    script = tmp_path / f"{page.stem}.py"
+def test_page_runs_and_prints_what_it_shows(page, tmp_path, capsys):
+    script = tmp_path / "page.py"
     script.write_text("\n".join(blocks(page)))
-    assert len(runpy.run_path(str(script), run_name="__main__")) > 0
-
-
-def test_the_readme_shows_what_its_fit_prints(capsys, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    exec(blocks(PAGES[0])[0], {})
-    assert capsys.readouterr().out == blocks(PAGES[0], "text")[0]
+    runpy.run_path(str(script), run_name="__main__")
+    printed = capsys.readouterr().out
+    shown = re.findall(
+        r"print\(.*\n(?:(?!```).*\n)*```\n\n```text\n((?s:.*?))```", page.read_text()
+    )
+    assert [output for output in shown if output not in printed] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)

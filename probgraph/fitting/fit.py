@@ -100,7 +100,8 @@ def quiet_fit(
     **inputs: Any,
 ) -> FitResult:
     """`fit` without its warning, for callers that report the status themselves."""
-    if not isinstance(method, Minibatch) and method not in ("auto", "newton", "lbfgs"):
+    is_named = isinstance(method, str) and method in ("auto", "newton", "lbfgs")
+    if not (is_named or isinstance(method, Minibatch)):
         raise ValueError(
             f'method must be "auto", "newton", "lbfgs" or pg.Minibatch(...), but it is {method!r}.'
         )

@@ -171,12 +171,11 @@ def function_model(
     name = getattr(function, "__name__", type(function).__name__)
     signature = inspect.signature(function)
     try:
-        signature.bind_partial(**init, **fixed, **per_row)
         signature.bind(**init, **fixed, **per_row)
     except TypeError as error:
         raise ValueError(
-            f"The model {name}{signature} does not match its arguments: {error}. "
-            "Each argument must be named in one of init, fixed and covariates."
+            f"The model {name}{signature} does not match {', '.join({**init, **fixed, **per_row})}: "
+            f"{error}. Each argument must be named in one of init, fixed and covariates."
         ) from None
     start = {key: _value(value, key) for key, value in init.items()}
     constraints = {key: _narrowed(real, value, key) for key, value in init.items()}

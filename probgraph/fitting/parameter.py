@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.graph import Array, as_array
+from probgraph.fitting.data.columns import as_column
+from probgraph.graph import Array
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -54,4 +55,4 @@ class Parameter:
 
 def as_start(value: object, what: str) -> Array:
     """A float64 copy of some numbers."""
-    return np.array(as_array(value, what), np.float64)[()]
+    return np.array(as_column(value, what), np.float64)[()]

@@ -136,7 +136,7 @@ BAD = [
     ("total_count is not estimated", dist.Binomial, TWO, {}),
     ("need a model", dist.Normal, TWO, {"covariates": {"x": TWO}}),
     ("missing a required argument: 'age'", curve, TWO, {"init": {"a": 0, "b": 0}}),
-    ("unexpected keyword argument 'c'", curve, TWO, {"init": {"a": 0, "c": 0}}),
+    ("does not match a, c", curve, TWO, {"init": {"a": 0, "c": 0}}),
     (
         "'age' has 1 row with NaN",
         curve,

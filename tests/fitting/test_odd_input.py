@@ -1,0 +1,72 @@
+"""Whatever the arguments, the fitting functions give a right answer or a clear error."""
+
+import traceback
+import warnings
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import probgraph as pg
+from probgraph import distributions as dist
+
+GOOD = np.array([1.0, 2.0, 2.0, 5.0, 3.0, 8.0])
+ODD = [
+    *([], np.empty((0, 2)), np.float64(2), 3, None, "text", {"a": 1}, [None] * 6, [[1], [2, 3]]),
+    *(GOOD * scale for scale in (0, -1, 0.5, 1e300, 1e-300, np.nan)),
+    *(np.r_[GOOD[1:], last] for last in (np.nan, np.inf, -np.inf, 1e308, 0)),
+    *(GOOD.astype(dtype) for dtype in (np.int8, np.float16, bool, complex, str, object, ">f8")),
+    *(GOOD[:, None], GOOD[None], GOOD[:2], np.ones((6, 2, 2)), np.tile(GOOD, 2)[::2]),
+    np.broadcast_to(GOOD, 6),
+]
+FAMILIES = [dist.Normal, dist.Gamma, dist.Poisson, dist.Uniform, dist.GeneralizedPareto]
+
+
+def line(a, b, x):
+    return dist.Normal(a + b * x, 1.0)
+
+
+CALLS = {
+    "data": lambda family, odd: pg.fit(family, odd),
+    "weights": lambda family, odd: pg.fit(family, GOOD, weights=odd),
+    "low": lambda family, odd: pg.fit(family, GOOD, truncation=(odd, None)),
+    "high": lambda family, odd: pg.fit(family, GOOD, truncation=(None, odd)),
+    "truncation": lambda family, odd: pg.fit(family, GOOD, truncation=odd),
+    "lower": lambda family, odd: pg.fit(family, pg.Censored(odd, GOOD)),
+    "upper": lambda family, odd: pg.fit(family, pg.Censored(GOOD, odd)),
+    "event": lambda family, odd: pg.fit(family, pg.Censored.right(GOOD, odd)),
+    "fixed": lambda _, odd: pg.fit(dist.Gamma, GOOD, fixed={"rate": odd}),
+    "init": lambda _, odd: pg.fit(dist.Gamma, GOOD, init={"rate": odd}),
+    "bound": lambda _, odd: pg.fit(dist.Gamma, GOOD, init={"rate": pg.Parameter(4, odd)}),
+    "covariate": lambda _, odd: pg.fit(line, GOOD, init={"a": 0, "b": 0}, covariates={"x": odd}),
+    "model": lambda _, odd: pg.fit(odd, GOOD),
+    "method": lambda family, odd: pg.fit(family, GOOD, method=odd),
+    "seed": lambda family, odd: pg.fit(family, GOOD, seed=odd),
+}
+
+
+@settings(max_examples=600)
+@given(st.sampled_from(sorted(CALLS)), st.sampled_from(FAMILIES), st.integers(0, len(ODD) - 1))
+def test_fit(argument, family, index):
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", pg.ConvergenceWarning)
+            result = CALLS[argument](family, ODD[index])
+    except (ValueError, TypeError) as error:
+        assert_is_ours(error)
+        return
+    assert result.converged == (not caught)
+    assert result.message in " ".join(str(result).split())
+    if result.converged:
+        assert np.isfinite(result.log_likelihood)
+        assert all(np.isfinite(value).all() for value in result.params.values())
+    if result.converged and argument == "data":
+        total = result.distribution.log_prob(np.ravel(ODD[index]).astype(float)).sum()
+        assert np.isclose(result.log_likelihood, total)
+
+
+def assert_is_ours(error):
+    """The error came from a `raise` in probgraph, not from deep inside NumPy."""
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    assert last.line.startswith("raise"), error
+    assert "site-packages" not in last.filename, error
