@@ -173,9 +173,10 @@ def function_model(
     try:
         signature.bind(**init, **fixed, **per_row)
     except TypeError as error:
+        given = ", ".join({**init, **fixed, **per_row})
         raise ValueError(
-            f"The model {name}{signature} does not match {', '.join({**init, **fixed, **per_row})}: "
-            f"{error}. Each argument must be named in one of init, fixed and covariates."
+            f"The model {name}{signature} does not match {given or 'no arguments'}: {error}. "
+            "Each argument must be named in one of init, fixed and covariates."
         ) from None
     start = {key: _value(value, key) for key, value in init.items()}
     constraints = {key: _narrowed(real, value, key) for key, value in init.items()}

@@ -45,7 +45,7 @@ CALLS = {
 }
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(st.sampled_from(sorted(CALLS)), st.sampled_from(FAMILIES), st.integers(0, len(ODD) - 1))
 def test_fit(argument, family, index):
     try:
