@@ -9,7 +9,7 @@ from probgraph.bijectors.bijector import Bijector, EventShape, total_log_det
 from probgraph.bijectors.exponential import Softplus
 from probgraph.bijectors.ranges import escapes
 from probgraph.graph import Array, Value
-from probgraph.ops import linalg
+from probgraph.ops import diagonals
 from probgraph.parameters import (
     Constraint,
     lower_cholesky,
@@ -59,7 +59,7 @@ class FillScaleTriL(Bijector):
         """The Cholesky factors whose diagonal can be reached."""
 
         def reachable(y: Value) -> Value:
-            diagonal = self._diagonal.codomain.contains(linalg.diag_part(y) - self._shift)
+            diagonal = self._diagonal.codomain.contains(diagonals.diag_part(y) - self._shift)
             return ops.logical_and(lower_cholesky.contains(y), all_of_last(diagonal, 1))
 
         return Satisfying(reachable, lower_cholesky.description, 2)
@@ -78,11 +78,11 @@ class FillScaleTriL(Bijector):
         below: Value = ops.where(
             np.tri(len(positions), k=-1, dtype=bool), ops.gather(x, positions, axis=-1), 0.0
         )
-        return below + linalg.diag(diagonal + self._shift)
+        return below + diagonals.diag(diagonal + self._shift)
 
     def _inverse(self, y: Value) -> Value:
         size = last_size(y, "FillScaleTriL")
-        diagonal = self._diagonal._inverse(linalg.diag_part(y) - self._shift)
+        diagonal = self._diagonal._inverse(diagonals.diag_part(y) - self._shift)
         filled = ops.where(np.eye(size, dtype=bool), ops.expand_dims(diagonal, -1), y)
         rows, columns = np.tril_indices(size)
         order = np.argsort(_spiral(size)[rows, columns])

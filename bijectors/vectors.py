@@ -6,7 +6,7 @@ from probgraph import ops
 from probgraph.bijectors.bijector import Bijector, EventShape, require_size
 from probgraph.bijectors.ranges import of_rank
 from probgraph.graph import Array, Value, ValueLike, as_value
-from probgraph.ops import linalg
+from probgraph.ops import diagonals, linalg
 from probgraph.parameters import (
     Constraint,
     Field,
@@ -154,7 +154,7 @@ class ScaleMatvecTriL(Bijector):
         return linalg.solve_vectors(self.scale_tril, y, adjoint=self.adjoint)
 
     def _forward_log_det_jacobian(self, x: Value) -> Value:
-        return ops.reduce_sum(ops.log(linalg.diag_part(self.scale_tril)), axis=-1)
+        return ops.reduce_sum(ops.log(diagonals.diag_part(self.scale_tril)), axis=-1)
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
         size = (static_shape(self.scale_tril) or (None,))[-1]

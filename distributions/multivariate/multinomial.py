@@ -110,7 +110,7 @@ class Multinomial(VectorDistribution):
         reach = math.ceil(min(10 * math.sqrt(variance.max(initial=0)) + 40, np.max(n, initial=0)))
         if (2 * reach + 1) * mean.size > _MOST_ENTROPY_TERMS:
             raise ValueError(
-                f"Multinomial: the entropy at total_count {np.max(n):.0f} is a sum of over "
+                f"Multinomial: the entropy at total_count {np.max(n):g} is a sum of over "
                 f"{_MOST_ENTROPY_TERMS:,} terms. Average -log_prob over a sample instead."
             )
         counts = np.add.outer(np.arange(-reach, reach + 1), np.rint(mean))

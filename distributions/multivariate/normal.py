@@ -9,7 +9,7 @@ from probgraph import ops
 from probgraph.distributions.multivariate.vector import VectorDistribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
-from probgraph.ops import RandomSource, RuntimeShape, linalg
+from probgraph.ops import RandomSource, RuntimeShape, diagonals, linalg
 from probgraph.parameters import (
     OptionalField,
     lower_cholesky,
@@ -133,14 +133,14 @@ class MultivariateNormalTriL(_MultivariateNormal):
     scale_tril: OptionalField = parameter(lower_cholesky, default=None)
 
     def _diagonal(self) -> Value:
-        return 1.0 if self.scale_tril is None else linalg.diag_part(self.scale_tril)
+        return 1.0 if self.scale_tril is None else diagonals.diag_part(self.scale_tril)
 
     def _scaled(self, z: Value) -> Value:
         return z if self.scale_tril is None else linalg.matvec(self._triangle(), z)
 
     def _triangle(self) -> Value:
         """The factor, in a form that gives no gradient to the zeros above its diagonal."""
-        return linalg.band_part(self.scale_tril, -1, 0)
+        return diagonals.band_part(self.scale_tril, -1, 0)
 
     def _standardized(self, deviation: Value) -> Value:
         if self.scale_tril is None:

@@ -5,7 +5,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value
-from probgraph.ops import linalg
+from probgraph.ops import diagonals
 from probgraph.parameters.results import finish
 from probgraph.parameters.signatures import summary
 
@@ -20,7 +20,7 @@ class VectorDistribution(Distribution):
 
     def _covariance(self) -> Value:
         """By default the coordinates are uncorrelated."""
-        return linalg.diag(self.variance())
+        return diagonals.diag(self.variance())
 
     @classmethod
     def _rows(cls, data: Array) -> Array:
@@ -43,6 +43,6 @@ def sum_of_others(x: Value) -> Value:
 def class_covariance(shares: Value) -> Value:
     """diag(p) - p p^T, the covariance of the indicator vector of a class drawn with chances p."""
     products = ops.expand_dims(shares, -1) * ops.expand_dims(shares, -2)
-    return linalg.diag(shares * sum_of_others(shares)) - (
-        products - linalg.band_part(products, 0, 0)
+    return diagonals.diag(shares * sum_of_others(shares)) - (
+        products - diagonals.band_part(products, 0, 0)
     )

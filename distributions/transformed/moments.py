@@ -12,7 +12,7 @@ from probgraph.bijectors import Bijector
 from probgraph.distributions.batches import Floats, in_blocks
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Value
-from probgraph.ops import linalg
+from probgraph.ops import diagonals
 
 if TYPE_CHECKING:
     from probgraph.distributions.transformed.law import TransformedDistribution
@@ -56,8 +56,8 @@ def summed(law: TransformedDistribution, order: int) -> Floats:
 def variance(law: Distribution, bijector: Bijector) -> Value:
     """The variance of each coordinate, for an affine bijector."""
     if bijector.forward_min_event_ndims:
-        return linalg.diag_part(covariance(law, bijector))
-    result = law.variance()
+        return diagonals.diag_part(covariance(law, bijector))
+    result: Value = law.variance()
     for slope, _ in _linear_parts(bijector):
         result = result * slope * slope
     return result
@@ -72,7 +72,7 @@ def covariance(law: Distribution, bijector: Bijector) -> Value:
         if is_matrix:
             result = ops.matmul(ops.matmul(linear, result), linear, transpose_b=True)
         else:
-            slopes = ops.broadcast_like(linear, linalg.diag_part(result))
+            slopes = ops.broadcast_like(linear, diagonals.diag_part(result))
             result = ops.expand_dims(slopes, -1) * result * ops.expand_dims(slopes, -2)
     return result
 

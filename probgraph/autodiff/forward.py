@@ -18,10 +18,10 @@ from probgraph.autodiff.reverse import (
 from probgraph.graph import (
     Tensor,
     control_dependencies,
+    convert_to_tensor,
     descendants,
-    spec_of,
     substitute,
-    symbol,
+    symbol_like,
     topological_order,
     value_inputs,
 )
@@ -68,9 +68,7 @@ def forward(
     assert_unused: bool = False,
 ) -> list[Tensor]:
     """The work of `fwd_gradients`, for arguments that are already in order."""
-    dummies = [symbol(spec_of(y), "dummy") for y in ys]
-    for dummy, y in zip(dummies, ys, strict=True):
-        dummy._extent = y._extent
+    dummies = [symbol_like(y, "dummy") for y in ys]
     pairs = zip(backward(ys, xs, dummies, stops), directions, strict=True)
     moving = [(g, direction) for g, direction in pairs if g is not None]
     found = backward([g for g, _ in moving], dummies, [direction for _, direction in moving])
@@ -78,8 +76,8 @@ def forward(
 
     # What is left of a dummy, such as its shape, can come from any value.
     def with_dummies(value: float) -> list[Tensor]:
-        filled = {u: ops.full_like(y, value) for u, y in zip(dummies, ys, strict=True)}
-        return substitute(tangents, filled)  # type: ignore[arg-type]
+        filled = [convert_to_tensor(ops.full_like(y, value)) for y in ys]
+        return substitute(tangents, dict(zip(dummies, filled, strict=True)))
 
     results = with_dummies(0)
     if not assert_unused:

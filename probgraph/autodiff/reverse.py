@@ -12,6 +12,7 @@ from probgraph.graph import (
     Tensor,
     ValueLike,
     as_value,
+    collector_paused,
     convert_to_tensor,
     graph_of,
     item,
@@ -50,6 +51,7 @@ def gradients(
         return backward(outputs, inputs, seeds, as_stops(stop_gradients))
 
 
+@collector_paused()
 def backward(
     ys: Sequence[Tensor],
     xs: Sequence[Tensor],

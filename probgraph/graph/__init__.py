@@ -12,7 +12,6 @@ from probgraph.graph.graph import (
 from probgraph.graph.nests import flatten, flatten_like, is_list_of_numbers, map_nest, unflatten
 from probgraph.graph.op import (
     Op,
-    ValueFunction,
     as_value,
     as_values,
     constant_op,
@@ -52,6 +51,7 @@ from probgraph.graph.tensor import Spec, Tensor, next_serial, rebuilt, same_shap
 from probgraph.graph.values import (
     Array,
     Value,
+    ValueFunction,
     ValueLike,
     as_array,
     as_dtype,
@@ -77,6 +77,7 @@ from probgraph.graph.variables import (
 )
 from probgraph.graph.walk import (
     all_inputs,
+    collector_paused,
     descendants,
     substitute,
     topological_order,
@@ -108,6 +109,7 @@ __all__ = [
     "assign_add",
     "assign_sub",
     "broadcast_shapes",
+    "collector_paused",
     "compatible",
     "composite",
     "conformed",

@@ -4,46 +4,26 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from probgraph.graph.graph import SCRATCH, Graph, graph_of
 from probgraph.graph.shapes import Shape, broadcast_shapes, merge_shapes, normalize_axis
 from probgraph.graph.tensor import Spec, Tensor
-from probgraph.graph.values import Array, Value, as_array, holds_tensor
+from probgraph.graph.values import Array, Value, ValueFunction, adapted, as_array, holds_tensor
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 Kernel = Callable[..., Any]
+ShapeRule = Callable[..., Shape | list[Shape]]
+DtypeRule = Callable[..., DTypeLike | list[DTypeLike]]
 
 _READY_TYPES = frozenset([np.ndarray, np.float64, np.float32, np.int64, np.bool_])
 _READY_DTYPES = frozenset(map(np.dtype, ["float64", "float32", "int64", "bool"]))
 _PYTHON_NUMBERS = (int, float)
 _TUPLE = np.dtype(object)
-
-
-class ValueFunction:
-    """The type of a function that follows the rule: any Tensor in, Tensor out."""
-
-    if TYPE_CHECKING:
-        __name__: str
-
-        @overload
-        def __call__(self, x: Tensor, /, *args: Any, **kwargs: Any) -> Tensor: ...
-        @overload
-        def __call__(self, x: object, y: Tensor, /, *args: Any, **kwargs: Any) -> Tensor: ...
-        @overload
-        def __call__(self, x: object, y: object, z: Tensor, /, **kwargs: Any) -> Tensor: ...
-        @overload
-        def __call__(self, xs: Sequence[Tensor], /, *args: Any, **kwargs: Any) -> Tensor: ...
-        @overload
-        def __call__(self, x: ArrayLike, /, *args: ArrayLike | None, **kwargs: Any) -> Array: ...
-        @overload
-        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
-        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 
 class Op(ValueFunction):
@@ -55,8 +35,8 @@ class Op(ValueFunction):
     def __init__(
         self,
         kernel: Kernel,
-        shape: Callable[..., Shape | list[Shape]],
-        dtype: Callable[..., DTypeLike | list[DTypeLike]] | None = None,
+        shape: ShapeRule,
+        dtype: DtypeRule | None = None,
         *,
         name: str | None = None,
         outputs: int | Callable[..., int] | None = None,
@@ -209,8 +189,8 @@ def _kernel_signature(kernel: Kernel) -> inspect.Signature:
 
 def op(
     *,
-    shape: Callable[..., Shape | list[Shape]],
-    dtype: Callable[..., DTypeLike | list[DTypeLike]] | None = None,
+    shape: ShapeRule,
+    dtype: DtypeRule | None = None,
     **options: Any,
 ) -> Callable[[Kernel], Op]:
     """Decorate a NumPy kernel to make it an op; `Op` describes the arguments."""
@@ -314,19 +294,4 @@ def as_values(values: Sequence[Any]) -> list[Value]:
     dtypes = tuple([x.dtype for x in converted if type(x) not in _PYTHON_NUMBERS])
     if len(dtypes) == len(converted):
         return converted
-    return [_adapt(x, dtypes) if type(x) in _PYTHON_NUMBERS else x for x in converted]
-
-
-def _adapt(number: Any, dtypes: tuple[np.dtype[Any], ...]) -> Any:
-    scalar_type, low, high = _adapted_type(type(number) is float, dtypes)
-    fits = low <= number <= high or (type(number) is float and not math.isfinite(number))
-    return scalar_type(number) if fits else as_array(number)
-
-
-@functools.lru_cache(maxsize=1024)
-def _adapted_type(is_float: bool, dtypes: tuple[np.dtype[Any], ...]) -> tuple[type, float, float]:
-    """The type that a Python number takes beside `dtypes`, and the range in which it fits."""
-    dtype = np.result_type(*dtypes, 0.0 if is_float else 0)
-    if dtype.kind == "f":
-        return dtype.type, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-    return dtype.type, np.iinfo(dtype).min, np.iinfo(dtype).max
+    return [adapted(x, dtypes) if type(x) in _PYTHON_NUMBERS else x for x in converted]

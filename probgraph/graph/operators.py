@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import probgraph
-from probgraph.graph.shapes import Shape
+from probgraph.graph.shapes import Axes, Shape
 
 if TYPE_CHECKING:
     from probgraph.graph.tensor import Tensor
@@ -46,6 +46,22 @@ def _reflected(function: object) -> Callable[[Any, ValueLike], Tensor]:
     return lambda self, other: _EQUIVALENTS[function](other, self)
 
 
+def _reduction(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    def method(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+        return _method(function)(self, axis, keepdims=keepdims)
+
+    method.__doc__ = f"`np.{function.__name__}` over some axes, by default all of them."
+    return method
+
+
+def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    def method(self: Tensor, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
+        return _method(function)(self, axis, ddof=ddof, keepdims=keepdims)
+
+    method.__doc__ = f"`np.{function.__name__}` over some axes, with the divisor n - ddof."
+    return method
+
+
 class Operators:
     """The operators and array-like methods of a Tensor."""
 
@@ -73,10 +89,10 @@ class Operators:
     __abs__, __invert__ = _method(np.absolute), _method(np.invert)
     __hash__ = object.__hash__
 
-    sum, prod, cumsum = _method(np.sum), _method(np.prod), _method(np.cumsum)
-    mean, var, std = _method(np.mean), _method(np.var), _method(np.std)
-    max, min, dot = _method(np.max), _method(np.min), _method(np.dot)
-    ravel, squeeze = _method(np.ravel), _method(np.squeeze)
+    sum, prod, mean = _reduction(np.sum), _reduction(np.prod), _reduction(np.mean)
+    max, min = _reduction(np.max), _reduction(np.min)
+    all, any = _reduction(np.all), _reduction(np.any)
+    var, std = _spread(np.var), _spread(np.std)
 
     def __eq__(self, other: Any) -> Tensor:  # type: ignore[override]
         return self._compare(np.equal, other)
@@ -100,6 +116,28 @@ class Operators:
     def reshape(self, *shape: ValueLike) -> Tensor:
         """The same elements in another shape."""
         return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
+
+    def ravel(self) -> Tensor:
+        """The elements as a vector."""
+        return self.reshape(-1)
+
+    flatten = ravel
+
+    def squeeze(self, axis: Axes = None) -> Tensor:
+        """The same elements without some axes of size one, by default all of them."""
+        return _method(np.squeeze)(self, axis)
+
+    def cumsum(self, axis: int | None = None) -> Tensor:
+        """The running sums along an axis, by default of the flattened elements."""
+        return _method(np.cumsum)(self, axis)
+
+    def dot(self, other: ValueLike) -> Tensor:
+        """`np.dot` with a scalar, a vector or a matrix."""
+        return _method(np.dot)(self, other)
+
+    def clip(self, min: ValueLike | None = None, max: ValueLike | None = None) -> Tensor:
+        """The values moved between two bounds, either of which may be None."""
+        return _method(np.clip)(self, min, max)
 
     def astype(self, dtype: DTypeLike) -> Tensor:
         """The same values in another dtype."""
@@ -158,7 +196,8 @@ class Operators:
         def __array__(self, *args, **kwargs):
             raise TypeError(
                 f"Tensor {self.name!r} has no value until it is run. Call .eval() for the value; "
-                "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors). "
+                "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors, and "
+                "SciPy's logsumexp and softmax are pg.reduce_logsumexp and pg.nn.softmax). "
                 "For `array[tensor]`, write `pg.gather(array, tensor)`; for `frame @ tensor`, "
                 "`frame.to_numpy() @ tensor`."
             )

@@ -92,4 +92,7 @@ def as_axes(axes: Axes) -> tuple[int, ...] | None:
     """One axis or several as a tuple, which can be an op's attribute."""
     if axes is None:
         return None
-    return tuple(map(operator.index, axes if isinstance(axes, Iterable) else [axes]))
+    try:
+        return tuple(map(operator.index, axes if isinstance(axes, Iterable) else [axes]))
+    except TypeError:
+        raise TypeError(f"axis must be plain integers, but it is {axes!r}.") from None

@@ -11,10 +11,17 @@ from typing import Any, cast
 from numpy.typing import ArrayLike, DTypeLike
 
 from probgraph.graph.graph import get_default_graph
-from probgraph.graph.op import ValueFunction, as_value, elementwise, leaf_op, new_constant
-from probgraph.graph.shapes import as_shape
+from probgraph.graph.op import as_value, elementwise, leaf_op, new_constant
+from probgraph.graph.shapes import as_shape, is_static
 from probgraph.graph.tensor import Spec, Tensor, next_serial, spec_of
-from probgraph.graph.values import Array, ValueLike, as_array, as_dtype, convert_exactly
+from probgraph.graph.values import (
+    Array,
+    ValueFunction,
+    ValueLike,
+    as_array,
+    as_dtype,
+    convert_exactly,
+)
 
 placeholder_op = leaf_op("placeholder")
 
@@ -22,13 +29,15 @@ placeholder_op = leaf_op("placeholder")
 def constant(
     value: ArrayLike,
     dtype: DTypeLike | None = None,
-    shape: Iterable[int] | None = None,
+    shape: int | Iterable[int] | None = None,
     name: str | None = None,
 ) -> Tensor:
     """A Tensor that holds a copy of `value`. With `shape`, one number is repeated to fill it."""
     array = _as_constant(value, dtype)
     if shape is not None:
-        sizes = tuple(shape)
+        sizes = as_shape(shape)
+        if not is_static(sizes):
+            raise ValueError(f"The shape of a constant must be fully known, but it is {sizes}.")
         if array.size == 1:
             array = array.repeat(math.prod(sizes))
         array = array.reshape(sizes)

@@ -28,6 +28,8 @@ class Spec(NamedTuple):
 class Tensor(Operators):
     """A value that a Session can compute: an op applied to other Tensors.
 
+    Ops make Tensors; the constructor is not for users.
+
     Attributes:
         name: The unique, scoped name.
         dtype: The NumPy dtype.

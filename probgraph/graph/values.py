@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -13,6 +15,27 @@ from probgraph.graph.tensor import Tensor
 Array: TypeAlias = NDArray[Any]
 Value: TypeAlias = Tensor | Array | float
 ValueLike: TypeAlias = "Tensor | ArrayLike | Sequence[ValueLike]"
+
+
+class ValueFunction:
+    """The type of a function that follows the rule: any Tensor in, Tensor out."""
+
+    if TYPE_CHECKING:
+        __name__: str
+
+        @overload
+        def __call__(self, x: Tensor, /, *args: Any, **kwargs: Any) -> Tensor: ...
+        @overload
+        def __call__(self, x: object, y: Tensor, /, *args: Any, **kwargs: Any) -> Tensor: ...
+        @overload
+        def __call__(self, x: object, y: object, z: Tensor, /, **kwargs: Any) -> Tensor: ...
+        @overload
+        def __call__(self, xs: Sequence[Tensor], /, *args: Any, **kwargs: Any) -> Tensor: ...
+        @overload
+        def __call__(self, x: ArrayLike, /, *args: ArrayLike | None, **kwargs: Any) -> Array: ...
+        @overload
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def as_array(value: object, what: str = "A value") -> Array:
@@ -54,6 +77,22 @@ def convert_exactly(value: object, dtype: np.dtype[Any], what: str) -> Array:
             "Round or cast the value yourself, or use a wider dtype."
         )
     return converted
+
+
+def adapted(number: Any, dtypes: tuple[np.dtype[Any], ...]) -> Any:
+    """A Python number in the dtype of its companions, as in NumPy, unless it does not fit."""
+    scalar_type, low, high = _adapted_type(type(number) is float, dtypes)
+    fits = low <= number <= high or (type(number) is float and not math.isfinite(number))
+    return scalar_type(number) if fits else as_array(number)
+
+
+@functools.lru_cache(maxsize=1024)
+def _adapted_type(is_float: bool, dtypes: tuple[np.dtype[Any], ...]) -> tuple[type, float, float]:
+    """The type that a Python number takes beside `dtypes`, and the range in which it fits."""
+    dtype = np.result_type(*dtypes, 0.0 if is_float else 0)
+    if dtype.kind == "f":
+        return dtype.type, float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return dtype.type, np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def holds_tensor(value: object) -> bool:

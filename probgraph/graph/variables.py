@@ -39,6 +39,8 @@ class Variable(Tensor):
         name: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
+        if isinstance(trainable, str):
+            raise TypeError(f"Variable: trainable is {trainable!r}. Write name={trainable!r}.")
         value = convert_to_tensor(initial_value, dtype)
         if value.op is constant_op and value.control_inputs:
             # An initializer waits for nothing, not even inside a branch.

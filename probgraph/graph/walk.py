@@ -2,13 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from probgraph.graph.graph import graph_of
 from probgraph.graph.op import item
 from probgraph.graph.tensor import Tensor, spec_of
 
 Edges = Callable[[Tensor], Sequence[Tensor]]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Hold off the cycle collector during a pass that builds many nodes.
+
+    They form no cycles, but each would be scanned several times, which doubles the time of the
+    pass. Only the caller that paused the collector resumes it, so passes may nest and overlap.
+    """
+    if not gc.isenabled():
+        yield
+        return
+    try:
+        gc.disable()
+        yield
+    finally:
+        gc.enable()
 
 
 def all_inputs(node: Tensor) -> Sequence[Tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from functools import partial
 from typing import NamedTuple
 
@@ -21,30 +20,22 @@ from probgraph.graph import (
     implements,
     op,
 )
-from probgraph.ops import arrays, matrix_kernels
+from probgraph.ops import matrix_kernels
 from probgraph.ops.broadcasting import broadcast_like, ones_like
-from probgraph.ops.indexing import getitem
-from probgraph.ops.logic import minimum
+from probgraph.ops.diagonals import as_matrices, band_part, diag, diag_part
 from probgraph.ops.matrix_kernels import Folding, columnwise, working_dtype
 from probgraph.ops.products import chain_matmul
 from probgraph.ops.reshaping import expand_dims, matrix_transpose, squeeze
-from probgraph.ops.sizes import size_along
-
-
-def _matrices(shape: Shape, **_: object) -> Shape:
-    if shape is not None and len(shape) < 2:
-        raise ValueError(f"a matrix needs at least two axes, but the shape is {shape}")
-    return shape
 
 
 def _square(shape: Shape) -> Shape:
-    if _matrices(shape) and shape and not compatible(shape[-1:], shape[-2:-1]):
+    if as_matrices(shape) and shape and not compatible(shape[-1:], shape[-2:-1]):
         raise ValueError(f"the matrix must be square, but its shape is {shape}")
     return shape
 
 
 def _system(matrix: Shape, rhs: Shape, **_: object) -> Shape:
-    matrix, rhs = _square(matrix), _matrices(rhs)
+    matrix, rhs = _square(matrix), as_matrices(rhs)
     if matrix is None or rhs is None:
         return None
     if not compatible(matrix[-1:], rhs[-2:-1]):
@@ -54,57 +45,6 @@ def _system(matrix: Shape, rhs: Shape, **_: object) -> Shape:
         )
     rows = matrix[-1] if rhs[-2] is None else rhs[-2]
     return (*(broadcast_shapes(matrix[:-2], rhs[:-2]) or ()), rows, rhs[-1])
-
-
-# Bands and diagonals.
-
-
-@op(shape=_matrices, name="band_part")
-def _band(x: Array, *, first: int | None, last: int | None) -> Array:
-    """x with zeros outside the diagonals from `first` to `last`; those above count as positive."""
-    _matrices(x.shape)
-    x = x if first is None else np.triu(x, first)
-    return x if last is None else np.tril(x, last)
-
-
-_band.vjp(lambda g, y, x, **ends: _band(g, **ends))
-implements(np.tril)(lambda m, k=0: _band(m, first=None, last=k))
-implements(np.triu)(lambda m, k=0: _band(m, first=k, last=None))
-
-
-@composite
-def band_part(input: ValueLike, num_lower: int, num_upper: int) -> Value:
-    """Keep the diagonal, with so many diagonals below and above it; a negative count keeps all."""
-    below, above = operator.index(num_lower), operator.index(num_upper)
-    return _band(
-        as_value(input), first=-below if below >= 0 else None, last=above if above >= 0 else None
-    )
-
-
-@composite
-def diag(diagonal: ValueLike) -> Value:
-    """The diagonal matrix of each vector on the last axis."""
-    vectors = as_value(diagonal)
-    if vectors.shape == ():
-        raise ValueError("diag: diagonal needs at least one axis, but it is a scalar.")
-    return band_part(broadcast_like(expand_dims(vectors, -1), expand_dims(vectors, -2)), 0, 0)
-
-
-@implements(np.linalg.diagonal)
-@composite
-def diag_part(input: ValueLike) -> Value:
-    """The diagonal of each matrix."""
-    matrices = as_value(input)
-    _matrices(matrices.shape)
-    positions = arrays.range(minimum(size_along(matrices, -2), size_along(matrices, -1)))
-    return getitem(matrices, (..., positions, positions))
-
-
-@implements(np.diag)
-def _numpy_diag(v: Tensor) -> Tensor:
-    if v.shape is None or len(v.shape) not in (1, 2):
-        raise ValueError(f"np.diag needs one or two axes, but {v.name!r} has shape {v.shape}.")
-    return diag(v) if len(v.shape) == 1 else diag_part(v)
 
 
 # One matrix against many operands. The gradient of `matmul` would make a matrix for each operand

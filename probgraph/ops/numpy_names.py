@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from probgraph.graph import Axes, Tensor, as_value, identity, implements, normalize_axis
+from probgraph.graph import Axes, Tensor, as_axes, as_value, identity, implements, normalize_axis
 from probgraph.ops.arithmetic import round as rint
 from probgraph.ops.arithmetic import sqrt, ufunc
-from probgraph.ops.arrays import argsort, concat, reverse, sort, stack, tile
+from probgraph.ops.arrays import argsort, concat, pad, reverse, sort, split, stack, tile
 from probgraph.ops.arrays import range as arange
 from probgraph.ops.cumulative import cumprod, cumsum
+from probgraph.ops.diagonals import diag_part
 from probgraph.ops.elementary import expm1, log1p
 from probgraph.ops.elementary import pow as power
 from probgraph.ops.indexing import along, gather
@@ -113,6 +115,28 @@ def _swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
     return transpose(a, order)
 
 
+def _moveaxis(a: Tensor, source: Axes, destination: Axes) -> Tensor:
+    # NumPy moves the axes of an empty array whose sizes number them.
+    numbered = np.broadcast_to(0, range(a.ndim))
+    return transpose(
+        a, np.moveaxis(numbered, as_axes(source) or (), as_axes(destination) or ()).shape
+    )
+
+
+def _diagonal(a: Tensor) -> Tensor:
+    return diag_part(_moveaxis(a, (0, 1), (-2, -1)))
+
+
+def _split(ary: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    if isinstance(indices_or_sections, int | np.integer):
+        return split(ary, indices_or_sections, axis)
+    return [ary[along(axis, slice(*ends))] for ends in pairwise([0, *indices_or_sections, None])]
+
+
+def _pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    return pad(array, np.broadcast_to(pad_width, (array.ndim, 2)), mode.upper(), constant_values)
+
+
 def _tile(A: Any, reps: Any) -> Any:
     x = _with_axes(A, np.size(reps))
     return tile(x, [*[1] * (x.ndim - np.size(reps)), *np.ravel(reps)])
@@ -152,6 +176,9 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.diff: _diff,
     np.roll: _roll,
     np.dot: _dot,
+    np.linalg.matmul: matmul,
+    np.diagonal: _diagonal,
+    np.trace: lambda a: reduce_sum(_diagonal(a), -1),
     np.outer: lambda a, b: expand_dims(_flat(a), -1) * _flat(b),
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
@@ -162,11 +189,14 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.atleast_1d: functools.partial(_with_axes, count=1),
     np.transpose: lambda a, axes=None: transpose(a, axes),
     np.swapaxes: _swapaxes,
+    np.moveaxis: _moveaxis,
     np.flip: lambda m, axis=None: reverse(m, range(m.ndim) if axis is None else axis),
     np.take: lambda a, indices, axis=None: gather(
         _flat(a) if axis is None else a, indices, axis or 0
     ),
     np.tile: _tile,
+    np.pad: _pad,
+    np.split: _split,
     np.stack: stack,
     np.concatenate: concat,
     np.append: _append,

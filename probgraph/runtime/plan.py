@@ -10,6 +10,7 @@ from probgraph.graph import (
     Program,
     Tensor,
     Variable,
+    collector_paused,
     placeholder_op,
     purify,
     scratch,
@@ -27,6 +28,7 @@ class Plan:
             values of `writes`.
     """
 
+    @collector_paused()
     def __init__(self, fetches: Sequence[Tensor], feeds: Sequence[Tensor]) -> None:
         with scratch():
             inputs = {each: symbol(spec_of(each), each.name) for each in feeds}

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -86,3 +88,14 @@ def test_errors():
         pg.gradients(pg.elementwise(np.cbrt)(x), x)
     with pytest.raises(ValueError, match="not linear"):
         pg.fwd_gradients(pg.custom_gradient(lambda a: (a, pg.square))(x), x, assert_unused=True)
+
+
+def test_the_collector_is_left_as_it_was_found():
+    x = pg.constant(2.0)
+    with pytest.raises(LookupError):
+        pg.gradients(pg.elementwise(np.cbrt)(x), x)
+    assert gc.isenabled()
+    with pg.graph.collector_paused():
+        pg.gradients(x * x, x)[0].eval()
+        assert not gc.isenabled()
+    assert gc.isenabled()

@@ -51,6 +51,12 @@ CALLS = {
     np.swapaxes: with_arguments((0, -1)),
     np.take: with_arguments(([5, 0, 0],), ([-1], 1), (1, 0)),
     np.tile: with_arguments((2,), ((2, 1, 2),)),
+    np.moveaxis: [lambda f, x: f(x[None], 0, -1), lambda f, x: f(x[None], (2, 0), (0, 1))],
+    np.pad: [*with_arguments((1,), ((1, 0), "reflect")), lambda f, x: f(x, 1, constant_values=2)],
+    np.split: [lambda f, x: f(x, 2)[1], lambda f, x: f(x, [1, 2], axis=1)[2]],
+    np.linalg.matmul: with_arguments((X.T,)),
+    np.diagonal: [*ALONE, lambda f, x: f(np.stack([x, 2 * x]))],
+    np.trace: [*ALONE, lambda f, x: f(np.stack([x, 2 * x]))],
     np.append: with_arguments((1.0,), (X, 1)),
 }
 
@@ -82,6 +88,21 @@ def test_ufuncs(ufunc):
     assert_allclose(
         found.eval(), ufunc(value, *[value[::-1]] * (ufunc.nin - 1)), 1e-12, strict=True
     )
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.sum(0, keepdims=True) + x.prod() + x.mean(axis=1)[0] + x.max() + x.min(),
+        lambda x: x.var(ddof=1) + x.std(0),
+        lambda x: (x > 0.6).any(1) & (x > 0).all(),
+        lambda x: x.flatten() + x.ravel() + x.cumsum(),
+        lambda x: x.clip(0.3, 0.7) + x.clip(max=0.5) + x.cumsum(1),
+        lambda x: x[None].squeeze().dot(X.T),
+    ],
+)
+def test_array_methods(call):
+    assert_allclose(call(pg.constant(X)).eval(), call(X), rtol=1e-13, strict=True)
 
 
 def test_whole_numbers_stay_whole():

@@ -41,6 +41,8 @@ def test_ops_without_derivatives(name):
 
 
 def test_every_op_is_listed():
-    exported = {x for x in ops.__all__ if isinstance(getattr(ops, x), pg.Op) or x in pg.__all__}
+    exported = {
+        x for x in ops.__all__ if isinstance(getattr(ops, x), pg.graph.Op) or x in pg.__all__
+    }
     stateful = {"Assert", "scatter_add", "random_normal", "random_uniform", "broadcast_shapes"}
     assert exported - stateful <= {entry.name for entry in TABLE} | set(PLAIN)
