@@ -16,7 +16,7 @@ def main():
     result = pg.fit(dist.LogNormal, pg.Censored(lower, upper))
     print(result, end="\n\n")
 
-    replicates = result.bootstrap(300, seed=0)
+    replicates = result.bootstrap(200, seed=0)
     print(replicates, end="\n\n")
 
     # The replicates are a batch of laws, which carries their spread to any quantity.

@@ -26,7 +26,7 @@ from probgraph.viz.canvas import (
 )
 from probgraph.viz.multivariate import multivariate_panels
 from probgraph.viz.residuals import residual_panels
-from probgraph.viz.univariate import Diagnostics
+from probgraph.viz.univariate import Diagnostics, has_cdf
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +50,7 @@ def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
     else:
         plots = Diagnostics(evidence, level)
         panels = [plots.density, plots.cdf, plots.quantiles, plots.probabilities]
+        panels = panels if has_cdf(evidence.law) else panels[:1]
     if result.history:
         panels.append(partial(_losses, result))
     title = f"{model_title(problem)} fitted to {data_title(problem)}"
@@ -116,7 +117,7 @@ def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
     panels: list[Panel] = [partial(_differences, comparison)]
     if all(law.batch_shape == law.event_shape == () for law in laws.values()):
         plots = Diagnostics(next(iter(evidence.values())), 0.95, rivals=laws)
-        panels = [plots.density, plots.cdf, *panels]
+        panels = [plots.density, *[plots.cdf] * all(map(has_cdf, laws.values())), *panels]
     return draw(panels, axes, title)
 
 

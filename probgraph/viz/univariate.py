@@ -32,6 +32,15 @@ if TYPE_CHECKING:
 _MOST_POINTS = 1500
 
 
+def has_cdf(law: Distribution) -> bool:
+    """Whether a law has a cdf, which a user's family need not."""
+    try:
+        law.cdf(0.0)
+    except NotImplementedError:
+        return False
+    return True
+
+
 class Diagnostics:
     """Draws data, through their empirical cdf, against the law of some evidence.
 
@@ -67,6 +76,7 @@ class Diagnostics:
         edges, steps = self._range.bins(), self._steps
         widths, centres = self._range.widths(edges), self._range.centres(edges)
         heights = np.diff(self._empirical_at(edges)) / widths
+        at = np.round(centres) if self._range.is_whole else centres
         is_mass = self._range.is_whole and bool((widths == 1).all())
         gap = 0.1 * is_mass
         axes.bar(
@@ -81,7 +91,8 @@ class Diagnostics:
         )
         tallest, x = heights.max(), self._range.grid()
         for (name, law), colour in zip(self._curves.items(), MODELS, strict=False):
-            binned = np.diff(law.cdf(edges)) / widths
+            masses = np.diff(law.cdf(edges)) if has_cdf(law) else law.prob(at) * np.diff(edges)
+            binned = np.asarray(masses) / widths
             tallest = max(tallest, np.nanmax(binned, initial=0))
             if law._has_atoms:
                 axes.plot(centres, binned, "o-", color=colour, ms=4, lw=0.8, label=name)

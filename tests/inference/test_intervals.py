@@ -65,6 +65,18 @@ def test_a_limit_is_an_open_end():
     assert_allclose(result.log_likelihood - held.log_likelihood, DROP, rtol=1e-6)
 
 
+def test_a_limit_of_an_unbounded_parameter():
+    x = np.abs(np.random.default_rng(3).normal(size=30))
+    result = pg.fit(dist.SkewNormal, x)
+    intervals = result.confint(names=["loc", "skewness"])
+    # Just past the least value, the profile of loc falls off a cliff and then seems level.
+    assert x.min() < intervals["loc"][1] < x.mean()
+    low, high = intervals["skewness"]
+    assert high == np.inf
+    held = pg.fit(dist.SkewNormal, x, fixed={"skewness": low})
+    assert_allclose(result.log_likelihood - held.log_likelihood, DROP, rtol=1e-5)
+
+
 def test_a_profile_returns_from_a_limit_when_that_pays():
     x = np.random.default_rng(5).standard_t(10, 25)
     result = pg.fit(dist.StudentT, x)
@@ -96,6 +108,13 @@ def test_the_end_of_a_uniform_has_its_exact_interval(unit, offset):
     assert low == x.max()
     # P[max / width <= t] = t^n, so this covers with probability 0.95 exactly.
     assert_allclose(((x.max() - offset - 2 * unit) / (high - offset - 2 * unit)) ** 40, 0.05, 1e-4)
+
+
+def test_an_end_of_the_support_that_depends_on_a_covariate():
+    t = np.linspace(1, 5, 40)
+    x = t * np.random.default_rng(0).random(40)
+    result = pg.fit(lambda b, t: dist.Uniform(0.0, b * t), x, init={"b": 5.0}, covariates={"t": t})
+    assert_allclose(result.confint()["b"], (x / t).max() * np.array([1, 20 ** (1 / 40)]), 1e-6)
 
 
 def test_pareto():

@@ -11,6 +11,7 @@ from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.parameters import Field, parameter, positive
 from tests.inference import fits
 from tests.support import columns
 
@@ -102,6 +103,20 @@ def test_awkward_fits_draw_cleanly_and_show_their_status(model, data):
     figure = result.plot()
     figure.canvas.draw()
     assert ("NO MAXIMUM" in figure.get_suptitle()) == (not result.converged)
+
+
+def test_a_family_with_no_cdf_gets_its_density():
+    class Rayleigh(dist.Distribution):
+        scale: Field = parameter(positive)
+        support = positive
+
+        def _log_prob(self, x):
+            return np.log(x / self.scale**2) - (x / self.scale) ** 2 / 2
+
+    result = pg.fit(Rayleigh, np.random.default_rng(0).rayleigh(size=50))
+    (axes,) = result.plot().axes
+    grid, curve = line(axes, "fitted")
+    assert_allclose(curve, stats.rayleigh(0, result.params["scale"]).pdf(grid))
 
 
 def test_large_and_remote_data_are_sampled():

@@ -111,7 +111,7 @@ class Profiles:
         """An entry's profile, not yet explored."""
         errors = self._result.stderr[entry.name]
         position = int(np.ravel_multi_index(entry.where, errors.shape)) if entry.where else 0
-        pin = pin_for(self._slots[entry.name], position, self._summit.objective.bounds)
+        pin = pin_for(self._slots[entry.name], position, self._summit)
         return Profile(self._summit, pin, has_error=bool(errors[entry.where] > 0))
 
     def cutoff(self, entry: Entry, profile: Profile) -> float:
@@ -120,11 +120,20 @@ class Profiles:
         Twice the drop is chi-square with one degree of freedom. But for an end of the support
         that rests on a row it has two, since the gap from the true end is exponential.
         """
-        layout, index = self._result._problem.layout, profile.pin.span.start
-        from_data = set(profile.pin.ends) - {layout.low[index], layout.high[index]}
-        if not layout.is_tied[index] and self._estimate(entry) in from_data:
+        if self._rests_on_a_row(entry, profile):
             return -math.log1p(-self._level)
         return half_width(self._level) ** 2 / 2
+
+    def _rests_on_a_row(self, entry: Entry, profile: Profile) -> bool:
+        problem, pin = self._result._problem, profile.pin
+        layout, index = problem.layout, pin.span.start
+        has_error = not np.isnan(self._result.stderr[entry.name][entry.where])
+        if has_error or layout.is_tied[index] or not problem.formulas.moving_ends:
+            return False
+        if self._estimate(entry) in pin.ends:
+            return self._estimate(entry) not in (layout.low[index], layout.high[index])
+        # Against a row the likelihood is still steep, where on the way to a limit it is flat.
+        return not pin.is_logarithmic or self._summit.reach(np.eye(layout.size)[index]) < 1
 
     def interval(self, entry: Entry, profile: Profile) -> tuple[float, float]:
         """The two crossings, or the end of the range on a side that has none."""

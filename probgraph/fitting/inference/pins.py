@@ -11,6 +11,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.autodiff import gradients
 from probgraph.control import hessian
+from probgraph.fitting.inference.summit import Summit
 from probgraph.fitting.layout import Slot
 from probgraph.fitting.likelihood.tracing import FLOAT
 from probgraph.fitting.search.objective import Bounds, Objective, Point
@@ -57,9 +58,16 @@ class Pin(ABC):
         """An objective whose maximum is on the profile, at `place` or well within `scale` of it."""
 
 
-def pin_for(slot: Slot, position: int, bounds: Bounds) -> Pin:
+def pin_for(slot: Slot, position: int, summit: Summit) -> Pin:
     """The pin for the entry at a flat position of a parameter."""
-    return Tied(slot, position) if slot.tie else Held(slot.span.start + position, bounds)
+    if slot.tie:
+        return Tied(slot, position)
+    index, bounds = slot.span.start + position, summit.objective.bounds
+    size = abs(summit.u[index])
+    is_far = size > _FAR and not (bounds.is_bounded[index] or summit.spread[index].any())
+    if is_far and summit.reach(np.eye(len(summit.u))[index]) > size / 100:
+        return Remote(index, bounds)
+    return Held(index, bounds)
 
 
 class Held(Pin):
@@ -76,6 +84,29 @@ class Held(Pin):
     def applied(self, objective: Objective, place: float, scale: float) -> Objective:
         """The objective in the other coordinates."""
         return objective.holding(np.where(self._mask, place, 0), self._mask)
+
+
+class Remote(Held):
+    """An unbounded coordinate that has run off towards a limit. Its place is its asinh."""
+
+    is_logarithmic = True
+
+    def value_at(self, place: float) -> float:
+        """The sinh of a place."""
+        return float(np.sinh(place))
+
+    def place_of(self, value: float) -> float:
+        """The asinh of a value."""
+        return float(np.arcsinh(value))
+
+    def locate(self, u: Array) -> tuple[float, Array]:
+        """The asinh of the coordinate."""
+        value, slope = super().locate(u)
+        return self.place_of(value), slope / np.hypot(1, value)
+
+    def applied(self, objective: Objective, place: float, scale: float) -> Objective:
+        """The objective in the other coordinates."""
+        return super().applied(objective, self.value_at(place), scale)
 
 
 class Tied(Pin):

@@ -12,11 +12,30 @@ from probgraph.fitting.inference.summit import Summit
 from probgraph.graph import Array
 
 _MOST_STRIDES = 200
-# For a logarithm: the first and the longest stride, and the end of the range of floats.
-_FIRST_LOG_STRIDE, _LONGEST_LOG_STRIDE, _LAST_LOG = 2.0, 8.0, 300.0
-# A profile that is still level this far out, as a logarithm or in its own scale, never falls.
-_LEVEL_LOGS, _LEVEL_SCALES = 70.0, 1e6
-_LEVEL, _TOLERANCE = 1e-6, 1e-8
+# A stride that adds less than this to the drop is level; an end is found to this share of its root.
+_LEVEL, _TOLERANCE = 1e-4, 1e-8
+# A logarithm beyond this has left the floats.
+_LAST_LOG = 300.0
+# How many standard errors the maximum's tangent is followed for a start.
+_STRAIGHT = 5.0
+
+
+class _Pace(NamedTuple):
+    """Distances along a profile.
+
+    Attributes:
+        first: The longest first stride, and `longest` any later one.
+        asymptote: From here on, a profile that has fallen and then levelled stays level.
+        plateau: From here on, so does one that has not fallen at all.
+    """
+
+    first: float
+    longest: float
+    asymptote: float
+    plateau: float
+
+
+_IN_LOGARITHMS = _Pace(2.0, 8.0, 6.0, 70.0)
 
 
 class Spot(NamedTuple):
@@ -52,14 +71,14 @@ class Profile:
         self.scale = float(np.linalg.norm(moves)) if has_error else 0.0
         if self.scale:
             self._tangent = summit.spread @ (moves / self.scale) / self.scale
+            pace = _Pace(math.inf, math.inf, 30 * self.scale, 1e6 * self.scale)
         else:
             self._tangent = slope / (slope @ slope)
-            self.scale = 1.0 if pin.is_logarithmic else self._scale_without_error(place)
-
-    def _scale_without_error(self, place: float) -> float:
-        point, along = self._summit.objective.at(self._summit.u), self._tangent
-        sharpness = abs(along @ point.curvature @ along) + (along @ point.gradient) ** 2
-        return float(np.fmin(sharpness**-0.5, abs(place) or 1.0))
+            reach = float(np.fmin(summit.reach(self._tangent), abs(place) or 1.0))
+            self.scale = 1.0 if pin.is_logarithmic else reach
+            # At a corner or a cliff the reach is far too short, so much that is steep looks level.
+            pace = _Pace(math.inf, math.inf, 1e15 * reach, 1e15 * reach)
+        self._pace = _IN_LOGARITHMS if pin.is_logarithmic else pace
 
     def at(self, place: float) -> Spot:
         """The profile at a place; its drop is infinite if no start there is possible."""
@@ -71,10 +90,14 @@ class Profile:
         tangent = self._tangent
         if others:
             tangent = (nearest.u - others[0].u) / (nearest.place - others[0].place)
-        guesses = [nearest.u + (place - nearest.place) * tangent, nearest.u]
-        warm = max(guesses, key=lambda u: objective.value(u[objective.free]))
+
+        def start(u: Array, move: Array) -> Array:
+            return max(u + move, u, key=lambda each: objective.value(each[objective.free]))
+
+        warm = start(nearest.u, (place - nearest.place) * tangent)
         # A neighbour may have run onto a plateau, from which no slope leads back.
-        fresh = summit.inside + (place - origin.place) * self._tangent
+        reach = np.clip(place - origin.place, -_STRAIGHT * self.scale, _STRAIGHT * self.scale)
+        fresh = start(summit.inside, reach * self._tangent)
         top = summit.highest(objective, [warm] if np.array_equal(warm, fresh) else [warm, fresh])
         if top is None or not math.isfinite(height := summit.objective.value(top.u)):
             return Spot(place, self.pin.value_at(place), math.inf, nearest.u)
@@ -86,7 +109,8 @@ class Profile:
         """Where the profile first falls by `drop`, going down (-1) or up (1); None if never."""
         near, is_log, is_level = self.spots[0], self.pin.is_logarithmic, False
         origin, end = near.place, self.pin.ends[side > 0]
-        stride = min(1.05 * self.scale * _root(drop), _FIRST_LOG_STRIDE if is_log else math.inf)
+        pace = self._pace
+        stride = min(1.05 * self.scale * _root(drop), pace.first)
         for _ in range(_MOST_STRIDES):
             far = self.at(near.place + side * stride)
             if is_level and far.drop >= drop and not far.is_verified:
@@ -102,16 +126,14 @@ class Profile:
             if far.is_higher:
                 return None
             distance = abs(far.place - origin)
-            is_long = stride >= min(distance / 4, _LONGEST_LOG_STRIDE if is_log else math.inf)
+            is_long = distance > pace.asymptote and stride >= min(distance / 5, pace.longest)
             is_level = is_long and far.drop - near.drop < _LEVEL
-            is_remote = distance > (_LEVEL_LOGS if is_log else _LEVEL_SCALES * self.scale)
-            # An asymptote may be trusted at once, but a plateau around the maximum may yet end.
-            has_levelled = is_level and (is_remote or 1e-3 < near.drop < far.drop + _LEVEL)
+            has_levelled = is_level and (near.drop > 10 * _LEVEL or distance > pace.plateau)
             if has_levelled or far.value == end or (is_log and abs(far.place) > _LAST_LOG):
                 return None
             # The root of the drop is nearly linear. Aim a little beyond where that says.
             wanted = distance * max(1.1 * _root(drop) / max(_root(far.drop), 1e-9) - 1, 0.3)
-            near, stride = far, min(wanted, 2 * stride, _LONGEST_LOG_STRIDE if is_log else math.inf)
+            near, stride = far, min(wanted, 2 * stride, pace.longest)
         return near._replace(is_verified=False)
 
     def _between(self, near: Spot, far: Spot, drop: float) -> Spot:

@@ -1,8 +1,9 @@
-"""A fit's maximum as a base camp for nearby searches."""
+"""A fit's maximum, as the start of searches nearby."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search.kinks import softened_climbs
 from probgraph.fitting.search.newton import climb
-from probgraph.fitting.search.objective import Objective
+from probgraph.fitting.search.objective import Objective, Point
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.solve import objective_for
 from probgraph.fitting.search.starts import bounds_for
 from probgraph.graph import Array
 
 _STEPS = 100
+# A gain in log-likelihood that would not move the end of an interval noticeably.
+_CLOSE = 1e-3
 
 
 class Top(NamedTuple):
@@ -64,6 +67,16 @@ class Summit:
                 break
         return best
 
+    def reach(self, direction: Array) -> float:
+        """How far along a direction the log-likelihood changes by about 1, before any refit."""
+        point = self._point
+        sharpness = abs(direction @ point.curvature @ direction) + (direction @ point.gradient) ** 2
+        return float(sharpness**-0.5)
+
+    @cached_property
+    def _point(self) -> Point:
+        return self.objective.at(self.u)
+
     def highest(self, objective: Objective, starts: Sequence[Array]) -> Top | None:
         """The maximum of a pinned objective; None if it is finite at none of the `starts`.
 
@@ -77,7 +90,9 @@ class Summit:
             if not (point := objective.at(u)).is_finite:
                 continue
             reached = climb(objective, point, _STEPS)
-            is_top = reached.ending in ("settled", "level")
+            # A climb along an asymptote may end in any way, but has next to nothing left to gain.
+            slope = reached.point.gradient
+            is_top = reached.ending == "level" or slope @ reached.axes.step(slope) < _CLOSE
             tops.append(Top(objective.whole(reached.point.u), reached.point.value, is_top))
             if reached.ending == "settled":
                 break
@@ -90,5 +105,5 @@ class Summit:
         if not tops:
             return None
         best = max(tops, key=lambda top: top.value)
-        is_confirmed = any(top.is_verified and top.value > best.value - 1e-4 for top in tops)
+        is_confirmed = any(top.is_verified and top.value > best.value - _CLOSE for top in tops)
         return best._replace(is_verified=is_confirmed)
