@@ -117,9 +117,8 @@ def _peeled(node: Tensor, steps: list[tuple[Op, Tensor]]) -> Tensor:
 
 
 @op(shape=lambda *_: (), keeps_nan=True, name="dot")
-def _dot(x: Array, y: Array) -> Array:
-    total: Array = np.vdot(x, y) if x.size <= LONGEST_DOT else np.add.reduce(x * y, None)
-    return total
+def _dot(x: Array, y: Array) -> np.float64:
+    return np.float64(np.vdot(x, y) if x.size <= LONGEST_DOT else np.add.reduce(x * y, None))
 
 
 @op(shape=lambda _: (), dtype=lambda _: np.float64, shape_only=[0], name="count")

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.fitting.data.columns import Column, as_vector, bad_rows, is_dask
+from probgraph.fitting.data.columns import Column, MappedEnds, as_vector, bad_rows, is_dask
+
+_FLAGS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -57,12 +59,19 @@ def _same_length(given: dict[str, Any]) -> list[Column]:
 
 
 def _exact_or(values: Column, seen: Column, end: float) -> Column:
+    if isinstance(values, np.memmap) and not is_dask(seen):
+        return MappedEnds(values, seen, end)
     return np.where(seen, values, np.float64(end))
 
 
 def _flags(column: Column, name: str) -> Column:
+    """The column, if all its values are 0 or 1."""
     if column.dtype == bool:
         return column
+    if not is_dask(column):
+        pieces = np.array_split(column, 1 + len(column) // _FLAGS_AT_ONCE)
+        if all(((piece == 0) | (piece == 1)).all() for piece in pieces):
+            return column
     odd = (column != 0) & (column != 1)
     if count := int(odd.sum()):
         row = int(odd.argmax())
@@ -71,4 +80,4 @@ def _flags(column: Column, name: str) -> Column:
         raise bad_rows(
             f"Censored: {name}", "with a value other than 0 or 1", count, row, value, cure
         )
-    return column == 1
+    return column

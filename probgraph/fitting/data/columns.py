@@ -8,8 +8,27 @@ import numpy as np
 
 from probgraph.graph import Array, Tensor
 
-# A NumPy array, which may be memory-mapped, or a Dask array.
+# A NumPy array, which may be memory-mapped, a Dask array, or MappedEnds.
 Column: TypeAlias = Any
+
+
+class MappedEnds:
+    """The other end of each value in a file, worked out only for the rows that are read."""
+
+    ndim, dtype = 1, np.dtype(np.float64)
+
+    def __init__(self, values: Array, seen: Array, end: float) -> None:
+        self._values, self._seen, self._end = values, seen, np.float64(end)
+        self.shape, self.size, self.nbytes = values.shape, values.size, 8 * values.size
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, rows: Any) -> Array:
+        return np.where(self._seen[rows], self._values[rows], self._end)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
 
 
 def is_dask(value: object) -> bool:
@@ -26,6 +45,8 @@ def bad_rows(what: str, problem: str, count: int, row: int, value: object, cure:
 def as_column(value: Any, what: str) -> Column:
     """Numbers as an array, without copying them if they are one already."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
+        return value
+    if isinstance(value, MappedEnds):
         return value
     if isinstance(value, Tensor):
         raise TypeError(f"{what} must be numbers, but it is {value!r}. Pass its value: .eval().")

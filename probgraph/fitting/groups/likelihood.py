@@ -12,12 +12,20 @@ from probgraph.fitting.data.survey import kinds_of
 from probgraph.fitting.likelihood.formulas import Plans
 from probgraph.fitting.likelihood.likelihood import formulas_on
 from probgraph.fitting.likelihood.parts import BLOCK_ROWS, columns_for
-from probgraph.fitting.likelihood.sums import Sums, total
 from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting, has_independent_rows
-from probgraph.fitting.likelihood.tuned import Block, TunedPlan, is_trusted
+from probgraph.fitting.likelihood.tuned import Block, BlockSums, TunedPlan, is_trusted
 from probgraph.fitting.likelihood.unrolling import CannotUnroll
 from probgraph.graph import Array
+
+
+class GroupSums(NamedTuple):
+    """`Sums` with the groups along the last axis. A value that cannot be trusted is NaN."""
+
+    value: Array
+    magnitude: Array
+    gradient: Array
+    hessian: Array
 
 
 class GroupLikelihood:
@@ -44,9 +52,10 @@ class GroupLikelihood:
             sizes = np.bincount(owners if mask is None else owners[mask], minlength=count)
             self._parts.append(_Part(plans, columns, sizes, Mapper(workers)))
 
-    def evaluate(self, groups: Array, z: Array) -> Sums:
-        """The sums of some groups, along the last axis as in `z`. Untrusted values are NaN."""
-        return total(part.evaluate(groups, z) for part in self._parts)
+    def evaluate(self, groups: Array, z: Array) -> GroupSums:
+        """The sums of some groups, at the columns of `z`."""
+        parts = [part.evaluate(groups, z) for part in self._parts]
+        return GroupSums(*(sum(each[1:], each[0]) for each in zip(*parts, strict=True)))
 
 
 class _Pile(NamedTuple):
@@ -77,14 +86,14 @@ class _Part:
             if not self._plan.stages.rows.is_empty:
                 self._piles.append(_Pile(groups, Block(found[designs], found[arrays])))
 
-    def evaluate(self, groups: Array, z: Array) -> Sums:
+    def evaluate(self, groups: Array, z: Array) -> GroupSums:
         plan, stages, count = self._plan, self._plan.stages, len(groups)
         coefficients, checks, scalars = stages.scalars.sections
         found = stages.scalars.function(*z[stages.positions], np.float64(0))
         places = np.full(len(self._sizes), -1)
         places[groups] = np.arange(count)
 
-        def sums_of(pile: _Pile) -> tuple[Array, list[Array]]:
+        def sums_of(pile: _Pile) -> tuple[Array, BlockSums]:
             asked = places[pile.groups] >= 0
             at, block = places[pile.groups[asked]], pile.block
             if not asked.all():
@@ -95,16 +104,16 @@ class _Part:
         ok, moving = _all(found[checks], count), np.zeros((stages.rows.sections[0].stop, count))
         by_design = [np.zeros((*shape, count)) for shape in plan.design_shapes]
         piles = [pile for pile in self._piles if places[pile.groups].max() >= 0]
-        for at, (conditions, totals, *parts) in self._mapper(sums_of, piles):
+        for at, (conditions, found_totals, parts) in self._mapper(sums_of, piles):
             ok[at] &= _all(conditions, len(at))
-            moving[:, at] = np.reshape(totals, (-1, len(at)))
+            moving[:, at] = np.reshape(found_totals, (-1, len(at)))
             for whole, part in zip(by_design, parts, strict=True):
                 whole[..., at] = np.moveaxis(part, 0, -1)
         factors = np.array([np.broadcast_to(each, count) for each in found[coefficients]])
         totals = np.concatenate([self._totals[:, groups], moving])
         sums = plan.assembled(factors, totals, by_design)
-        sums.value[~(ok & is_trusted(sums, totals[0], self._sizes[groups]))] = np.nan
-        return sums
+        ok &= is_trusted(sums, totals[0], self._sizes[groups])
+        return GroupSums(np.where(ok, sums.value, np.nan), *map(np.asarray, sums[1:]))
 
 
 def _padded(columns: Sequence[Array], sizes: Array) -> Iterator[tuple[Array, list[Array]]]:

@@ -10,13 +10,32 @@ import math
 from collections.abc import Iterable, Sequence
 
 from probgraph.graph import Tensor, constant_op, normalize_axes, pack, topological_order
-from probgraph.ops import arrays, indexing, products, reductions, reshaping
+from probgraph.ops.arrays import concat_op
+from probgraph.ops.indexing import Slice, getitem_op
+from probgraph.ops.products import chain_matmul, matmul_op
+from probgraph.ops.reductions import (
+    all_op,
+    any_op,
+    logsumexp_op,
+    max_op,
+    min_op,
+    peak_op,
+    prod_op,
+    sum_op,
+)
+from probgraph.ops.reshaping import (
+    expand_dims_op,
+    matrix_transpose,
+    reshape_op,
+    squeeze_op,
+    transpose_op,
+)
 
-_MOVING = {pack, reshaping.expand_dims_op, reshaping.transpose_op, reshaping.matrix_transpose}
+_MOVING = {pack, expand_dims_op, transpose_op, matrix_transpose}
 _ALONG_AXES = {
-    *(reductions.sum_op, reductions.prod_op, reductions.max_op, reductions.min_op),
-    *(reductions.all_op, reductions.any_op, reductions.logsumexp_op, reductions.peak_op),
-    *(arrays.concat_op, reshaping.squeeze_op),
+    *(sum_op, prod_op, max_op, min_op),
+    *(all_op, any_op, logsumexp_op, peak_op),
+    *(concat_op, squeeze_op),
 }
 # A size that no slice or index of a real model gives back unless it takes the whole axis.
 _MANY_ROWS = 2**61 - 1
@@ -50,12 +69,12 @@ def _keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:
             each.ndim + axes[each] not in normalize_axes(node.attrs["axis"], each.ndim)
             for each in carriers
         )
-    if node.op is products.matmul_op:
+    if node.op in (matmul_op, chain_matmul):
         second = node.inputs[1]
         return axes.get(first) != -1 and axes.get(second) != -min(second.ndim, 2)
-    if node.op is indexing.getitem_op:
+    if node.op is getitem_op:
         return _indexing_keeps_rows(node, axes)
-    if node.op is reshaping.reshape_op and node.inputs[1].op is constant_op:
+    if node.op is reshape_op and node.inputs[1].op is constant_op:
         old, new = first.shape or (), node.shape or ()
         return old[0] is None is new[0] and _size(old[1:]) == _size(new[1:])
     return False
@@ -67,7 +86,7 @@ def _size(shape: Sequence[int | None]) -> int:
 
 def _indexing_keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:
     pattern = node.attrs["pattern"]
-    if any(isinstance(x, indexing.Slice) and x.step not in (None, 1) for x in pattern):
+    if any(isinstance(x, Slice) and x.step not in (None, 1) for x in pattern):
         return False
     if node.inputs[0] in axes and not axes.keys().isdisjoint(node.inputs[1:]):
         return False

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from probgraph.fitting.data.columns import Column
 from probgraph.fitting.data.observations import Observations
 from probgraph.fitting.data.survey import kinds_of
 from probgraph.fitting.likelihood.formulas import Formulas, Variant, formulas_for
@@ -76,8 +77,8 @@ class Likelihood:
         return sum(array.nbytes for key, array in owners.items() if key not in given)
 
 
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
+def _owner(array: Column) -> Column:
+    while isinstance(getattr(array, "base", None), np.ndarray):
         array = array.base
     return array
 

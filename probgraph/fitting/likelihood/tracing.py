@@ -176,11 +176,11 @@ def fingerprint(traced: Trace, kinds: frozenset[Kind], outline: Observations) ->
     if traced.rows is not None:
         return None
     law, inputs = traced.law, [*traced.coordinates, *traced.covariates.values()]
-    structure: list[Hashable] = [*traced.covariates, outline.lower.shape[1:]]
+    structure: list[object] = [*traced.covariates, outline.lower.shape[1:]]
     structure += [x if x is None or not x.ndim else "rows" for x in (outline.low, outline.high)]
     if _is_built_in(law):
         leaves = law._leaves()
-        structure += [(prefix, type(part), *_options(part)) for prefix, part in law._parts()]
+        structure += [(prefix, type(part), tuple(_options(part))) for prefix, part in law._parts()]
         structure += [(leaf.name, id(leaf.role)) for leaf in leaves]
         with scratch():
             outputs = [convert_to_tensor(leaf.value) for leaf in leaves]

@@ -31,6 +31,14 @@ class Block(NamedTuple):
     arrays: Sequence[Array]
 
 
+class BlockSums(NamedTuple):
+    """A block's checks, its moving totals, and the derivatives that go through a design."""
+
+    checks: Sequence[Array]
+    totals: Sequence[Array]
+    by_design: Sequence[Array]
+
+
 class Prepared(NamedTuple):
     """What a plan needs of some rows: their number, their fixed totals, and their blocks."""
 
@@ -90,11 +98,11 @@ class TunedPlan:
         if prepared.blocks:
             betas = [z[positions] for positions in stages.predictors]
             run = partial(self.block_sums, found[scalars], betas, request.order)
-            conditions, moving, *parts = zip(*mapper(run, prepared.blocks), strict=True)
+            conditions, moving, parts = zip(*mapper(run, prepared.blocks), strict=True)
             if not all(map(all, conditions)):
                 return None
             totals = np.concatenate([totals, np.add.reduce(moving)])
-            by_design = [sum(each[1:], each[0]) for each in parts]
+            by_design = [sum(each[1:], each[0]) for each in zip(*parts, strict=True)]
         sums = self.assembled(np.array(found[coefficients]), totals, by_design)
         if not is_trusted(sums, totals[0], prepared.rows):
             return None
@@ -102,15 +110,15 @@ class TunedPlan:
 
     def block_sums(
         self, scalars: Sequence[Array], betas: Sequence[Array], order: int, block: Block
-    ) -> list[Array]:
-        """A block's checks, its totals, and each derivative that goes through a design."""
+    ) -> BlockSums:
+        """The work on one block, with the derivatives in predictors up to an order."""
         stages, designs = self.stages, block.designs
         if order == 2 and designs:
             # A copy that stays in the cache is quicker than one kept for the whole fit.
             designs = [np.ascontiguousarray(each) for each in designs]
         totals, checks, rows = stages.rows.sections
         found = stages.rows.function(*scalars, *map(predicted, designs, betas), *block.arrays)
-        results, first = [found[checks], found[totals]], len(stages.positions)
+        results, first = [], len(stages.positions)
         for key, row in zip(stages.row_keys, found[rows], strict=True):
             if len(key) > order:
                 break
@@ -121,7 +129,7 @@ class TunedPlan:
                 results.append(projected(right, row)[..., None, :])
             else:
                 results.append(crossed(designs[key[0] - first], row, right))
-        return results
+        return BlockSums(found[checks], found[totals], results)
 
     def assembled(self, coefficients: Array, totals: Array, by_design: Sequence[Array]) -> Sums:
         """The sums, from the terms' coefficients and what the blocks gave.

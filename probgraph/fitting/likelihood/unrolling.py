@@ -138,7 +138,7 @@ class Unrolled:
         if node.op in _MOVES and all(grid.dtype != object for grid in grids[1:]):
             places = np.arange(grids[0].size).reshape(grids[0].shape)
             moved = np.asarray(node.op.kernel(places, *(x[()] for x in grids[1:]), **node.attrs))
-            return grids[0].ravel()[moved.ravel()].reshape(moved.shape)
+            return np.reshape(grids[0].take(moved.ravel()), moved.shape)
         if node.op in _FOLDS and node.inputs[0].dtype == node.dtype:
             return _folded(_FOLDS[node.op], grids[0], **node.attrs)
         if node.op is products.matmul_op and grids[1].ndim == 1:
@@ -229,5 +229,6 @@ def _folded(
         raise CannotUnroll
     moved = np.moveaxis(grid, axes, range(-len(axes), 0))
     kept = moved.shape[: grid.ndim - len(axes)]
-    result = _grid(kept, lambda at: fold(list(moved[*at, ...].flat)))
+    flat = moved.reshape(*kept, -1)
+    result = _grid(kept, lambda at: fold(list(flat[at])))
     return np.expand_dims(result, axes) if keepdims else result

@@ -1,0 +1,1 @@
+"""The workloads, peers and clocks of benchmarks/speed.py."""

@@ -1,0 +1,96 @@
+"""Large data: growth with the rows, memory, threads, a file, and many groups."""
+
+import functools
+import itertools
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import probgraph as pg
+from probgraph import distributions as dist
+
+from .clock import duration, figure, median_time, print_table, timed, verdict
+from .workloads import WORKLOADS, drawn
+
+FILE_ROWS = 2 * 10**8
+
+
+def peak_bytes(function, *arguments):
+    """The most memory that a call has allocated at one time."""
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def growth_rows():
+    for name in (
+        "Weibull",
+        "Student t",
+        "censored Weibull",
+        "censored Gamma",
+        "logistic regression",
+        "Weibull regression",
+    ):
+        fit, small, large = WORKLOADS[name].fit, drawn(name, 10**6), drawn(name, 10**7)
+        short, one, two = (
+            median_time(functools.partial(fit, workers=workers), itertools.repeat(data, 5))
+            for data, workers in ((small, 1), (large, 1), (large, 2))
+        )
+        share = peak_bytes(fit, large) / sum(x.nbytes for x in large if x is not None)
+        times = [duration(short), f"{duration(one)} ({figure(one / short)}x)", duration(two)]
+        yield [name, *times, figure(share), verdict(one / short < 12 and share < 2)]
+
+
+def growth():
+    """Print how time and memory grow with the rows, and what a second thread saves."""
+    header = ["fit", "1e6 rows", "1e7 rows", "1e7, 2 threads", "memory / data", "target"]
+    print_table("Growth", header, growth_rows())
+
+
+def mapped():
+    """Print the cost of fitting a file, which takes 1.6 GB of temporary space."""
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "lifetimes.bin")
+        with path.open("wb") as file:
+            for _ in range(FILE_ROWS // 10**7):
+                (8 * rng.standard_exponential(10**7) ** (1 / 1.7)).tofile(file)
+        data = np.memmap(path, mode="r", dtype=np.float64)
+        seconds, result = timed(pg.fit, dist.Weibull, data)
+        peak = peak_bytes(pg.fit, dist.Weibull, data)
+    assert abs(result.params["concentration"] - 1.7) < 5 * result.stderr["concentration"]
+    cells = [duration(seconds), f"{peak / 1e6:.0f} MB", verdict(peak < 500e6)]
+    print_table("Weibull on a `memmap` of 2e8 rows", ["time", "allocated", "target"], [cells])
+
+
+def groups(count=10_000, size=50, looped=500):
+    """Print the time for many small fits. SciPy's loop is timed on some, and scaled up."""
+    rng = np.random.default_rng(0)
+    shapes, scales = rng.uniform(0.7, 4, (count, 1)), rng.lognormal(3, 1, (count, 1))
+    table = scales * rng.weibull(shapes, (count, size))
+    order = rng.permutation(table.size)
+    data, labels = table.ravel()[order], np.repeat(np.arange(count), size)[order]
+
+    def fit(_):
+        return pg.fit_groups(dist.Weibull, data, labels)
+
+    result, own = fit(None), median_time(fit, range(5))
+    seconds, found = timed(lambda: [stats.weibull_min.fit(x, floc=0) for x in table[:looped]])
+    reached = [
+        stats.weibull_min.logpdf(x, *each).sum() for x, each in zip(table, found, strict=False)
+    ]
+    np.testing.assert_allclose(result.log_likelihood[:looped], reached, atol=1e-4)
+    assert result.converged.all()
+    theirs = seconds * count / looped
+    cells = [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)"]
+    print_table(
+        f"{count:,} Weibull groups of {size} rows, shuffled",
+        ["`fit_groups`", f"SciPy loop, from {looped} groups", "target"],
+        [[*cells, verdict(theirs >= 100 * own)]],
+    )

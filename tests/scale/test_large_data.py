@@ -1,0 +1,119 @@
+"""Threads, memory and files."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import probgraph as pg
+from probgraph import distributions as dist
+from tests.scale.models import assert_same_fit, fit_arguments, with_columns
+
+
+def peak_bytes(arguments):
+    tracemalloc.start()
+    try:
+        return pg.fit(**arguments), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def size_of(arguments):
+    sizes = []
+    with_columns(arguments, lambda column: sizes.append(column.nbytes) or column)
+    return sum(sizes)
+
+
+@pytest.fixture
+def to_file(tmp_path):
+    def mapped(column):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.npy"
+        np.save(path, column)
+        return np.load(path, mmap_mode="r")
+
+    return mapped
+
+
+@pytest.mark.parametrize(
+    "case", [("StudentT", "exact"), ("Weibull", "right"), ("logistic", "weighted")], ids="-".join
+)
+def test_the_number_of_workers_changes_no_digit(case):
+    arguments = fit_arguments(*case, 700_001)
+    first, *others = (pg.fit(**arguments, workers=workers) for workers in (1, 2, 5, None))
+    for other in others:
+        assert other.log_likelihood == first.log_likelihood
+        assert_array_equal(other.covariance, first.covariance)
+        for name, value in first.params.items():
+            assert_array_equal(other.params[name], value)
+
+
+def test_workers_change_no_digit_of_the_plain_plan_either(plainly):
+    arguments = fit_arguments("Exponential", "exact", 700_001)
+    with plainly():
+        first, second = (pg.fit(**arguments, workers=workers) for workers in (1, 3))
+    assert first.params == second.params
+    assert first.log_likelihood == second.log_likelihood
+
+
+@pytest.mark.parametrize(
+    "case",
+    [("Weibull", "exact"), ("Gamma", "exact"), ("Poisson", "exact"), ("lifetime", "right")],
+    ids="-".join,
+)
+def test_memory_beyond_the_data_is_under_twice_the_data(case):
+    arguments = fit_arguments(*case, 2_000_000)
+    fit, peak = peak_bytes(arguments)
+    assert fit.converged
+    assert peak < 2 * size_of(arguments)
+
+
+@pytest.mark.parametrize(
+    "case", [("Gamma", "exact"), ("Weibull", "everything"), ("lifetime", "right")], ids="-".join
+)
+def test_files_give_the_answer_of_memory(case, to_file):
+    arguments = fit_arguments(*case, 1_200_000 if case[1] == "exact" else 150_000)
+    assert_same_fit(pg.fit(**with_columns(arguments, to_file)), pg.fit(**arguments), 1e-7)
+
+
+def test_a_file_is_never_held_whole(to_file, monkeypatch):
+    monkeypatch.setattr("probgraph.fitting.data.observations._ROWS_IN_A_CHUNK", 2**16)
+    monkeypatch.setattr("probgraph.fitting.likelihood.likelihood._LEAST_ROOM", 2**20)
+    x = dist.Weibull(1.7, 8.0).sample(3_000_000, seed=0).astype(np.float32)
+    fit, peak = peak_bytes({"model": dist.Weibull, "data": to_file(x)})
+    assert peak < x.nbytes / 2
+    assert_same_fit(fit, pg.fit(dist.Weibull, x.astype(float)))
+
+
+def test_censored_times_and_events_in_files_are_not_loaded(to_file, monkeypatch):
+    monkeypatch.setattr("probgraph.fitting.data.observations._ROWS_IN_A_CHUNK", 2**16)
+    monkeypatch.setattr("probgraph.fitting.likelihood.likelihood._LEAST_ROOM", 2**20)
+    rng = np.random.default_rng(0)
+    times, events = rng.exponential(2.0, 3_000_000), rng.integers(0, 2, 3_000_000, np.int8)
+    files = to_file(times), to_file(events)
+    tracemalloc.start()
+    try:
+        fit = pg.fit(dist.Exponential, pg.Censored.right(*files))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < times.nbytes / 2
+    assert_allclose(fit.params["rate"], events.sum() / times.sum(), rtol=1e-8)
+
+
+def test_kinds_and_supports_that_appear_only_in_the_last_chunk():
+    x = np.random.default_rng(0).exponential(2.0, 1_100_000)
+    upper = x.copy()
+    upper[-1] = np.inf
+    fit = pg.fit(dist.Exponential, pg.Censored(x, upper))
+    assert_allclose(fit.params["rate"], (len(x) - 1) / x.sum(), rtol=1e-9)
+    x[-2] = -1
+    with pytest.raises(ValueError, match=r"1 row .* row 1099998"):
+        pg.fit(dist.Exponential, x)
+
+
+def test_a_chunk_in_which_no_row_has_weight():
+    x = np.random.default_rng(0).exponential(2.0, 1_100_000)
+    weights = (np.arange(len(x)) >= 1_050_000).astype(float)
+    fit = pg.fit(dist.Exponential, x, weights=weights)
+    assert_allclose(fit.params["rate"], 1 / x[1_050_000:].mean(), rtol=1e-8)
