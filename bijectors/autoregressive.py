@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from probgraph import ops
-from probgraph.bijectors.bijector import Bijector, EventShape, require_size, total_log_det
+from probgraph.bijectors.bijector import Bijector, EventShape, total_log_det, with_size
 from probgraph.bijectors.network import AutoregressiveNetwork
 from probgraph.control import while_loop
 from probgraph.graph import Tensor, Value, as_value
@@ -82,5 +82,5 @@ class MaskedAutoregressiveFlow(Bijector):
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
         if isinstance(self.shift_and_log_scale_fn, AutoregressiveNetwork):
-            require_size(self, shape, self.shift_and_log_scale_fn.event_size, "the network")
+            return with_size(self, shape, self.shift_and_log_scale_fn.event_size, "the network")
         return shape

@@ -12,12 +12,18 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.bijectors import probing, ranges
-from probgraph.graph import Shape, Value, ValueLike
+from probgraph.graph import Value, ValueLike
 from probgraph.parameters import Constraint, Interval, Parameterized, real
 from probgraph.parameters.construction import common_shape
 from probgraph.parameters.results import finish
 from probgraph.parameters.signatures import per_event, pointwise
-from probgraph.parameters.values import all_of_last, leading_shape, static_shape, sum_of_last
+from probgraph.parameters.values import (
+    all_of_last,
+    ending_in,
+    leading_shape,
+    static_shape,
+    sum_of_last,
+)
 
 EventShape = tuple[int | None, ...]
 
@@ -27,6 +33,7 @@ _CONSEQUENCES = (
     "is_increasing",
     "_linear_part",
     "_log_inverse",
+    "_of_log",
     "_inverted",
     "_forward_log_det_jacobian",
     "_inverse_log_det_jacobian",
@@ -182,6 +189,10 @@ class Bijector(Parameterized):
         """log(inverse(y)), for a map whose inverse leaves the range of floats at ordinary y."""
         return None
 
+    def _of_log(self, log_x: Value) -> Value:
+        """forward(exp(log_x)), which the maps with a `_log_inverse` give without the exp."""
+        return self._forward(ops.exp(log_x))
+
     def _inverted(self) -> Bijector | None:
         """The inverse, if it is a simple bijector in its own right."""
         return None
@@ -210,20 +221,27 @@ class Bijector(Parameterized):
 
         def checked(bijector: Self, value: Value) -> Value:
             if (shape := static_shape(value)) is not None:
-                self._check_argument(shape, name)
-            result = formula(bijector, value)
+                self._mapped_shape(shape, name)
+            result = formula(bijector, ending_in(value, self._required_shape(name)))
             return result.copy() if result is value and isinstance(result, np.ndarray) else result
 
         return self._apply(checked, given, name)
 
-    def _check_argument(self, shape: EventShape, name: str) -> None:
+    def _mapped_shape(self, shape: EventShape, name: str) -> EventShape:
+        """The shape to which an argument "x" or "y" is mapped; it raises if that cannot be."""
         if name == "x":
-            self.forward_event_shape(shape)
-            batch = leading_shape(shape, self.forward_min_event_ndims)
+            mapped, ndims = self.forward_event_shape(shape), self.forward_min_event_ndims
         else:
-            self.inverse_event_shape(shape)
-            batch = leading_shape(shape, self.inverse_min_event_ndims)
-        common_shape({name: batch, "the parameters": self._static_batch_shape}, type(self).__name__)
+            mapped, ndims = self.inverse_event_shape(shape), self.inverse_min_event_ndims
+        shapes = {name: leading_shape(shape, ndims), "the parameters": self._static_batch_shape}
+        common_shape(shapes, type(self).__name__)
+        return mapped
+
+    def _required_shape(self, name: str) -> EventShape:
+        """The sizes of a smallest event "x" or "y", as far as the bijector sets them."""
+        if name == "x":
+            return self._inverse_event_shape((None,) * self.inverse_min_event_ndims)
+        return self._forward_event_shape((None,) * self.forward_min_event_ndims)
 
     def _split(self, shape: EventShape, ndims: int, name: str) -> tuple[EventShape, EventShape]:
         if len(shape) < ndims:
@@ -254,10 +272,11 @@ def total_log_det(log_det: Value, at: Value, least: int, event_ndims: int) -> Va
     return sum_of_last(ops.broadcast_like(log_det, sum_of_last(at, least)), event_ndims - least)
 
 
-def require_size(owner: Bijector, shape: Shape, size: int | None, what: str) -> None:
-    """Raise unless the last axis of `shape` can have the `size` that `what` sets."""
-    if shape and None not in (shape[-1], size) and shape[-1] != size:
+def with_size(owner: Bijector, shape: EventShape, size: int | None, what: str) -> EventShape:
+    """`shape`, whose first axis must have the `size` that `what` sets."""
+    if None not in (shape[0], size) and shape[0] != size:
         raise ValueError(
             f"{type(owner).__name__}: {what} is for vectors of size {size}, but these have size "
-            f"{shape[-1]}."
+            f"{shape[0]}."
         )
+    return shape if size is None else (size, *shape[1:])

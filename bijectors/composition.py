@@ -154,10 +154,10 @@ class Chain(Bijector):
         return y, total
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
-        return reduce(lambda x, each: each.forward_event_shape(x), reversed(self.bijectors), shape)
+        return reduce(lambda x, each: each._mapped_shape(x, "x"), reversed(self.bijectors), shape)
 
     def _inverse_event_shape(self, shape: EventShape) -> EventShape:
-        return reduce(lambda y, each: each.inverse_event_shape(y), self.bijectors, shape)
+        return reduce(lambda y, each: each._mapped_shape(y, "y"), self.bijectors, shape)
 
     def _steps(self) -> list[Bijector]:
         return [step for each in reversed(self.bijectors) for step in each._steps()]

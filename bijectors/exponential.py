@@ -45,6 +45,9 @@ class Log(Bijector):
     def _log_inverse(self, y: Value) -> Value:
         return y
 
+    def _of_log(self, log_x: Value) -> Value:
+        return log_x
+
 
 class Softplus(Bijector):
     """Maps x to low + c log(1 + exp(x / c)), for c = hinge_softness.

@@ -7,11 +7,11 @@ import numpy as np
 from probgraph import ops
 from probgraph.bijectors.bijector import Bijector
 from probgraph.bijectors.ranges import either, nonzero, of_rank
-from probgraph.bijectors.sigmoids import log_cosh
 from probgraph.graph import Array, Tensor, Value, control_dependencies
 from probgraph.parameters import Constraint, Field, Interval, parameter, positive, real
 from probgraph.parameters.constraint import entries
 from probgraph.parameters.values import all_true
+from probgraph.special.logarithms import log_cosh
 
 
 class Power(Bijector):
@@ -63,6 +63,9 @@ class Power(Bijector):
 
     def _log_inverse(self, y: Value) -> Value:
         return ops.log(y) / self.power
+
+    def _of_log(self, log_x: Value) -> Value:
+        return ops.exp(self.power * log_x)
 
 
 def _size(x: Value) -> Value:

@@ -1,7 +1,5 @@
 """Maps from the line onto a bounded interval."""
 
-import math
-
 from probgraph import ops, special
 from probgraph.bijectors.bijector import Bijector
 from probgraph.graph import Value
@@ -15,6 +13,7 @@ from probgraph.parameters import (
     real,
 )
 from probgraph.parameters.interval import WordedInterval
+from probgraph.special.logarithms import log_cosh
 from probgraph.special.normal import log_normal_density
 
 
@@ -84,7 +83,8 @@ class Tanh(Bijector):
         return -2 * log_cosh(x)
 
     def _inverse_log_det_jacobian(self, y: Value) -> Value:
-        return -ops.log1p(y) - ops.log1p(-y)
+        # Equal to -log1p(-y**2), without losing digits either at 0 or at the ends.
+        return ops.log1p(ops.square(y) / ((1 - y) * (1 + y)))
 
 
 class NormalCDF(Bijector):
@@ -102,8 +102,3 @@ class NormalCDF(Bijector):
 
     def _forward_log_det_jacobian(self, x: Value) -> Value:
         return log_normal_density(x)
-
-
-def log_cosh(x: Value) -> Value:
-    """log(cosh(x)), without overflow."""
-    return ops.logaddexp(x, -x) - math.log(2)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from probgraph import ops
-from probgraph.bijectors.bijector import Bijector, EventShape, require_size
+from probgraph.bijectors.bijector import Bijector, EventShape, with_size
 from probgraph.bijectors.ranges import of_rank
 from probgraph.graph import Array, Value, ValueLike, as_value
 from probgraph.ops import diagonals, linalg
@@ -126,8 +126,7 @@ class Permute(Bijector):
         return 0.0
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
-        require_size(self, shape[:1], self._order.size, "permutation")
-        return shape
+        return with_size(self, shape, self._order.size, "permutation")
 
     def _linear_part(self) -> Value | None:
         return np.eye(self._order.size)[self._order] if self.axis == -1 else None
@@ -158,8 +157,7 @@ class ScaleMatvecTriL(Bijector):
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
         size = (static_shape(self.scale_tril) or (None,))[-1]
-        require_size(self, shape, size, "scale_tril")
-        return shape if size is None else (size,)
+        return with_size(self, shape, size, "scale_tril")
 
     def _linear_part(self) -> Value:
         return ops.matrix_transpose(self.scale_tril) if self.adjoint else self.scale_tril

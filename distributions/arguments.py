@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from probgraph import ops
 from probgraph.graph import Shape, Value, ValueLike, is_static
 from probgraph.parameters.construction import common_shape
-from probgraph.parameters.values import leading_shape, static_shape
+from probgraph.parameters.values import ending_in, leading_shape, static_shape
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -43,8 +43,8 @@ def _event_sized(law: Distribution) -> list[Value]:
     return [leaf.value for leaf in law._leaves() if leaf.role.constraint.event_ndims >= ndims]
 
 
-def check_shape(law: Distribution, x: Value, name: str) -> None:
-    """Require that `x` ends in the event shape, and broadcasts against the batch before that."""
+def checked(law: Distribution, x: Value, name: str) -> Value:
+    """`x`, which must end in the event shape and broadcast against the batch before that."""
     ndims, shape = law._support.event_ndims, static_shape(x)
     if ndims and shape is not None:
         event = law.event_shape or (None,) * ndims
@@ -57,6 +57,7 @@ def check_shape(law: Distribution, x: Value, name: str) -> None:
     if shape and law.batch_shape:
         shapes = {name: leading_shape(shape, ndims), "the parameters": law.batch_shape}
         common_shape(shapes, type(law).__name__)
+    return ending_in(x, law.event_shape) if ndims else x
 
 
 def sample_shape(given: ValueLike, owner: str) -> ops.RuntimeShape:

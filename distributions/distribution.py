@@ -283,12 +283,9 @@ class Distribution(FitHints):
 
     def _at(self, x: ValueLike, formula: Callable[[Self, Value], Value], name: str = "x") -> Value:
         """Evaluate a function that has one value for each event in `x`."""
-
-        def checked(law: Self, value: Value) -> Value:
-            arguments.check_shape(law, value, name)
-            return finish(law, formula(law, value))
-
-        return self._apply(checked, x, name)
+        return self._apply(
+            lambda law, x: finish(law, formula(law, arguments.checked(law, x, name))), x, name
+        )
 
     def _events(self, formula: Callable[[Self], Value]) -> Value:
         """Evaluate something that has the shape of draws."""

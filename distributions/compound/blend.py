@@ -97,8 +97,7 @@ class Blend(TailsFromOdds):
         """
 
         def shares(law: Blend, x: Value) -> Value:
-            arguments.check_shape(law, x, "x")
-            joint = law._log_probs(x) + law._weights._log_shares()
+            joint = law._log_probs(arguments.checked(law, x, "x")) + law._weights._log_shares()
             return finish(law, ops.exp(log_shares(joint)), event_ndims=1)
 
         return self._apply(shares, x, "x")
@@ -120,6 +119,19 @@ class Blend(TailsFromOdds):
         below = self._each(lambda law, x: law.log_cdf(x), x)
         above = self._each(lambda law, x: law.log_survival_function(x), x)
         return self._weights._log_average(below) - self._weights._log_average(above)
+
+    def _log_hazard(self, x: Value) -> Value:
+        # The hazards of the components, averaged over the survivors. Far out, the log density
+        # and the log tail of the whole are huge and nearly equal.
+        log_probs = self._log_probs(x)
+        hazards = self._each(lambda law, x: law.log_hazard(x), x)
+        at_least = self._each(lambda law, x: law._log_at_least(x), x)
+        peak = ops.stop_gradient(ops.reduce_max(at_least, axis=-1, keepdims=True))
+        peak = ops.where(ops.is_finite(peak), peak, 0.0)
+        survivors = at_least - peak
+        ordinary = ops.is_finite(hazards) & (log_probs > -math.inf)
+        deaths = ops.where(ordinary, survivors + hazards, log_probs - peak)
+        return self._weights._log_average(deaths) - self._weights._log_average(survivors)
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
         # Between two modes neither tail of the whole is small, but one of each component is.

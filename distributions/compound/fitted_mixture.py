@@ -152,7 +152,7 @@ def _position(law: Distribution) -> tuple[float, float]:
         if np.isfinite(mean):
             return mean, variance
         first, median, third = law.quantile([0.25, 0.5, 0.75])
-    except (NotImplementedError, TypeError, ArithmeticError):
+    except (NotImplementedError, TypeError, ValueError, ArithmeticError):
         # Nothing says where such a law lies, so its place is kept.
         return 0.0, 0.0
     return median, third - first

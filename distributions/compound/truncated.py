@@ -58,6 +58,12 @@ class Truncated(CutOffWrapper, TailsFromOdds):
                 f"zero under {self.distribution!r}{where}. Widen it to overlap the support."
             )
 
+    def _validity(self, *, plain_too: bool = False) -> Value:
+        # A Tensor may move the window off the inner support.
+        support = self.support
+        reached = (ops.less_equal if self._has_atoms else ops.less)(support.low, support.high)
+        return ops.logical_and(super()._validity(plain_too=plain_too), reached)
+
     @property
     def _has_atoms(self) -> bool:
         return self.distribution._has_atoms

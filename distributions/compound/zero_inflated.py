@@ -21,6 +21,7 @@ from probgraph.parameters import (
     real,
     unit_interval,
 )
+from probgraph.special.definition import with_expansion
 
 
 class ZeroInflated(Wrapper, Blend):
@@ -54,12 +55,16 @@ class ZeroInflated(Wrapper, Blend):
             log_prob if inner._range.integer else ops.where(is_atom(inner, x), log_prob, -math.inf)
         )
         if self.probs is not None:
-            log_rest = ops.log1p(-self.probs)
+            rest, log_rest = 1 - self.probs, ops.log1p(-self.probs)
             at_zero = self._weights._log_average(ops.stack([ops.zeros_like(own), own], axis=-1))
         else:
             log_rest = ops.log_sigmoid(ops.negative(self.logits))
+            rest = ops.exp(log_rest)
             at_zero = ops.logaddexp(ops.log_sigmoid(self.logits), log_rest + own)
-        return ops.where(x == 0, at_zero, log_rest + log_prob)
+        # Where zero is nearly certain, its logarithm comes from the chance of anything else.
+        near_one = ops.log1p(rest * ops.expm1(own))
+        careful = with_expansion(ops.where(at_zero > -0.5, near_one, at_zero), lambda: at_zero)
+        return ops.where(x == 0, careful, log_rest + log_prob)
 
     def _inner_data(self, data: Array) -> Array:
         return data if self.distribution._has_atoms else data[data != 0]

@@ -197,12 +197,24 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         def reflected() -> Value:
             return opposite(atoms.past_a_tie(p, side) if self._has_atoms else p)
 
-        return self.bijector._forward(either(self._increasing, lambda: same(p), reflected)) + 0.0
+        def log_tail(towards: float) -> Value:
+            is_p = ops.equal(self._increasing, towards == side)
+            return ops.where(is_p, ops.log(p), ops.log1p(-p))
+
+        x = either(self._increasing, lambda: same(p), reflected)
+        return tails.forward(self.distribution, self.bijector, x, log_tail) + 0.0
 
     # Draws and summaries.
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
-        return self.bijector._forward(self.distribution._sample(shape, source))
+        inner = self.distribution
+
+        def log_tail(side: float) -> Value:
+            # Given that a draw is out of range, its tail is a uniform share of that region's mass.
+            region = (inner.log_survival_function if side > 0 else inner.log_cdf)(tails.edge(side))
+            return ops.stop_gradient(region) + ops.log(source.uniform(shape))
+
+        return tails.forward(inner, self.bijector, inner._sample(shape, source), log_tail)
 
     @property
     def _is_affine(self) -> bool:

@@ -31,7 +31,7 @@ def summed(law: TransformedDistribution, order: int) -> Floats:
         first, last = inner.quantile(levels), inner.inverse_survival_function(levels)
         width = np.max(last - first) + 1
         if not width * count <= _MOST_TERMS:
-            raise ArithmeticError(
+            raise ValueError(
                 f"TransformedDistribution: this moment is a sum of over {_MOST_TERMS:,} terms. "
                 "Average a sample instead."
             )

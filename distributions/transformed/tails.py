@@ -6,9 +6,11 @@ is seen to follow a power law towards zero or infinity, that law is continued in
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 from probgraph import ops, special
+from probgraph.bijectors import Bijector
 from probgraph.bijectors.probing import slope
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.masking import unless
@@ -35,6 +37,58 @@ class Point(NamedTuple):
             return True
         size = ops.abs(self.log_x)
         return ops.logical_not((size > _LOG_RANGE) & (size < math.inf))
+
+
+class _PowerLaw(NamedTuple):
+    """The log density `intercept + power * log(x)`, towards zero or infinity, where it `holds`."""
+
+    intercept: Value
+    power: Value
+    holds: Value
+
+    @classmethod
+    def of(cls, law: Distribution, side: float) -> "_PowerLaw":
+        outer, middle, inner = (law.log_prob(math.exp(side * size)) for size in _ANCHORS)
+        power = (outer - inner) / (side * (_ANCHORS[0] - _ANCHORS[2]))
+        straight = ops.abs(outer + inner - 2 * middle) < _STRAIGHT * (1 + ops.abs(middle))
+        return cls(outer - power * (side * _ANCHORS[0]), power, straight)
+
+    def log_density(self, log_x: Value) -> Value:
+        return self.intercept + self.power * log_x
+
+    def log_tail(self, log_x: Value) -> Value:
+        return self.intercept + (self.power + 1) * log_x - ops.log(ops.abs(self.power + 1))
+
+    def log_quantile(self, log_tail: Value) -> Value:
+        return (log_tail - self.log_tail(0.0)) / (self.power + 1)
+
+
+def forward(
+    law: Distribution, bijector: Bijector, x: Value, log_tail: Callable[[float], Value]
+) -> Value:
+    """The image of a draw or quantile `x`, even if that has underflowed or overflowed.
+
+    It is then found again from `log_tail(side)`, the mass beyond it towards 0 (-1) or infinity.
+    """
+    direct, steps = bijector._forward(x), bijector._steps()
+    if law._has_atoms or law.support.event_ndims or not (steps and steps[0]._defines("_of_log")):
+        return direct
+    tiny, vast = (law._range.low == 0) & (x < edge(-1.0)), x > edge(1.0)
+
+    def beyond(side: float) -> Value:
+        line = _PowerLaw.of(law, side)
+        first = steps[0]._of_log(line.log_quantile(log_tail(side)))
+        image = reduce(lambda y, step: step._forward(y), steps[1:], first)
+        result: Value = ops.where(line.holds, image, direct)
+        return result
+
+    ordinary = ops.logical_not(tiny | vast)
+    return unless(ordinary, direct, lambda: ops.where(vast, beyond(1.0), beyond(-1.0)))
+
+
+def edge(side: float) -> float:
+    """The least (-1) or greatest (1) number that counts as in range."""
+    return math.exp(side * _LOG_RANGE)
 
 
 def log_prob(law: Distribution, point: Point) -> Value:
@@ -65,12 +119,9 @@ def _continued(
         return direct
 
     def beyond(side: float) -> Value:
-        outer, middle, inner = (law.log_prob(math.exp(side * size)) for size in _ANCHORS)
-        power = (outer - inner) / (side * (_ANCHORS[0] - _ANCHORS[2]))
-        density = outer + power * (log_x - side * _ANCHORS[0])
-        mass = density + log_x - ops.log(ops.abs(power + 1))
-        straight = ops.abs(outer + inner - 2 * middle) < _STRAIGHT * (1 + ops.abs(middle))
-        result: Value = ops.where(straight, pick(density, mass, side > 0), direct)
+        line = _PowerLaw.of(law, side)
+        continued = pick(line.log_density(log_x), line.log_tail(log_x), side > 0)
+        result: Value = ops.where(line.holds, continued, direct)
         return result
 
     return unless(point.in_range, direct, lambda: ops.where(log_x > 0, beyond(1.0), beyond(-1.0)))

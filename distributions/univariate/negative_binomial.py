@@ -83,7 +83,7 @@ class NegativeBinomial(CountDistribution):
         mean, variance = self._mean(), self._variance()
         inverse = scipy.special.gammainccinv if upper else scipy.special.gammaincinv
         gamma: Array = inverse(mean / variance * mean, p)
-        return gamma * variance / mean
+        return gamma * (variance / mean)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         log_rate = log_gamma_draw(self.total_count, shape, source) + self._chance.logit

@@ -48,7 +48,6 @@ class Slice(NamedTuple):
     step: int | Indices | None
 
 
-WHOLE = Slice(None, None, None)
 Pattern = tuple[Any, ...]
 
 

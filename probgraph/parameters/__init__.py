@@ -28,7 +28,6 @@ from probgraph.parameters.structured import (
     log_weights,
     lower_cholesky,
     positive_vector,
-    real_matrix,
     real_vector,
     simplex,
 )
@@ -56,7 +55,6 @@ __all__ = [
     "positive",
     "positive_vector",
     "real",
-    "real_matrix",
     "real_vector",
     "renamed",
     "simplex",

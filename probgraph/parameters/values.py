@@ -3,7 +3,18 @@
 import numpy as np
 
 from probgraph import ops
-from probgraph.graph import Shape, Tensor, Value, as_array, as_value, holds_tensor
+from probgraph.graph import (
+    Array,
+    Shape,
+    Tensor,
+    Value,
+    as_array,
+    as_value,
+    compatible,
+    elementwise,
+    first_dtype,
+    holds_tensor,
+)
 
 
 def is_python_number(value: object) -> bool:
@@ -65,6 +76,25 @@ def last_size(value: Value, owner: str) -> int:
             "Declare it with set_shape."
         )
     return shape[-1]
+
+
+def ending_in(value: Value, event: Shape) -> Value:
+    """`value`, checked on each run to end in `event` if its own sizes are unknown until then."""
+    if not (event and isinstance(value, Tensor)):
+        return value
+    own = ((None,) * len(event) + (value.shape or ()))[-len(event) :]
+    settled = all(size in (None, known) for size, known in zip(event, own, strict=True))
+    return value if settled else _ending_in(value, event=event)
+
+
+@elementwise(name="event_shape", dtype=first_dtype)
+def _ending_in(x: Array, *, event: tuple[int | None, ...]) -> Array:
+    if not compatible(x.shape[-len(event) :], event):
+        raise ValueError(f"its shape must end in the event shape {event}, but it is {x.shape}")
+    return x
+
+
+_ending_in.vjp(lambda g, y, x, *, event: g)
 
 
 def sum_of_last(value: Value, count: int) -> Value:

@@ -75,6 +75,18 @@ def _log1p_square_expansion(x: Value) -> Value:
 
 @elementwise
 @in_float64
+def log_cosh(x: Floats) -> Floats:
+    """log(cosh(x)), with full relative accuracy near zero and no overflow."""
+    return np.where(abs(x) < 40, np.log1p(2 * np.sinh(x / 2) ** 2), abs(x) - LOG_2)
+
+
+@log_cosh.vjp
+def _log_cosh_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
+    return ops.chain(g, ops.tanh(x))
+
+
+@elementwise
+@in_float64
 def log_product(x: Floats, y: Floats) -> Floats:
     """log(x y) for positive factors, also where the product leaves the range of floats."""
     result = np.log(x * y)

@@ -167,3 +167,8 @@ def test_a_permutation_is_copied_and_is_no_parameter():
 def test_errors(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_the_log_determinant_of_tanh_keeps_its_digits_near_zero():
+    assert_allclose(bij.Tanh().forward_log_det_jacobian(1e-9), -1e-18, rtol=1e-14)
+    assert_allclose(bij.Tanh().inverse_log_det_jacobian([1e-9, 1.0]), [1e-18, np.inf], rtol=1e-14)

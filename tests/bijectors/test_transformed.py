@@ -269,7 +269,7 @@ def test_moments_of_an_unbounded_discrete_law_are_summed_or_refused():
     assert_allclose(Transformed(dist.Poisson(rate), bij.Exp()).mean(), np.exp(rate * (np.e - 1)))
     with pytest.raises(ArithmeticError, match="may be infinite"):
         Transformed(dist.Geometric(probs=0.5), bij.Exp()).mean()
-    with pytest.raises(ArithmeticError, match="Average a sample"):
+    with pytest.raises(ValueError, match="Average a sample"):
         Transformed(dist.Poisson(1e14), bij.Softplus()).mean()
 
 
@@ -369,3 +369,22 @@ def test_sizes_may_be_known_only_at_run_time():
 def test_combinations_that_are_no_law_are_refused(inner, bijector, message):
     with pytest.raises(ValueError, match=message):
         Transformed(inner, bijector)
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+@pytest.mark.parametrize(("family", "power"), [(dist.Gamma, 1), (dist.InverseGamma, -1)])
+def test_draws_and_quantiles_whose_inner_value_leaves_the_floats(family, power, sign):
+    def law(a):
+        return Transformed(family(a, 1.0), bij.Chain([bij.Scale(sign), bij.Log()]))
+
+    a, sign_of_log = 1e-3, sign * power
+    # So far out, P[Gamma <= x] is x**a / Gamma(a + 1).
+    expected = sign_of_log * (np.log(1e-9) + special.gammaln(1 + a)) / a
+    inverse = law(a).quantile if sign_of_log > 0 else law(a).inverse_survival_function
+    assert_allclose(inverse(1e-9), expected, rtol=1e-10)
+
+    draws = sign_of_log * law(a).sample(5000, seed=0)
+    assert stats.kstest(draws, stats.loggamma(a).cdf).pvalue > 0.01
+    shape = pg.constant(a)
+    slope = pg.gradients(pg.reduce_mean(law(shape).sample(5000, seed=0)), shape)[0].eval()
+    assert_allclose(sign_of_log * slope, special.polygamma(1, a), rtol=0.05)

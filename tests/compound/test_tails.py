@@ -172,3 +172,22 @@ def test_one_sided_windows_build_one_tail():
 
     assert size(law._log_window_mass(1.0, None)) == size(law.log_survival_function(1.0))
     assert size(law._log_interval_mass(-inf, 1.0)) == size(law.log_cdf(1.0))
+
+
+def test_the_hazard_of_a_blend_does_not_cancel_far_out():
+    inflated = dist.ZeroInflated(dist.Exponential(2.0), probs=0.1)
+    assert_allclose(inflated.log_hazard([0, 1, 1e15]), np.log([0.1, 2, 2]), rtol=1e-14)
+    mixture = dist.MixtureSameFamily(dist.Categorical(probs=[0.5, 0.5]), dist.Normal([0, 1], 1))
+    assert_allclose(mixture.log_hazard(1e8), np.log(1e8 - 1), rtol=1e-14)
+
+
+def test_a_tensor_that_moves_the_window_off_the_support_gives_nan():
+    law = dist.Truncated(dist.Uniform(0.0, 1.0), low=pg.constant([0.5, 3.0]))
+    assert_allclose(law.cdf(4.0).eval(), [1, np.nan])
+    assert_allclose(law.log_prob(0.7).eval(), [np.log(2), np.nan])
+
+
+@pytest.mark.parametrize("chance", [{"probs": 0.5}, {"logits": 0.0}])
+def test_a_nearly_certain_zero_keeps_its_digits(chance):
+    law = dist.ZeroInflated(dist.Poisson([1e-20, 0.1, 5.0]), **chance)
+    assert_allclose(law.log_prob(0), np.log1p(np.expm1([-1e-20, -0.1, -5.0]) / 2), rtol=1e-14)

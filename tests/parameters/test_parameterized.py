@@ -54,7 +54,7 @@ def test_objects_are_immutable_and_own_their_arrays():
     law = Bell(given)
     given[0] = 5.0
     assert_array_equal(law.loc, [1.0, 2.0])
-    with pytest.raises(AttributeError):
+    with pytest.raises(AttributeError, match=r"Bell is immutable.*with_parameters"):
         law.loc = 0.0
     for each in (law, pickle.loads(pickle.dumps(law)), copy.deepcopy(law)):
         with pytest.raises(ValueError, match="read-only"):
