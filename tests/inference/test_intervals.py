@@ -117,6 +117,18 @@ def test_an_end_of_the_support_that_depends_on_a_covariate():
     assert_allclose(result.confint()["b"], (x / t).max() * np.array([1, 20 ** (1 / 40)]), 1e-6)
 
 
+def test_one_parameter_moves_to_keep_the_rows_in_the_support_of_another():
+    x = np.random.default_rng(0).uniform(2, 5, 40)
+    init = {"centre": 3.0, "reach": pg.Parameter(5.0, low=0)}
+    result = pg.fit(
+        lambda centre, reach: dist.Uniform(centre - reach, centre + reach), x, init=init
+    )
+    intervals, least = result.confint(), np.ptp(x) / 2
+    most = least * 20 ** (1 / 40)
+    assert_allclose(intervals["reach"], [least, most], rtol=1e-6)
+    assert_allclose(intervals["centre"], [x.max() - most, x.min() + most], rtol=1e-6)
+
+
 def test_pareto():
     x = dist.Pareto(2.0, 3.0).sample(50, seed=1)
     result = pg.fit(dist.Pareto, x)

@@ -144,7 +144,8 @@ class Profile:
             return miss if abs(miss) > _TOLERANCE else 0.0
 
         closeness = _TOLERANCE * min(self.scale, abs(far.place - near.place)) / 100 or 1e-300
-        return self.at(brentq(excess, near.place, far.place, xtol=closeness, disp=False))
+        found = self.at(brentq(excess, near.place, far.place, xtol=closeness, disp=False))
+        return found if found.drop < math.inf else found._replace(is_verified=False)
 
 
 def _root(drop: float) -> float:

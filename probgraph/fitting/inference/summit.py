@@ -82,28 +82,37 @@ class Summit:
 
         Later starts are tried only if the first leads to no regular maximum.
         """
-        tops = []
-        for start in starts:
-            u = start[objective.free]
-            if not u.size:
-                return Top(objective.whole(u), objective.value(u), True)
+        tops: list[Top] = []
+        formulas, free = self.problem.formulas, [start[objective.free] for start in starts]
+        if not free[0].size:
+            return Top(objective.whole(free[0]), objective.value(free[0]), True)
+        if formulas.moving_ends and all(objective.value(u) == -np.inf for u in free):
+            free = _covering(objective, free[0])
+        for u in free:
             if not (point := objective.at(u)).is_finite:
                 continue
-            reached = climb(objective, point, _STEPS)
+            point, axes, ending, _ = climb(objective, point, _STEPS)
             # A climb along an asymptote may end in any way, but has next to nothing left to gain.
-            slope = reached.point.gradient
-            is_top = reached.ending == "level" or slope @ reached.axes.step(slope) < _CLOSE
-            tops.append(Top(objective.whole(reached.point.u), reached.point.value, is_top))
-            if reached.ending == "settled":
+            is_top = ending == "level" or bool(point.gradient @ axes.step(point.gradient) < _CLOSE)
+            tops.append(Top(objective.whole(point.u), point.value, is_top))
+            if ending == "settled":
                 break
-            formulas = self.problem.formulas
             if formulas.has_kink or (formulas.moving_ends and not is_top):
                 for last in softened_climbs(self.problem, objective, u, _STEPS)[-1:]:
-                    tops.append(
-                        Top(objective.whole(last.point.u), objective.value(last.point.u), True)
-                    )
+                    corner = last.point.u
+                    tops.append(Top(objective.whole(corner), objective.value(corner), True))
         if not tops:
             return None
         best = max(tops, key=lambda top: top.value)
         is_confirmed = any(top.is_verified and top.value > best.value - _CLOSE for top in tops)
         return best._replace(is_verified=is_confirmed)
+
+
+def _covering(objective: Objective, u: Array) -> list[Array]:
+    """A point near `u` whose support holds all the rows, if moving one coordinate gives one."""
+    moves = np.diag(np.where(objective.is_bounded | (u == 0), 1, np.abs(u)))
+    for size in 4.0 ** np.arange(-20, 5):
+        for move in (*moves, *-moves):
+            if np.isfinite(objective.value(u + size * move)):
+                return [u + size * move]
+    return []
