@@ -188,6 +188,8 @@ def reverse(tensor: ValueLike, axis: Axes) -> Value:
 
 @op(shape=lambda *_: (None,), name="range")
 def _range(start: Array, limit: Array, delta: Array) -> Array:
+    if start.size != 1 or limit.size != 1 or delta.size != 1:
+        raise ValueError("range: start, limit and delta must each be one number.")
     if delta == 0:
         raise ValueError("range: delta must not be zero.")
     dtype = np.result_type(start, limit, delta)

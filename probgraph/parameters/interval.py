@@ -31,8 +31,8 @@ class Interval(Constraint):
     @property
     def description(self) -> str:
         """The ends in words."""
-        low = f"{'above' if self.open_low else 'at least'} {self.low}"
-        high = f"{'below' if self.open_high else 'at most'} {self.high}"
+        low = f"{'above' if self.open_low else 'at least'} {_shown(self.low)}"
+        high = f"{'below' if self.open_high else 'at most'} {_shown(self.high)}"
         ends = [text for text, end in ((low, self.low), (high, self.high)) if not is_unbounded(end)]
         return ("a whole number, " if self.integer else "") + (" and ".join(ends) or "finite")
 
@@ -80,6 +80,10 @@ class WordedInterval(Interval):
     def description(self) -> str:
         """The given words."""
         return self.words
+
+
+def _shown(end: Value) -> str:
+    return str(end).removesuffix(".0")
 
 
 def is_unbounded(end: Value) -> bool:

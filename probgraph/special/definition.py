@@ -83,19 +83,20 @@ def _floating(*inputs: Array | np.dtype[np.generic], **_: object) -> np.dtype[np
 
 def with_expansion(careful: Value, plain: Callable[[], Value]) -> Value:
     """`careful`, with a cheaper formula for it that the fitter may use where it does not cancel."""
-    return _equivalent(careful, plain()) if isinstance(careful, Tensor) else careful
+    return equivalent(careful, plain()) if isinstance(careful, Tensor) else careful
 
 
 @elementwise
-def _equivalent(careful: Array, plain: Array) -> Array:
+def equivalent(careful: Array, plain: Array) -> Array:
+    """The first of two equal formulas."""
     return np.broadcast_to(careful, np.broadcast(careful, plain).shape).copy()
 
 
-@_equivalent.vjp
+@equivalent.vjp
 def _equivalent_vjp(g: Tensor, y: Tensor, careful: Tensor, plain: Tensor) -> tuple[Value, None]:
     return g, None
 
 
-@_equivalent.expansion
+@equivalent.expansion
 def _equivalent_expansion(careful: Value, plain: Value) -> Value:
     return plain

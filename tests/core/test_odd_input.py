@@ -32,9 +32,12 @@ def assert_matches_the_oracle(entry, arguments, found):
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=str)
 def test_the_layout_of_the_values_does_not_matter(entry):
+    # Sums of products of such numbers are exact, in whatever order BLAS takes them.
+    given = map(np.asarray, entry.arguments)
+    exact = [np.round(x * 4096) / 4096 if x.dtype == float else x for x in given]
     for change in SAME_VALUES.values():
-        for arguments in variants(entry.arguments, change):
-            assert_allclose(entry.function(*arguments), entry.function(*entry.arguments), 1e-14)
+        for arguments in variants(exact, change):
+            assert_allclose(entry.function(*arguments), entry.function(*exact), 1e-14)
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=str)

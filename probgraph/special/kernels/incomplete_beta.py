@@ -4,7 +4,7 @@ The point comes as x, y = 1 - x and both their logarithms, so that neither end o
 loses digits. Results are jets in (a, b, logit x), or in nothing when only the value is wanted.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
@@ -17,7 +17,6 @@ from probgraph.special.kernels.saddle_point import beta_score, log_binomial
 from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integral
 
 _FARTHEST_FOR_SCIPY = 2000.0
-_LARGEST_SCIPY_TOTAL = 2e6
 # The rows of a jet in (b, a, -u), and their signs, as a jet in (a, b, u).
 _MIRRORED_ROWS = [0, 2, 1, 3, 7, 5, 8, 4, 6, 9]
 _MIRRORED_SIGNS = [1, 1, 1, -1, 1, 1, -1, 1, -1, 1]
@@ -37,8 +36,16 @@ def log_tail(a: Floats, b: Floats, x: Floats, y: Floats, log_x: Floats, log_y: F
     own = partial(_anywhere, derivatives=False)
     # SciPy takes x alone, and its error is a few ulps of this distance from the mean.
     distance = np.maximum(a - b * x / y, b - a * y / x)
-    moderate = (distance < _FARTHEST_FOR_SCIPY) & (a + b < _LARGEST_SCIPY_TOTAL)
+    moderate = (distance < _FARTHEST_FOR_SCIPY) & (a + b < _largest_scipy_total())
     return jets.value(piecewise(moderate, outward, own, a, b, x, y, log_x, log_y))
+
+
+@cache
+def _largest_scipy_total() -> float:
+    """The a + b up to which SciPy serves. Older releases lose about that many ulps."""
+    a, b, x = np.full(3, 3e4), np.full(3, 1e5), np.array([0.2301, 0.2305, 0.231])
+    own = jets.value(_anywhere(a, b, x, 1 - x, np.log(x), np.log1p(-x), derivatives=False))
+    return 2e6 if np.allclose(special.betainc(a, b, x), np.exp(own), rtol=3e-13, atol=0) else 5e3
 
 
 def log_tail_jet(
