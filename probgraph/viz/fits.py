@@ -104,8 +104,13 @@ def _profile(curve: Curve, axes: Axes) -> None:
         axes.plot(curve.estimate, 0, "o", color=MODEL, ms=5)
     axes.set_xscale("log" if curve.is_log else "linear")
     axes.set_ylim(-2 * curve.cutoff, 0.5 * curve.cutoff)
-    low, high = (f"{float(f'{end:.{offset + 4}g}'):.15g}" for end in curve.interval)
-    describe(axes, f"{share} interval: {low} to {high}", curve.label, "change in log-likelihood")
+    low, high = (float(f"{end:.{offset + 4}g}") for end in curve.interval)
+    describe(
+        axes,
+        f"{share} interval: {low:.15g} to {high:.15g}",
+        curve.label,
+        "change in log-likelihood",
+    )
 
 
 @np.errstate(all="ignore")

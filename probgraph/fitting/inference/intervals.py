@@ -59,7 +59,7 @@ def profile_intervals(
 
 
 class Curve(NamedTuple):
-    """A profile to be drawn: it lies `drops` below the maximum at `values`."""
+    """A profile to be drawn: it lies `drops` below the maximum at `values`, NaN where unknown."""
 
     label: str
     estimate: float
@@ -165,7 +165,8 @@ class Profiles:
         inside = values[(values > profile.pin.ends[0]) & (values < profile.pin.ends[1])]
         spots = [profile.at(profile.pin.place_of(value)) for value in inside]
         top = [(estimate, 0.0)] if first <= estimate <= last else []
-        x, drops = np.transpose(sorted([(spot.value, spot.drop) for spot in spots] + top))
+        found = [(spot.value, spot.drop if spot.is_verified else math.nan) for spot in spots]
+        x, drops = np.transpose(sorted(found + top))
         return Curve(label, estimate, stderr, x, drops, self._level, cutoff, interval, is_log)
 
     def warn(self) -> None:

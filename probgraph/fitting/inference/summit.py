@@ -99,8 +99,9 @@ class Summit:
                 break
             if formulas.has_kink or (formulas.moving_ends and not is_top):
                 for last in softened_climbs(self.problem, objective, u, _STEPS)[-1:]:
-                    corner = last.point.u
-                    tops.append(Top(objective.whole(corner), objective.value(corner), True))
+                    corner, value = last.point.u, objective.value(last.point.u)
+                    is_reached = abs(value - last.point.value) < _CLOSE
+                    tops.append(Top(objective.whole(corner), value, is_reached))
         if not tops:
             return None
         best = max(tops, key=lambda top: top.value)
