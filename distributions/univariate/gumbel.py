@@ -66,6 +66,6 @@ def gumbel_log_hazard(z: Value) -> Value:
 def gumbel_loc_and_scale(data: Array) -> tuple[float, float]:
     """Starting values under which no exp(-z) exceeds the number of observations."""
     scale = mean_and_deviation(data)[1] * (sqrt(6) / pi)
-    least = float(np.min(data))
+    least = float(data.min())
     with np.errstate(under="ignore"):
-        return least - scale * log(np.mean(np.exp((least - data) / scale))), scale
+        return least - scale * log(np.exp((least - data) / scale).sum() / data.size), scale

@@ -12,12 +12,12 @@ _NOMINAL_SPREAD = 1e-3
 
 def mean_and_deviation(data: Array) -> tuple[float, float]:
     """The mean and a positive standard deviation, whose squares never overflow on the way."""
-    size = float(np.max(np.abs(data))) or 1.0
+    least, most = float(data.min()), float(data.max())
+    size = max(-least, most) or 1.0
     scaled = data / size
-    mean = float(np.mean(scaled))
-    deviations = scaled - mean
-    constant = np.min(scaled) == np.max(scaled)
-    return size * mean, size * (_NOMINAL_SPREAD if constant else sqrt(np.mean(deviations**2)))
+    mean = float(scaled.sum()) / data.size
+    variance = np.square(scaled - mean).sum() / data.size
+    return size * mean, size * (_NOMINAL_SPREAD if least == most else sqrt(variance))
 
 
 def median_and_spread(data: Array) -> tuple[float, float]:

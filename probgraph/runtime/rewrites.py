@@ -21,7 +21,7 @@ from probgraph.graph import (
 )
 from probgraph.ops.broadcasting import broadcast_op
 from probgraph.ops.reductions import sum_op
-from probgraph.special.definition import _equivalent
+from probgraph.special.definition import equivalent
 
 Rewrite = Callable[[Tensor], Tensor | None]
 _REWRITES: dict[Op, list[Rewrite]] = defaultdict(list)
@@ -117,7 +117,7 @@ def square_by_multiplying(node: Tensor) -> Tensor | None:
     return None
 
 
-@rewrite(_equivalent)
+@rewrite(equivalent)
 def drop_expansion(node: Tensor) -> Tensor | None:
     """Keep the careful form of a formula; the cheap one, which only `fit` uses, gives a shape."""
     return broadcast_op(*node.inputs)

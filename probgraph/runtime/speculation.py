@@ -68,7 +68,7 @@ class _Speculator:
     def _take_usual_branch(self, node: Tensor) -> Tensor | None:
         ok, value, _ = node.inputs
         usual = value if same_shape(node, value) else broadcast_op(value, ok)
-        conditions = list(conjuncts(ok))
+        conditions = _joined(list(conjuncts(ok)))
         if value.dtype != node.dtype or not same_shape(node, usual):
             return None
         if any(each.op is constant_op for each in conditions):
@@ -98,6 +98,15 @@ class _Speculator:
             result = step(result, scalar)
         self._assume(_are_ordinary(total, result))
         return result
+
+
+def _joined(conditions: list[Tensor]) -> list[Tensor]:
+    """The conditions, with one test of an array in place of -inf < x and x < inf."""
+    match conditions:
+        case [Tensor(ops.less, [x, top]), Tensor(ops.greater, [y, bottom])] if x is y and x.shape:
+            if (scalar_value(bottom), scalar_value(top)) == (-np.inf, np.inf):
+                return [ops.is_finite(x)]
+    return conditions
 
 
 def _is_like(product: Tensor, *factors: Tensor) -> bool:

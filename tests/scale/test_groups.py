@@ -31,6 +31,13 @@ def ragged_labels(rows, groups, seed=99):
     return np.random.default_rng(seed).choice(groups, rows, p=shares / shares.sum())
 
 
+def fit_or_error(arguments):
+    try:
+        return pg.fit(**arguments)
+    except ValueError as error:
+        return error
+
+
 def assert_fitted_as_alone(arguments, labels):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pg.ConvergenceWarning)
@@ -38,10 +45,8 @@ def assert_fitted_as_alone(arguments, labels):
         assert_array_equal(fits.groups, np.unique(labels))
         for index, label in enumerate(fits.groups):
             own = with_columns(arguments, lambda column, label=label: column[labels == label])
-            try:
-                expected = pg.fit(**own)
-            except ValueError as error:
-                assert (fits.status[index], fits.message[index]) == ("failed", str(error))
+            if isinstance(expected := fit_or_error(own), ValueError):
+                assert (fits.status[index], fits.message[index]) == ("failed", str(expected))
                 assert all(np.isnan(values[index]).all() for values in fits.params.values())
                 continue
             found = SimpleNamespace(

@@ -11,12 +11,11 @@ import numpy as np
 
 from probgraph.fitting.groups.likelihood import GroupLikelihood
 from probgraph.fitting.layout import Layout
-from probgraph.fitting.search.axes import _ILL_CONDITIONED
-from probgraph.fitting.search.newton import _LONGEST_STEP, _SHRINKING
-from probgraph.fitting.search.objective import Bounds
+from probgraph.fitting.search.axes import ILL_CONDITIONED
+from probgraph.fitting.search.newton import LONGEST_STEP, SHRINKING
+from probgraph.fitting.search.objective import EPSILON, Bounds
 from probgraph.graph import Array
 
-_EPSILON = float(np.finfo(np.float64).eps)
 _MOST_STEPS, _MOST_SHRINKINGS = 50, 6
 # The share of a unit of log-likelihood that rounding may blur before a closer look is needed.
 _NOISY = 1e-6
@@ -108,7 +107,7 @@ class Climber:
     def _advance(self, point: _Points, step: Array) -> tuple[_Points, Array]:
         """The next points, and the share of Newton's step that each took; 0 if none would pay."""
         reach = np.abs(step[:, self._is_bounded]).max(axis=1, initial=0)
-        first = np.minimum(1, _LONGEST_STEP / reach)
+        first = np.minimum(1, LONGEST_STEP / reach)
         lengths, slope = first.copy(), np.vecdot(point.gradient, step)
 
         def tried(chosen: Array, length: Array) -> _Points:
@@ -120,7 +119,7 @@ class Climber:
             )
 
         new = tried(np.arange(len(step)), lengths)
-        for share in _SHRINKING[:_MOST_SHRINKINGS]:
+        for share in SHRINKING[:_MOST_SHRINKINGS]:
             if (short := fails()).size:
                 lengths[short] = share * first[short]
                 new.put(short, tried(short, lengths[short]))
@@ -147,8 +146,8 @@ class Climber:
         value, magnitude, gradient, hessian = self.likelihood.evaluate(groups, z.T.copy())
         curvature = hessian.T * slope[:, None] * -slope[..., None]
         curvature -= (gradient.T * bend)[..., None] * np.eye(u.shape[1])
-        grain = _EPSILON * np.vecdot(np.abs(z), np.sqrt(np.abs(hessian.diagonal())))
-        noise = 4 * _EPSILON * magnitude + grain + grain * grain
+        grain = EPSILON * np.vecdot(np.abs(z), np.sqrt(np.abs(hessian.diagonal())))
+        noise = 4 * EPSILON * magnitude + grain + grain * grain
         return _Points(groups, u, value, gradient.T * slope, curvature, noise)
 
 
@@ -157,7 +156,7 @@ def _axes(curvature: Array) -> tuple[Array, Array, Array]:
     scale = np.abs(_diagonal(curvature)) ** -0.5
     scaled = np.nan_to_num(curvature * scale[:, None] * scale[..., None], posinf=0, neginf=0)
     values, rotation = np.linalg.eigh(scaled)
-    is_sound = np.abs(values).min(axis=1) > _ILL_CONDITIONED
+    is_sound = np.abs(values).min(axis=1) > ILL_CONDITIONED
     vectors = scale[..., None] * rotation / np.sqrt(np.abs(values))[:, None]
     return vectors, is_sound & (values[:, 0] > 0), is_sound
 

@@ -30,7 +30,8 @@ from probgraph.graph import (
     topological_order,
 )
 from probgraph.ops import arrays, broadcasting, indexing, products, reductions, reshaping
-from probgraph.special.definition import _equivalent
+from probgraph.runtime.speculation import LONGEST_DOT
+from probgraph.special.definition import equivalent
 
 _MOST_ELEMENTS = 64
 _MOST_COORDINATES = 2000
@@ -117,7 +118,7 @@ class Unrolled:
         if node.op is products.matmul_op and (predictor := self._predictor(*node.inputs)):
             return _boxed(predictor.symbol).reshape(_sizes(node))
         grids = [self._grid_of(each) for each in _used_inputs(node)]
-        if node.op in (ops.guard, _equivalent):
+        if node.op in (ops.guard, equivalent):
             usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
             return np.broadcast_to(usual, _sizes(node))
         if node.op in (ops.shape, ops.size, ops.rank):
@@ -168,7 +169,7 @@ def _used_inputs(node: Tensor) -> Sequence[Tensor]:
     """Not the branch that a guard is assumed to skip, nor a formula that has a cheaper form."""
     if node.op is ops.guard:
         return node.inputs[:2]
-    return node.inputs[1:] if node.op is _equivalent else node.inputs
+    return node.inputs[1:] if node.op is equivalent else node.inputs
 
 
 @op(shape=lambda *columns: (len(columns),))
@@ -179,7 +180,8 @@ def _design(*columns: Array) -> Array:
 
 @op(shape=lambda shape: shape)
 def _transposed(matrix: Array) -> Array:
-    return matrix.mT
+    # A small design is put in order once, and a large one block by block as it is used.
+    return matrix.mT.copy() if matrix.shape[-2] < LONGEST_DOT else matrix.mT
 
 
 def _sizes(node: Tensor) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from probgraph.graph import Array
 
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
 # its digits, as it does when a covariate has a large offset.
-_ILL_CONDITIONED = 1e-8
+ILL_CONDITIONED = 1e-8
 # Each refinement may resolve curvatures this much smaller. What is still flat after both differs
 # from zero by less than the data's rounding.
 _REFINEMENTS = (1e-12, 1e-10)
@@ -51,7 +51,7 @@ def principal_axes(objective: Objective, point: Point) -> Axes:
     scale = diagonal**-0.5
     values, rotation = _eigen(curvature * scale * scale[:, None])
     vectors, sizes = scale[:, None] * rotation, np.abs(values)
-    if not sizes.size or sizes.min() > _ILL_CONDITIONED:
+    if not sizes.size or sizes.min() > ILL_CONDITIONED:
         return Axes(vectors / np.sqrt(sizes), np.sign(values))
     for floor in _REFINEMENTS:
         vectors = vectors / np.sqrt(np.maximum(sizes, floor))

@@ -19,10 +19,10 @@ Ending: TypeAlias = Literal["settled", "level", "stuck", "exhausted"]
 # Twice the gain that is left when the objective counts as level.
 _LEVEL = 1e-10
 # The longest first try in a logarithm or a logit; a step that pays well is then doubled.
-_LONGEST_STEP = 3.0
+LONGEST_STEP = 3.0
 # A logarithm beyond this has left the range in which second derivatives can be represented.
 _FARTHEST = 330.0
-_SHRINKING = (
+SHRINKING = (
     0.5,
     0.2,
     0.05,
@@ -114,7 +114,7 @@ def _advance(
     """The next point, and whether it is Newton's whole step."""
     for index, direction in enumerate(_directions(objective, point, step, promise)):
         longest = np.abs(direction[objective.is_bounded]).max(initial=0)
-        length = min(1.0, _LONGEST_STEP / longest) if longest else 1.0
+        length = min(1.0, LONGEST_STEP / longest) if longest else 1.0
         new, taken = _line_search(objective, point, length * direction)
         if new is not None:
             return new, index == 0 and length == taken == 1
@@ -141,7 +141,7 @@ def _line_search(objective: Objective, point: Point, step: Array) -> tuple[Point
         if new.value - point.value > max(0.6 * slope, 1e-3 * objective.unit, 100 * point.noise):
             return _extended(objective, point, step, new)
         return new, 1
-    for length in _SHRINKING:
+    for length in SHRINKING:
         if length * slope <= point.noise:
             break
         u = point.u + length * step

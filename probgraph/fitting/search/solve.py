@@ -93,10 +93,13 @@ def _best(
     *known: Outcome,
 ) -> Outcome:
     """The best outcome from all the `starts`; the `spares` are tried until one converges."""
-    outcomes = list(known)
+    outcomes, tolerance = list(known), 1e-8 * objective.unit
 
     def attempt(u: Array) -> None:
-        if (outcome := _from_start(problem, objective, u, options)) is not None:
+        outcome = _from_start(problem, objective, u, options)
+        if outcome and not any(
+            each.converged and abs(each.value - outcome.value) < tolerance for each in outcomes
+        ):
             outcomes.append(caveats.applied(problem, outcome))
 
     for u in starts:
@@ -110,7 +113,7 @@ def _best(
         return outcomes[0]
     outcomes = [each for each in outcomes if each.converged]
     # Among equally good outcomes, the earliest start's is the one that the user expects.
-    close = max(each.value for each in outcomes) - 1e-8 * objective.unit
+    close = max(each.value for each in outcomes) - tolerance
     return next(each for each in outcomes if each.value >= close)
 
 
