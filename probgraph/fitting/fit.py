@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.fitting.arguments import check_count
+from probgraph.fitting.arguments import as_seed, as_workers, check_count
 from probgraph.fitting.data.censored import Censored
 from probgraph.fitting.models import ModelLike
 from probgraph.fitting.parameter import Parameter
@@ -105,13 +105,10 @@ def quiet_fit(
         raise ValueError(
             f'method must be "auto", "newton", "lbfgs" or pg.Minibatch(...), but it is {method!r}.'
         )
-    if isinstance(seed, np.random.Generator):
-        seed = int(seed.integers(2**62))
-    check_count("seed", seed, least=0)
-    for name, count in (("max_iterations", max_iterations), ("workers", workers)):
-        check_count(name, 1 if count is None else count)
+    check_count("max_iterations", 1 if max_iterations is None else max_iterations)
+    seed, workers = as_seed(seed), as_workers(workers)
     with np.errstate(all="ignore"):
-        problem = pose(model, data, seed=int(seed), workers=workers or 1, **inputs)
+        problem = pose(model, data, seed=seed, workers=workers, **inputs)
         if isinstance(method, Minibatch):
             outcome = _train(problem, method, progress)
         else:

@@ -115,9 +115,10 @@ class _Writer:
         is_flag = node.op is assume and node.inputs[0].shape == ()
         code = "{0}" if is_flag else code
         call = code.format(*arguments) if code else f"{self._kernel(node)}({', '.join(arguments)})"
-        self._uses.subtract(node.inputs)
-        spent = [self._names[each] for each in dict.fromkeys(node.inputs) if not self._uses[each]]
-        self._free += [name for name in spent if name.startswith("v")]
+        for each, name in zip(node.inputs, arguments, strict=True):
+            self._uses[each] -= 1
+            if not self._uses[each] and name.startswith("v"):
+                self._free.append(name)
         if node.op is assume:
             self._give_up_if(f"not {call}")
             return

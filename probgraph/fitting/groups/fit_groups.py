@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.fitting.arguments import check_count
+from probgraph.fitting.arguments import as_seed, as_workers, check_count
 from probgraph.fitting.data.censored import Censored
 from probgraph.fitting.groups.ledger import Ledger
 from probgraph.fitting.groups.result import GroupFits
@@ -67,11 +67,8 @@ def fit_groups(
     """
     if method not in ("auto", "newton", "lbfgs"):
         raise ValueError(f'method must be "auto", "newton" or "lbfgs", but it is {method!r}.')
-    if isinstance(seed, np.random.Generator):
-        seed = int(seed.integers(2**62))
-    check_count("seed", seed, least=0)
-    for name, count in (("max_iterations", max_iterations), ("workers", workers)):
-        check_count(name, 1 if count is None else count)
+    check_count("max_iterations", 1 if max_iterations is None else max_iterations)
+    seed, workers = as_seed(seed), as_workers(workers)
     with np.errstate(all="ignore"):
         task = Task(
             model,
@@ -82,8 +79,8 @@ def fit_groups(
             covariates={} if covariates is None else covariates,
             weights=weights,
             truncation=truncation,
-            seed=int(seed),
-            workers=workers or 1,
+            seed=seed,
+            workers=workers,
         )
         result = _fit_all(task, Options(method, max_iterations), progress)
     if not result.converged.all():

@@ -23,7 +23,15 @@ from probgraph.fitting.likelihood.products import Products
 from probgraph.fitting.likelihood.shortcuts import Polish, Shortcuts
 from probgraph.fitting.likelihood.totals import in_every_row, row_count, row_dot, row_sum
 from probgraph.fitting.likelihood.unrolling import CannotUnroll, Unrolled
-from probgraph.graph import Array, Program, Tensor, constant, scratch, topological_order
+from probgraph.graph import (
+    Array,
+    Program,
+    Tensor,
+    collector_paused,
+    constant,
+    scratch,
+    topological_order,
+)
 from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
 
@@ -77,6 +85,7 @@ class _Term(NamedTuple):
     coefficient: Tensor
 
 
+@collector_paused()
 def staged(summand: Summand) -> Stages:
     """Compile a summand, or raise CannotUnroll."""
     with scratch():
