@@ -1,6 +1,8 @@
 """Convert and check the fields of a newly built object."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import FrozenInstanceError
+from typing import NoReturn
 
 import numpy as np
 
@@ -63,6 +65,14 @@ def common_shape(shapes: Mapping[str, Shape], owner: str) -> Shape:
     except ValueError:
         listing = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
         raise ValueError(f"{owner}: these shapes do not broadcast together: {listing}.") from None
+
+
+def refuse_change(self: object, name: str, value: object) -> NoReturn:
+    """The `__setattr__` of a built object, which says what to do instead."""
+    raise FrozenInstanceError(
+        f"{type(self).__name__} is immutable, so {name} cannot be set. Use with_parameters for a "
+        f"changed copy; in a new class, declare `{name}: Value = parameter(real)` and no __init__."
+    )
 
 
 def show(value: object) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import FrozenInstanceError, dataclass
+from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Parameterized:
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         dataclass(frozen=True, eq=False, repr=False)(cls)
-        cls.__setattr__ = _refuse_change  # type: ignore[assignment]
+        cls.__setattr__ = construction.refuse_change  # type: ignore[method-assign]
         cls._roles = roles_of(cls)
 
     def __post_init__(self) -> None:
@@ -292,13 +292,6 @@ class Parameterized:
             result = formula(widened, as_double(value))
             double = self._double or not (is_single(value) or is_python_number(x))
             return result if double else ops.cast(result, np.float32)
-
-
-def _refuse_change(self: Parameterized, name: str, value: object) -> NoReturn:
-    raise FrozenInstanceError(
-        f"{type(self).__name__} is immutable, so {name} cannot be set. Use with_parameters for a "
-        f"changed copy; in a new class, declare `{name}: Value = parameter(real)` and no __init__."
-    )
 
 
 def _build(cls: type[Built], fields: Mapping[str, object], check: bool = True) -> Built:
