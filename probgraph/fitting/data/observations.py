@@ -137,9 +137,9 @@ class Observations:
         """One representative value for each row of a table in memory."""
         if self.upper is None:
             return as_floats(self.lower)
-        lower: Array = np.where(np.isfinite(self.lower), self.lower, self.upper)
-        upper: Array = np.where(np.isfinite(self.upper), self.upper, lower)
-        middle: Array = lower / 2 + upper / 2
+        lower, upper = as_floats(self.lower), as_floats(self.upper)
+        lower = np.where(np.isfinite(lower), lower, upper)
+        middle: Array = lower / 2 + np.where(np.isfinite(upper), upper, lower) / 2
         return middle
 
 

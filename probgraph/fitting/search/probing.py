@@ -50,7 +50,7 @@ def surroundings(objective: Objective, reached: Climb, start: Array) -> Surround
     is_peak = all(falls) and len(scanned) == loose.sum()
     if is_peak and reached.axes.signs.min(initial=1) == 1:
         return Surroundings(np.zeros(len(start), bool))
-    return Surroundings(loose, is_peak=is_peak and loose.any())
+    return Surroundings(loose, is_peak=is_peak and bool(loose.any()))
 
 
 def rest_of(objective: Objective, u: Array, held: Array) -> tuple[Climb, Surroundings] | None:
