@@ -5,6 +5,11 @@ import inspect
 import re
 
 NAMESPACES = ["", "distributions", "bijectors", "special", "linalg", "nn", "train", "summary"]
+# Classes whose objects come from the library, so that their constructors are not promised.
+RETURNED = {
+    *("Bootstrap", "Candidate", "Comparison", "ConvergenceWarning", "Derived", "FitResult"),
+    *("GoodnessOfFit", "GraphDrawing", "GroupFits", "LikelihoodRatioTest", "Tensor"),
+}
 
 
 def public_objects(namespace):
@@ -30,7 +35,7 @@ def members(cls):
 
 def signature(thing):
     """The arguments and their defaults, without annotations; nothing for a plain attribute."""
-    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Warning)):
+    if not callable(thing) or getattr(thing, "__name__", "") in RETURNED:
         return ""
     kept = [
         each.replace(annotation=each.empty)

@@ -1,5 +1,6 @@
 """What users may rely on: names, signatures, docstrings, types and a light import."""
 
+import dataclasses
 import inspect
 import subprocess
 import sys
@@ -21,8 +22,14 @@ def surface():
                 yield from ((f"{full}.{key}", each) for key, each in members(thing).items())
 
 
+def described(thing):
+    if signature(thing) or not dataclasses.is_dataclass(thing):
+        return signature(thing)
+    return ": " + ", ".join(x.name for x in dataclasses.fields(thing) if x.name[0] != "_")
+
+
 def lines():
-    return [name + (signature(thing) if is_ours(thing) else "") for name, thing in surface()]
+    return [name + (described(thing) if is_ours(thing) else "") for name, thing in surface()]
 
 
 def test_names_and_signatures_are_pinned():

@@ -16,10 +16,11 @@ from probgraph.fitting.parameter import Parameter
 from probgraph.fitting.problem import Problem, pose
 from probgraph.fitting.progress import progress_bar
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.search.methods import Options
 from probgraph.fitting.search.minibatch import Minibatch, train
 from probgraph.fitting.search.outcome import ConvergenceWarning, Outcome
 from probgraph.fitting.search.repair import repaired
-from probgraph.fitting.search.solve import Options, objective_for, solve
+from probgraph.fitting.search.solve import objective_for, solve
 from probgraph.fitting.search.starts import bounds_for
 
 

@@ -21,8 +21,9 @@ from probgraph.fitting.parameter import Parameter
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.progress import progress_bar
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.search.methods import Options
 from probgraph.fitting.search.outcome import ConvergenceWarning
-from probgraph.fitting.search.solve import Options, solve
+from probgraph.fitting.search.solve import solve
 from probgraph.runtime.speculation import LONGEST_DOT
 
 _EXAMPLES = 9

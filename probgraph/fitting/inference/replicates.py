@@ -13,8 +13,9 @@ from probgraph.fitting.data.observations import Observations
 from probgraph.fitting.inference.evidence import Evidence
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.progress import progress_bar
+from probgraph.fitting.search.methods import Options
 from probgraph.fitting.search.outcome import ConvergenceWarning, Outcome
-from probgraph.fitting.search.solve import Options, solve
+from probgraph.fitting.search.solve import solve
 from probgraph.graph import Array
 
 _MOST_SIMULATED = 200_000
