@@ -19,6 +19,7 @@ PARTS = {
     "methods": calls.methods,
     "import": calls.importing,
     "growth": scale.growth,
+    "threads": scale.threads,
     "memmap": scale.mapped,
     "groups": scale.groups,
 }

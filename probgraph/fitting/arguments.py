@@ -20,7 +20,7 @@ def as_seed(seed: int | np.random.Generator) -> int:
 
 
 def as_workers(workers: int | None) -> int:
-    """The number of threads."""
+    """The number of threads: one by default, since more help only some models."""
     if workers is None:
         return 1
     check_count("workers", workers)

@@ -57,7 +57,7 @@ def fit(
         method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
         max_iterations: The most steps from each start.
         seed: Decides the subsample that starts a large fit, a mixture's starts, and minibatches.
-        workers: The number of threads for large data. The result does not depend on it.
+        workers: Threads for large data; one by default. The result does not depend on it.
         progress: Whether to show a bar; by default, only for long work that someone is watching.
 
     Returns:

@@ -79,7 +79,7 @@ def test_files_give_the_answer_of_memory(case, to_file):
 def test_a_file_is_never_held_whole(to_file, monkeypatch):
     monkeypatch.setattr("probgraph.fitting.data.observations._ROWS_IN_A_CHUNK", 2**16)
     monkeypatch.setattr("probgraph.fitting.likelihood.likelihood._LEAST_ROOM", 2**20)
-    x = dist.Weibull(1.7, 8.0).sample(3_000_000, seed=0).astype(np.float32)
+    x = dist.Weibull(1.7, 8.0).sample(6_000_000, seed=0).astype(np.float32)
     fit, peak = peak_bytes({"model": dist.Weibull, "data": to_file(x)})
     assert peak < x.nbytes / 2
     assert_same_fit(fit, pg.fit(dist.Weibull, x.astype(float)))

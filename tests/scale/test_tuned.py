@@ -75,7 +75,7 @@ def test_both_paths_agree_at_random_points_on_random_rows(name, count, seed, str
 
 @pytest.mark.parametrize("name", ["logistic", "two predictors", "lifetime", "Poisson"])
 def test_lower_orders_and_many_blocks(name, plainly):
-    problem = problem_for(**fit_arguments(name, "exact", 2 * BLOCK_ROWS + 9000))
+    problem = problem_for(**fit_arguments(name, "exact", 17 * BLOCK_ROWS + 900))
     z = problem.layout.coordinates(problem.model.start)
     value, slope, whole = (sums_at(problem, z, order) for order in range(3))
     assert_allclose([value.value, slope.value], whole.value, rtol=1e-13)

@@ -18,6 +18,8 @@ from probgraph.fitting.likelihood.tuned import Block, BlockSums, TunedPlan, is_t
 from probgraph.fitting.likelihood.unrolling import CannotUnroll
 from probgraph.graph import Array
 
+_CELLS_IN_A_PILE = 4 * BLOCK_ROWS
+
 
 class GroupSums(NamedTuple):
     """`Sums` with the groups along the last axis. A value that cannot be trusted is NaN."""
@@ -122,7 +124,7 @@ def _padded(columns: Sequence[Array], sizes: Array) -> Iterator[tuple[Array, lis
     waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     while waiting.size:
         width = sizes[waiting[0]]
-        groups, waiting = np.split(waiting, [max(1, BLOCK_ROWS // width)])
+        groups, waiting = np.split(waiting, [max(1, _CELLS_IN_A_PILE // width)])
         steps, lengths = np.arange(width), sizes[groups, None]
         rows = starts[groups, None] + np.minimum(steps, lengths - 1)
         *values, weights = (column.take(rows, axis=0) for column in columns)

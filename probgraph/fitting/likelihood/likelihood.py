@@ -20,6 +20,7 @@ from probgraph.graph import Array
 
 # Prepared rows are kept between passes while they take no more than the data in memory, or this.
 _LEAST_ROOM = 2**27
+_PRIMING_BYTES = 2**23
 
 
 class Likelihood:
@@ -43,6 +44,9 @@ class Likelihood:
         self._kept: dict[int, list[Part]] = {}
         in_memory = 0 if observations.is_mapped else observations.nbytes
         self._room = max(in_memory, _LEAST_ROOM)
+        # Until glibc has seen a large array freed, it returns each block's temporaries to the
+        # system, and a pass takes five times as long. This one is never touched.
+        np.empty(min(8 * len(observations), _PRIMING_BYTES), np.uint8)
 
     def evaluate(self, request: Request) -> Sums:
         """The sums at a point. Call it with NumPy's floating-point warnings off."""

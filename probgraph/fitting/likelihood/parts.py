@@ -18,8 +18,10 @@ from probgraph.fitting.likelihood.tracing import Setting
 from probgraph.graph import Array
 from probgraph.runtime.speculation import LONGEST_DOT
 
-# Short enough to stay in the processor's cache, and long enough to hide the cost of each call.
-BLOCK_ROWS = 2 * LONGEST_DOT
+# Blocks with wide rows, as in a design or the plain plan, must stay in the processor's cache.
+BLOCK_ROWS = LONGEST_DOT
+# Others grow with the data, since threads must take turns between one NumPy call and the next.
+_LONGEST_BLOCK, _BLOCKS_WANTED = 8 * BLOCK_ROWS, 16
 
 
 class Part:
@@ -36,32 +38,26 @@ class Part:
         mapper: Mapper,
         reload: Callable[[], list[Array]] | None = None,
     ) -> None:
-        self._setting, self._plans, self._mapper, self._reload = setting, plans, mapper, reload
-        self._blocks = self._cut(columns)
-        self.prepared = plans.tuned.prepare(self._blocks, mapper) if plans.tuned else None
-        if self.prepared and reload and len(self._blocks) > 1:
-            self._blocks = []
-
-    def _cut(self, columns: list[Array]) -> list[list[Array]]:
-        count = len(columns[0])
-        if self._setting.mixes_rows or count <= LONGEST_DOT:
-            return [columns]
-        # Each block is one dot product, or a whole number of them.
-        whole = count - count % LONGEST_DOT
-        cuts = sorted({*range(0, whole, BLOCK_ROWS), whole, count})
-        return [[column[start:stop] for column in columns] for start, stop in pairwise(cuts)]
+        self._setting, self._plans, self._mapper = setting, plans, mapper
+        self._count = count = len(columns[0])
+        self.prepared = None
+        if tuned := plans.tuned:
+            longest = BLOCK_ROWS if tuned.stages.predictors else _LONGEST_BLOCK
+            length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
+            self.prepared = tuned.prepare(_cut(columns, length), mapper)
+        self._reload = reload if self.prepared and count > BLOCK_ROWS else None
+        self._columns = [] if self._reload else columns
 
     @property
     def is_summarised(self) -> bool:
         """Whether an evaluation touches few rows, because of tallies or sufficient statistics."""
-        return len(self.prepared.blocks if self.prepared else self._blocks) <= 1
+        return self._count <= BLOCK_ROWS or bool(self.prepared and not self.prepared.blocks)
 
     def arrays(self) -> Iterator[Array]:
         """Every array that the part keeps alive."""
+        yield from self._columns
         for designs, arrays in self.prepared.blocks if self.prepared else ():
             yield from (*designs, *arrays)
-        for block in self._blocks:
-            yield from block
 
     def evaluate(self, request: Request) -> Sums:
         """The sums over these rows, by the tuned plan if it can vouch for them."""
@@ -70,9 +66,20 @@ class Part:
             sums = tuned.evaluate(request, self.prepared, self._mapper)
             if sums is not None:
                 return sums
-        blocks = self._cut(self._reload()) if self._reload and not self._blocks else self._blocks
+        columns = self._reload() if self._reload else self._columns
+        blocks = [columns] if self._setting.mixes_rows else _cut(columns, BLOCK_ROWS)
         plain = partial(self._plans.plain.evaluate, self._setting.layout, request)
         return total(self._mapper(plain, blocks))
+
+
+def _cut(columns: list[Array], length: int) -> list[list[Array]]:
+    """Blocks of up to `length` rows, each one dot product or a whole number of them."""
+    count = len(columns[0])
+    if count <= LONGEST_DOT:
+        return [columns]
+    whole = count - count % LONGEST_DOT
+    cuts = sorted({*range(0, whole, length), whole, count})
+    return [[column[start:stop] for column in columns] for start, stop in pairwise(cuts)]
 
 
 def parts_of(

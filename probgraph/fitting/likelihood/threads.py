@@ -4,32 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_BLOCKS_IN_A_TASK = 8
 
 
-@dataclass(frozen=True)
 class Mapper:
-    """Like `map`, on up to `workers` threads."""
+    """Like `map`, on up to `workers` threads, which start when first needed and end with it."""
 
-    workers: int = 1
+    def __init__(self, workers: int) -> None:
+        self._pool = ThreadPoolExecutor(workers, "probgraph") if workers > 1 else None
 
     def __call__(
         self, function: Callable[[_Item], _Result], blocks: Sequence[_Item]
     ) -> list[_Result]:
-        if self.workers == 1 or len(blocks) < 2 * _BLOCKS_IN_A_TASK:
+        if self._pool is None or len(blocks) < 3:
             return list(map(function, blocks))
-
-        @np.errstate(all="ignore")
-        def task(start: int) -> list[_Result]:
-            return list(map(function, blocks[start : start + _BLOCKS_IN_A_TASK]))
-
-        with ThreadPoolExecutor(self.workers) as pool:
-            tasks = pool.map(task, range(0, len(blocks), _BLOCKS_IN_A_TASK))
-            return [result for results in tasks for result in results]
+        return list(self._pool.map(np.errstate(all="ignore")(function), blocks))
