@@ -66,7 +66,7 @@ def numpy_step():
 def measure_step(build):
     step = build()
     reached = [step() for _ in range(100)][-1]
-    return best_time(step), reached
+    return best_time(step, batches=100), reached
 
 
 def adam():

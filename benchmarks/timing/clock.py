@@ -29,7 +29,7 @@ def timed(function, *arguments, cap=0.0):
 
 
 def median_time(function, inputs, budget=1.0):
-    """The median seconds over the inputs, or over as many as `budget` seconds allow."""
+    """The median seconds over the inputs, or over as many of them as fill `budget` seconds."""
     times = []
     for each in inputs:
         times.append(timed(function, each)[0])
@@ -38,11 +38,11 @@ def median_time(function, inputs, budget=1.0):
     return statistics.median(times)
 
 
-def best_time(function):
-    """The seconds for one call of a quick function, in the best of seven batches."""
+def best_time(function, batches=7):
+    """The seconds for one call of a quick function, in the best of some batches."""
     function()
     number = max(1, int(0.03 / timed(function)[0]))
-    return min(timeit.repeat(function, number=number, repeat=7)) / number
+    return min(timeit.repeat(function, number=number, repeat=batches)) / number
 
 
 def in_new_process(function, *arguments):

@@ -58,13 +58,13 @@ def measure(contender, name):
         reached[LARGE] = float(log_likelihood())
         # A fit of seconds is not repeated unless it compiles, since nothing else could be saved.
         is_final = first > 2 and contender != "JAX"
-        repeated = first if is_final else median_time(fit, itertools.repeat(data, 9))
+        repeated = first if is_final else median_time(fit, itertools.repeat(data))
     except TooSlow:
         first = repeated = math.inf
     if contender == "JAX":
         return Timing(first, repeated, math.nan, reached)
     reached[SMALL] = float(fit(drawn(name, SMALL))())
-    small = median_time(fit, [drawn(name, SMALL, seed) for seed in range(1, 102)])
+    small = median_time(fit, (drawn(name, SMALL, seed) for seed in itertools.count(1)))
     return Timing(first, repeated, small, reached)
 
 
