@@ -184,6 +184,25 @@ def test_a_users_bound():
     )
 
 
+@pytest.mark.parametrize(("low", "high"), [(None, 1e15), (-1e30, None), (-1e12, 1e100), (-9, 5)])
+def test_distant_bounds_cost_no_precision(low, high):
+    init = {"loc": pg.Parameter(-2.0, low, high), "scale": POSITIVE}
+    result, free = (
+        pg.fit(lambda **p: dist.Normal(**p), Z + 3, init=init),
+        pg.fit(dist.Normal, Z + 3),
+    )
+    assert result.status == "optimum"
+    assert result.params["loc"] == pytest.approx(Z.mean() + 3, abs=1e-9)
+    assert_allclose(result.confint()["loc"], free.confint()["loc"], 1e-6)
+
+
+@pytest.mark.parametrize(("low", "high", "shift"), [(-7, 2.7, 9), (None, 49, 60), (-49, None, -60)])
+def test_the_ends_of_a_wide_range_are_exact(low, high, shift):
+    init = {"loc": pg.Parameter(0.0, low, high)}
+    result = pg.fit(lambda loc: dist.Normal(loc, 1.0), Z + shift, init=init)
+    assert (result.status, result.params["loc"]) == ("boundary", high if shift > 0 else low)
+
+
 def test_an_empty_class():
     result = pg.fit(dist.Categorical, [0, 0, 2, 2, 2, 3])
     shares = np.array([2, 0, 3, 1]) / 6

@@ -12,8 +12,9 @@ import numpy as np
 from probgraph.fitting.groups.likelihood import GroupLikelihood
 from probgraph.fitting.layout import Layout
 from probgraph.fitting.search.axes import ILL_CONDITIONED
+from probgraph.fitting.search.bounds import Bounds
 from probgraph.fitting.search.newton import LONGEST_STEP, SHRINKING
-from probgraph.fitting.search.objective import EPSILON, Bounds
+from probgraph.fitting.search.objective import EPSILON
 from probgraph.graph import Array
 
 _MOST_STEPS, _MOST_SHRINKINGS = 50, 6

@@ -10,7 +10,7 @@ from probgraph import distributions as dist
 from probgraph.fitting.groups.newton import Climber, Peaks
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search import caveats
-from probgraph.fitting.search.objective import Bounds
+from probgraph.fitting.search.bounds import Bounds
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.solve import objective_for
 from probgraph.fitting.search.starts import other_starts, second_looks

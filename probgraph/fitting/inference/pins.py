@@ -14,7 +14,8 @@ from probgraph.control import hessian
 from probgraph.fitting.inference.summit import Summit
 from probgraph.fitting.layout import Slot
 from probgraph.fitting.likelihood.tracing import FLOAT
-from probgraph.fitting.search.objective import Bounds, Objective, Point
+from probgraph.fitting.search.bounds import Bounds
+from probgraph.fitting.search.objective import Objective, Point
 from probgraph.graph import Array, Program, Spec, convert_to_tensor, scratch, symbol
 from probgraph.parameters import Interval
 from probgraph.runtime import compile_program

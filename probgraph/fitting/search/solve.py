@@ -11,8 +11,9 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.likelihood.likelihood import Likelihood
 from probgraph.fitting.problem import SAMPLE_ROWS, Problem
 from probgraph.fitting.search import caveats
+from probgraph.fitting.search.bounds import Bounds
 from probgraph.fitting.search.methods import Options, from_start
-from probgraph.fitting.search.objective import Bounds, Objective
+from probgraph.fitting.search.objective import Objective
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.fitting.search.repair import repaired
 from probgraph.fitting.search.starts import bounds_for, other_starts, second_looks

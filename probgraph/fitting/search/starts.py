@@ -9,7 +9,8 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.fitting.data.representatives import representatives
 from probgraph.fitting.problem import Problem
-from probgraph.fitting.search.objective import Bounds, Objective
+from probgraph.fitting.search.bounds import Bounds
+from probgraph.fitting.search.objective import Objective
 from probgraph.fitting.search.outcome import Outcome
 from probgraph.graph import Array
 
