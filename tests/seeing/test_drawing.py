@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 import sys
 from xml.etree import ElementTree
@@ -98,7 +99,10 @@ def test_the_notebook_draws_three_graphs_and_finds_the_maximum(monkeypatch, tmp_
     assert not any(cell.get("outputs") for cell in notebook.cells)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    # The synchronous `execute` leaves an event loop open, which would warn in some later test.
+    asyncio.run(
+        NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).async_execute()
+    )
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
     assert (kinds.count("image/svg+xml"), kinds.count("image/png")) == (3, 1)
