@@ -1,6 +1,8 @@
 """Dask arrays are fitted where they lie."""
 
+import os
 import pickle
+import signal
 
 import dask
 import dask.array as da
@@ -119,7 +121,7 @@ def test_a_cluster_that_loses_a_worker_in_mid_fit(monkeypatch):
                 passes.append(request)
                 if len(passes) == 2:
                     assert client.has_what()[doomed.worker_address]
-                    doomed.process.process.kill()
+                    os.kill(doomed.pid, signal.SIGKILL)
             return evaluate(likelihood, request)
 
         monkeypatch.setattr(Likelihood, "evaluate", evaluate_and_lose_a_worker)
