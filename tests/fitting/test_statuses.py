@@ -203,6 +203,13 @@ def test_the_ends_of_a_wide_range_are_exact(low, high, shift):
     assert (result.status, result.params["loc"]) == ("boundary", high if shift > 0 else low)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_end_at_a_large_offset_is_reached_to_the_last_digit(seed):
+    data = 1e9 + np.random.default_rng(seed).exponential(size=10_000)
+    result = pg.fit(GPD, data)
+    assert (result.status, result.params["loc"]) == ("boundary", data.min())
+
+
 def test_an_empty_class():
     result = pg.fit(dist.Categorical, [0, 0, 2, 2, 2, 3])
     shares = np.array([2, 0, 3, 1]) / 6

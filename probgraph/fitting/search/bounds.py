@@ -42,9 +42,10 @@ class Bounds:
             near, far = 1 / ahead, -1 / np.where(rising, self.low[wide], self.high[wide])
             decay = np.exp(-np.abs(u[wide]))
             divisor = near + far * decay
-            inside = (-np.expm1(-np.abs(u[wide])) / divisor).clip(self.low[wide], self.high[wide])
-            z[wide] = np.where(decay > 0, inside, ahead)
-            slope[wide] = np.abs(decay / divisor * ((near + far) / divisor))
+            from_zero = -np.expm1(-np.abs(u[wide])) / divisor
+            share_left = decay / divisor * (near + far)
+            z[wide] = np.where(share_left < 0.5, ahead - ahead * share_left, from_zero)
+            slope[wide] = share_left / np.abs(divisor)
             bend[wide] = slope[wide] * (far * decay - near) / np.abs(divisor)
         return z, slope, bend
 
