@@ -301,8 +301,10 @@ def test_a_symmetric_start_is_left():
     assert_allclose(sorted([result.params["a"], result.params["b"]]), [0, 8], atol=0.3)
 
 
-def test_a_parameter_for_every_row():
-    assert_warns("failed", "no maximum", pg.fit, dist.Normal(np.zeros(200), 1.0), Z)
+@pytest.mark.parametrize("rows", [5, 70, 100, 200])
+def test_a_parameter_for_every_row(rows):
+    model = dist.Normal(np.zeros(rows), 1.0)
+    assert_warns("no_maximum", "scale goes to 0", pg.fit, model, Z[:rows])
 
 
 def test_least_absolute_deviations_match_a_linear_program():

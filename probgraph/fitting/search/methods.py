@@ -37,7 +37,7 @@ def from_start(
     problem: Problem, objective: Objective, u: Array, options: Options
 ) -> Outcome | None:
     """The outcome from one start; None if the likelihood is not finite there."""
-    limit, used = options.max_iterations or _NEWTON_STEPS, 0
+    start, limit, used = u, options.max_iterations or _NEWTON_STEPS, 0
     if _method(problem, options) == "lbfgs":
         value, gradient = objective.value_and_gradient(u)
         if not np.isfinite(value + gradient.sum()):
@@ -52,11 +52,15 @@ def from_start(
         if options.max_iterations:
             limit = min(limit, options.max_iterations - used)
     point = objective.at(u)
+    if used and not point.is_finite:
+        # L-BFGS follows a runaway to the end of the floats, which leaves no room to judge it.
+        nearer = u.clip(start - 4 * FAR, start + 4 * FAR)
+        point = objective.at(np.where(objective.is_bounded, nearer, u))
     if not point.is_finite:
         message = "The search ran to where the Hessian overflows: there may be no maximum."
         z = objective.bounds.constrain(u)[0]
         return Outcome(z, point.value, "failed", message, iterations=used) if used else None
-    outcome = _by_newton(problem, objective, point, limit, options)
+    outcome = _by_newton(problem, objective, start, point, limit, options)
     return replace(outcome, iterations=outcome.iterations + used) if used else outcome
 
 
@@ -75,9 +79,10 @@ def _method(problem: Problem, options: Options) -> str:
 
 
 def _by_newton(
-    problem: Problem, objective: Objective, point: Point, limit: int, options: Options
+    problem: Problem, objective: Objective, start: Array, point: Point, limit: int, options: Options
 ) -> Outcome:
-    judge, start, used = Judge(problem, objective), point.u, 0
+    """Go on from `point`, in a search that began at `start`."""
+    judge, first, used = Judge(problem, objective), point.u, 0
 
     def credible(corner: Outcome | None) -> Outcome | None:
         """On constant data, a law that has shrunk to the rounding error has corners everywhere."""
@@ -87,7 +92,7 @@ def _by_newton(
         return corner if travel.max(initial=0) < FAR else None
 
     def softened() -> Outcome | None:
-        return credible(kinks.through_softening(problem, objective, start, limit))
+        return credible(kinks.through_softening(problem, objective, first, limit))
 
     if problem.formulas.has_kink and (found := softened()):
         return found
