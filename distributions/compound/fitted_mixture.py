@@ -112,16 +112,20 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
     """Lloyd's rounds, from centres that are drawn with a preference for remote rows."""
 
     def distances(centres: Array) -> Array:
-        return np.asarray(np.square(rows[:, None] - centres).sum(axis=-1))
+        """A row for each centre, which keeps the long axis last."""
+        return np.asarray(np.square(columns - centres[..., None]).sum(axis=1))
 
+    columns = np.ascontiguousarray(rows.T)
     centres = rows[[rng.integers(len(rows))]]
     for _ in range(count - 1):
-        odds = distances(centres).min(axis=1) + np.finfo(np.float64).tiny
+        odds = distances(centres).min(axis=0) + np.finfo(np.float64).tiny
         centres = np.vstack([centres, rows[rng.choice(len(rows), p=odds / odds.sum())]])
     for _ in range(_LLOYD_ROUNDS):
-        labels: Array = distances(centres).argmin(axis=1)
-        membership = labels[:, None] == np.arange(count)
-        centres = membership.T @ rows / np.maximum(membership.sum(axis=0), 1)[:, None]
+        labels: Array = distances(centres).argmin(axis=0)
+        membership = labels == np.arange(count)[:, None]
+        before, centres = centres, membership @ rows / np.maximum(membership.sum(1), 1)[:, None]
+        if np.array_equal(before, centres):
+            break
     return labels
 
 

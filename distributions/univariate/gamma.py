@@ -88,7 +88,7 @@ class Gamma(GammaFormulas):
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """Close to the estimate of maximum likelihood."""
+        """The estimate of maximum likelihood."""
         shape, mean = gamma_shape_and_mean(positive_part(data))
         return cls(shape, shape / mean)
 
@@ -100,9 +100,13 @@ def log_gamma_entropy(a: Value) -> Value:
 
 
 def gamma_shape_and_mean(data: Array) -> tuple[float, float]:
-    """For positive data, the shape of greatest likelihood to 1.5% (Minka, 2002), and the mean."""
+    """For positive data, the shape of greatest likelihood (Minka, 2002), and the mean."""
     mean, deviation = mean_and_deviation(data)
-    gap = log(mean) - float(np.mean(np.log(data)))
+    gap = log(mean) - float(np.log(data).sum()) / data.size
     if gap < 1e-6:  # Rounding may be most of so small a gap, and the law is close to normal.
         return (mean / deviation) ** 2, mean
-    return (3 - gap + sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap), mean
+    shape = (3 - gap + sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    for _ in range(2):  # That is right to 1.5%, and each of Newton's steps doubles the digits.
+        excess = log(shape) - scipy.special.digamma(shape) - gap
+        shape /= 1 + excess / (1 - shape * scipy.special.zeta(2, shape))
+    return shape, mean

@@ -9,12 +9,13 @@ import numpy as np
 
 from probgraph.fitting.data.observations import Observations
 from probgraph.fitting.data.survey import kinds_of
+from probgraph.fitting.likelihood.assembly import is_trusted
 from probgraph.fitting.likelihood.formulas import Plans
 from probgraph.fitting.likelihood.likelihood import formulas_on
 from probgraph.fitting.likelihood.parts import BLOCK_ROWS, columns_for
 from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting, has_independent_rows
-from probgraph.fitting.likelihood.tuned import Block, BlockSums, TunedPlan, is_trusted
+from probgraph.fitting.likelihood.tuned import Block, BlockSums, TunedPlan
 from probgraph.fitting.likelihood.unrolling import CannotUnroll
 from probgraph.graph import Array
 
@@ -104,16 +105,16 @@ class _Part:
             return at, plan.block_sums([x[at, None] for x in found[scalars]], betas, 2, block)
 
         ok, moving = _all(found[checks], count), np.zeros((stages.rows.sections[0].stop, count))
-        by_design = [np.zeros((*shape, count)) for shape in plan.design_shapes]
+        by_design = [np.zeros((*shape, count)) for shape in plan.assembly.design_shapes]
         piles = [pile for pile in self._piles if places[pile.groups].max() >= 0]
         for at, (conditions, found_totals, parts) in self._mapper(sums_of, piles):
             ok[at] &= _all(conditions, len(at))
             moving[:, at] = np.reshape(found_totals, (-1, len(at)))
             for whole, part in zip(by_design, parts, strict=True):
                 whole[..., at] = np.moveaxis(part, 0, -1)
-        factors = np.array([np.broadcast_to(each, count) for each in found[coefficients]])
-        totals = np.concatenate([self._totals[:, groups], moving])
-        sums = plan.assembled(factors, totals, by_design)
+        factors = [np.broadcast_to(each, count) for each in found[coefficients]]
+        totals = self._totals[:, groups]
+        sums = plan.assembly(np.array([*factors, *totals, *moving]), by_design)
         ok &= is_trusted(sums, totals[0], self._sizes[groups])
         return GroupSums(np.where(ok, sums.value, np.nan), *map(np.asarray, sums[1:]))
 

@@ -32,7 +32,7 @@ def crossed(left: Array, row: Array, right: Array) -> Array:
     """The same for a second derivative in two predictors: left diag(row) right'."""
     size = len(left)
     if left is not right or left.ndim > 2 or left.shape[1] < _LONG or size > _THIN:
-        totals: Array = (left * np.atleast_1d(row)[..., None, :]) @ right.mT
+        totals: Array = (left * (row[..., None, :] if row.ndim > 1 else row)) @ right.mT
         return totals
     totals = np.empty((size, size))
     for index, column in enumerate(left):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,28 +36,29 @@ class Axes(NamedTuple):
 
     def step(self, gradient: Array) -> Array:
         """Newton's step, but uphill along convex directions too, and none along flat ones."""
-        step: Array = self.vectors @ (gradient @ self.vectors * np.abs(self.signs))
+        step: Array = self.vectors.dot(gradient.dot(self.vectors) * abs(self.signs))
         return step
 
 
 def principal_axes(objective: Objective, point: Point) -> Axes:
     """The axes at a point. They do not depend on the units of the coordinates."""
-    diagonal, stand_in = np.abs(point.curvature.diagonal()), np.zeros(len(point.u))
     curvature = point.curvature
-    if not diagonal.all():
+    diagonal, stand_in = abs(curvature.diagonal()), np.zeros(len(curvature))
+    if np.count_nonzero(diagonal) < len(diagonal):
         # Where the objective is linear, the rows' mean score stands in for the curvature.
         stand_in = np.where(diagonal > 0, 0, point.gradient**2 / objective.weight)
         curvature = curvature - np.diag(stand_in)
         diagonal = np.where(diagonal + stand_in > 0, diagonal + stand_in, 1)
-    scale = diagonal**-0.5
-    values, rotation = _eigen(curvature * scale * scale[:, None])
-    vectors, sizes = scale[:, None] * rotation, np.abs(values)
-    if not sizes.size or sizes.min() > ILL_CONDITIONED:
+    scale = diagonal[:, None] ** -0.5
+    values, rotation = _eigen(curvature * scale * scale.T)
+    vectors, sizes = scale * rotation, abs(values)
+    if min(sizes.tolist(), default=1) > ILL_CONDITIONED:
         return Axes(vectors / np.sqrt(sizes), np.sign(values))
+
     for floor in _REFINEMENTS:
         vectors = vectors / np.sqrt(np.maximum(sizes, floor))
         products = objective.curvature_times(point.u, vectors) - stand_in[:, None] * vectors
-        values, rotation = _eigen(vectors.T @ products)
+        values, rotation = _eigen((vectors.T @ products + products.T @ vectors) / 2)
         vectors, sizes = vectors @ rotation, np.abs(values)
         if sizes.min() > _FLAT:
             break
@@ -67,15 +69,12 @@ def principal_axes(objective: Objective, point: Point) -> Axes:
     signs[linear], signs[flat] = -1, 0
     if flat.any():
         # Rounding leaks the long flat axes into the others, and steps would drift along them.
-        leak = np.linalg.qr(vectors[:, flat] / scale[:, None])[0]
-        vectors[:, ~flat] -= scale[:, None] * (
-            leak @ (leak.T @ (vectors[:, ~flat] / scale[:, None]))
-        )
+        leak = np.linalg.qr(vectors[:, flat] / scale)[0]
+        vectors[:, ~flat] -= scale * (leak @ (leak.T @ (vectors[:, ~flat] / scale)))
     return Axes(vectors, signs, is_refined=True)
 
 
 def _eigen(matrix: Array) -> tuple[Array, Array]:
-    if not np.isfinite(matrix.sum()):
+    if not math.isfinite(np.vdot(matrix, matrix)):
         return np.zeros(len(matrix)), np.eye(len(matrix))
-    values, rotation = np.linalg.eigh(matrix + matrix.T)
-    return values / 2, rotation
+    return np.linalg.eigh(matrix)

@@ -1,6 +1,7 @@
 """The map from unconstrained numbers onto the coordinates' ranges."""
 
 import numpy as np
+from scipy.special import expit
 
 from probgraph.graph import Array
 
@@ -10,12 +11,18 @@ class Bounds:
 
     A wide range around zero is measured from zero. Measured from an end such as 1e15, it could
     not resolve an estimate of ordinary size.
+
+    Attributes:
+        is_bounded: Which coordinates have a finite end.
+        bends: Whether any has, so that the map is not the identity.
     """
 
     def __init__(self, low: Array, high: Array) -> None:
         self.low, self.high = low, high
         below, above = low > -np.inf, high < np.inf
         self.is_bounded = below | above
+        self.bends = bool(np.count_nonzero(self.is_bounded))
+        self._ones = np.ones(len(low))
         wide = self.is_bounded & (low <= -1) & (high >= 1)
         self._wide = wide.nonzero()[0]
         self._between = (below & above & ~wide).nonzero()[0]
@@ -25,17 +32,18 @@ class Bounds:
 
     def constrain(self, u: Array) -> tuple[Array, Array, Array]:
         """The coordinates z, with their first and second derivatives in u."""
-        z, slope, bend = u.copy(), np.ones(len(u)), np.zeros(len(u))
+        z, slope, bend = u.copy(), self._ones.copy(), np.zeros(len(u))
         if self._half.size:
             slope[self._half] = distance = np.exp(self._sign * u[self._half])
             bend[self._half] = offset = self._sign * distance
             z[self._half] = self._end + offset
         if (both := self._between).size:
             low, high = self.low[both], self.high[both]
-            p, q = 1 / (1 + np.exp(-u[both])), 1 / (1 + np.exp(u[both]))
-            z[both] = np.where(p < q, low + (high - low) * p, high - (high - low) * q)
-            slope[both] = (high - low) * p * q
-            bend[both] = slope[both] * (q - p)
+            logit, width = u[both], high - low
+            p, q = expit(logit), expit(-logit)
+            z[both] = np.where(p < q, low + width * p, high - width * q)
+            slope[both] = steepness = width * p * q
+            bend[both] = steepness * (q - p)
         if (wide := self._wide).size:
             rising = u[wide] > 0
             ahead = np.where(rising, self.high[wide], self.low[wide])
@@ -52,10 +60,12 @@ class Bounds:
     def unconstrain(self, z: Array) -> Array:
         """The inverse of `constrain`, with a coordinate on or beyond an end moved inside."""
         u = z.copy()
-        gap = self._sign * (z[self._half] - self._end)
-        u[self._half] = self._sign * np.log(
-            np.where(gap > 0, gap, np.maximum(-gap, 1e-2 * (abs(self._end) + (self._end == 0))))
-        )
+        if self._half.size:
+            gap = self._sign * (z[self._half] - self._end)
+            if not gap.min() > 0:
+                least = 1e-2 * (abs(self._end) + (self._end == 0))
+                gap = np.where(gap > 0, gap, np.maximum(-gap, least))
+            u[self._half] = self._sign * np.log(gap)
         if (both := self._between).size:
             width = self.high[both] - self.low[both]
             gaps = np.array([z[both] - self.low[both], self.high[both] - z[both]])

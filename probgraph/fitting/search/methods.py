@@ -88,8 +88,8 @@ def _by_newton(
         """On constant data, a law that has shrunk to the rounding error has corners everywhere."""
         if corner is None or not problem.survey.is_constant:
             return corner
-        travel = np.abs(objective.bounds.unconstrain(corner.z) - start)[objective.is_bounded]
-        return corner if travel.max(initial=0) < FAR else None
+        travel = objective.bounds.unconstrain(corner.z) - start
+        return corner if objective.pace(travel) < FAR else None
 
     def softened() -> Outcome | None:
         return credible(kinks.through_softening(problem, objective, first, limit))

@@ -58,7 +58,7 @@ def climb(
     for iteration in range(limit + 1):
         axes = principal_axes(objective, point)
         step = axes.step(point.gradient)
-        promise = float(point.gradient @ step)
+        promise = float(point.gradient.dot(step))
         if not iteration and (np.abs(step) <= 1e-10 * np.abs(point.u)).all():
             before = point, promise  # A start in closed form: the step would change nothing.
         if before and _has_settled(objective, point, axes, step, promise, *before):
@@ -70,7 +70,7 @@ def climb(
         if iteration == limit:
             break
         new, is_full = _advance(objective, point, step, promise)
-        if new is None or np.abs(new.u[objective.is_bounded]).max(initial=0) > _FARTHEST:
+        if new is None or objective.pace(new.u) > _FARTHEST:
             return Climb(point, axes, ending, iteration)
         gained = new.value - point.value > point.noise + 1e-6 * min(promise, objective.unit)
         idle = 0 if gained or promise < 0.6 * least else idle + 1
@@ -113,7 +113,7 @@ def _advance(
 ) -> tuple[Point | None, bool]:
     """The next point, and whether it is Newton's whole step."""
     for index, direction in enumerate(_directions(objective, point, step, promise)):
-        longest = np.abs(direction[objective.is_bounded]).max(initial=0)
+        longest = objective.pace(direction)
         length = min(1.0, LONGEST_STEP / longest) if longest else 1.0
         new, taken = _line_search(objective, point, length * direction)
         if new is not None:
@@ -130,7 +130,7 @@ def _directions(objective: Objective, point: Point, step: Array, promise: float)
 
 
 def _line_search(objective: Objective, point: Point, step: Array) -> tuple[Point | None, float]:
-    slope = float(point.gradient @ step)
+    slope = float(point.gradient.dot(step))
 
     def pays(value: float, length: float) -> bool:
         return point.value + 1e-4 * length * slope - point.noise <= value < np.inf
@@ -152,7 +152,7 @@ def _line_search(objective: Objective, point: Point, step: Array) -> tuple[Point
 
 def _extended(objective: Objective, point: Point, step: Array, best: Point) -> tuple[Point, float]:
     length, value = 1.0, best.value
-    while np.abs(length * step[objective.is_bounded]).max(initial=0) < 16 and length < 1e30:
+    while length * objective.pace(step) < 16 and length < 1e30:
         further = objective.value(point.u + 2 * length * step)
         if not value + 1e-3 * objective.unit < further < np.inf:
             break

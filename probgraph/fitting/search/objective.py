@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -33,7 +34,7 @@ class Point(NamedTuple):
     @property
     def is_finite(self) -> bool:
         """Whether the value and both derivatives are."""
-        return math.isfinite(self.value + self.gradient.sum() + self.curvature.sum())
+        return math.isfinite(self.value + np.add.reduce(self.curvature + self.gradient, None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +72,14 @@ class Objective:
         result[self.free] = u
         return result
 
-    @property
+    @cached_property
     def is_bounded(self) -> Array:
         """Which free coordinates are logarithms or logits, so that a step of 1 has a meaning."""
         return self.bounds.is_bounded[self.free]
+
+    def pace(self, move: Array) -> float:
+        """The most that a move changes any of those."""
+        return float(abs(move[self.is_bounded]).max(initial=0)) if self.bounds.bends else 0.0
 
     def _sums(
         self, u: Array, order: int, along: Array | None = None
@@ -101,11 +106,14 @@ class Objective:
         """The log-likelihood with both derivatives."""
         sums, z, slope, bend = self._sums(u, 2)
         gradient, hessian = sums.gradient[self.free], sums.hessian[self.free][:, self.free]
-        curvature = hessian * slope * -slope[:, None]
-        curvature.flat[:: len(u) + 1] -= gradient * bend
-        grain = EPSILON * float(np.abs(z) @ np.sqrt(np.abs(hessian.diagonal())))
+        grain = EPSILON * float(abs(z).dot(np.sqrt(abs(hessian.diagonal()))))
+        curvature = np.negative(hessian, order="C")
+        if self.bounds.bends:
+            curvature = curvature * slope * slope[:, None]
+            curvature.reshape(-1)[:: len(u) + 1] -= gradient * bend
+            gradient = gradient * slope
         noise = 4 * EPSILON * sums.magnitude + grain + grain * grain
-        return Point(u, float(sums.value), gradient * slope, curvature, float(noise), grain)
+        return Point(u, float(sums.value), gradient, curvature, float(noise), grain)
 
     def curvature_times(self, u: Array, directions: Array) -> Array:
         """Minus the Hessian times some columns, without forming the Hessian."""

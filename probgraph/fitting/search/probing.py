@@ -102,7 +102,7 @@ class _Probe:
         for heading in (self._axes.step(self._point.gradient), u - start):
             direction = np.where(loose, heading, 0)
             if direction.any():
-                yield direction / np.abs(direction[is_bounded]).max(initial=1)
+                yield direction / max(self._objective.pace(direction), 1)
         for index in np.flatnonzero(loose)[:_COORDINATES_SCANNED]:
             direction = np.zeros(len(u))
             direction[index] = 1 if is_bounded[index] else u[index] / 16 or 1
@@ -111,7 +111,7 @@ class _Probe:
     def is_escape(self, direction: Array) -> bool:
         """Whether the objective falls clearly behind the point, and not at all ahead of it."""
         clear = 1e-2 * self._objective.unit + 10 * self._tolerance
-        pace = np.abs(direction[self._objective.is_bounded]).max(initial=0)
+        pace = self._objective.pace(direction)
         for distance in _DISTANCES:
             ahead, behind = self._fall(distance * direction), self._fall(-distance * direction)
             # Once a logarithm has moved far, overflow may be all that a fall shows.
