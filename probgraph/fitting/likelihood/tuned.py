@@ -62,7 +62,7 @@ class TunedPlan:
         stage = self.stages.data
         totals, checks, designs, arrays = stage.sections
         results = mapper(lambda block: stage.function(*block), blocks)
-        sums = [*map(sum, zip(*(each[totals] for each in results), strict=True))]
+        sums = _summed([each[totals] for each in results])
         if not (all(all(each[checks]) for each in results) and math.isfinite(sum(sums))):
             return None
         kept = [] if self.stages.rows.is_empty else results
@@ -122,5 +122,8 @@ def _added(blocks: Sequence[BlockSums]) -> BlockSums:
     if len(blocks) == 1:
         return blocks[0]
     checks, totals, by_design = zip(*blocks, strict=True)
-    parts = [sum(each[1:], each[0]) for each in zip(*by_design, strict=True)]
-    return BlockSums([*chain(*checks)], np.add.reduce(totals), parts)
+    return BlockSums([*chain(*checks)], _summed(totals), _summed(by_design))
+
+
+def _summed(lists: Sequence[Sequence[Array]]) -> list[Array]:
+    return [sum(each[1:], each[0]) for each in zip(*lists, strict=True)]
