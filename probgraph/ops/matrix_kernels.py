@@ -17,8 +17,11 @@ from probgraph.ops.products import chain_matmul
 
 Binary = Callable[[Array, Array], Array]
 
-# Up to this size, substitution row by row is as fast as a call to BLAS.
+# Up to this size, substitution in NumPy is as fast as a call to BLAS.
 _SMALL = 3
+# SciPy has its own copy of BLAS. Many columns wake its threads, which then fight NumPy's for the
+# cores and cost milliseconds. That pays only for a solve of more multiplications than this.
+_LONG = 5e7
 
 
 class Folding:
@@ -64,8 +67,9 @@ def working_dtype(*dtypes: np.dtype[np.generic], **_: object) -> np.dtype[np.gen
 
 def solve_triangular(matrices: Array, columns: Array, *, lower: bool, keep_zeros: bool) -> Array:
     """Solve a stack of triangular systems; with `keep_zeros`, products are those of `chain`."""
-    count, size, _ = matrices.shape
-    if size <= _SMALL or count > size or columns.size == 0:
+    count, size, width = columns.shape
+    is_narrow, is_long = count * width <= size, size * size * width > _LONG
+    if size <= _SMALL or count > size or not (width and (is_narrow or is_long)):
         result = _substitute(matrices, columns, lower, np.matmul, np.divide)
     else:
         from scipy.linalg import blas  # Imported late, since it would slow `import probgraph`.
@@ -81,13 +85,18 @@ def solve_triangular(matrices: Array, columns: Array, *, lower: bool, keep_zeros
 def _substitute(
     matrices: Array, columns: Array, lower: bool, product: Binary, quotient: Binary
 ) -> Array:
+    """Solve for one half of the unknowns and then the other, so that products do the work."""
+    order = slice(None, None, 1 if lower else -1)
+    matrices, result = matrices[:, order, order].copy(), columns[:, order].copy()
     size = matrices.shape[-1]
-    result = np.empty(columns.shape, columns.dtype)
-    for index in range(size) if lower else reversed(range(size)):
-        row, known = slice(index, index + 1), slice(index) if lower else slice(index + 1, size)
-        rest = columns[:, row] - product(matrices[:, row, known], result[:, known])
-        result[:, row] = quotient(rest, matrices[:, row, row])
-    return result
+    for end in range(1, size + 1):
+        row = slice(end - 1, end)
+        result[:, row] = quotient(result[:, row], matrices[:, row, row])
+        half = end & -end  # The length of the first half that ends here.
+        if end < size:
+            known, rest = slice(end - half, end), slice(end, end + half)
+            result[:, rest] -= product(matrices[:, rest, known], result[:, known])
+    return result[:, order]
 
 
 def solve_general(matrices: Array, columns: Array, *, keep_zeros: bool) -> Array:

@@ -201,3 +201,11 @@ def test_one_matrix_is_never_copied_for_each_vector(solve):
     tracemalloc.stop()
     assert_allclose(found[..., 0], expected, atol=1e-13)
     assert peak < 15 * vectors.nbytes
+
+
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize(("size", "columns"), [(13, 5), (13, 40), (32, 33), (101, 5000)])
+def test_triangular_systems_of_every_proportion(size, columns, lower):
+    a, b = matrices(size=size), RNG.normal(size=(size, columns))
+    expected = scipy.linalg.solve_triangular(a, b, lower=lower)
+    assert_allclose(linalg.triangular_solve(a, b, lower=lower), expected, atol=1e-12)
