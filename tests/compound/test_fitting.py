@@ -1,5 +1,7 @@
 """Fits of wrappers, mixtures and a user's own family."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from scipy import optimize, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting.search import methods
 from tests.parameters.families import DensityOnly, Rayleigh
 from tests.support import CASES, columns
 
@@ -144,3 +147,13 @@ def test_a_fit_does_not_end_on_a_spike():
     result = pg.fit(normals([78.0, 70.0], [1e-3, 13.0]), WAITING)
     expected = CASES["faithful_normal_mixture"]["log_likelihood"]
     assert_allclose(result.log_likelihood, expected, atol=1e-6, rtol=0)
+
+
+def test_a_poor_start_is_dropped_once_another_has_converged():
+    rng = np.random.default_rng(0)
+    data = rng.normal(4.0 * rng.choice(5, 1000), 1)
+    crowded = normals(np.arange(5.0), np.ones(5), dist.Categorical(probs=np.full(5, 0.2)))
+    with mock.patch.object(methods, "surroundings", wraps=methods.surroundings) as probing:
+        result = pg.fit(crowded, data)
+    assert (result.status, probing.call_count) == ("optimum", 0)
+    assert_allclose(result.params["components_distribution.loc"], 4 * np.arange(5), atol=0.3)

@@ -21,7 +21,7 @@ from probgraph.graph import Array
 # every step when each of its columns costs a pass over the rows.
 _LARGEST_HESSIAN, _LARGEST_CHEAP_HESSIAN = 2000, 60
 _NEWTON_STEPS, _LBFGS_STEPS, _POLISHING_STEPS = 300, 3000, 20
-_RESUMPTIONS = 8
+_TRIAL_STEPS, _RESUMPTIONS = 50, 8
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,12 @@ class Options:
 
 
 def from_start(
-    problem: Problem, objective: Objective, u: Array, options: Options
+    problem: Problem, objective: Objective, u: Array, options: Options, rival: float = -np.inf
 ) -> Outcome | None:
-    """The outcome from one start; None if the likelihood is not finite there."""
+    """The outcome from one start; None if the likelihood is not finite there.
+
+    It may also be None if the climb does not pass `rival`, the height of a known maximum.
+    """
     start, limit, used = u, options.max_iterations or _NEWTON_STEPS, 0
     if _method(problem, options) == "lbfgs":
         value, gradient = objective.value_and_gradient(u)
@@ -60,6 +63,14 @@ def from_start(
         message = "The search ran to where the Hessian overflows: there may be no maximum."
         z = objective.bounds.constrain(u)[0]
         return Outcome(z, point.value, "failed", message, iterations=used) if used else None
+    if rival > -np.inf and not (problem.formulas.has_kink or problem.formulas.moving_ends):
+        # A poor start may end on a ridge or an asymptote, which takes long to reach and to judge.
+        trial = climb(objective, point, min(limit, _TRIAL_STEPS), options.report)
+        if trial.ending != "stuck" and trial.point.value <= rival:
+            return None
+        if (further := objective.at(trial.point.u)).is_finite:
+            point, used = further, used + trial.iterations
+            limit -= trial.iterations
     outcome = _by_newton(problem, objective, start, point, limit, options)
     return replace(outcome, iterations=outcome.iterations + used) if used else outcome
 

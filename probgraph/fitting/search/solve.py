@@ -37,7 +37,8 @@ def solve(problem: Problem, options: Options, start: Array | None = None) -> Out
     objective = objective_for(problem, likelihood, bounds)
     always, spare = other_starts(problem) if start is None else ([], [])
     own = problem.layout.coordinates(problem.model.start) if start is None else start
-    starts, spares = ([bounds.unconstrain(z) for z in each] for each in ([own, *always], spare))
+    # Starts from the data come first: once one has converged, a poor start is quickly dropped.
+    starts, spares = ([bounds.unconstrain(z) for z in each] for each in ([*always, own], spare))
     if spares and objective.value(spares[0]) > objective.value(starts[0]) + objective.weight:
         starts, spares = spares, starts
 
@@ -74,14 +75,16 @@ def _best(
     options: Options,
     *known: Outcome,
 ) -> Outcome:
-    """The best outcome from all the `starts`; the `spares` are tried until one converges."""
+    """The best outcome from all the `starts`; the `spares` are tried until one converges.
+
+    Among equally good outcomes, the earliest stands.
+    """
     outcomes, tolerance = list(known), 1e-8 * objective.unit
 
     def attempt(u: Array) -> None:
-        outcome = from_start(problem, objective, u, options)
-        if outcome and not any(
-            each.converged and abs(each.value - outcome.value) < tolerance for each in outcomes
-        ):
+        best = max((each.value for each in outcomes if each.converged), default=-np.inf)
+        outcome = from_start(problem, objective, u, options, best + tolerance)
+        if outcome and not outcome.value < best + tolerance:
             outcomes.append(caveats.applied(problem, outcome))
 
     for u in starts:
@@ -91,12 +94,7 @@ def _best(
             attempt(u)
     if not outcomes:
         attempt(repaired(problem, objective, starts[0]))
-    if not any(each.converged for each in outcomes):
-        return outcomes[0]
-    outcomes = [each for each in outcomes if each.converged]
-    # Among equally good outcomes, the earliest start's is the one that the user expects.
-    close = max(each.value for each in outcomes) - tolerance
-    return next(each for each in outcomes if each.value >= close)
+    return next((each for each in reversed(outcomes) if each.converged), outcomes[0])
 
 
 def _ordered(problem: Problem, objective: Objective, outcome: Outcome, options: Options) -> Outcome:
