@@ -9,7 +9,7 @@ from scipy import special
 
 from probgraph.graph import Array, Op, Tensor, Value, ValueLike, composite, elementwise, implements
 from probgraph.ops.arithmetic import chain, multiply, reciprocal, sqrt, square, ufunc
-from probgraph.ops.logic import guard
+from probgraph.ops.logic import floating_dtype, guard
 
 exp = ufunc(np.exp, "The exponential function.", lambda y, x: y)
 expm1 = ufunc(np.expm1, "exp(x) - 1, accurate near 0.", lambda y, x: exp(x))
@@ -81,7 +81,7 @@ def log_sigmoid(x: ValueLike) -> Value:
 
 
 def _floating(x: Array) -> Array:
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x.astype(floating_dtype(x.dtype), copy=False)
 
 
 logaddexp = ufunc(

@@ -98,7 +98,13 @@ def cast(x: ValueLike, dtype: DTypeLike) -> Value:
     return value if value.dtype == target else cast_op(value, dtype=target)
 
 
+def floating_dtype(dtype: np.dtype[np.generic], **_: object) -> np.dtype[np.generic]:
+    """A float type as it is, and float64 for integers and booleans."""
+    return dtype if dtype.kind == "f" else np.dtype(np.float64)
+
+
 def as_floating(x: ValueLike) -> Tensor | Array:
-    """Floats as they are, and integers and booleans as float64."""
+    """`x` in its `floating_dtype`."""
     value = as_value(x)
-    return value if value.dtype.kind == "f" else cast_op(value, dtype=np.dtype(np.float64))
+    dtype = floating_dtype(value.dtype)
+    return value if value.dtype == dtype else cast_op(value, dtype=dtype)

@@ -37,7 +37,7 @@ from probgraph.ops.arithmetic import (
 from probgraph.ops.broadcasting import broadcast_like
 from probgraph.ops.cumulative import cumprod, summed_dtype
 from probgraph.ops.elementary import exp, log
-from probgraph.ops.logic import as_floating, cast, where
+from probgraph.ops.logic import as_floating, cast, floating_dtype, where
 from probgraph.ops.reshaping import expand_dims, reshape
 from probgraph.ops.sizes import shape_of, size_along
 from probgraph.ops.sizes import size as total_size
@@ -116,10 +116,6 @@ any_op = _reduction("reduce_any", np.logical_or.reduce, lambda _, **__: bool)
 reduce_any = _public(any_op, "Whether some element over `axis` is true.")
 
 
-def _floating_dtype(dtype: np.dtype[Any], **_: object) -> np.dtype[Any]:
-    return dtype if dtype.kind == "f" else np.dtype(np.float64)
-
-
 def _peak(x: Array, axis: Reduced, keepdims: bool) -> Array:
     peak = x.max(axis, keepdims=keepdims, initial=-np.inf)
     return np.where(np.isfinite(peak), peak, 0)[()]
@@ -130,7 +126,7 @@ peak_op = _reduction("peak", _peak, None)
 
 
 def _logsumexp(x: Array, axis: Reduced, keepdims: bool) -> Array:
-    x = x.astype(_floating_dtype(x.dtype), copy=False)
+    x = x.astype(floating_dtype(x.dtype), copy=False)
     peak = _peak(x, axis, keepdims=True)
     # The largest terms are counted apart, so that log1p keeps a small remainder.
     on_top = x == peak
@@ -140,7 +136,7 @@ def _logsumexp(x: Array, axis: Reduced, keepdims: bool) -> Array:
     return total if keepdims else np.squeeze(total, axis)[()]
 
 
-logsumexp_op = _reduction("reduce_logsumexp", _logsumexp, _floating_dtype)
+logsumexp_op = _reduction("reduce_logsumexp", _logsumexp, floating_dtype)
 reduce_logsumexp = _public(logsumexp_op, "log(sum(exp(x))) over `axis`, without overflow.")
 
 
