@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from probgraph.graph.frames import take_over_matmul
 from probgraph.graph.graph import SCRATCH, Graph
 from probgraph.graph.operators import Operators
 from probgraph.graph.shapes import Shape, as_shape, compatible, is_static, merge_shapes
@@ -71,6 +72,7 @@ class Tensor(Operators):
         self._extent = self._find_extent()
         self._shape_is_asserted = False
         self.name = graph._register(self, name, keep)
+        take_over_matmul()
 
     def _find_extent(self) -> frozenset[object]:
         """The shapes whose broadcast is this node's, unknown ones standing as serial numbers."""

@@ -1,6 +1,10 @@
 """NumPy and SciPy functions on Tensors give what they give on arrays."""
 
+import operator
+
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
@@ -119,3 +123,18 @@ def test_the_rest_raise():
         X.copy().__iadd__(x)
     with pytest.raises(TypeError):
         np.sum(x, 0, np.float32)
+
+
+@pytest.mark.parametrize("product", [operator.matmul, np.matmul, np.dot])
+@pytest.mark.parametrize("left", [pd.DataFrame(X), pd.Series(X[0]), pl.DataFrame(X)], ids=type)
+def test_a_frame_times_a_tensor_is_a_tensor(left, product):
+    result = product(left, pg.constant(X[1]))
+    assert_allclose(result.eval(), np.asarray(left) @ X[1], strict=True)
+
+
+def test_frames_multiply_other_things_as_before():
+    pg.constant(0)
+    frame = pd.DataFrame(X, index=["a", "b"], columns=["p", "q", "r"])
+    result = frame @ pd.Series(X[1], index=["r", "q", "p"])
+    assert list(result.index) == ["a", "b"]
+    assert_allclose(result, X @ X[1, ::-1])
