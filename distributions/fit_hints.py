@@ -19,6 +19,11 @@ class FitHints(Parameterized):
     # The value of a parameter below which the likelihood has no bound.
     _unbounded_below: ClassVar[Mapping[str, float]] = {}
 
+    @classmethod
+    def _implied(cls, data: Array) -> dict[str, Array]:
+        """Parameters that are never estimated because each row of the data states them."""
+        return {}
+
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         """Other points from which to start, if the likelihood may have several maxima."""
         return []

@@ -120,13 +120,18 @@ class Multinomial(VectorDistribution):
         return entropy
 
     @classmethod
+    def _implied(cls, data: Array) -> dict[str, Array]:
+        # A row that holds no counts gets a valid total, and is then refused as data.
+        sums = np.rint(np.nan_to_num(data.sum(axis=-1, dtype=np.float64)).clip(0))
+        least, most = np.asarray(sums.min()), np.asarray(sums.max())
+        return {"total_count": least if least == most else sums}
+
+    @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The pooled shares. Unless it is given, `total_count` is the sum of each row."""
         rows = np.maximum(np.rint(cls._rows(data)), 0)
-        sums, counts = rows.sum(axis=1), rows.sum(axis=0)
-        total_count = known.get("total_count", sums if np.ptp(sums) else sums[0])
-        counts = np.where(counts > 0, counts, 0.5)
-        return cls(total_count, probs=counts / counts.sum())
+        counts = np.where(rows.any(axis=0), rows.sum(axis=0), 0.5)
+        return cls((cls._implied(rows) | known)["total_count"], probs=counts / counts.sum())
 
 
 def _draw_counts(

@@ -110,6 +110,8 @@ def pose(
     init, fixed, covariates = ({} if x is None else x for x in (init, fixed, covariates))
     models.check_arguments(source, init=init, fixed=fixed, covariates=covariates)
     observations = gather(data, weights, truncation, covariates)
+    if models.is_family(source) and observations.upper is None:
+        fixed = {**source._implied(observations.lower), **fixed}
     shared, per_row = models.split_fixed(source, fixed, len(observations))
     if per_row:
         observations = replace(observations, covariates={**observations.covariates, **per_row})

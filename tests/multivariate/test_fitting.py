@@ -45,10 +45,7 @@ def test_the_dirichlet_fit_solves_its_equations():
 @pytest.mark.parametrize("totals", [12, np.arange(60)])
 def test_the_multinomial_fit_is_the_pooled_shares(totals):
     x = dist.Multinomial(totals, probs=np.tile([0.2, 0.3, 0.5], (60, 1))).sample(seed=0)
-    result, shares = (
-        pg.fit(dist.Multinomial, x, fixed={"total_count": totals}),
-        x.sum(axis=0) / x.sum(),
-    )
+    result, shares = pg.fit(dist.Multinomial, x), x.sum(axis=0) / x.sum()
     assert (result.status, result.n_params) == ("optimum", 2)
     assert_allclose(result.params["probs"], shares, rtol=1e-8)
     assert_allclose(result.stderr["probs"], np.sqrt(shares * (1 - shares) / x.sum()), rtol=1e-6)
@@ -134,3 +131,9 @@ def test_minibatch_and_trainable_approach_the_maximum(name):
     with pg.Session() as session:
         session.run(pg.global_variables_initializer())
         assert [session.run([total, step])[0] for _ in range(300)][-1] > best - 2
+
+
+@pytest.mark.parametrize("bad", [0.5, -9, np.nan, np.inf])
+def test_a_row_that_is_not_counts_implies_no_total(bad):
+    with pytest.raises(ValueError, match=r"data has 1 row .*; the first is row 1"):
+        pg.fit(dist.Multinomial, [[1, 0, 3], [2, bad, 2], [1, 1, 1]])
