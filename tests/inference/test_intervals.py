@@ -213,3 +213,13 @@ def test_progress_shows_only_when_asked_for(capsys):
     shown = capsys.readouterr().err
     assert "Profiling" in shown
     assert "Refitting" in shown
+
+
+@pytest.mark.parametrize("seed", [5, 11, 12])
+def test_a_profile_that_levels_off_towards_a_power_law_is_open(seed):
+    # As its scale grows, a truncated log-normal becomes a power law, which fits nearly as well.
+    x = dist.Truncated(dist.LogNormal(8.0, 3.0), 1e3, 6e5).sample(100, seed=seed)
+    result = pg.fit(dist.LogNormal, x, truncation=(1e3, 6e5))
+    limit = pg.fit(dist.Exponential, np.log(x), truncation=np.log([1e3, 6e5]))
+    assert result.log_likelihood - (limit.log_likelihood - np.log(x).sum()) < 1.9
+    assert result.confint(names="scale")["scale"][1] == np.inf

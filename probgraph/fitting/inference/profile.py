@@ -127,13 +127,17 @@ class Profile:
                 return None
             distance = abs(far.place - origin)
             is_long = distance > pace.asymptote and stride >= min(distance / 5, pace.longest)
-            is_level = is_long and far.drop - near.drop < _LEVEL
+            # Rounding may spoil an asymptote further out, so a negligible rise must end the search.
+            negligible = _LEVEL + 1e-3 * min(near.drop, drop - far.drop)
+            is_level = is_long and far.drop - near.drop < negligible
             has_levelled = is_level and (near.drop > 10 * _LEVEL or distance > pace.plateau)
             if has_levelled or far.value == end or (is_log and abs(far.place) > _LAST_LOG):
                 return None
             # The root of the drop is nearly linear. Aim a little beyond where that says.
             wanted = distance * max(1.1 * _root(drop) / max(_root(far.drop), 1e-9) - 1, 0.3)
-            near, stride = far, min(wanted, 2 * stride, pace.longest)
+            is_off_plateau = far.drop > max(100 * near.drop, drop / 100)
+            longest = pace.first if is_off_plateau else pace.longest
+            near, stride = far, min(wanted, 2 * stride, longest)
         return near._replace(is_verified=False)
 
     def _between(self, near: Spot, far: Spot, drop: float) -> Spot:
