@@ -47,7 +47,14 @@ class Judge:
                 self.regular(climb) if is_concave else self._doubt(point, "failed", wording.SADDLE)
             )
         if escape is None:
-            return self._at_limit(point, loose, start) or self.ridge(point, loose)
+            travel = point.u - start
+            far = loose & self._has_unit & (np.abs(travel) > FAR)
+            if found := self._at_limit(point, loose, start):
+                return found
+            if self._problem.survey.is_constant and far.any():
+                # The law has narrowed until rounding hides what is left to gain.
+                return self._runaway(point, far, travel)
+            return self.ridge(point, loose)
         motion = np.abs(escape) / np.where(self._has_unit, 1, np.abs(point.u) + np.abs(escape))
         moving = motion > 1e-3 * np.nanmax(motion)  # The others move by rounding alone.
         limit = wording.limiting_law(self._problem, self._z(point.u), self._z(point.u + escape))
