@@ -62,6 +62,6 @@ class InverseGamma(Distribution):
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """Close to the estimate of maximum likelihood."""
+        """The estimate of maximum likelihood."""
         shape, mean = gamma_shape_and_mean(1 / positive_part(data))
         return cls(shape, shape / mean)

@@ -358,3 +358,19 @@ def test_pitfall_g25_extreme_values():
     result = pg.fit(GEV, data)
     assert_allclose(list(result.params.values()), [9557.046, 427.3166, 0.4224774], 1e-5)
     assert result.log_likelihood == pytest.approx(-94.54655738, abs=1e-7)
+
+
+def test_an_unfinished_network_is_sent_to_minibatches():
+    steps = bij.MaskedAutoregressiveFlow(bij.AutoregressiveNetwork(2, [3], seed=0))
+    flow = dist.TransformedDistribution(dist.MultivariateNormalDiag(np.zeros(2)), steps)
+    rows = np.column_stack([Z, LINE**2])
+    assert_warns("failed", "pg.Minibatch", pg.fit, flow, rows, max_iterations=2)
+
+
+def test_a_link_that_overflows_under_separation_points_to_it():
+    def model(beta, X):
+        return dist.Bernoulli(probs=np.exp(X @ beta) / (1 + np.exp(X @ beta)))
+
+    with pytest.warns(pg.ConvergenceWarning, match="[Ss]eparation"):
+        result = pg.fit(model, Z > 0, covariates={"X": X}, init={"beta": np.zeros(2)})
+    assert not result.converged

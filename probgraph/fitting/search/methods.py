@@ -124,9 +124,7 @@ def _by_newton(
             return replace(judge.level(reached, around, start), iterations=used)
         if not (point := objective.at(around.higher)).is_finite:
             break
-    outcome = judge.unfinished(
-        reached._replace(iterations=used), start, options.max_iterations or limit
-    )
+    outcome = judge.unfinished(reached._replace(iterations=used), start)
     is_cut_short = reached.ending == "exhausted" and options.max_iterations
     if not (outcome.converged or is_cut_short or judge.is_unresolved(reached.point)):
         found = softened() or credible(kinks.by_holding(problem, objective, reached.point, limit))

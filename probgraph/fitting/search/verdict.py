@@ -74,7 +74,7 @@ class Judge:
         outcome = self.on_edge(point, loose, wording.edge(self._problem, z, moving, limit))
         return replace(outcome, z=z, value=self._objective.value(end))
 
-    def unfinished(self, climb: Climb, start: Array, limit: int) -> Outcome:
+    def unfinished(self, climb: Climb, start: Array) -> Outcome:
         """A point from which the slope still leads uphill."""
         point, travel = climb.point, climb.point.u - start
         is_cut_short = climb.ending == "exhausted"
@@ -91,7 +91,7 @@ class Judge:
         if self.is_unresolved(point) or (running.any() and (is_crawling or not is_cut_short)):
             return self._runaway(point, running if running.any() else far, travel)
         steepest = int(np.nan_to_num(np.abs(point.gradient) / sharpness).argmax())
-        message = wording.still_rising(self._problem, steepest, limit if is_cut_short else None)
+        message = wording.still_rising(self._problem, steepest, is_cut_short)
         return self._doubt(point, "failed", message)
 
     def on_edge(self, point: Point, loose: Array, message: str) -> Outcome:

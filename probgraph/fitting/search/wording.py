@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from probgraph.bijectors import AutoregressiveNetwork
 from probgraph.fitting.problem import Problem
 from probgraph.graph import Array
 
@@ -53,11 +54,16 @@ def _likely_cause(problem: Problem) -> str:
     return "The law may be collapsing onto some rows, or tending to one outside the family."
 
 
-def still_rising(problem: Problem, index: int, limit: int | None) -> str:
-    """For a search that ran out of its `limit` of steps, or with None could take no more."""
-    cause = f"after {limit} iterations. Raise max_iterations, or start closer with `init`."
-    if limit is None:
-        cause = "but no step gains. The model may have a jump here; try another start in `init`."
+def still_rising(problem: Problem, index: int, is_cut_short: bool) -> str:
+    """For a search that ran out of steps, or else could take no more."""
+    parts = (part for _, part in problem.formulas.traced.law._parts())
+    cause = "but no step gains. The model may jump or overflow here; try another start in `init`."
+    if any(isinstance(part, AutoregressiveNetwork) for part in parts):
+        cause = "and a network seldom has a maximum. Train it with method=pg.Minibatch()."
+    elif is_cut_short:
+        cause = "at the last iteration. Raise max_iterations, or start closer with `init`."
+    elif problem.observations.covariates:
+        cause += " Separation does that: check whether the covariates predict some rows exactly."
     return f"The likelihood still rises in {problem.layout.label(index)} {cause}"
 
 
