@@ -374,3 +374,12 @@ def test_a_link_that_overflows_under_separation_points_to_it():
     with pytest.warns(pg.ConvergenceWarning, match="[Ss]eparation"):
         result = pg.fit(model, Z > 0, covariates={"X": X}, init={"beta": np.zeros(2)})
     assert not result.converged
+
+
+@pytest.mark.parametrize("start", [-1.0, 0.4, pg.Parameter(3.0, low=-4, high=4)])
+def test_a_threshold_has_no_slope_to_follow(start):
+    def model(at, x):
+        return dist.Normal(np.where(x > at, 3.0, 0.0), 1.0)
+
+    y, inputs = 3 * (Z > 0) + U, {"covariates": {"x": Z}, "init": {"at": start}}
+    assert_warns("failed", "no slope in at", pg.fit, model, y, **inputs)

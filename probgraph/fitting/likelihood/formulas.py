@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from probgraph import ops
+from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.distributions import Distribution
 from probgraph.fitting.data.observations import Observations
 from probgraph.fitting.data.survey import Kind
@@ -24,7 +25,7 @@ from probgraph.fitting.likelihood.tracing import (
 )
 from probgraph.fitting.likelihood.tuned import TunedPlan
 from probgraph.fitting.likelihood.unrolling import CannotUnroll
-from probgraph.graph import Spec, Tensor, rebuilt, scratch, symbol, topological_order
+from probgraph.graph import Spec, Tensor, rebuilt, scratch, symbol, topological_order, value_inputs
 
 # "softened" rounds off the corner of |z| and holds the data away from the support's moving ends.
 # "scores" has, as its Hessian, the sum of the outer products of the rows' gradients.
@@ -108,6 +109,17 @@ class Formulas:
         """Whether some part of the law knows of ways in which its fit can mislead."""
         laws = [part for _, part in self.traced.law._parts() if isinstance(part, Distribution)]
         return any(law._irregular_below or law._defines("_collapse") for law in laws)
+
+    @cached_property
+    def thresholds(self) -> list[int]:
+        """The slots whose parameters change the law, but only in jumps, as through comparisons."""
+        values = self.traced.law._tensors()
+        used = set(topological_order(values, value_inputs))
+        return [
+            index
+            for index, x in enumerate(self.traced.coordinates)
+            if x in used and differentiable_paths(values, [x])[1].isdisjoint(values)
+        ]
 
     def term(self, kind: Kind) -> Term:
         """The graph for one kind of row."""

@@ -1,4 +1,4 @@
-"""What a family knows about its own likelihood, applied to an outcome."""
+"""What is known about a model's likelihood beforehand, applied to an outcome."""
 
 from __future__ import annotations
 
@@ -18,6 +18,13 @@ _MARGIN = 0.02
 
 def applied(problem: Problem, outcome: Outcome) -> Outcome:
     """The outcome, with a warning or a harsher verdict where the fitted law calls for one."""
+    if thresholds := problem.formulas.thresholds:
+        name = problem.layout.slots[thresholds[0]].name
+        message = (
+            f"The likelihood has no slope in {name}, which changes the model only in jumps. "
+            "Pass it in `fixed`, and fit once for each value worth trying."
+        )
+        return replace(outcome, status="failed", message=message, spread=None, loose=None)
     if problem.formulas.has_caveats:
         with suppress(ValueError):  # A failed search may end where the law is not valid.
             law = problem.law_at(outcome.z)
