@@ -19,7 +19,7 @@ from .clock import (
 from .workloads import WORKLOADS, drawn
 
 LARGE, SMALL = 10**6, 10**3
-CAP_SECONDS = 6.0
+CAP_SECONDS = 10.0
 PEERS = ("JAX", "SciPy", "lifelines", "statsmodels")
 # How far below probgraph's a peer's log-likelihood may be; half a unit is one standard error.
 AGREEMENT = 0.01
