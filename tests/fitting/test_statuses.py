@@ -290,13 +290,14 @@ def test_an_edge_that_was_not_declared(model, data, edge):
     assert np.isnan(result.stderr["a"])
 
 
-def test_a_symmetric_start_is_left():
+@pytest.mark.parametrize("cut", [0.4, 0.5, 0.6, 0.8])
+def test_a_symmetric_start_is_left(cut):
     def mixture(a, b, share, scale):
         weights = dist.Categorical(probs=[share, 1 - share])
         return dist.MixtureSameFamily(weights, dist.Normal([a, b], scale))
 
     init = {"a": 0, "b": 0, "share": pg.Parameter(0.5, 0, 1), "scale": POSITIVE}
-    result = pg.fit(mixture, Z + 8 * (U > 0.6), init=init)
+    result = pg.fit(mixture, Z + 8 * (cut < U), init=init)
     assert result.status == "optimum"
     assert_allclose(sorted([result.params["a"], result.params["b"]]), [0, 8], atol=0.3)
 

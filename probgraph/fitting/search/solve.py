@@ -48,9 +48,7 @@ def solve(problem: Problem, options: Options, start: Array | None = None) -> Out
         starts, spares = ([rough], [*starts, *spares]) if rough is not None else (starts, spares)
     outcome = _best(problem, objective, starts, spares, options)
     if start is None and (around := second_looks(problem, objective, outcome)):
-        again = _best(problem, objective, around, [], options, outcome)
-        is_no_gain = again.value < outcome.value + 1e-6 * objective.unit
-        outcome = outcome if outcome.status == "not_identified" and is_no_gain else again
+        outcome = _best(problem, objective, around, [], options, outcome)
     return _ordered(problem, objective, outcome, options)
 
 
@@ -81,8 +79,11 @@ def _best(
     """
     outcomes, tolerance = list(known), 1e-8 * objective.unit
 
+    # A known ridge stands unless it is clearly beaten: a point on it can pass for a maximum.
+    ridges = [x.value + 1e-6 * objective.unit for x in known if x.status == "not_identified"]
+
     def attempt(u: Array) -> None:
-        best = max((each.value for each in outcomes if each.converged), default=-np.inf)
+        best = max([-np.inf, *ridges, *(each.value for each in outcomes if each.converged)])
         outcome = from_start(problem, objective, u, options, best + tolerance)
         if outcome and not outcome.value < best + tolerance:
             outcomes.append(caveats.applied(problem, outcome))

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.fitting.data.representatives import representatives
 from probgraph.fitting.problem import Problem
 from probgraph.fitting.search.bounds import Bounds
@@ -69,20 +70,33 @@ def second_looks(problem: Problem, objective: Objective, outcome: Outcome) -> li
     """More starts, where the first maximum may not be the only one.
 
     A family with a shape can have several on few rows, and a symmetric start, such as two equal
-    components, can stop on a ridge that a nudge leaves.
+    components, can stop on a ridge, or with a share of zero, which a nudge leaves.
     """
     bounds, size = objective.bounds, problem.layout.size
-    if outcome.status == "not_identified" and size <= _FEW_PARAMETERS:
-        u = bounds.unconstrain(outcome.z)
-        units = np.sqrt(objective.weight / np.abs(objective.at(u).curvature.diagonal()))
-        units = np.where(bounds.is_bounded | ~np.isfinite(units), np.minimum(units, 1), units)
-        return [u + 0.3 * units * np.random.default_rng(problem.seed).normal(size=size)]
-    if not (problem.model.is_guessed and size == 3 and problem.survey.weight <= _FEW_ROWS):
+    has_shape = problem.model.is_guessed and size == 3 and problem.survey.weight <= _FEW_ROWS
+    if size > _FEW_PARAMETERS or (outcome.status == "optimum" and not has_shape):
         return []
     start = bounds.unconstrain(problem.layout.coordinates(problem.model.start))
+    u = bounds.unconstrain(outcome.z)
+    parts = (part for _, part in problem.formulas.traced.law._parts())
+    if callable(problem.model.source) and any(isinstance(x, FittedMixture) for x in parts):
+        return _nudged(problem, objective, [start] * 4 + [u] * 2)
+    if outcome.status == "not_identified":
+        return _nudged(problem, objective, [u])
+    if not has_shape:
+        return []
     if outcome.spread is None or outcome.loose is not None:
         return [start + 1.5 * bounds.is_bounded, start - 1.5 * bounds.is_bounded]
-    u = bounds.unconstrain(outcome.z)
     spread = outcome.spread / bounds.constrain(u)[1][:, None]
     profiles = spread @ spread.T / np.linalg.norm(spread, axis=1)[:, None]
     return [*(u + 3 * profiles), *(u - 3 * profiles)]
+
+
+def _nudged(problem: Problem, objective: Objective, points: list[Array]) -> list[Array]:
+    """Each point, moved at random by about half of what one observation could resolve."""
+    rng, moved = np.random.default_rng(problem.seed), []
+    for u in points:
+        units = np.sqrt(objective.weight / np.abs(objective.at(u).curvature.diagonal()))
+        units = np.where(objective.is_bounded | ~np.isfinite(units), np.fmin(units, 1), units)
+        moved.append(u + 0.5 * units * rng.normal(size=len(u)))
+    return moved
