@@ -43,9 +43,11 @@ def test_the_dirichlet_fit_solves_its_equations():
 
 
 @pytest.mark.parametrize("totals", [12, np.arange(60)])
-def test_the_multinomial_fit_is_the_pooled_shares(totals):
+@pytest.mark.parametrize("is_given", [True, False])
+def test_the_multinomial_fit_is_the_pooled_shares(totals, is_given):
     x = dist.Multinomial(totals, probs=np.tile([0.2, 0.3, 0.5], (60, 1))).sample(seed=0)
-    result, shares = pg.fit(dist.Multinomial, x), x.sum(axis=0) / x.sum()
+    fixed = {"total_count": totals} if is_given else {}
+    result, shares = pg.fit(dist.Multinomial, x, fixed=fixed), x.sum(axis=0) / x.sum()
     assert (result.status, result.n_params) == ("optimum", 2)
     assert_allclose(result.params["probs"], shares, rtol=1e-8)
     assert_allclose(result.stderr["probs"], np.sqrt(shares * (1 - shares) / x.sum()), rtol=1e-6)
