@@ -13,6 +13,7 @@ from probgraph.fitting.likelihood.assembly import is_trusted
 from probgraph.fitting.likelihood.formulas import Plans
 from probgraph.fitting.likelihood.likelihood import formulas_on
 from probgraph.fitting.likelihood.parts import BLOCK_ROWS, columns_for
+from probgraph.fitting.likelihood.sums import summed
 from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.fitting.likelihood.tracing import Setting, has_independent_rows
 from probgraph.fitting.likelihood.tuned import Block, BlockSums, TunedPlan
@@ -58,7 +59,7 @@ class GroupLikelihood:
     def evaluate(self, groups: Array, z: Array) -> GroupSums:
         """The sums of some groups, at the columns of `z`."""
         parts = [part.evaluate(groups, z) for part in self._parts]
-        return GroupSums(*(sum(each[1:], each[0]) for each in zip(*parts, strict=True)))
+        return GroupSums(*summed(parts))
 
 
 class _Pile(NamedTuple):

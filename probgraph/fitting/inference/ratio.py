@@ -96,9 +96,7 @@ def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRa
 
 
 def _caveat(smaller: FitResult, larger: FitResult) -> str:
-    small, large = (
-        [part for _, part in fit._problem.formulas.traced.law._parts()] for fit in (smaller, larger)
-    )
+    small, large = smaller._problem.formulas.parts, larger._problem.formulas.parts
 
     def is_added(kind: Any) -> bool:
         return sum(isinstance(x, kind) for x in large) > sum(isinstance(x, kind) for x in small)

@@ -26,6 +26,7 @@ from probgraph.fitting.likelihood.tracing import (
 from probgraph.fitting.likelihood.tuned import TunedPlan
 from probgraph.fitting.likelihood.unrolling import CannotUnroll
 from probgraph.graph import Spec, Tensor, rebuilt, scratch, symbol, topological_order, value_inputs
+from probgraph.parameters import Parameterized
 
 # "softened" rounds off the corner of |z| and holds the data away from the support's moving ends.
 # "scores" has, as its Hessian, the sum of the outer products of the rows' gradients.
@@ -98,16 +99,21 @@ class Formulas:
         return moving_ends(self.traced)
 
     @cached_property
+    def parts(self) -> list[Parameterized]:
+        """The traced law, and every law, bijector and network inside it."""
+        with scratch():
+            return [part for _, part in self.traced.law._parts()]
+
+    @cached_property
     def has_kink(self) -> bool:
         """Whether some part of the law declares a corner in its density."""
         with scratch():
-            parts = self.traced.law._parts()
-            return any(getattr(part, "_kink", None) is not None for _, part in parts)
+            return any(getattr(part, "_kink", None) is not None for part in self.parts)
 
     @cached_property
     def has_caveats(self) -> bool:
         """Whether some part of the law knows of ways in which its fit can mislead."""
-        laws = [part for _, part in self.traced.law._parts() if isinstance(part, Distribution)]
+        laws = [part for part in self.parts if isinstance(part, Distribution)]
         return any(law._irregular_below or law._defines("_collapse") for law in laws)
 
     @cached_property

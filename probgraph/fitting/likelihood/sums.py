@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,11 @@ class Sums(NamedTuple):
 NOT_ASKED = np.zeros(())
 
 
-def total(parts: Iterable[Sums]) -> Sums:
+def total(parts: Sequence[Sums]) -> Sums:
     """The sums over all the parts, added in their order."""
-    first, *rest = parts
-    if not rest:
-        return first
-    return Sums(*(sum(others, start) for start, *others in zip(first, *rest, strict=True)))
+    return parts[0] if len(parts) == 1 else Sums(*summed(parts))
+
+
+def summed(records: Sequence[Sequence[Any]]) -> list[Any]:
+    """The sum of each field over some records, added in their order."""
+    return [sum(each[1:], each[0]) for each in zip(*records, strict=True)]

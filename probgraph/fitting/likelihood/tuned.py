@@ -14,7 +14,7 @@ from probgraph.fitting.likelihood.assembly import Assembly, is_trusted
 from probgraph.fitting.likelihood.designs import crossed, predicted, projected
 from probgraph.fitting.likelihood.plain import Summand
 from probgraph.fitting.likelihood.staging import staged
-from probgraph.fitting.likelihood.sums import NOT_ASKED, Request, Sums
+from probgraph.fitting.likelihood.sums import NOT_ASKED, Request, Sums, summed
 from probgraph.fitting.likelihood.threads import Mapper
 from probgraph.graph import Array
 from probgraph.runtime import compile_program
@@ -62,7 +62,7 @@ class TunedPlan:
         stage = self.stages.data
         totals, checks, designs, arrays = stage.sections
         results = mapper(lambda block: stage.function(*block), blocks)
-        sums = _summed([each[totals] for each in results])
+        sums = summed([each[totals] for each in results])
         if not (all(all(each[checks]) for each in results) and math.isfinite(sum(sums))):
             return None
         kept = [] if self.stages.rows.is_empty else results
@@ -122,8 +122,4 @@ def _added(blocks: Sequence[BlockSums]) -> BlockSums:
     if len(blocks) == 1:
         return blocks[0]
     checks, totals, by_design = zip(*blocks, strict=True)
-    return BlockSums([*chain(*checks)], _summed(totals), _summed(by_design))
-
-
-def _summed(lists: Sequence[Sequence[Array]]) -> list[Array]:
-    return [sum(each[1:], each[0]) for each in zip(*lists, strict=True)]
+    return BlockSums([*chain(*checks)], summed(totals), summed(by_design))

@@ -78,8 +78,8 @@ def second_looks(problem: Problem, objective: Objective, outcome: Outcome) -> li
         return []
     start = bounds.unconstrain(problem.layout.coordinates(problem.model.start))
     u = bounds.unconstrain(outcome.z)
-    parts = (part for _, part in problem.formulas.traced.law._parts())
-    if callable(problem.model.source) and any(isinstance(x, FittedMixture) for x in parts):
+    is_mixture = any(isinstance(part, FittedMixture) for part in problem.formulas.parts)
+    if callable(problem.model.source) and is_mixture:
         return _nudged(problem, objective, [start] * 4 + [u] * 2)
     if outcome.status == "not_identified":
         return _nudged(problem, objective, [u])

@@ -56,9 +56,8 @@ def _likely_cause(problem: Problem) -> str:
 
 def still_rising(problem: Problem, index: int, is_cut_short: bool) -> str:
     """For a search that ran out of steps, or else could take no more."""
-    parts = (part for _, part in problem.formulas.traced.law._parts())
     cause = "but no step gains. The model may jump or overflow here; try another start in `init`."
-    if any(isinstance(part, AutoregressiveNetwork) for part in parts):
+    if any(isinstance(part, AutoregressiveNetwork) for part in problem.formulas.parts):
         cause = "and a network seldom has a maximum. Train it with method=pg.Minibatch()."
     elif is_cut_short:
         cause = "at the last iteration. Raise max_iterations, or start closer with `init`."
