@@ -69,7 +69,7 @@ def solve_triangular(matrices: Array, columns: Array, *, lower: bool, keep_zeros
     """Solve a stack of triangular systems; with `keep_zeros`, products are those of `chain`."""
     count, size, width = columns.shape
     is_narrow, is_long = count * width <= size, size * size * width > _LONG
-    if size <= _SMALL or count > size or not (width and (is_narrow or is_long)):
+    if size <= _SMALL or count > size or not (columns.size and (is_narrow or is_long)):
         result = _substitute(matrices, columns, lower, np.matmul, np.divide)
     else:
         from scipy.linalg import blas  # Imported late, since it would slow `import probgraph`.

@@ -4,6 +4,7 @@ import traceback
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -63,6 +64,29 @@ def test_fit(argument, family, index):
     if result.converged and argument == "data":
         total = result.distribution.log_prob(np.ravel(ODD[index]).astype(float)).sum()
         assert np.isclose(result.log_likelihood, total)
+
+
+SAME_NUMBERS = {
+    **{str(dtype): lambda x, dtype=dtype: x.astype(dtype) for dtype in ("i1", "f2", "O", ">f8")},
+    "list": list,
+    "strided": lambda x: np.repeat(x, 2)[::2],
+    "read-only": lambda x: np.broadcast_to(x, x.shape),
+}
+VALID = {
+    **dict.fromkeys(["data", "weights", "covariate", "fixed"], GOOD),
+    **dict.fromkeys(["low", "lower"], np.array([0.0, 1.0, 2.0, 1.0, 0.0, 1.0])),
+    **dict.fromkeys(["high", "upper"], np.array([1.0, 9.0, 2.0, 7.0, 9.0, 8.0])),
+    "event": np.array([1.0, 1.0, 0.0, 1.0, 1.0, 1.0]),
+}
+
+
+@pytest.mark.parametrize("argument", VALID)
+@pytest.mark.parametrize("family", [dist.Normal, dist.Gamma, dist.Poisson])
+def test_valid_input_in_any_form_gives_the_fit_of_a_clean_array(argument, family):
+    expected = CALLS[argument](family, VALID[argument])
+    assert expected.converged
+    for form, change in SAME_NUMBERS.items():
+        assert CALLS[argument](family, change(VALID[argument])).params == expected.params, form
 
 
 def assert_is_ours(error):

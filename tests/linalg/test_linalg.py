@@ -58,7 +58,7 @@ TABLE = [
         lambda a: np.linalg.slogdet(a).logabsdet,
         [-matrices(2, size=3)],
     ),
-    ("diag", linalg.diag, lambda v: v[..., None] * np.eye(3), [RNG.normal(size=(2, 3))]),
+    ("diag", linalg.diag, lambda v: v[..., None, :] * np.eye(3), [RNG.normal(size=(2, 3))]),
     ("diag_part", linalg.diag_part, np.linalg.diagonal, [RNG.normal(size=(2, 3, 4))]),
     (
         "band_part",

@@ -53,12 +53,13 @@ def test_text_and_complex_numbers_are_refused(name, function, oracle, arguments)
 def test_odd_values_give_the_right_answer_or_an_error(name, function, oracle, arguments):
     for kind, change in (ODD | EXTREME).items():
         for changed in variants(arguments, change):
+            with warnings.catch_warnings(action="ignore"):
+                expected = attempt(oracle, *(each.astype(float) for each in changed))
             if isinstance(found := attempt(function, *changed), Exception):
+                assert isinstance(expected, Exception), f"{kind} was refused: {found}"
                 assert len(str(found)) > 20
                 continue
             assert_allclose(compiled(function, changed), found, rtol=1e-13, err_msg=kind)
-            with warnings.catch_warnings(action="ignore"):
-                expected = attempt(oracle, *(each.astype(float) for each in changed))
             # The oracles underflow in far tails, which the accuracy tests cover, and they take
             # an infinite entry of a matrix in ways of their own.
             if not isinstance(expected, Exception) and kind not in ("inf", "-inf", "huge"):

@@ -153,10 +153,19 @@ def with_columns(arguments, change):
 
 
 def assert_same_fit(actual, desired, tolerance=1e-4):
-    """The same status, and the same estimates to `tolerance` standard errors."""
+    """The same status, and the same estimates to `tolerance` standard errors.
+
+    An estimate without an error is held to that share of its own size, unless both have gone so
+    far towards an infinite limit that their place means nothing.
+    """
     assert actual.status == desired.status
+    assert list(actual.params) == list(desired.params)
+    assert np.isfinite(desired.log_likelihood)
     assert_allclose(actual.log_likelihood, desired.log_likelihood, rtol=1e-11, atol=tolerance / 10)
     for name, value in desired.params.items():
         error = desired.stderr[name]
-        assert not np.any(np.abs(actual.params[name] - value) > tolerance * error), name
+        allowed = tolerance * np.where(error > 0, error, np.abs(value))
+        at_limit = np.isnan(error) & (np.minimum(actual.params[name], value) > 1e8)
+        at_limit &= "the law becomes" in desired.message
+        assert np.all(at_limit | (np.abs(actual.params[name] - value) <= allowed)), name
         assert_allclose(actual.stderr[name], error, rtol=30 * tolerance)

@@ -246,3 +246,11 @@ def test_the_result_prints_pickles_and_cannot_be_changed():
     assert repr(pickle.loads(pickle.dumps(fits))) == text
     with pytest.raises(ValueError, match="read-only"):
         fits.params["beta"][0] = 0
+
+
+@pytest.mark.parametrize("wrong", [np.nan, 99.0])
+def test_the_comparison_of_fits_sees_a_wrong_estimate_that_has_no_error(wrong):
+    fit = pg.fit(dist.Uniform, [1.0, 2.0, 4.0])
+    fields = {name: getattr(fit, name) for name in ("status", "log_likelihood", "stderr")}
+    with pytest.raises(AssertionError, match="high"):
+        assert_same_fit(SimpleNamespace(params={**fit.params, "high": wrong}, **fields), fit)
