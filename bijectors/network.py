@@ -11,7 +11,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.graph import Array, Value, ValueLike, as_value, compatible
 from probgraph.ops import Seed
-from probgraph.parameters import OptionalField, Parameterized, parameter, real_vector
+from probgraph.parameters import OptionalField, Parameterized, Traits, parameter, real_vector
 from probgraph.parameters.values import static_shape
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -54,6 +54,7 @@ class AutoregressiveNetwork(Parameterized):
     seed: Seed = None
     weights: OptionalField = parameter(real_vector, default=None, kw_only=True)
     biases: OptionalField = parameter(real_vector, default=None, kw_only=True)
+    traits = Traits(is_network=True)
 
     def __post_init__(self) -> None:
         state = vars(self)

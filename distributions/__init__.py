@@ -8,6 +8,7 @@ from probgraph.distributions.transformed import TransformedDistribution
 from probgraph.distributions.univariate import *
 from probgraph.parameters import (
     Interval,
+    Traits,
     greater_than,
     integers,
     lower_cholesky,
@@ -25,6 +26,7 @@ from probgraph.parameters import (
 __all__ = [
     "Distribution",
     "Interval",
+    "Traits",
     "TransformedDistribution",
     "greater_than",
     "integers",

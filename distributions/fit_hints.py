@@ -1,28 +1,42 @@
-"""What a law tells the fitter beyond its likelihood."""
+"""What the fitter asks of a law, beyond its likelihood and its traits."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.parameters import Parameterized
+from probgraph.parameters import Constraint, Parameterized
 
 
 class FitHints(Parameterized):
     """Defaults for a regular family. Mixtures, and the laws around them, override the methods."""
 
-    # The law that is reached as a parameter goes to an end of its range.
-    _limits: ClassVar[Mapping[tuple[str, float], str]] = {}
-    # The value of a parameter below which standard errors are invalid.
-    _irregular_below: ClassVar[Mapping[str, float]] = {}
-    # The value of a parameter below which the likelihood has no bound.
-    _unbounded_below: ClassVar[Mapping[str, float]] = {}
+    @classmethod
+    def _is_multivariate(cls) -> bool:
+        """Whether a draw is a vector, as far as the bare family can tell."""
+        if isinstance(support := getattr(cls, "support", None), Constraint):
+            return support.event_ndims > 0
+        return any(role.constraint.event_ndims for role in cls._declarations().values())
 
     @classmethod
     def _implied(cls, data: Array) -> dict[str, Array]:
         """Parameters that are never estimated because each row of the data states them."""
         return {}
+
+    @property
+    def _title(self) -> str:
+        """What a table calls the law, such as "ZeroInflated(Poisson)"."""
+        inner = ", ".join(law._title for law in self._titled_parts())
+        return type(self).__name__.strip("_") + (f"({inner})" if inner else "")
+
+    def _titled_parts(self) -> "Sequence[FitHints]":
+        return [part for _, part, _ in self._children() if isinstance(part, FitHints)]
+
+    @property
+    def _extra_components(self) -> int:
+        """How many components with parameters of their own it mixes, less one."""
+        return 0
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         """Other points from which to start, if the likelihood may have several maxima."""

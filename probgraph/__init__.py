@@ -17,6 +17,7 @@ from numpy import (
 )
 
 from probgraph import bijectors, distributions, linalg, nn, special, summary, train
+from probgraph import migrations as migrations
 from probgraph import ops as ops
 from probgraph import runtime as runtime
 from probgraph.autodiff import custom_gradient, fwd_gradients, gradients
@@ -30,22 +31,16 @@ from probgraph.control import (
     while_loop,
 )
 from probgraph.fitting import (
-    Bootstrap,
-    Candidate,
     Censored,
-    Comparison,
     ConvergenceWarning,
-    Derived,
     FitResult,
-    GoodnessOfFit,
     GroupFits,
-    LikelihoodRatioTest,
+    Likelihood,
     Minibatch,
     Parameter,
-    compare,
     fit,
     fit_groups,
-    likelihood_ratio_test,
+    maximize,
 )
 from probgraph.graph import (
     Array,
@@ -72,6 +67,16 @@ from probgraph.graph import (
     variables_initializer,
 )
 from probgraph.graph.extending import elementwise, op
+from probgraph.inference import (
+    Bootstrap,
+    Candidate,
+    Comparison,
+    Derived,
+    GoodnessOfFit,
+    LikelihoodRatioTest,
+    compare,
+    likelihood_ratio_test,
+)
 from probgraph.ops import (
     Assert,
     abs,
@@ -188,6 +193,7 @@ from probgraph.ops import (
     zeros_like,
 )
 from probgraph.parameters import trainable
+from probgraph.pickling import _restore as _restore
 from probgraph.runtime import Session
 from probgraph.viz.drawing import GraphDrawing, show_graph
 
@@ -207,6 +213,7 @@ __all__ = [
     "Graph",
     "GraphDrawing",
     "GroupFits",
+    "Likelihood",
     "LikelihoodRatioTest",
     "Minibatch",
     "Parameter",
@@ -302,6 +309,7 @@ __all__ = [
     "logical_xor",
     "matmul",
     "matrix_transpose",
+    "maximize",
     "maximum",
     "minimum",
     "mod",

@@ -37,6 +37,10 @@ class Categorical(TailsFromOdds):
         return Interval(0.0, ops.cast(self._count, np.float64) - 1, integer=True)
 
     @classmethod
+    def _is_multivariate(cls) -> bool:
+        return False
+
+    @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The shares of the classes up to the largest one seen, each given half a count more."""
         labels = np.maximum(np.ravel(data), 0)

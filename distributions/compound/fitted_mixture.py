@@ -36,6 +36,14 @@ class FittedMixture(Blend):
         """The full name of a component's parameter, or None if all components share it."""
         raise NotImplementedError
 
+    def _titled_parts(self) -> Sequence[Distribution]:
+        return self._laws
+
+    @property
+    def _extra_components(self) -> int:
+        count = self._component_count()
+        return count - 1 if isinstance(count, int) else 1
+
     @property
     def _separable(self) -> bool:
         return not self._symbolic and self.batch_shape == ()

@@ -7,6 +7,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import CutOffWrapper
+from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.numerical import quantiles
 from probgraph.graph import Array, Value
@@ -125,3 +126,8 @@ class Truncated(CutOffWrapper, TailsFromOdds):
 
     def _mode_candidates(self) -> list[Value]:
         return self.distribution._mode_candidates()
+
+
+def windowed(law: Distribution, low: Value | None, high: Value | None) -> Distribution:
+    """A law truncated to a window, if there is one."""
+    return law if low is None and high is None else Truncated(law, low, high)

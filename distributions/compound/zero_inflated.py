@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
 
 from probgraph import ops
 from probgraph.distributions.compound.blend import Blend
@@ -15,6 +14,7 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Interval,
     OptionalField,
+    Traits,
     alternative,
     parameter,
     part,
@@ -34,7 +34,9 @@ class ZeroInflated(Wrapper, Blend):
     distribution: Distribution = part(Distribution)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
-    _limits: ClassVar = {("probs", 0.0): "its inner law", ("logits", -math.inf): "its inner law"}
+    traits = Traits(
+        limits={("probs", 0.0): "its inner law", ("logits", -math.inf): "its inner law"}
+    )
 
     @property
     def _laws(self) -> Sequence[Distribution]:

@@ -9,6 +9,7 @@ from probgraph.graph import Array, Value
 from probgraph.parameters import (
     Interval,
     OptionalField,
+    Traits,
     alternative,
     parameter,
     real,
@@ -26,6 +27,7 @@ class Bernoulli(Distribution):
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = Interval(0.0, 1.0, integer=True)
+    traits = Traits(single_peak=True)
 
     @property
     def _chance(self) -> Chance:

@@ -13,7 +13,7 @@ from probgraph.distributions.univariate.sampling import logit_beta_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive, unit_interval
+from probgraph.parameters import Field, Traits, parameter, positive, unit_interval
 from probgraph.special.densities import log_beta_density
 from probgraph.special.gamma import log_rising
 
@@ -27,6 +27,7 @@ class Beta(Distribution):
     concentration1: Field = parameter(positive)
     concentration0: Field = parameter(positive)
     support = unit_interval
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         return log_beta_density(self.concentration1, self.concentration0, x)

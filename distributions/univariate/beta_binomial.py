@@ -1,7 +1,7 @@
 """The beta-binomial law."""
 
 from math import inf
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from probgraph.distributions.univariate.sampling import binomial_draw, logit_bet
 from probgraph.distributions.univariate.summaries import success_rate, typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, Interval, nonnegative_integers, parameter, positive
+from probgraph.parameters import Field, Interval, Traits, nonnegative_integers, parameter, positive
 from probgraph.special.beta_binomial import log_beta_binomial_cdf, log_beta_binomial_mass
 from probgraph.special.chance import Chance
 
@@ -26,7 +26,9 @@ class BetaBinomial(CountDistribution):
     total_count: Field = parameter(nonnegative_integers, free=False)
     concentration1: Field = parameter(positive)
     concentration0: Field = parameter(positive)
-    _limits: ClassVar = {("concentration1", inf): "Binomial", ("concentration0", inf): "Binomial"}
+    traits = Traits(
+        limits={("concentration1", inf): "Binomial", ("concentration0", inf): "Binomial"}
+    )
 
     @property
     def support(self) -> Interval:

@@ -14,6 +14,7 @@ from probgraph.parameters import (
     Field,
     Interval,
     OptionalField,
+    Traits,
     alternative,
     nonnegative_integers,
     parameter,
@@ -35,6 +36,7 @@ class Binomial(CountDistribution):
     total_count: Field = parameter(nonnegative_integers, free=False)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
+    traits = Traits(single_peak=True)
 
     @property
     def support(self) -> Interval:

@@ -7,7 +7,7 @@ import numpy as np
 from probgraph.distributions.univariate.gamma import GammaFormulas
 from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, parameter, positive
+from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.logarithms import LOG_2
 
 
@@ -15,6 +15,7 @@ class Chi2(GammaFormulas):
     """The law Gamma(df / 2, rate=1 / 2): for whole df, a sum of df squared standard normals."""
 
     df: Field = parameter(positive)
+    traits = Traits(single_peak=True)
 
     def _shape_and_rate(self) -> tuple[Value, Value]:
         return self.df / 2, 0.5

@@ -9,7 +9,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.logarithms import log_product
 
 
@@ -18,6 +18,7 @@ class Exponential(Distribution):
 
     rate: Field = parameter(positive)
     support = nonnegative
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         return ops.log(self.rate) - self.rate * x

@@ -12,7 +12,7 @@ from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.densities import log_gamma_density
 from probgraph.special.gamma import stirling_error
 from probgraph.special.incomplete import log_gamma_tail
@@ -82,6 +82,7 @@ class Gamma(GammaFormulas):
 
     concentration: Field = parameter(positive)
     rate: Field = parameter(positive)
+    traits = Traits(single_peak=True)
 
     def _shape_and_rate(self) -> tuple[Value, Value]:
         return self.concentration, self.rate

@@ -1,7 +1,7 @@
 """The generalized extreme value law."""
 
 from math import inf, log
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from probgraph.distributions.univariate.extremes import log_gamma_slope, varianc
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
 from probgraph.distributions.univariate.summaries import typical
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, Interval, parameter, positive, real
+from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1, scaled_log1p
 
 
@@ -25,8 +25,7 @@ class GeneralizedExtremeValue(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     concentration: Field = parameter(real)
-    _irregular_below: ClassVar = {"concentration": -0.5}
-    _unbounded_below: ClassVar = {"concentration": -1.0}
+    traits = Traits(irregular_below={"concentration": -0.5}, unbounded_below={"concentration": -1})
 
     @property
     def support(self) -> Interval:

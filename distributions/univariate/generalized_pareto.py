@@ -1,7 +1,7 @@
 """The generalized Pareto law."""
 
 from math import inf
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import median_and_spread, positive_part, typical
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, Interval, parameter, positive, real
+from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1, scaled_log1p
 from probgraph.special.logarithms import LOG_2, log_quotient
 
@@ -24,8 +24,7 @@ class GeneralizedPareto(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     concentration: Field = parameter(real)
-    _irregular_below: ClassVar = {"concentration": -0.5}
-    _unbounded_below: ClassVar = {"concentration": -1.0}
+    traits = Traits(irregular_below={"concentration": -0.5}, unbounded_below={"concentration": -1})
 
     @property
     def support(self) -> Interval:

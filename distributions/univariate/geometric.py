@@ -11,6 +11,7 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Interval,
     OptionalField,
+    Traits,
     alternative,
     nonnegative_integers,
     parameter,
@@ -30,6 +31,7 @@ class Geometric(Distribution):
     probs: OptionalField = parameter(_POSSIBLE, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
+    traits = Traits(single_peak=True)
 
     @property
     def _chance(self) -> Chance:

@@ -9,7 +9,7 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, parameter, positive, real
+from probgraph.parameters import Field, Traits, parameter, positive, real
 
 
 class Gumbel(Distribution):
@@ -18,6 +18,7 @@ class Gumbel(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     support = real
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale

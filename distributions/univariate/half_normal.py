@@ -10,7 +10,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import LOG_2, log_quotient
 from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard
@@ -21,6 +21,7 @@ class HalfNormal(Distribution):
 
     scale: Field = parameter(positive)
     support = nonnegative
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         return log_normal_density(x / self.scale) + (LOG_2 - ops.log(self.scale))

@@ -13,7 +13,7 @@ from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive
+from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.densities import log_poisson_mass
 from probgraph.special.incomplete import log_gamma_tail
 from probgraph.special.logarithms import log_quotient
@@ -25,6 +25,7 @@ class InverseGamma(Distribution):
     concentration: Field = parameter(positive)
     scale: Field = parameter(positive)
     support = positive
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         mass = log_poisson_mass(self.concentration, self.scale / x, log_quotient(self.scale, x))

@@ -1,7 +1,7 @@
 """The inverse Gaussian, or Wald, law."""
 
 from math import inf
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import scipy.special
@@ -11,7 +11,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive
+from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.remainders import HALF_LOG_2PI, polynomial, unit_quadrature
@@ -28,7 +28,7 @@ class InverseGaussian(Distribution):
     loc: Field = parameter(positive)
     concentration: Field = parameter(positive)
     support = positive
-    _limits: ClassVar = {("loc", inf): "Levy"}
+    traits = Traits(limits={("loc", inf): "Levy"}, single_peak=True)
 
     def _deviate(self, x: Value) -> tuple[Value, Value]:
         """The z for which the density falls as exp(-z^2 / 2), and w = sqrt(concentration / x)."""

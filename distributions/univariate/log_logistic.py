@@ -10,7 +10,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.extremes import variance_exponent
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, nonnegative, parameter, positive, real
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive, real
 from probgraph.special.logarithms import log_quotient
 
 
@@ -20,6 +20,7 @@ class LogLogistic(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     support = nonnegative
+    traits = Traits(single_peak=True)
 
     def _standardize(self, x: Value) -> Value:
         return (ops.log(x) - self.loc) / self.scale

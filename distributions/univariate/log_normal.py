@@ -9,7 +9,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive, real
+from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.normal import log_normal_density, log_normal_hazard
 
@@ -20,6 +20,7 @@ class LogNormal(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     support = positive
+    traits = Traits(single_peak=True)
 
     def _standardize(self, x: Value) -> Value:
         return (ops.log(x) - self.loc) / self.scale

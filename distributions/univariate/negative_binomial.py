@@ -1,6 +1,5 @@
 """The negative binomial law."""
 
-from collections.abc import Mapping
 from math import inf
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -17,6 +16,7 @@ from probgraph.parameters import (
     Field,
     Interval,
     OptionalField,
+    Traits,
     alternative,
     nonnegative_integers,
     parameter,
@@ -45,7 +45,7 @@ class NegativeBinomial(CountDistribution):
     probs: OptionalField = parameter(_UNCERTAIN, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
-    _limits: ClassVar[Mapping[tuple[str, float], str]] = {("total_count", inf): "Poisson"}
+    traits = Traits(limits={("total_count", inf): "Poisson"})
 
     @staticmethod
     def from_mean_dispersion(mean: ValueLike, dispersion: ValueLike) -> "NegativeBinomial":
@@ -114,7 +114,7 @@ class NegativeBinomialByMean(NegativeBinomial):
 
     mean_count: Field = renamed(positive, name="mean")
     dispersion: Field = parameter(positive)
-    _limits: ClassVar[Mapping[tuple[str, float], str]] = {("dispersion", 0.0): "Poisson"}
+    traits = Traits(limits={("dispersion", 0.0): "Poisson"})
 
     if TYPE_CHECKING:
 

@@ -7,7 +7,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive, real
+from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.normal import log_normal_hazard
 
@@ -18,6 +18,7 @@ class Normal(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     support = real
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale

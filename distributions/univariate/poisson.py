@@ -10,6 +10,7 @@ from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     OptionalField,
+    Traits,
     alternative,
     nonnegative,
     nonnegative_integers,
@@ -29,6 +30,7 @@ class Poisson(CountDistribution):
     rate: OptionalField = parameter(nonnegative, default=None)
     log_rate: OptionalField = alternative(real, to="rate", default=None, kw_only=True)
     support = nonnegative_integers
+    traits = Traits(single_peak=True)
 
     def _rate_and_log(self) -> tuple[Value, Value]:
         if self.rate is not None:

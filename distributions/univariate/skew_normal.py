@@ -1,7 +1,7 @@
 """Azzalini's skew-normal law."""
 
 from math import inf, pi, sqrt
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive, real
+from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import LOG_2, log1p_square, log_tail
 from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard, normal_excess
@@ -31,10 +31,12 @@ class SkewNormal(Distribution):
     scale: Field = parameter(positive)
     skewness: Field = parameter(real)
     support = real
-    _limits: ClassVar = {
-        ("skewness", inf): "HalfNormal",
-        ("skewness", -inf): "mirrored HalfNormal",
-    }
+    traits = Traits(
+        limits={
+            ("skewness", inf): "HalfNormal",
+            ("skewness", -inf): "mirrored HalfNormal",
+        }
+    )
 
     def _log_prob(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale

@@ -1,7 +1,7 @@
 """Student's t law."""
 
 from math import inf, nan
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import scipy.special
@@ -13,7 +13,7 @@ from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, parameter, positive, real
+from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.chance import Chance
 from probgraph.special.definition import with_expansion
@@ -30,7 +30,7 @@ class StudentT(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     support = real
-    _limits: ClassVar = {("df", inf): "Normal"}
+    traits = Traits(limits={("df", inf): "Normal"})
 
     def _log_peak(self) -> Value:
         """The log density of z at zero, in terms that each vanish as df grows."""

@@ -10,7 +10,7 @@ from probgraph.distributions.univariate.extremes import variance_exponent
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale
 from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, nonnegative, parameter, positive
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.logarithms import log_quotient
 
 
@@ -20,6 +20,7 @@ class Weibull(Distribution):
     concentration: Field = parameter(positive)
     scale: Field = parameter(positive)
     support = nonnegative
+    traits = Traits(single_peak=True)
 
     def _log_prob(self, x: Value) -> Value:
         return self._log_hazard(x) + self._log_survival_function(x)

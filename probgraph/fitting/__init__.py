@@ -1,34 +1,24 @@
-"""Data, likelihoods, the search for a maximum, and inference after it."""
+"""Data, models and their likelihoods, and the calls that maximise them."""
 
-from probgraph.fitting.data.censored import Censored
-from probgraph.fitting.fit import fit
-from probgraph.fitting.groups.fit_groups import fit_groups
-from probgraph.fitting.groups.result import GroupFits
-from probgraph.fitting.inference.bootstrap import Bootstrap
-from probgraph.fitting.inference.comparison import Candidate, Comparison, compare
-from probgraph.fitting.inference.derived import Derived
-from probgraph.fitting.inference.goodness import GoodnessOfFit
-from probgraph.fitting.inference.ratio import LikelihoodRatioTest, likelihood_ratio_test
-from probgraph.fitting.parameter import Parameter
+from probgraph.fitting.fit import fit, maximize
+from probgraph.fitting.group_fits import GroupFits
+from probgraph.fitting.groups import fit_groups
+from probgraph.fitting.likelihoods import Likelihood
+from probgraph.fitting.messages import ConvergenceWarning
+from probgraph.fitting.minibatch import Minibatch
+from probgraph.fitting.observations import Censored
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.search.minibatch import Minibatch
-from probgraph.fitting.search.outcome import ConvergenceWarning
+from probgraph.fitting.space import Parameter
 
 __all__ = [
-    "Bootstrap",
-    "Candidate",
     "Censored",
-    "Comparison",
     "ConvergenceWarning",
-    "Derived",
     "FitResult",
-    "GoodnessOfFit",
     "GroupFits",
-    "LikelihoodRatioTest",
+    "Likelihood",
     "Minibatch",
     "Parameter",
-    "compare",
     "fit",
     "fit_groups",
-    "likelihood_ratio_test",
+    "maximize",
 ]

@@ -1,8 +1,21 @@
-"""Checks of simple arguments that several functions share."""
+"""The simple arguments that several functions share, from `seed` to `progress`."""
 
+from __future__ import annotations
+
+import importlib.util
 import numbers
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+
+from probgraph.extras import require
+
+# Work that is done sooner than this shows no progress bar.
+_PATIENCE_SECONDS = 1.0
 
 
 def check_count(what: str, value: object, least: int = 1) -> None:
@@ -25,3 +38,63 @@ def as_workers(workers: int | None) -> int:
         return 1
     check_count("workers", workers)
     return int(workers)
+
+
+def check_level(level: object) -> None:
+    """Require a confidence level."""
+    if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
+
+
+def check_search(method: object, max_iterations: object, *other_methods: str) -> None:
+    """Require the name of a method, and a limit on its steps or None."""
+    if not (isinstance(method, str) and method in ("auto", "newton", "lbfgs")):
+        *listed, last = '"auto"', '"newton"', '"lbfgs"', *other_methods
+        raise ValueError(f"method must be {', '.join(listed)} or {last}, but it is {method!r}.")
+    check_count("max_iterations", 1 if max_iterations is None else max_iterations)
+
+
+def as_mapping(given: Mapping[str, Any] | None, what: str) -> Mapping[str, Any]:
+    """A dict by name, which is empty for None."""
+    if given is not None and not isinstance(given, Mapping):
+        raise TypeError(
+            f"{what} must be a dict by name, but it is a {type(given).__name__}. "
+            f"Write {what}={{'name': value}}."
+        )
+    return {} if given is None else given
+
+
+@contextmanager
+def progress_bar(
+    wanted: bool | None, title: str, total: int | None
+) -> Iterator[Callable[[], None]]:
+    """Yields a function to call after each step.
+
+    With `wanted=None`, a bar appears once the work has proved long, if someone is watching and
+    tqdm is installed.
+    """
+    bars = [_new_bar(title, total, 0)] if wanted else []
+    started, done = time.monotonic(), 0
+
+    def tick() -> None:
+        nonlocal done, wanted
+        done += 1
+        if bars:
+            bars[0].update()
+        elif wanted is None and time.monotonic() - started > _PATIENCE_SECONDS:
+            wanted = _is_watched() and importlib.util.find_spec("tqdm") is not None
+            bars.extend([_new_bar(title, total, done)] if wanted else [])
+
+    try:
+        yield tick
+    finally:
+        for bar in bars:
+            bar.close()
+
+
+def _new_bar(title: str, total: int | None, done: int) -> Any:
+    return require("tqdm", "progress").tqdm(desc=title, total=total, initial=done, leave=False)
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

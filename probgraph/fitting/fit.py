@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 import warnings
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.fitting.arguments import as_seed, as_workers, check_count
-from probgraph.fitting.data.censored import Censored
-from probgraph.fitting.models import ModelLike
-from probgraph.fitting.parameter import Parameter
-from probgraph.fitting.problem import Problem, pose
-from probgraph.fitting.progress import progress_bar
+from probgraph.fitting.arguments import as_seed, as_workers, check_search, progress_bar
+from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
+from probgraph.fitting.likelihoods import Likelihood
+from probgraph.fitting.messages import ConvergenceWarning
+from probgraph.fitting.minibatch import Minibatch, train
+from probgraph.fitting.model import ModelLike, is_family
+from probgraph.fitting.observations import Censored
+from probgraph.fitting.repair import require_finite_functions
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.search.methods import Options
-from probgraph.fitting.search.minibatch import Minibatch, train
-from probgraph.fitting.search.outcome import ConvergenceWarning, Outcome
-from probgraph.fitting.search.repair import repaired
-from probgraph.fitting.search.solve import objective_for, solve
-from probgraph.fitting.search.starts import bounds_for
+from probgraph.fitting.solve import solve
+from probgraph.fitting.space import Parameter
+from probgraph.optimize import Options
+
+Method: TypeAlias = Literal["auto", "newton", "lbfgs"] | Minibatch
 
 
 def fit(
@@ -33,7 +37,8 @@ def fit(
     covariates: Mapping[str, ArrayLike] | None = None,
     weights: ArrayLike | None = None,
     truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
-    method: Literal["auto", "newton", "lbfgs"] | Minibatch = "auto",
+    prior: Priors | None = None,
+    method: Method = "auto",
     max_iterations: int | None = None,
     seed: int | np.random.Generator = 0,
     workers: int | None = None,
@@ -49,11 +54,13 @@ def fit(
             read where they lie.
         init: Starting values by name. For a function, these are the free parameters, each
             unconstrained unless it is a `Parameter` with bounds.
-        fixed: Parameters held at one value, or at one value per row.
+        fixed: Parameters held at one value, or at one value per row, even if `init` names them.
         covariates: A function's arguments that have one row per observation.
         weights: How many times each row counts.
         truncation: `(low, high)`, each None, a number or one per row: only values with
             `low <= X <= high` could have been seen.
+        prior: By parameter, a distribution, or a function of other parameters that returns one.
+            The estimate is then the posterior mode in those parameters.
         method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
         max_iterations: The most steps from each start.
         seed: Decides the subsample that starts a large fit, a mixture's starts, and minibatches.
@@ -69,58 +76,97 @@ def fit(
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
     """
-    result = quiet_fit(
-        model,
-        data,
-        init=init,
-        fixed=fixed,
-        covariates=covariates,
-        weights=weights,
-        truncation=truncation,
-        method=method,
-        max_iterations=max_iterations,
-        seed=seed,
-        workers=workers,
-        progress=progress,
-    )
-    if not (result.converged or result.status == "stopped"):
-        name = result._problem.model.name
-        warnings.warn(f"{name}: {result.message}", ConvergenceWarning, stacklevel=2)
-    return result
+    rows = {"covariates": covariates, "weights": weights, "truncation": truncation}
+    search = {"method": method, "max_iterations": max_iterations, "progress": progress}
+    given: dict[str, Any] = {"init": init, "fixed": fixed, "prior": prior, **rows, **search}
+    return _announced(quiet_fit(model, data, seed=seed, workers=workers, **given))
 
 
+@np.errstate(all="ignore")
 def quiet_fit(
     model: ModelLike,
     data: ArrayLike | Censored,
     *,
-    method: Literal["auto", "newton", "lbfgs"] | Minibatch = "auto",
+    init: Mapping[str, Any] | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    prior: Priors | None = None,
+    method: Method = "auto",
     max_iterations: int | None = None,
     seed: int | np.random.Generator = 0,
     workers: int | None = None,
     progress: bool | None = None,
-    **inputs: Any,
+    **rows: Any,
 ) -> FitResult:
     """`fit` without its warning, for callers that report the status themselves."""
-    is_named = isinstance(method, str) and method in ("auto", "newton", "lbfgs")
-    if not (is_named or isinstance(method, Minibatch)):
-        raise ValueError(
-            f'method must be "auto", "newton", "lbfgs" or pg.Minibatch(...), but it is {method!r}.'
-        )
-    check_count("max_iterations", 1 if max_iterations is None else max_iterations)
-    seed, workers = as_seed(seed), as_workers(workers)
+    terms = [Likelihood(model, data, **rows)]
+    joint = joined(terms, init, fixed, prior, as_seed(seed), as_workers(workers))
+    return _estimated(joint, method, max_iterations, progress)
+
+
+def maximize(
+    log_likelihood: TermLike | Sequence[TermLike],
+    init: Mapping[str, ArrayLike | Parameter] | None = None,
+    *,
+    fixed: Mapping[str, ArrayLike] | None = None,
+    prior: Priors | None = None,
+    n_obs: float | None = None,
+    method: Method = "auto",
+    max_iterations: int | None = None,
+    seed: int | np.random.Generator = 0,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> FitResult:
+    """Estimate the parameters of any log-likelihood, with their uncertainty.
+
+    Args:
+        log_likelihood: A function, a `Likelihood`, or a list of those, which are added. Each takes
+            the parameters that it names, so a shared name is a shared parameter. A function is
+            called once, with Tensors, and returns a number or one for each independent row.
+        init: The free parameters' starting values, each unconstrained unless it is a `Parameter`
+            with bounds. Those of a family or an instance may be left out.
+        fixed: Parameters held at a value, even if `init` names them.
+        prior: As for `fit`, and so are the arguments after `n_obs`.
+        n_obs: The number of observations, for `bic`. By default it is the number of rows, which
+            is unknown if some function returns only their sum.
+
+    Returns:
+        The estimates, with a `status` that says what they are.
+
+    Raises:
+        ValueError: If a function is not finite at the start, or no term uses a parameter.
+
+    Warns:
+        ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
+    """
+    given: Any = log_likelihood if isinstance(log_likelihood, list | tuple) else [log_likelihood]
+    for term in given or [given]:
+        if is_family(term) or not (isinstance(term, Likelihood) or callable(term)):
+            raise TypeError(
+                "log_likelihood must be a function, a pg.Likelihood(model, data), or a list of "
+                f"those, but it {'is' if term is log_likelihood else 'holds'} {term!r}."
+            )
+    if not (n_obs is None or (isinstance(n_obs, numbers.Real) and 0 < n_obs < math.inf)):
+        raise ValueError(f"n_obs must be a positive number, but it is {n_obs!r}.")
     with np.errstate(all="ignore"):
-        problem = pose(model, data, seed=seed, workers=workers, **inputs)
-        if isinstance(method, Minibatch):
-            outcome = _train(problem, method, progress)
-        else:
-            with progress_bar(progress, "Fitting", None) as tick:
-                outcome = solve(problem, Options(method, max_iterations, tick))
-        return FitResult._of(problem, outcome)
+        joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
+        require_all_used(joint)
+        result = _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
+    return _announced(result)
 
 
-def _train(problem: Problem, options: Minibatch, progress: bool | None) -> Outcome:
-    objective = objective_for(problem, problem.likelihood(), bounds_for(problem))
-    u = objective.bounds.unconstrain(problem.layout.coordinates(problem.model.start))
-    if not np.isfinite(objective.value(u)):
-        u = repaired(problem, objective, u)
-    return train(problem, objective, u, options, progress)
+def _estimated(
+    joint: JointLikelihood, method: Method, max_iterations: int | None, progress: bool | None
+) -> FitResult:
+    require_finite_functions(joint)
+    if isinstance(method, Minibatch):
+        return FitResult._of(joint, *train(joint, method, progress))
+    check_search(method, max_iterations, "pg.Minibatch(...)")
+    with progress_bar(progress, "Fitting", None) as tick:
+        optimum = solve(joint, Options(method, max_iterations, tick, joint.seed))
+    return FitResult._of(joint, optimum)
+
+
+def _announced(result: FitResult) -> FitResult:
+    if not (result.converged or result.status == "stopped"):
+        warnings.warn(f"{result._joint.name}: {result.message}", ConvergenceWarning, stacklevel=3)
+    return result

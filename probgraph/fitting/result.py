@@ -1,10 +1,10 @@
-"""What `fit` returns."""
+"""What `fit` and `maximize` return."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,39 +12,49 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.arguments import check_count
-from probgraph.fitting.inference import intervals, labels
-from probgraph.fitting.inference.bootstrap import Bootstrap, bootstrap
-from probgraph.fitting.inference.checks import check_level, require_maximum, require_unchanged
-from probgraph.fitting.inference.derived import Derived, Quantity, derive
-from probgraph.fitting.inference.goodness import GoodnessOfFit, goodness_of_fit
-from probgraph.fitting.inference.prediction import predict
-from probgraph.fitting.inference.summary import fit_table
-from probgraph.fitting.inference.tables import Table, Tabular
-from probgraph.fitting.inference.values import Frozen, by_name, plain, read_only
-from probgraph.fitting.problem import Problem
-from probgraph.fitting.search.outcome import Outcome, Status
-from probgraph.fitting.uncertainty import parameter_spread
+from probgraph.fitting.arguments import check_count, check_level
+from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.messages import STATUS_WORDS, describe
+from probgraph.fitting.reports import (
+    Frozen,
+    Table,
+    Tabular,
+    by_name,
+    counted,
+    entry_rows,
+    plain,
+    read_only,
+    rounded,
+)
 from probgraph.graph import Array
 from probgraph.ops.random import generator
+from probgraph.optimize import EPSILON, Optimum, Request, Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from probgraph.inference import Bootstrap, Derived, GoodnessOfFit
+    from probgraph.inference.delta import Quantity
     from probgraph.viz.canvas import AxesLike
 
+# A covariance matrix of this many parameters takes 3 GB.
 _LARGEST_COVARIANCE = 20_000
 _IN_A_DICT = ("status", "converged", "message", "params", "stderr", "log_likelihood", "aic", "bic")
+# The data have changed if the value differs by more than this, a share of itself, and a multiple
+# of its rounding error. A search that diverged ends where rounding decides, so its share is gross.
+_CHANGE, _CHANGE_SHARE, _DIVERGED_SHARE, _ROUNDING_MULTIPLE = 1e-4, 1e-10, 1e-2, 1e3
+# The criteria are shown to the digits that an error of this size would leave them.
+_CRITERION_ERROR = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitResult(Tabular):
-    """Estimates, their uncertainty, and a verdict. It prints as a table.
+    """Estimates, their uncertainty, and a status. It prints as a table.
 
     Attributes:
         params: The estimate of each free parameter, by name.
         stderr: Standard errors from the observed information; NaN where there is none.
-        log_likelihood: The log-likelihood at `params`, with all its constants.
+        log_likelihood: The log-likelihood at `params`, with all its constants and without a prior.
         status: "optimum" or "boundary" for a verified maximum; "stopped" after minibatch
             training; otherwise "no_maximum", "not_identified" or "failed".
         message: The status in words.
@@ -55,73 +65,111 @@ class FitResult(Tabular):
     log_likelihood: float
     status: Status
     message: str
-    _problem: Problem = field(kw_only=True)
-    _outcome: Outcome = field(kw_only=True)
-    _spread: Array = field(kw_only=True)
+    _joint: JointLikelihood = field(kw_only=True)
+    _optimum: Optimum = field(kw_only=True)
+    # A matrix F for which `covariance` is F F'. The row of an entry with no error is NaN.
+    _covariance_factor: Array = field(kw_only=True)
+    _history: dict[str, Array] = field(kw_only=True)
 
     @classmethod
-    def _of(cls, problem: Problem, outcome: Outcome) -> Self:
-        params = problem.layout.params(outcome.z)
-        spread = parameter_spread(problem.layout, outcome, params)
-        stderr = by_name(np.hypot.reduce(np.abs(spread), axis=1), params)
-        return cls(
+    def _of(
+        cls,
+        joint: JointLikelihood,
+        optimum: Optimum,
+        history: Mapping[str, Array] | None = None,
+        **more: Any,
+    ) -> Self:
+        params, value = joint.space.params(optimum.z), optimum.value
+        if joint.priors:
+            value = joint.sum_of(joint.terms).evaluate(Request(optimum.z, 0)).value
+        factor = _carried(joint, optimum, more.pop("factor", optimum.covariance_factor))
+        result = cls(
             Frozen(params),
-            Frozen(stderr),
-            float(outcome.value),
-            outcome.status,
-            outcome.message,
-            _problem=problem,
-            _outcome=outcome,
-            _spread=spread,
+            Frozen(by_name(np.hypot.reduce(np.abs(factor), axis=1), params)),
+            float(value),
+            optimum.status,
+            more.pop("message", None) or describe(joint, optimum),
+            _joint=joint,
+            _optimum=optimum,
+            _covariance_factor=factor,
+            _history=Frozen(history or {}),
+            **more,
         )
+        vars(result)["_is_as_fitted"] = True
+        return result
 
     @property
     def converged(self) -> bool:
         """Whether `params` is a verified maximum: the status is "optimum" or "boundary"."""
-        return self._outcome.converged
+        return self._optimum.converged
 
     @cached_property
     def covariance(self) -> Array:
         """The covariance of the estimates, in the order of `params`, each flattened."""
-        if len(self._spread) > _LARGEST_COVARIANCE:
+        if (size := len(self._covariance_factor)) > _LARGEST_COVARIANCE:
             raise ValueError(
-                f"The model has {len(self._spread):,} parameters, too many for a covariance matrix."
+                f"The model has {size:,} parameters, too many for a covariance matrix."
             )
         with np.errstate(all="ignore"):
-            return read_only(self._spread @ self._spread.T)
+            return read_only(self._covariance_factor @ self._covariance_factor.T)
+
+    @property
+    def log_prior(self) -> float:
+        """The log density of the priors at `params`; zero if there are none."""
+        return float(self._optimum.value) - self.log_likelihood if self._joint.priors else 0.0
 
     @property
     def n_obs(self) -> float:
-        """The number of observations: the sum of the weights."""
-        return self._problem.survey.weight
+        """The number of observations: the sum of the weights. NaN if `maximize` was not told."""
+        return self._joint.n_obs
 
     @property
     def n_params(self) -> int:
         """The number of free dimensions, in which k shares that sum to one count as k - 1."""
-        return self._problem.layout.size
+        return self._joint.space.size
+
+    @cached_property
+    def _effective_params(self) -> float:
+        """trace((I + P)^-1 I), for the information I of the data and P of the priors."""
+        joint, optimum = self._joint, self._optimum
+        if not joint.priors:
+            return self.n_params
+        if (factor := optimum.covariance_factor) is None:
+            return math.nan
+        with np.errstate(all="ignore"):
+            products = joint.sum_of(joint.priors).evaluate(Request(optimum.z, 2, factor)).hessian
+            shrinkage = -np.sum(factor * products, where=factor != 0)
+        if optimum.reason == "corner" and not any(term.has_kink for term in joint.terms):
+            # The corner of a prior, such as the lasso's, holds a parameter altogether.
+            shrinkage += np.count_nonzero(np.asarray(optimum.involved))
+        return float(self.n_params - shrinkage)
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion, 2 n_params - 2 log_likelihood."""
-        return 2 * self.n_params - 2 * self.log_likelihood
+        """Akaike's criterion, 2 k - 2 log_likelihood.
+
+        k is `n_params` or, with a prior, the effective number of parameters.
+        """
+        return 2 * self._effective_params - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        """The Bayesian criterion, log(n_obs) n_params - 2 log_likelihood."""
-        return math.log(self.n_obs) * self.n_params - 2 * self.log_likelihood
+        """The Bayesian criterion, log(n_obs) k - 2 log_likelihood, with k as in `aic`."""
+        return math.log(self.n_obs) * self._effective_params - 2 * self.log_likelihood
 
     @property
     def history(self) -> dict[str, Array]:
         """After minibatch training, each epoch's mean "loss", and "validation_loss" if any."""
-        return Frozen(self._outcome.history or {})
+        return self._history
 
     @cached_property
     def distribution(self) -> Distribution:
         """The fitted law, at the given covariates and before truncation."""
-        covariates = self._problem.observations.covariates
-        if covariates:
-            require_unchanged(self._problem, self._outcome)
-        return self._problem.law(self.params, covariates)
+        term = self._joint.only_term("distribution")
+        if term.observations.covariates:
+            self._require_unchanged()
+        self._require_same_model(for_new_rows=False)
+        return term.law(self.params, term.observations)
 
     def confint(
         self,
@@ -137,18 +185,15 @@ class FitResult(Tabular):
             level: The chance that an interval covers its parameter.
             method: "profile" gives the values that a likelihood-ratio test would not reject, and
                 the end of the parameter's range on a side where there are no others. "wald" gives
-                the estimate less and plus a multiple of `stderr`, and NaN where that is NaN.
+                the estimate less and plus a multiple of `stderr`, and NaN where that is NaN. It
+                is the default, and the only choice, for a `robust` result.
             names: The parameters that are wanted; by default, all.
             progress: Whether to show a bar, as for `fit`.
         """
+        from probgraph import inference
+
         check_level(level)
-        if method not in ("profile", "wald"):
-            raise ValueError(f'method must be "profile" or "wald", but it is {method!r}.')
-        chosen = labels.parameters_called(names, self.params)
-        self._require("confint", needs_data=method == "profile")
-        if method == "wald":
-            return intervals.wald_intervals(self, chosen, level)
-        return intervals.profile_intervals(self, chosen, level, progress)
+        return inference.confint(self, level, method, names, progress)
 
     def derive(self, fn: Quantity, level: float = 0.95) -> Derived:
         """A function of the parameters, with its error and interval by the delta method.
@@ -156,9 +201,10 @@ class FitResult(Tabular):
         `fn` takes the dict of parameters, as Tensors, and returns a number or an array: for a B10
         life, `lambda p: dist.Weibull(**p).quantile(0.1)`.
         """
+        from probgraph import inference
+
         check_level(level)
-        self._require("derive", needs_data=False)
-        return derive(fn, self.params, self._spread, level)
+        return inference.derive(self, fn, level)
 
     def predict(self, /, **covariates: ArrayLike) -> Distribution:
         """The fitted law at new covariates, before truncation.
@@ -167,7 +213,35 @@ class FitResult(Tabular):
         several rows, or one for them all; a frame's columns are matched by name. The result is a
         batch with a law for each row, or one law if every covariate is a single row.
         """
-        return predict(self._problem, self.params, covariates)
+        from probgraph import inference
+
+        return inference.predict(self, covariates)
+
+    def scores(self) -> Array:
+        """The exact gradient of each row's log-likelihood at `params`, without the row's weight.
+
+        There is a row for each row that was given, term after term, and a column for each entry
+        of the parameters, as in `covariance`. A row of weight 0 has zeros.
+        """
+        from probgraph import inference
+
+        return inference.scores(self)
+
+    def robust(
+        self, cluster: ArrayLike | None = None, *, sampling_weights: bool = False
+    ) -> FitResult:
+        """The same result with the sandwich covariance, which does not need the model to be right.
+
+        There is no small-sample factor. Its intervals are Wald's.
+
+        Args:
+            cluster: A label for each row as it was given. Rows that share one may be dependent.
+            sampling_weights: Whether each weighted row is one observation that stands for many,
+                as in a survey, and not that many independent ones.
+        """
+        from probgraph import inference
+
+        return inference.robust(self, cluster, sampling_weights)
 
     def bootstrap(
         self,
@@ -175,17 +249,20 @@ class FitResult(Tabular):
         seed: int | np.random.Generator = 0,
         *,
         parametric: bool = False,
+        cluster: ArrayLike | None = None,
         progress: bool | None = None,
     ) -> Bootstrap:
         """Refit to `n` resamples of the observations, which keep their censoring and covariates.
 
-        With `parametric=True`, new values are drawn from the fitted law instead, which needs
-        uncensored data. Replicates that do not converge are counted in the result, with a
+        With `cluster`, a label for each row, whole clusters are resampled; a `robust` result uses
+        its own. With `parametric=True`, new values are drawn from the fitted law instead, which
+        needs uncensored data. Replicates that do not converge are counted in the result, with a
         `ConvergenceWarning` if they exceed 5%.
         """
+        from probgraph import inference
+
         check_count("n", n, least=2)
-        self._require("bootstrap", needs_data=True)
-        return bootstrap(self, int(n), generator(seed), parametric, progress)
+        return inference.bootstrap(self, int(n), generator(seed), parametric, cluster, progress)
 
     def goodness_of_fit(
         self, n: int = 499, seed: int | np.random.Generator = 0, *, progress: bool | None = None
@@ -196,9 +273,10 @@ class FitResult(Tabular):
         the fitted law. Where such data cannot be drawn, as under censoring, they come from a
         multiplier bootstrap, which holds in large samples.
         """
+        from probgraph import inference
+
         check_count("n", n, least=2)
-        self._require("goodness_of_fit", needs_data=True)
-        return goodness_of_fit(self._problem, self._outcome, int(n), generator(seed), progress)
+        return inference.goodness_of_fit(self, int(n), generator(seed), progress)
 
     def plot(self, axes: AxesLike | None = None, *, level: float = 0.95) -> Figure:
         """Density or mass, cdf, Q-Q and P-P plots, with pointwise bands at `level`.
@@ -216,33 +294,123 @@ class FitResult(Tabular):
         self, name: str, axes: AxesLike | None = None, *, level: float = 0.95
     ) -> Figure:
         """The profile log-likelihood of each entry of a parameter, or of one such as "beta[1]"."""
+        from probgraph import inference
         from probgraph.viz.fits import plot_profile
 
         check_level(level)
-        entries = labels.entries_called(name, self.params, self._axis_names)
-        self._require("plot_profile", needs_data=True)
-        return plot_profile(self, intervals.profile_curves(self, entries, level), axes)
+        return plot_profile(self, inference.profile_curves(self, name, level), axes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data, with None for a number that is NaN or infinite."""
         names = [*_IN_A_DICT, "n_obs", "n_params"]
-        names += ["covariance"] if self._outcome.spread is not None else []
-        names += ["history"] if self.history else []
+        names += ["covariance"] * (self._optimum.covariance_factor is not None)
+        names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
         numbers = {name: plain(getattr(self, name)) for name in names}
-        return {"model": self._problem.model.name, "covariance": None, **numbers}
-
-    def _require(self, what: str, needs_data: bool) -> None:
-        require_maximum(self._outcome, what)
-        if needs_data:
-            require_unchanged(self._problem, self._outcome)
-
-    @cached_property
-    def _axis_names(self) -> labels.AxisNames:
-        return labels.coefficient_names(self._problem)
+        return {"model": self._joint.name, "covariance": None, **numbers}
 
     def _table(self) -> Table:
-        return fit_table(self)
+        joint, is_estimate = self._joint, self.converged or self.status == "stopped"
+        criteria = {"Log-likelihood": self.log_likelihood, "log prior": self.log_prior}
+        criteria = criteria if joint.priors else {"Log-likelihood": self.log_likelihood}
+        criteria |= {"AIC": self.aic, "BIC": self.bic}
+        # Weights that sum to one make every criterion small.
+        error = _CRITERION_ERROR * np.fmin(1.0, self.n_obs)
+        footer = [f"{name} {rounded(value, error)}" for name, value in criteria.items()]
+        footer.append(counted(self.n_params, "free parameter"))
+        notes = [
+            ", ".join(footer) + f" ({self._effective_params:.2f} effective)" * bool(joint.priors)
+        ]
+        if math.isnan(self.n_obs):
+            notes.append("BIC needs the number of observations: pass n_obs to maximize.")
+        span = joint.data[0].summary.span if joint.has_one_law else None
+        rows = [
+            row
+            for name, value in self.params.items()
+            for row in entry_rows(name, value, self.stderr[name], (), joint.axis_names, span)
+        ]
+        return Table(
+            f"{joint.title} fitted to {joint.data_title}",
+            [f"Status: {STATUS_WORDS[self.status]}", self.message],
+            ["parameter", "estimate" if is_estimate else "last value", "std. error"],
+            rows,
+            notes,
+        )
 
-    def __getstate__(self) -> dict[str, Any]:
-        # What is cached would come back writeable.
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+    def _require_maximum(self, what: str) -> None:
+        if not self.converged:
+            hint = ' Pass its params as `init` to a fit with method="auto".'
+            raise ValueError(
+                f"{what} needs a converged fit, but the status is {self.status!r}. "
+                f"{self.message}{hint * (self.status == 'stopped')}"
+            )
+
+    def _require_likelihood(self, what: str) -> None:
+        """Refuse `what`, which takes the likelihood at its word, if the user does not."""
+
+    def _require_same_model(self, for_new_rows: bool) -> None:
+        """Check a model function that was traced again after pickling, or is to be called again."""
+        joint = self._joint
+        if any(term.model.calls_source(for_new_rows) for term in joint.data):
+            self._require_unchanged(joint.with_terms(term.retraced() for term in joint.terms))
+        elif not self._is_as_fitted and any(term.model.is_function for term in joint.data):
+            self._require_unchanged()
+            vars(self)["_is_as_fitted"] = True
+
+    @cached_property
+    def _is_as_fitted(self) -> bool:
+        """Whether the model's trace is known to be the one that was fitted. Pickles forget it."""
+        return False
+
+    @np.errstate(all="ignore")
+    def _require_unchanged(self, joint: JointLikelihood | None = None) -> None:
+        """Refuse to go on if the log-likelihood at the estimate is no longer what the fit found."""
+        joint, optimum, was = joint or self._joint, self._optimum, self._optimum.value
+        if not np.isfinite(was):
+            return
+        now, size, *_ = joint.sum_of([*joint.terms, *joint.priors]).evaluate(Request(optimum.z, 0))
+        if optimum.covariance_factor is not None:
+            errors = np.linalg.norm(optimum.covariance_factor, axis=1)
+            size += np.sum(np.abs(optimum.z) / errors, where=errors > 0)
+        share = _DIVERGED_SHARE if np.isfinite(now) and not self.converged else _CHANGE_SHARE
+        if not abs(now - was) <= _CHANGE + share * abs(was) + _ROUNDING_MULTIPLE * EPSILON * size:
+            raise ValueError(
+                f"The data have changed since the fit, or something that the model reads has: the "
+                f"log-likelihood at the estimate was {was:.10g} and is now {now:.10g}. fit does "
+                "not copy data above 4 MiB, and a pickle holds only a function's name. Fit again."
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RobustResult(FitResult):
+    """A result with the sandwich covariance. `_clusters` numbers each row's cluster."""
+
+    _clusters: Array | None = field(kw_only=True)
+    _note: str = field(kw_only=True)
+
+    def confint(
+        self, level: float = 0.95, method: Literal["profile", "wald"] = "wald", **keywords: Any
+    ) -> dict[str, tuple[Array, Array]]:
+        """Wald intervals, as for `FitResult`."""
+        return super().confint(level, method, **keywords)
+
+    def _require_likelihood(self, what: str) -> None:
+        raise ValueError(
+            f"{what} assumes that the model is right, and a robust result does not. Use its Wald "
+            "intervals or its bootstrap, or else the result from which it came."
+        )
+
+    def _table(self) -> Table:
+        table = super()._table()
+        return table._replace(lead=[*table.lead, self._note])
+
+
+def _carried(joint: JointLikelihood, optimum: Optimum, factor: Array | None) -> Array:
+    """A covariance factor of the coordinates, as one of the flattened parameters."""
+    space = joint.space
+    if factor is None or not space.slots:
+        return np.full((sum(value.size for value in space.start.values()), 1), np.nan)
+    blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
+    for slot, block in zip(space.slots.values(), blocks, strict=True):
+        if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
+            block[~block.any(axis=1) if slot.tie else singular] = np.nan
+    return np.concatenate(blocks)

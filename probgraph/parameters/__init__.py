@@ -32,6 +32,7 @@ from probgraph.parameters.structured import (
     simplex,
 )
 from probgraph.parameters.trainable import trainable
+from probgraph.parameters.traits import Traits
 
 __all__ = [
     "Constraint",
@@ -41,6 +42,7 @@ __all__ = [
     "Interval",
     "OptionalField",
     "Parameterized",
+    "Traits",
     "alternative",
     "extended_real",
     "greater_than",

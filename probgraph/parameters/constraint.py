@@ -8,9 +8,10 @@ import numpy as np
 
 from probgraph.graph import Tensor, Value
 from probgraph.parameters.values import all_of_last, all_true, static_shape
+from probgraph.pickling import Stored
 
 
-class Constraint(ABC):
+class Constraint(Stored, ABC):
     """A set of values: the range of a parameter, or the support of a distribution."""
 
     @property

@@ -26,6 +26,7 @@ from probgraph.parameters.fields import (
     roles_of,
     structure,
 )
+from probgraph.parameters.traits import Traits
 from probgraph.parameters.values import (
     all_of_last,
     as_double,
@@ -36,6 +37,7 @@ from probgraph.parameters.values import (
     leading_shape,
     static_shape,
 )
+from probgraph.pickling import State, Stored
 
 Built = TypeVar("Built", bound="Parameterized")
 
@@ -45,13 +47,14 @@ Built = TypeVar("Built", bound="Parameterized")
     eq_default=False,
     field_specifiers=(parameter, alternative, renamed, structure, part),
 )
-class Parameterized:
+class Parameterized(Stored):
     """An immutable object whose annotated fields give its constructor, checks and `repr`.
 
     Subclasses become frozen dataclasses. Numbers are converted on entry: float32 stays, all
     else becomes float64, and arrays are copied and made read-only.
     """
 
+    traits: ClassVar[Traits] = Traits()
     _roles: ClassVar[dict[str, Numeric | Nested]] = {}
 
     if TYPE_CHECKING:
@@ -116,8 +119,12 @@ class Parameterized:
         shown = (f"{key}={construction.show(value)}" for key, value in given if value is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return _build, (type(self), self._arguments())
+    def _stored_state(self) -> State:
+        return self._arguments()
+
+    @classmethod
+    def _from_stored(cls, state: State) -> Self:
+        return _build(cls, state)
 
     @property
     def parameters(self) -> dict[str, Value]:
@@ -295,7 +302,10 @@ class Parameterized:
 
 
 def _build(cls: type[Built], fields: Mapping[str, object], check: bool = True) -> Built:
-    """Make an object from its fields, whatever the signature of its constructor."""
+    """Make an object from its fields, whatever the signature of its constructor.
+
+    Unversioned pickles call this function by its path.
+    """
     built = object.__new__(cls)
     built.__dict__.update(fields, _checked=check)
     built.__post_init__()

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from probgraph.fitting.inference.checks import require_unchanged
-from probgraph.fitting.inference.evidence import Evidence
-from probgraph.fitting.inference.summary import STATUS_WORDS, data_title, model_title
+from probgraph.fitting.messages import STATUS_WORDS
+from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import (
     BAND,
     BARS,
@@ -32,40 +31,40 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from probgraph.fitting.inference.comparison import Comparison
-    from probgraph.fitting.inference.intervals import Curve
     from probgraph.fitting.result import FitResult
+    from probgraph.inference.comparison import Comparison
+    from probgraph.inference.intervals import Curve
 
 
 @np.errstate(all="ignore")
 def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
     """The diagnostic panels that suit a fit's law and data."""
-    problem, evidence = result._problem, _evidence(result)
-    rng = np.random.default_rng(problem.seed)
+    term, data = result._joint.only_term("plot"), _data(result)
+    rng = np.random.default_rng(term.seed)
     panels: list[Panel]
-    if evidence.law.event_shape:
-        panels = multivariate_panels(evidence, level, rng)
-    elif evidence.law.batch_shape not in ((), (1,)):
-        panels = residual_panels(evidence, level, rng)
+    if data.law.event_shape:
+        panels = multivariate_panels(data, level, rng)
+    elif data.law.batch_shape not in ((), (1,)):
+        panels = residual_panels(data, level, rng)
     else:
-        plots = Diagnostics(evidence, level)
+        plots = Diagnostics(data, level)
         panels = [plots.density, plots.cdf, plots.quantiles, plots.probabilities]
-        panels = panels if has_cdf(evidence.law) else panels[:1]
+        panels = panels if has_cdf(data.law) else panels[:1]
     if result.history:
         panels.append(partial(_losses, result))
-    title = f"{model_title(problem)} fitted to {data_title(problem)}"
-    if len(problem.sample) < len(problem.observations):
-        title += f"; {len(problem.sample):,} rows shown"
+    title = f"{term.title} fitted to {term.data_title}"
+    if len(term.sample) < len(term.observations):
+        title += f"; {len(term.sample):,} rows shown"
     if result.status != "optimum":
         title += f"\n{STATUS_WORDS[result.status]}"
     return draw(panels, axes, title)
 
 
-def _evidence(result: FitResult) -> Evidence:
-    problem = result._problem
-    require_unchanged(problem, result._outcome)
+def _data(result: FitResult) -> FittedData:
+    term = result._joint.only_term("plot")
+    result._require_unchanged()
     try:
-        return Evidence.of(problem, result._outcome.z, problem.sample)
+        return FittedData.of(term, result.params, term.sample)
     except ValueError as error:
         raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
 
@@ -86,7 +85,7 @@ def _losses(result: FitResult, axes: Axes) -> None:
 
 def plot_profile(result: FitResult, curves: list[Curve], axes: AxesLike | None) -> Figure:
     """A panel for each curve."""
-    title = f"Profile likelihood: {model_title(result._problem)}"
+    title = f"Profile likelihood: {result._joint.title}"
     return draw([partial(_profile, curve) for curve in curves], axes, title)
 
 
@@ -95,15 +94,15 @@ def _profile(curve: Curve, axes: Axes) -> None:
     offset = max(0, int(np.log10(np.abs(x).max() / np.ptp(x))))
     first, last = np.clip(curve.interval, x[0], x[-1])
     axes.axvspan(first, last, color=BAND, lw=0)
-    axes.axhline(-curve.cutoff, color=GUIDE, lw=0.8)
+    axes.axhline(-curve.cutoff / 2, color=GUIDE, lw=0.8)
     if curve.stderr > 0:
         parabola = -(((x - curve.estimate) / curve.stderr) ** 2) / 2
         axes.plot(x, parabola, "--", color=DATA, lw=1, label="Wald")
-    axes.plot(x, -curve.drops, color=MODEL, lw=2, label="profile")
+    axes.plot(x, -curve.deviances / 2, color=MODEL, lw=2, label="profile")
     if x[0] <= curve.estimate <= x[-1]:
         axes.plot(curve.estimate, 0, "o", color=MODEL, ms=5)
     axes.set_xscale("log" if curve.is_log else "linear")
-    axes.set_ylim(-2 * curve.cutoff, 0.5 * curve.cutoff)
+    axes.set_ylim(-curve.cutoff, curve.cutoff / 4)
     low, high = (float(f"{end:.{offset + 4}g}") for end in curve.interval)
     describe(
         axes,
@@ -116,12 +115,15 @@ def _profile(curve: Curve, axes: Axes) -> None:
 @np.errstate(all="ignore")
 def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
     """The best models over the data, if each is one univariate law, and the differences in AIC."""
-    title = f"Models for {data_title(comparison.best._problem)}"
-    evidence = {name: _evidence(x) for name, x in list(comparison.ranked.items())[: len(MODELS)]}
-    laws = {name: each.law for name, each in evidence.items()}
+    title = f"Models for {comparison.best._joint.data_title}"
+    best = list(comparison.ranked.items())[: len(MODELS)]
+    data = {name: _data(x) for name, x in best if x._joint.has_one_law}
+    laws = {name: each.law for name, each in data.items()}
     panels: list[Panel] = [partial(_differences, comparison)]
-    if all(law.batch_shape == law.event_shape == () for law in laws.values()):
-        plots = Diagnostics(next(iter(evidence.values())), 0.95, rivals=laws)
+    if len(laws) == len(best) and all(
+        law.batch_shape == law.event_shape == () for law in laws.values()
+    ):
+        plots = Diagnostics(next(iter(data.values())), 0.95, rivals=laws)
         panels = [plots.density, *[plots.cdf] * all(map(has_cdf, laws.values())), *panels]
     return draw(panels, axes, title)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from probgraph.fitting.inference.evidence import Evidence
 from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, Panel, describe, dot_size
 from probgraph.viz.ranges import quantiles
 
@@ -20,23 +20,23 @@ _DRAWS, _DRAWS_SHOWN, _MOST_NUMBERS = 20_000, 1500, 5_000_000
 _REGIONS = (0.95, 0.8, 0.5)
 
 
-def multivariate_panels(evidence: Evidence, level: float, rng: np.random.Generator) -> list[Panel]:
+def multivariate_panels(data: FittedData, level: float, rng: np.random.Generator) -> list[Panel]:
     """The first two coordinates together and apart, and a check that involves them all."""
-    values, weights = evidence.rows.lower, evidence.weights
+    values, weights = data.rows.lower, data.weights
     count = max(100, min(_DRAWS, _MOST_NUMBERS // values[0].size))
-    law = evidence.take(rng.choice(len(values), count, p=weights / weights.sum())).law
+    law = data.take(rng.choice(len(values), count, p=weights / weights.sum())).law
     draws = np.asarray(law.sample(() if law.batch_shape else count, seed=rng))
     heights = np.asarray(law.log_prob(draws))
     values, draws = values.reshape(len(values), -1), draws.reshape(count, -1)
     shown = range(min(2, values.shape[1]))
-    panels: list[Panel] = [partial(_margin, evidence, values[:, i], draws[:, i], i) for i in shown]
+    panels: list[Panel] = [partial(_margin, data, values[:, i], draws[:, i], i) for i in shown]
     if len(shown) == 2:
-        panels.insert(0, partial(_pair, evidence, values, draws, heights))
-    return [panels[0], partial(_coverage, evidence, heights, level), *panels[1:]]
+        panels.insert(0, partial(_pair, data, values, draws, heights))
+    return [panels[0], partial(_coverage, data, heights, level), *panels[1:]]
 
 
-def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes: Axes) -> None:
-    law = evidence.law
+def _pair(data: FittedData, values: Array, draws: Array, heights: Array, axes: Axes) -> None:
+    law = data.law
     size = dot_size(len(values))
     axes.scatter(values[:, 0], values[:, 1], size, color=DATA, lw=0, alpha=0.7, label="data")
     axes.margins(0.15)
@@ -65,12 +65,12 @@ def _pair(evidence: Evidence, values: Array, draws: Array, heights: Array, axes:
     describe(axes, "Joint", "coordinate 0", "coordinate 1")
 
 
-def _margin(evidence: Evidence, values: Array, draws: Array, index: int, axes: Axes) -> None:
-    weights = evidence.weights
+def _margin(data: FittedData, values: Array, draws: Array, index: int, axes: Axes) -> None:
+    weights = data.weights
     first, last = quantiles(values, weights, [0.001, 0.999])
     margin, count = (last - first or 1) / 10, int(np.clip(3 * len(values) ** (1 / 3), 8, 40))
     edges = np.linspace(first - margin, last + margin, count + 1)
-    if evidence.law._has_atoms:
+    if data.law._has_atoms:
         step = np.ceil((last - first + 1) / 40)
         edges = np.arange(first - 0.5, last + step, step)
     seen = np.histogram(values, edges, weights=weights)[0] / weights.sum()
@@ -83,9 +83,9 @@ def _margin(evidence: Evidence, values: Array, draws: Array, index: int, axes: A
     describe(axes, "Margin", f"coordinate {index}", "density")
 
 
-def _coverage(evidence: Evidence, heights: Array, level: float, axes: Axes) -> None:
+def _coverage(data: FittedData, heights: Array, level: float, axes: Axes) -> None:
     """The share of the data in each of the law's regions of highest density."""
-    weights, own = evidence.weights, np.asarray(evidence.law.log_prob(evidence.rows.lower))
+    weights, own = data.weights, np.asarray(data.law.log_prob(data.rows.lower))
     floors = np.quantile(heights, np.linspace(1, 0, 201), method="nearest")[:, None]
     fitted, observed = (heights >= floors).mean(axis=1), (own >= floors) @ weights / weights.sum()
     reach = special.ndtri((1 + level) / 2) * np.sqrt(fitted * (1 - fitted) / weights.sum())

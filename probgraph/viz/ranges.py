@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probgraph.fitting.inference.evidence import Evidence
 from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData
 
 # Positive data get a log axis if their bulk spans this ratio, or their median is this far below
 # the top of the bulk.
@@ -80,14 +80,14 @@ class Range(NamedTuple):
         return (np.geomspace if self.is_log else np.linspace)(first, last, count)
 
 
-def range_of(evidence: Evidence) -> Range:
+def range_of(data: FittedData) -> Range:
     """The range that suits the finite ends of some rows."""
-    ends, weights = np.append(evidence.rows.lower, evidence.upper), np.tile(evidence.weights, 2)
+    ends, weights = np.append(data.rows.lower, data.upper), np.tile(data.weights, 2)
     # An interval that is open below says nothing about the scale, but the axis must show it.
-    start = np.asarray(evidence.law._range.low).min()
-    is_open = ~evidence.is_exact & (evidence.rows.lower <= start) & (evidence.upper < np.inf)
+    start = np.asarray(data.law._range.low).min()
+    is_open = ~data.is_exact & (data.rows.lower <= start) & (data.upper < np.inf)
     kept = np.isfinite(ends) & ~np.append(is_open, np.zeros(len(is_open), bool))
-    is_whole = evidence.law._range.integer
+    is_whole = data.law._range.integer
     ends, weights = np.floor(ends[kept]) if is_whole else ends[kept], weights[kept]
     is_log = spans_decades(ends, weights)
     places = np.log10(ends) if is_log else ends
@@ -100,7 +100,7 @@ def range_of(evidence: Evidence) -> Range:
     if first == last and not is_whole:
         first, last = first - (abs(first) or 1) / 10, last + (abs(last) or 1) / 10
     # Freedman and Diaconis's rule, for the observations that a histogram can place.
-    placed = evidence.weights[np.isfinite(evidence.upper - evidence.rows.lower)]
+    placed = data.weights[np.isfinite(data.upper - data.rows.lower)]
     size = max(placed.sum(), len(placed))
     count = np.ptp(places[inside]) * size ** (1 / 3) / (2 * (upper - lower) or np.inf)
     count = min(max(count, np.log2(size + 1) + 2, 5), _MOST_BINS, max(len(np.unique(ends)) / 2, 5))

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 
 from probgraph.distributions import Normal
-from probgraph.fitting.data.observations import Observations
-from probgraph.fitting.inference.evidence import Evidence
+from probgraph.fitting.observations import Observations
 from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, Panel, describe, dot_size
 from probgraph.viz.ranges import spans_decades
 from probgraph.viz.univariate import Diagnostics
@@ -25,35 +25,35 @@ _MOST_COPIES = 5000
 _BEYOND = 0.5
 
 
-def residual_panels(evidence: Evidence, level: float, rng: np.random.Generator) -> list[Panel]:
+def residual_panels(data: FittedData, level: float, rng: np.random.Generator) -> list[Panel]:
     """Quantile residuals against fitted values, and against the standard normal law.
 
     A count's residual is drawn at random within its step. A censored row's is an interval, so
     the last three panels use the Kaplan-Meier or Turnbull estimate of the residuals' law.
     """
-    if evidence.law._has_atoms:
-        evidence = _unpacked(evidence)
-    exact = evidence.is_exact
-    lower, drawn, upper = evidence.normal_scores(0.0, rng.random(len(exact)), 1.0)
+    if data.law._has_atoms:
+        data = _unpacked(data)
+    exact = data.is_exact
+    lower, drawn, upper = data.normal_scores(0.0, rng.random(len(exact)), 1.0)
     finite = drawn[np.isfinite(drawn)]
     drawn = np.clip(drawn, finite.min(initial=-2) - _BEYOND, finite.max(initial=2) + _BEYOND)
     lower, upper = np.where(exact, drawn, lower), np.where(exact, drawn, upper)
-    scores = Evidence(Observations(lower, upper, evidence.weights), Normal(0.0, 1.0))
+    scores = FittedData(Observations(lower, upper, data.weights), Normal(0.0, 1.0))
     normal = Diagnostics(scores, level, _QUANTITY, {"standard normal": scores.law})
-    scatter = partial(_against_fitted, evidence, drawn, level)
+    scatter = partial(_against_fitted, data, drawn, level)
     return [scatter, normal.density, normal.quantiles, normal.probabilities]
 
 
-def _unpacked(evidence: Evidence) -> Evidence:
+def _unpacked(data: FittedData) -> FittedData:
     """A tallied row as several, so that each of its observations can draw its own residual."""
-    weights = evidence.weights
+    weights = data.weights
     copies = np.ceil(weights * min(1, _MOST_COPIES / weights.sum())).astype(int)
     positions = np.repeat(np.arange(len(weights)), copies)
-    return evidence.take(positions).weighted((weights / copies)[positions])
+    return data.take(positions).weighted((weights / copies)[positions])
 
 
-def _against_fitted(evidence: Evidence, residuals: Array, level: float, axes: Axes) -> None:
-    fitted, exact, weights = evidence.fitted_values(), evidence.is_exact, evidence.weights
+def _against_fitted(data: FittedData, residuals: Array, level: float, axes: Axes) -> None:
+    fitted, exact, weights = data.fitted_values(), data.is_exact, data.weights
     size, reach = dot_size(len(fitted)), special.ndtri((1 + level) / 2)
     axes.axhspan(-reach, reach, color=BAND, alpha=0.6, lw=0)
     axes.axhline(0, color=GUIDE, lw=0.8)

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.compound.truncated import windowed
 from probgraph.distributions.interval_mass import just_below
-from probgraph.fitting.inference.empirical import empirical_cdf
-from probgraph.fitting.inference.evidence import Evidence, windowed
 from probgraph.graph import Array
+from probgraph.inference.empirical import empirical_cdf
+from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import (
     BAND,
     BARS,
@@ -42,32 +43,32 @@ def has_cdf(law: Distribution) -> bool:
 
 
 class Diagnostics:
-    """Draws data, through their empirical cdf, against the law of some evidence.
+    """Draws data, through their empirical cdf, against their fitted law.
 
     Under truncation both are conditional on the union of the rows' windows. `rivals` are laws,
-    by name, that the density and cdf panels show in place of the evidence's own.
+    by name, that the density and cdf panels show in place of that one.
     """
 
     def __init__(
         self,
-        evidence: Evidence,
+        data: FittedData,
         level: float,
         quantity: str = "value",
         rivals: Mapping[str, Distribution] | None = None,
     ) -> None:
-        rows = evidence.rows
+        rows = data.rows
         low = None if rows.low is None else np.min(rows.low)
         high = None if rows.high is None else np.max(rows.high)
-        self._law = windowed(evidence.law, low, high)
+        self._law = windowed(data.law, low, high)
         self._curves = {
             literal(name): windowed(law, low, high)
-            for name, law in (rivals or {"fitted": evidence.law}).items()
+            for name, law in (rivals or {"fitted": data.law}).items()
         }
-        steps, start = empirical_cdf(evidence), np.asarray(self._law._range.low).min()
+        steps, start = empirical_cdf(data), np.asarray(self._law._range.low).min()
         # An open interval goes no lower than the support does.
         start = np.minimum(np.asarray(just_below(self._law, start)), steps.right)
         self._steps = steps._replace(left=np.where(steps.left == -np.inf, start, steps.left))
-        self._range: Range = range_of(evidence)
+        self._range: Range = range_of(data)
         self._level, self._quantity = level, quantity
         self._band_label = f"{100 * level:g}% pointwise band"
 

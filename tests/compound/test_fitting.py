@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
-from probgraph.fitting.search import methods
+from probgraph.optimize import search
 from tests.parameters.families import DensityOnly, Rayleigh
 from tests.support import CASES, columns
 
@@ -153,7 +153,7 @@ def test_a_poor_start_is_dropped_once_another_has_converged():
     rng = np.random.default_rng(0)
     data = rng.normal(4.0 * rng.choice(5, 1000), 1)
     crowded = normals(np.arange(5.0), np.ones(5), dist.Categorical(probs=np.full(5, 0.2)))
-    with mock.patch.object(methods, "surroundings", wraps=methods.surroundings) as probing:
+    with mock.patch.object(search, "surroundings", wraps=search.surroundings) as probing:
         result = pg.fit(crowded, data)
     assert (result.status, probing.call_count) == ("optimum", 0)
     assert_allclose(result.params["components_distribution.loc"], 4 * np.arange(5), atol=0.3)

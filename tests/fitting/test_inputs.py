@@ -128,7 +128,7 @@ BAD = [
     ("truncation has 3 rows with NaN", dist.Normal, TWO, {"truncation": (NAN, None)}),
     ("must be a pair", dist.Normal, TWO, {"truncation": 0}),
     ("names 'mu'.*loc, scale", dist.Normal, TWO, {"fixed": {"mu": 0}}),
-    ("both init and fixed", dist.Normal, TWO, {"fixed": {"loc": 0}, "init": {"loc": 0}}),
+    ("both fixed and covariates", curve, TWO, {"fixed": {"age": 0}, "covariates": {"age": TWO}}),
     ("scale must be positive", dist.Normal, TWO, {"fixed": {"scale": -1}}),
     ("scale must be positive", dist.Normal(0.0, 1.0), TWO, {"fixed": {"scale": [1, 1, -1]}}),
     ("has 2 rows but data has 3", dist.Normal, TWO, {"fixed": {"scale": [1, 2]}}),

@@ -3,9 +3,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from probgraph import distributions as dist
-from probgraph.fitting.data.observations import Observations
-from probgraph.fitting.inference.empirical import empirical_cdf, turnbull
-from probgraph.fitting.inference.evidence import Evidence
+from probgraph.fitting.observations import Observations
+from probgraph.inference.empirical import empirical_cdf, turnbull
+from probgraph.inference.fitted_data import FittedData
 
 inf = np.inf
 NORMAL = dist.Normal(0.0, 1.0)
@@ -15,7 +15,7 @@ def estimate(lower, upper=None, weights=None, low=None, high=None, law=NORMAL):
     given = [
         None if x is None else np.asarray(x, float) for x in (lower, upper, weights, low, high)
     ]
-    return empirical_cdf(Evidence(Observations(*given), law))
+    return empirical_cdf(FittedData(Observations(*given), law))
 
 
 def test_complete_data_give_the_empirical_cdf_and_the_bands_of_order_statistics():

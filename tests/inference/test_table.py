@@ -9,7 +9,7 @@ import pytest
 
 import probgraph as pg
 from probgraph import distributions as dist
-from probgraph.fitting.inference.tables import rounded
+from probgraph.fitting.reports import rounded
 from tests.inference import fits
 
 

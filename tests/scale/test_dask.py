@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import probgraph as pg
 from probgraph import distributions as dist
-from probgraph.fitting.likelihood.likelihood import Likelihood
+from probgraph.fitting.evaluation import RowLikelihood
 from tests.scale.models import assert_same_fit, fit_arguments, with_columns
 
 
@@ -109,7 +109,7 @@ def test_a_cluster_that_loses_a_worker_in_mid_fit(monkeypatch):
         stored = client.persist(list(columns))
         wait(stored)
         doomed = cluster.workers[0]
-        evaluate, gather, passes, gathered = Likelihood.evaluate, client.gather, [], []
+        evaluate, gather, passes, gathered = RowLikelihood.evaluate, client.gather, [], []
 
         def gather_and_weigh(*futures, **options):
             results = gather(*futures, **options)
@@ -124,7 +124,7 @@ def test_a_cluster_that_loses_a_worker_in_mid_fit(monkeypatch):
                     os.kill(doomed.pid, signal.SIGKILL)
             return evaluate(likelihood, request)
 
-        monkeypatch.setattr(Likelihood, "evaluate", evaluate_and_lose_a_worker)
+        monkeypatch.setattr(RowLikelihood, "evaluate", evaluate_and_lose_a_worker)
         monkeypatch.setattr(client, "gather", gather_and_weigh)
         result = fit(*stored)
     assert len(passes) >= 2

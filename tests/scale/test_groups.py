@@ -20,7 +20,7 @@ from tests.scale.models import LAWS, assert_same_fit, fit_arguments, with_column
 @pytest.fixture
 def alone(monkeypatch):
     """A list that grows whenever a group is fitted on its own."""
-    module = importlib.import_module("probgraph.fitting.groups.fit_groups")
+    module = importlib.import_module("probgraph.fitting.groups")
     calls, solve = [], module.solve
     monkeypatch.setattr(module, "solve", lambda *given: calls.append(1) or solve(*given))
     return calls
@@ -75,7 +75,7 @@ def assert_fitted_as_alone(arguments, labels):
         ("Gamma", "right"),
     ],
 )
-def test_instances_and_functions_climb_together(name, scheme, alone):
+def test_instances_and_functions_are_batched(name, scheme, alone):
     assert_fitted_as_alone(fit_arguments(name, scheme, 900), ragged_labels(900, 5))
     assert len(alone) <= 1
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import probgraph as pg
 from probgraph import bijectors as bij
 from probgraph import distributions as dist
-from probgraph.fitting.likelihood import tuned
+from probgraph.compiler import specialised
 from probgraph.parameters import nonnegative, parameter, positive
 
 X = np.random.default_rng(0).exponential(2.0, 300) + 1
@@ -17,7 +17,7 @@ X = np.random.default_rng(0).exponential(2.0, 300) + 1
 
 def test_new_data_compile_nothing(monkeypatch):
     pg.fit(dist.Weibull, X)
-    monkeypatch.setattr(tuned, "staged", None)
+    monkeypatch.setattr(specialised, "staged", None)
     assert pg.fit(dist.Weibull, 3 * X[:77]).converged
 
 

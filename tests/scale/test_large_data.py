@@ -48,9 +48,9 @@ def test_the_number_of_workers_changes_no_digit(case):
             assert_array_equal(other.params[name], value)
 
 
-def test_workers_change_no_digit_of_the_plain_plan_either(plainly):
+def test_workers_change_no_digit_of_the_plain_plan_either(by_reference):
     arguments = fit_arguments("Exponential", "exact", 700_001)
-    with plainly():
+    with by_reference():
         first, second = (pg.fit(**arguments, workers=workers) for workers in (1, 3))
     assert first.params == second.params
     assert first.log_likelihood == second.log_likelihood
@@ -77,8 +77,8 @@ def test_files_give_the_answer_of_memory(case, to_file):
 
 
 def test_a_file_is_never_held_whole(to_file, monkeypatch):
-    monkeypatch.setattr("probgraph.fitting.data.observations._ROWS_IN_A_CHUNK", 2**16)
-    monkeypatch.setattr("probgraph.fitting.likelihood.likelihood._LEAST_ROOM", 2**20)
+    monkeypatch.setattr("probgraph.fitting.observations._ROWS_IN_A_CHUNK", 2**16)
+    monkeypatch.setattr("probgraph.fitting.evaluation._LEAST_ROOM", 2**20)
     x = dist.Weibull(1.7, 8.0).sample(6_000_000, seed=0).astype(np.float32)
     fit, peak = peak_bytes({"model": dist.Weibull, "data": to_file(x)})
     assert peak < x.nbytes / 2
@@ -86,8 +86,8 @@ def test_a_file_is_never_held_whole(to_file, monkeypatch):
 
 
 def test_censored_times_and_events_in_files_are_not_loaded(to_file, monkeypatch):
-    monkeypatch.setattr("probgraph.fitting.data.observations._ROWS_IN_A_CHUNK", 2**16)
-    monkeypatch.setattr("probgraph.fitting.likelihood.likelihood._LEAST_ROOM", 2**20)
+    monkeypatch.setattr("probgraph.fitting.observations._ROWS_IN_A_CHUNK", 2**16)
+    monkeypatch.setattr("probgraph.fitting.evaluation._LEAST_ROOM", 2**20)
     rng = np.random.default_rng(0)
     times, events = rng.exponential(2.0, 3_000_000), rng.integers(0, 2, 3_000_000, np.int8)
     files = to_file(times), to_file(events)

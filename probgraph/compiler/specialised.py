@@ -1,0 +1,220 @@
+"""The specialised plan: runs a summand's stages on blocks of rows, and assembles the results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from probgraph.compiler.staging import Stages, staged
+from probgraph.compiler.summand import NOT_ASKED, Request, Summand, Sums, summed
+from probgraph.graph import Array
+from probgraph.runtime import compile_program
+
+Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+# The terms of the value may be this many times their sum, or as large as the second limit,
+# before the rounding of sufficient statistics matters.
+_CANCELLATION, _HARMLESS_MAGNITUDE = 1e3, 1e6
+# Beside a larger coefficient or total, the one that it multiplies may have underflowed.
+_LARGEST_FACTOR = 1e90
+# BLAS spends most of a long, thin matrix product on packing it.
+_LONG, _THIN = 2048, 32
+
+
+class Block(NamedTuple):
+    """What the data stage leaves of a block for the rows stage."""
+
+    designs: Sequence[Array]
+    arrays: Sequence[Array]
+
+
+class BlockTotals(NamedTuple):
+    """A block's checks, its moving totals, and the derivatives that go through a design."""
+
+    checks: Sequence[Array]
+    totals: Sequence[Array]
+    by_design: Sequence[Array]
+
+
+_NO_ROWS = BlockTotals((), (), ())
+
+
+class Prepared(NamedTuple):
+    """What a plan needs of some rows: their number, their fixed totals, and their blocks."""
+
+    rows: int
+    totals: Sequence[Array]
+    blocks: list[Block]
+
+
+class SpecialisedPlan:
+    """The value, gradient and Hessian in one pass. Raises CannotScalarize if there is no such plan.
+
+    `block_totals` and `assembly` also serve a batch of sums. Its members then lie along the
+    first axis of a block and of its sums, and along the last axis of what is assembled.
+    """
+
+    def __init__(self, summand: Summand) -> None:
+        self.stages = stages = staged(summand)
+        self.assembly = Assembly(stages, summand.size)
+
+    def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Map) -> Prepared | None:
+        """The data's part of the work; None if the data break an assumption."""
+        stage = self.stages.data
+        totals, checks, designs, arrays = stage.sections
+        results = mapper(lambda block: stage.function(*block), blocks)
+        sums = summed([each[totals] for each in results])
+        if not (all(all(each[checks]) for each in results) and math.isfinite(sum(sums))):
+            return None
+        kept = [] if self.stages.rows.is_empty else results
+        rows = sum(len(block[0]) for block in blocks)
+        return Prepared(rows, sums, [Block(each[designs], each[arrays]) for each in kept])
+
+    def admits(self, columns: Sequence[Array]) -> Array:
+        """Which rows meet the plan's assumptions about the data."""
+        conditions = compile_program(self.stages.assumed)(*columns)
+        usual: Array = reduce(np.logical_and, conditions, np.ones(len(columns[0]), bool))
+        return usual
+
+    def evaluate(self, request: Request, prepared: Prepared, mapper: Map) -> Sums | None:
+        """The sums at a point; None if the reference plan must decide."""
+        stages, z = self.stages, request.z
+        coefficients, checks, scalars = stages.scalars.sections
+        found = stages.scalars.function(*z[stages.positions], np.float64(request.smoothing))
+        if not all(found[checks]):
+            return None
+        betas = [z[positions] for positions in stages.predictors]
+        run = partial(self.block_totals, found[scalars], betas, request.order)
+        moving = _added(mapper(run, prepared.blocks)) if prepared.blocks else _NO_ROWS
+        if not all(moving.checks):
+            return None
+        factors = np.array([*found[coefficients], *prepared.totals, *moving.totals])
+        sums = self.assembly(factors, moving.by_design)
+        if not is_trusted(sums, prepared.totals[0], prepared.rows):
+            return None
+        return sums if request.order == 2 else sums._replace(hessian=NOT_ASKED)
+
+    def block_totals(
+        self, scalars: Sequence[Array], betas: Sequence[Array], order: int, block: Block
+    ) -> BlockTotals:
+        """The work on one block, with the derivatives in predictors up to an order."""
+        stages, designs = self.stages, block.designs
+        if order == 2 and designs:
+            # A copy that stays in the cache is quicker than one kept for the whole fit.
+            designs = [np.ascontiguousarray(each) for each in designs]
+        totals, checks, rows = stages.rows.sections
+        found = stages.rows.function(*scalars, *map(predicted, designs, betas), *block.arrays)
+        results, first = [], len(stages.positions)
+        for key, row in zip(stages.row_keys, found[rows], strict=True):
+            if len(key) > order:
+                break
+            right = designs[key[-1] - first]
+            if len(key) == 1:
+                results.append(projected(right, row))
+            elif key[0] < first:
+                results.append(projected(right, row)[..., None, :])
+            else:
+                results.append(crossed(designs[key[0] - first], row, right))
+        return BlockTotals(found[checks], found[totals], results)
+
+
+def _added(blocks: Sequence[BlockTotals]) -> BlockTotals:
+    """The sums over all the blocks, added in their order."""
+    if len(blocks) == 1:
+        return blocks[0]
+    checks, totals, by_design = zip(*blocks, strict=True)
+    return BlockTotals([*chain(*checks)], summed(totals), summed(by_design))
+
+
+class Assembly:
+    """Where each term belongs in the value, gradient and Hessian of `size` coordinates.
+
+    Attributes:
+        design_shapes: The shape of each derivative that goes through a design.
+    """
+
+    def __init__(self, stages: Stages, size: int) -> None:
+        keys = list(dict.fromkeys(stages.term_keys))
+        self._first_terms = np.array([stages.term_keys.index(key) for key in keys])
+        self._terms, self._value_terms = len(stages.term_keys), stages.term_keys.count(())
+        self._partners = self._terms + stages.term_totals
+        # Where each derivative lies among the sums of terms. The one past the last is zero.
+        self._gradient, self._hessian = np.full(size, len(keys)), np.full((size, size), len(keys))
+        for number, key in enumerate(keys[1:], 1):
+            places = self._gradient if len(key) == 1 else self._hessian
+            at = tuple(stages.positions[list(key)])
+            places[at] = places[at[::-1]] = number
+        positions = [*stages.positions[:, None], *stages.predictors]
+        axes = [[positions[each] for each in key] for key in stages.row_keys]
+        self._spans = list(zip(stages.row_keys, map(_index, axes), strict=True))
+        self.design_shapes = [tuple(map(len, each)) for each in axes]
+
+    def __call__(self, factors: Array, by_design: Sequence[Array]) -> Sums:
+        """The sums, from the coefficients followed by the totals, and what the designs gave.
+
+        A batch may lie along the last axis of each. The magnitude is not finite if some sum is
+        not, or if a term may have underflowed.
+        """
+        terms = factors[: self._terms] * factors[self._partners]
+        outputs = np.zeros((len(self._first_terms) + 1, *terms.shape[1:]))
+        np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
+        gradient, hessian = outputs[self._gradient], outputs[self._hessian]
+        is_ordinary = np.maximum.reduce(abs(factors)) < _LARGEST_FACTOR
+        for (key, span), part in zip(self._spans, by_design, strict=False):
+            (gradient if len(key) == 1 else hessian)[span] += part
+            if key[0] != key[-1]:
+                hessian.swapaxes(0, 1)[span] += part
+        if by_design:
+            is_ordinary &= np.isfinite(np.add.reduce(gradient + np.add.reduce(hessian)))
+        magnitude = np.add.reduce(abs(terms[: self._value_terms])) / is_ordinary
+        return Sums(outputs[0], magnitude, gradient, hessian)
+
+
+def _index(axes: Sequence[Array]) -> tuple[slice | Array, ...]:
+    """The block with these positions along each axis: slices if possible, which are quicker."""
+    if all((np.diff(each) == 1).all() for each in axes):
+        return tuple(slice(each[0], each[-1] + 1) for each in axes)
+    return np.ix_(*axes)
+
+
+def is_trusted(sums: Sums, weight: Array, rows: Array | int) -> Array:
+    """Whether the sums over some rows are finite, and have lost little by cancellation."""
+    size = sums.magnitude
+    is_harmless = (size <= _HARMLESS_MAGNITUDE) & (size * rows <= _HARMLESS_MAGNITUDE * weight)
+    trusted: Array = is_harmless | (size < _CANCELLATION * (abs(sums.value) + weight))
+    return trusted
+
+
+# A design has the shape (coefficients, rows), after the batch's axis if there is one. Without a
+# batch `dot` is used, which unlike `@` lets other threads run when the result is short.
+
+
+def predicted(design: Array, beta: Array) -> Array:
+    """Each row's predictor."""
+    rows: Array = beta.dot(design) if beta.ndim == 1 else (beta[:, None] @ design)[:, 0]
+    return rows
+
+
+def projected(design: Array, row: Array) -> Array:
+    """From each row's derivative in the predictor to their total in the coefficients."""
+    if row.shape[-1:] != design.shape[-1:]:
+        row = np.broadcast_to(row, design.shape[:-2] + design.shape[-1:])
+    totals: Array = design.dot(row) if row.ndim == 1 else (design @ row[..., None])[..., 0]
+    return totals
+
+
+def crossed(left: Array, row: Array, right: Array) -> Array:
+    """The same for a second derivative in two predictors: left diag(row) right'."""
+    size = len(left)
+    if left is not right or left.ndim > 2 or left.shape[1] < _LONG or size > _THIN:
+        totals: Array = (left * (row[..., None, :] if row.ndim > 1 else row)) @ right.mT
+        return totals
+    totals = np.empty((size, size))
+    for index, column in enumerate(left):
+        totals[index, index:] = totals[index:, index] = left[index:].dot(column * row)
+    return totals

@@ -1,0 +1,230 @@
+"""Compiles a summand's value, gradient and Hessian into three stages.
+
+The work is divided by what it depends on: data alone (once per fit), parameters alone (once per
+evaluation), and both (once per block and evaluation). A derivative is named by a key: the
+numbers of its variables, which are the scalar coordinates and then the linear predictors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import reduce
+from itertools import accumulate, filterfalse, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.autodiff import backward
+from probgraph.compiler.polynomials import Expander, Monomial, Products
+from probgraph.compiler.rewrites import Dependence, Peephole, Speculation
+from probgraph.compiler.scalarize import CannotScalarize, Scalarized
+from probgraph.compiler.summand import Summand
+from probgraph.graph import (
+    Array,
+    Program,
+    Tensor,
+    collector_paused,
+    constant,
+    op,
+    scratch,
+    topological_order,
+)
+from probgraph.runtime import Compiled
+from probgraph.runtime.codegen import generate
+from probgraph.runtime.speculation import LONGEST_DOT
+
+Key = tuple[int, ...]
+# The Hessian's code grows as the square of the variables, and would take too long to compile.
+_MOST_VARIABLES = 16
+# Beyond this, multiplying out makes more work on the rows than it saves.
+_MOST_MONOMIALS = 150
+_BELOW, _ABOVE = (ops.less, ops.less_equal), (ops.greater, ops.greater_equal)
+
+
+class Stage:
+    """A compiled function whose results come in sections."""
+
+    def __init__(self, inputs: Sequence[Tensor], *sections: Sequence[Tensor]) -> None:
+        outputs = tuple(node for section in sections for node in section)
+        self.function: Compiled = generate(Program(tuple(inputs), outputs))
+        self.sections = [
+            slice(*ends) for ends in pairwise(accumulate(map(len, sections), initial=0))
+        ]
+        self.is_empty = not outputs
+
+
+class Stages(NamedTuple):
+    """A summand's derivatives, as sums of coefficient times total.
+
+    Attributes:
+        positions: Where each scalar variable lies among the coordinates.
+        predictors: The same for the coefficients of each linear predictor.
+        data: From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
+        scalars: From the scalars and the smoothing to (coefficients, checks, scalars for `rows`).
+        rows: From those scalars, the predictors and those arrays to (moving totals, checks, rows).
+        assumed: From the columns to the conditions that the data's checks require of each row.
+        term_keys: The derivative to which each coefficient belongs; the value's come first.
+        term_totals: Its total, counted through the fixed and then the moving ones.
+        row_keys: The derivatives that involve a predictor, which `rows` leaves unsummed.
+    """
+
+    positions: Array
+    predictors: list[Array]
+    data: Stage
+    scalars: Stage
+    rows: Stage
+    assumed: Program
+    term_keys: list[Key]
+    term_totals: Array
+    row_keys: list[Key]
+
+
+class _Term(NamedTuple):
+    key: Key
+    monomial: Monomial
+    coefficient: Tensor
+
+
+@collector_paused()
+def staged(summand: Summand) -> Stages:
+    """Compile a summand, or raise CannotScalarize."""
+    with scratch():
+        scalarized = Scalarized(summand)
+        columns, symbols = scalarized.columns, [each.symbol for each in scalarized.predictors]
+        dependence = Dependence(columns, [*scalarized.positions, summand.smoothing], symbols)
+        speculation, peephole = Speculation(dependence), Peephole(dependence).simplify
+        simplify = speculation.simplify
+        value = simplify(scalarized.value)
+        used = set(topological_order([value, *speculation.assumptions]))
+        scalars = [each for each in scalarized.positions if each in used]
+        if len(scalars) + len(symbols) > _MOST_VARIABLES:
+            raise CannotScalarize
+        outputs = {(): value, **_derivatives(value, [*scalars, *symbols], simplify)}
+        weights = () if summand.weights is None else (columns[-1],)
+
+        # Derivatives in scalars alone are summed here. The rest stay rows, to meet a design.
+        row_keys = [key for key in outputs if key and max(key) >= len(scalars)]
+        rows = [peephole(reduce(ops.multiply, weights, outputs.pop(key))) for key in row_keys]
+        for is_coarse in (False, True):
+            terms = _terms(
+                outputs, dependence, Expander(dependence.is_per_row, simplify, is_coarse)
+            )
+            monomials = list(dict.fromkeys([(), *(term.monomial for term in terms)]))
+            if len(monomials) <= _MOST_MONOMIALS:
+                break
+        sums = _sums([each + weights for each in monomials], dependence, columns[0])
+        totals = dict(zip(monomials, map(peephole, sums), strict=True))
+        fixed, moving = _partitioned(totals.values(), dependence.is_data)
+        place = {total: index for index, total in enumerate([*fixed, *moving])}
+
+        per_row, scalar_checks = _partitioned(speculation.assumptions, dependence.is_per_row)
+        checks = [peephole(in_every_row(each, dependence)) for each in per_row]
+        data_checks, row_checks = _partitioned(checks, dependence.is_data)
+        from_data, from_scalars = dependence.frontiers([*moving, *row_checks, *rows])
+        designs = [each.design for each in scalarized.predictors]
+        coefficients = [simplify(term.coefficient) for term in terms]
+        return Stages(
+            positions=np.array([scalarized.positions[each] for each in scalars], np.intp),
+            predictors=[each.positions for each in scalarized.predictors],
+            data=Stage(columns, fixed, data_checks, designs, from_data),
+            scalars=Stage([*scalars, summand.smoothing], coefficients, scalar_checks, from_scalars),
+            rows=Stage([*from_scalars, *symbols, *from_data], moving, row_checks, rows),
+            assumed=Program(tuple(columns), tuple(filter(dependence.is_data, per_row))),
+            term_keys=[term.key for term in terms],
+            term_totals=np.array([place[totals[term.monomial]] for term in terms], np.intp),
+            row_keys=row_keys,
+        )
+
+
+def _partitioned(
+    nodes: Collection[Tensor], test: Callable[[Tensor], bool]
+) -> tuple[list[Tensor], list[Tensor]]:
+    return [*filter(test, nodes)], [*filterfalse(test, nodes)]
+
+
+def _derivatives(
+    value: Tensor, variables: Sequence[Tensor], simplify: Callable[[Tensor], Tensor]
+) -> dict[Key, Tensor]:
+    """The gradient, and the upper triangle of the Hessian, without the zeros."""
+
+    def slopes(y: Tensor, first: int) -> dict[int, Tensor]:
+        found = backward([y], variables[first:], [constant(1.0)])
+        return {index: simplify(g) for index, g in enumerate(found, first) if g is not None}
+
+    gradient = slopes(value, 0)
+    result: dict[Key, Tensor] = {(i,): g for i, g in gradient.items()}
+    return result | {(i, j): h for i, g in gradient.items() for j, h in slopes(g, i).items()}
+
+
+def _terms(outputs: dict[Key, Tensor], dependence: Dependence, expander: Expander) -> list[_Term]:
+    """The terms of each output in turn. The value has at least one."""
+    terms = [_Term((), *each) for each in expander.terms(outputs[()])]
+    terms = terms or [_Term((), (), constant(0.0))]
+    # A difference that the value computes anyway is more accurate than its two sums.
+    computed = set(topological_order(atom for term in terms for atom in term.monomial))
+    computed.update(filterfalse(dependence.is_per_row, topological_order(outputs.values())))
+    for key, node in outputs.items():
+        terms += [_Term(key, *each) for each in expander.terms(node, computed)] if key else []
+    return terms
+
+
+def _sums(monomials: Sequence[Monomial], dependence: Dependence, column: Tensor) -> list[Tensor]:
+    """The sum over rows of each monomial."""
+    products, sums = Products(dependence.is_data), {}
+    for index in sorted(range(len(monomials)), key=lambda index: len(monomials[index])):
+        factors = products.factors(monomials[index])
+        sums[index] = (row_count, row_sum, row_dot)[len(factors)](*factors or [column])
+    return [sums[index] for index in range(len(monomials))]
+
+
+# The ops that reduce a block's rows, which lie along the last axis. A batch may lie before it.
+
+
+@op(shape=lambda _: ())
+def row_sum(x: Array) -> Array:
+    """The sum over rows."""
+    total: Array = np.add.reduce(x, -1)
+    return total
+
+
+@op(shape=lambda *_: ())
+def row_dot(x: Array, y: Array) -> Array:
+    """The sum over rows of a product."""
+    if x.shape[-1] > LONGEST_DOT and not x.shape[-1] % LONGEST_DOT:
+        pieces = (*x.shape[:-1], -1, LONGEST_DOT)
+        total: Array = np.add.reduce(np.vecdot(x.reshape(pieces), y.reshape(pieces)), -1)
+    else:
+        total = x.dot(y) if x.ndim == 1 else np.vecdot(x, y)
+    return total
+
+
+@op(shape=lambda _: (), dtype=lambda _: np.float64)
+def row_count(column: Array) -> np.float64:
+    """The number of rows, where there is no batch."""
+    return np.float64(len(column))
+
+
+@op(shape=lambda _, **__: ())
+def _folded(x: Array, *, by: np.ufunc) -> Array:
+    # Each member's result keeps an axis, as its scalars do.
+    result: Array = by.reduce(x, -1, keepdims=x.ndim > 1)
+    return result
+
+
+def in_every_row(condition: Tensor, dependence: Dependence) -> Tensor:
+    """Whether a condition holds throughout. A limit is compared with the extreme row alone."""
+    if condition.op in (*_BELOW, *_ABOVE):
+        left, right = condition.inputs
+        is_below = condition.op in _BELOW
+        if not dependence.is_per_row(right):
+            return condition.op(_extreme(left, largest=is_below), right)
+        if not dependence.is_per_row(left):
+            return condition.op(left, _extreme(right, largest=not is_below))
+    return _folded(ops.cast(condition, bool), by=np.logical_and)
+
+
+def _extreme(x: Tensor, largest: bool) -> Tensor:
+    if x.op is ops.exp:
+        return ops.exp(_extreme(x.inputs[0], largest))
+    return _folded(x, by=np.maximum if largest else np.minimum)

@@ -1,0 +1,103 @@
+"""What each row adds to a sum, what can be asked of the sum, and the form of the answer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from probgraph.graph import Array, Program, Tensor, placeholder_op, purify
+from probgraph.graph.op import variable_op
+
+FLOAT = np.dtype(np.float64)
+NOT_ASKED = np.zeros(())
+
+# "smoothed" rounds the corner of |x| and adds a log barrier.
+# "outer_product" has, as minus its Hessian, the sum of the outer products of the rows' gradients.
+Variant: TypeAlias = Literal["exact", "smoothed", "outer_product"]
+
+
+class Request(NamedTuple):
+    """A point, and what is wanted there.
+
+    Attributes:
+        z: The coordinates.
+        order: The highest derivative: 0, 1 or 2.
+        directions: If given, the second derivative is the Hessian times these columns. Rounding
+            then hurts less in directions along which large terms cancel.
+        smoothing: The radius of the corners, and the barrier's weight, in the smoothed variant.
+    """
+
+    z: Array
+    order: int
+    directions: Array | None = None
+    variant: Variant = "exact"
+    smoothing: float = 0.0
+
+
+class Sums(NamedTuple):
+    """A sum and its derivatives; `magnitude` is the size of the terms that cancel in it."""
+
+    value: Any
+    magnitude: Any
+    gradient: Array
+    hessian: Array
+
+
+def total(parts: Sequence[Sums]) -> Sums:
+    """The sums over all the parts, added in their order."""
+    return parts[0] if len(parts) == 1 else Sums(*summed(parts))
+
+
+def summed(records: Sequence[Sequence[Any]]) -> list[Any]:
+    """The sum of each field over some records, added in their order."""
+    return [sum(each[1:], each[0]) for each in zip(*records, strict=True)]
+
+
+def pure(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Program:
+    """The outputs as a function of the inputs alone. Raises ValueError if they need more."""
+    given = set(inputs)
+
+    def boundary(node: Tensor) -> Tensor | None:
+        if node not in given and node.op in (placeholder_op, variable_op):
+            raise ValueError(
+                f"The model depends on {node.name!r}, which is a Variable, a placeholder or a "
+                "random draw. Make it an argument, and name it in init, fixed or covariates."
+            )
+        return node if node in given else None
+
+    copies, _, checks = purify(outputs, boundary)
+    return Program(tuple(inputs), tuple(copies), tuple(checks))
+
+
+class Summand:
+    """The pure graph of each row's value, with its inputs.
+
+    Attributes:
+        rows: Each row's value.
+        weights: The rows' weights, or None. It is the last of the columns.
+        size: The number of coordinates.
+    """
+
+    def __init__(
+        self,
+        rows: Tensor,
+        coordinates: Sequence[Tensor],
+        smoothing: Tensor,
+        columns: Sequence[Tensor],
+        weights: Tensor | None,
+    ) -> None:
+        self.coordinates, self.smoothing, self.columns = coordinates, smoothing, columns
+        program = pure([*coordinates, smoothing, *columns], [rows])
+        self.inputs, (self.rows,), self.checks = program.inputs, program.outputs, program.checks
+        shapes = [tuple(size or 0 for size in each.shape or ()) for each in coordinates]
+        edges = list(accumulate(map(math.prod, shapes), initial=0))
+        self._spans = list(zip(pairwise(edges), shapes, strict=True))
+        self.weights, self.size = weights, edges[-1]
+
+    def split(self, z: Array) -> list[Array]:
+        """A vector as the values of the coordinates' symbols."""
+        return [z[a:b].reshape(shape) if shape else z[a] for (a, b), shape in self._spans]

@@ -1,1 +1,0 @@
-"""What a fit is given: observations, their weights and windows, and covariates."""

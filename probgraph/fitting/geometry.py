@@ -1,0 +1,145 @@
+"""What the families' traits and the data tell the optimizer about a likelihood."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from probgraph.fitting.evaluation import has_specialised_plans
+from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.terms import DataTerm
+from probgraph.graph import Array
+from probgraph.optimize import Geometry, Optimum
+from probgraph.parameters import Traits
+
+# A family with a location, a scale and a shape can have several maxima on so few rows.
+_SHAPED_SIZE, _FEW_ROWS = 3, 100
+# A search that the edge of the support has stopped ends this far short of a family's threshold.
+_THRESHOLD_MARGIN = 0.02
+# A parameter tends to an end if it comes this share closer, or for an infinite end, if it grows by
+# that share from beyond this size.
+_APPROACH, _LARGE = 0.01, 10
+# The Hessian holds the inverse square of the data's size, and must stay among the floats.
+LARGEST_DATA = 1e140
+
+
+class LawParameter(NamedTuple):
+    """A parameter of some part of a fitted law, with the traits of that part."""
+
+    term: DataTerm
+    traits: Traits
+    field: str
+    name: str
+    value: Array
+    is_free: bool
+
+
+class LikelihoodGeometry(Geometry):
+    """The shape of a joint likelihood."""
+
+    def __init__(self, joint: JointLikelihood) -> None:
+        self._joint, data = joint, joint.data
+        models = [term.model for term in data]
+        self.has_kinks = any(term.has_kink for term in (*joint.terms, *joint.priors))
+        self.has_moving_edges = any(model.traits.moving_ends for model in models)
+        self.is_logarithmic = joint.space.is_tied
+        self.is_degenerate = sum(term.summary.is_constant for term in data) == len(joint.terms)
+        self.is_symmetric = any(x.is_function and x.traits.extra_components for x in models)
+        self.is_multimodal = (
+            joint.has_one_law
+            and joint.space.size == _SHAPED_SIZE
+            and joint.n_obs <= _FEW_ROWS
+            and (models[0].is_guessed or models[0].can_guess)
+            and not models[0].traits.extra_components
+        )
+
+    def has_cheap_hessian(self) -> bool:
+        """Whether every term has a specialised plan."""
+        cheap = [has_specialised_plans(term.model, term.observations) for term in self._joint.data]
+        return sum(cheap) == len(self._joint.terms)
+
+    def image(self, z: Array) -> Array:
+        """The user's parameters."""
+        return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])
+
+    def limit(self, z: Array, further: Array) -> str | None:
+        """The limiting law that a family declares, in words."""
+        with suppress(ValueError):
+            for old, new in zip(self.parameters(z), self.parameters(further), strict=True):
+                for (field, end), law in old.traits.limits.items():
+                    if field == old.field and _approaches(old.value, new.value, end):
+                        return f"as {old.name} goes to {end:g}, the law becomes {law}"
+        return None
+
+    def parameters(self, z: Array) -> Iterator[LawParameter]:
+        """Every parameter of every law at a point. Raises ValueError if a law is invalid there."""
+        params = self._joint.space.params(z)
+        for term in self._joint.data:
+            model = term.model
+            for prefix, part in term.law(params)._parts():
+                for field, value in part.parameters.items():
+                    name = model.leaf_names.get(prefix + field, prefix + field)
+                    is_free = prefix + field in model.traits.moving_leaves
+                    yield LawParameter(term, part.traits, field, name, np.asarray(value), is_free)
+
+    def review(self, optimum: Optimum) -> Optimum:
+        """The optimum, overruled where the model or the data show that it is none."""
+        joint = self._joint
+        for name in (name for term in (*joint.terms, *joint.priors) for name in term.thresholds):
+            return optimum.overruled(
+                "failed",
+                f"The likelihood has no slope in {name}, which changes the model only in jumps. "
+                "Pass it in `fixed`, and fit once for each value worth trying.",
+            )
+        if any(term.model.traits.has_caveats for term in joint.data):
+            with suppress(ValueError):  # A failed search may end where a law is not valid.
+                if cause := self._collapse(optimum) or self._unbounded(optimum):
+                    return optimum.overruled(
+                        "no_maximum", f"The likelihood has no maximum: {cause}"
+                    )
+        for term in () if optimum.converged else joint.data:
+            if (size := term.summary.size) and not 1 / LARGEST_DATA < size < LARGEST_DATA:
+                why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
+                return optimum.overruled("failed", why)
+        return optimum
+
+    def _unbounded(self, optimum: Optimum) -> str | None:
+        for term, traits, field, name, value, is_free in self.parameters(optimum.z):
+            limit = traits.unbounded_below.get(field, -np.inf)
+            margin = _THRESHOLD_MARGIN if is_free and optimum.status != "optimum" else 0
+            if np.min(value, initial=np.inf) >= limit + margin or term.model.trace.law._has_atoms:
+                continue
+            if not optimum.converged or (is_free and "exact" in term.summary.kinds):
+                return (
+                    f"{name} {'runs' if is_free else 'is held'} below {limit:g}, where it grows "
+                    "without bound as the end of the support nears the last row. "
+                    f"{'Fix or bound' if is_free else 'Raise'} it, or choose another family."
+                )
+        return None
+
+    def _collapse(self, optimum: Optimum) -> str | None:
+        joint = self._joint
+        if optimum.status == "optimum" and (joint.priors or joint.terms[1:]):
+            return None  # Another term may rightly hold a narrow component on one row.
+        for term in joint.data:
+            model = term.model
+            if not model.traits.extra_components or model.covariates:
+                continue
+            law = term.law(joint.space.params(optimum.z))
+            is_dense = "exact" in term.summary.kinds and not law._has_atoms
+            if is_dense and (name := law._collapse(term.points)):
+                return (
+                    f"a component has collapsed onto a point ({model.leaf_names.get(name, name)}). "
+                    "Use fewer components, bound that parameter, or say how the data were rounded "
+                    "with dist.QuantizedDistribution."
+                )
+        return None
+
+
+def _approaches(before: Array, after: Array, end: float) -> bool:
+    if np.isinf(end):
+        return bool(np.any((np.sign(end) * before > _LARGE) & (after / before > 1 + _APPROACH)))
+    return bool(np.any(np.abs(after - end) < (1 - _APPROACH) * np.abs(before - end)))

@@ -1,1 +1,0 @@
-"""Many small fits of one model at once."""

@@ -1,1 +1,0 @@
-"""What follows a fit: intervals, resampling, tests, comparisons, and their tables."""

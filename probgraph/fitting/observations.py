@@ -1,0 +1,306 @@
+"""All the per-row inputs of a fit, and the ways to visit them in pieces."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from probgraph.extras import require
+from probgraph.fitting.columns import (
+    Column,
+    MappedEnds,
+    as_column,
+    as_floats,
+    as_vector,
+    bad_rows,
+    is_dask,
+)
+from probgraph.graph import Array
+from probgraph.pickling import Stored
+
+_Result = TypeVar("_Result")
+# A chunk and its temporaries take some tens of megabytes.
+_NUMBERS_IN_A_CHUNK, _ROWS_IN_A_CHUNK = 2**22, 2**20
+# The most data that are brought into memory unasked.
+GATHERED_BYTES = 2**30
+_FIELDS = ("lower", "upper", "weights", "low", "high")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Censored(Stored):
+    """Rows with `lower < X <= upper`. Equal ends are an exact value; an infinite end is open.
+
+    For counts, "5 or more" is `Censored(4, inf)`. Either end may be one number for all rows.
+    """
+
+    lower: Column
+    upper: Column
+
+    def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
+        ends = _same_length({"lower": lower, "upper": upper})
+        vars(self).update(lower=ends[0], upper=ends[1])
+
+    @classmethod
+    def right(cls, time: ArrayLike, event: ArrayLike) -> Self:
+        """Exact times where `event` is true, and `X > time` where it is false."""
+        times, seen = _same_length({"time": time, "event": event})
+        return cls(times, _exact_or(times, _flags(seen, "event"), np.inf))
+
+    @classmethod
+    def left(cls, value: ArrayLike, detected: ArrayLike) -> Self:
+        """Exact values where `detected` is true, and `X <= value` where it is false."""
+        values, seen = _same_length({"value": value, "detected": detected})
+        return cls(_exact_or(values, _flags(seen, "detected"), -np.inf), values)
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def __repr__(self) -> str:
+        return f"<Censored data: {len(self)} rows>"
+
+
+def _same_length(given: dict[str, Any]) -> list[Column]:
+    columns = [as_vector(value, f"Censored: {name}") for name, value in given.items()]
+    lengths = [len(column) for column in columns if column.ndim]
+    if len(set(lengths)) > 1:
+        first, second = given
+        raise ValueError(
+            f"Censored: {first} has {lengths[0]} rows but {second} has {lengths[1]}. "
+            "Give both one value per row."
+        )
+    return [x if x.ndim else np.broadcast_to(x, max(lengths, default=1)) for x in columns]
+
+
+def _exact_or(values: Column, seen: Column, end: float) -> Column:
+    if isinstance(values, np.memmap) and not is_dask(seen):
+        return MappedEnds(values, seen, end)
+    return np.where(seen, values, np.float64(end))
+
+
+def _flags(column: Column, name: str) -> Column:
+    """The column, if all its values are 0 or 1."""
+    if column.dtype == bool:
+        return column
+    if not is_dask(column):
+        pieces = np.array_split(column, 1 + len(column) // _ROWS_IN_A_CHUNK)
+        if all(((piece == 0) | (piece == 1)).all() for piece in pieces):
+            return column
+    odd = (column != 0) & (column != 1)
+    if count := int(odd.sum()):
+        row = int(odd.argmax())
+        value = column[row].compute() if is_dask(column) else column[row]
+        hint = f"Pass a condition, such as {name}=(status == 2)."
+        raise bad_rows(
+            f"Censored: {name}", "with a value other than 0 or 1", count, row, value, hint
+        )
+    return column
+
+
+@dataclass(frozen=True, eq=False)
+class Observations(Stored):
+    """Rows of data.
+
+    Attributes:
+        lower: The values, or with `upper` the lower ends of censored rows.
+        upper: The upper ends, or None if every row is exact.
+        weights: Frequencies, or None.
+        low: The lower end of the truncation window: None, a number, or one per row.
+        high: Its upper end.
+        covariates: The model's other per-row arguments, by name.
+    """
+
+    lower: Column
+    upper: Column | None = None
+    weights: Column | None = None
+    low: Column | None = None
+    high: Column | None = None
+    covariates: Mapping[str, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """Everything that has one entry per row."""
+        own = [getattr(self, name) for name in _FIELDS]
+        return [x for x in own if x is not None and x.ndim] + list(self.covariates.values())
+
+    @property
+    def frequencies(self) -> Column:
+        """How many times each row counts."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the columns."""
+        return sum(int(column.nbytes) for column in self.columns)
+
+    @cached_property
+    def is_remote(self) -> bool:
+        """Whether some column is a Dask array."""
+        return any(map(is_dask, self.columns))
+
+    @property
+    def is_mapped(self) -> bool:
+        """Whether some column lies in a file."""
+        return any(isinstance(column, np.memmap) for column in self.columns)
+
+    def with_columns(self, change: Callable[[Column], Column]) -> Self:
+        """A copy with `change` applied to each of `columns`, in their order."""
+        own = [getattr(self, name) for name in _FIELDS]
+        changed: list[Any] = [x if x is None or not x.ndim else change(x) for x in own]
+        changed.append({name: change(x) for name, x in self.covariates.items()})
+        return type(self)(*changed)
+
+    def outline(self) -> Self:
+        """The same columns, without rows."""
+        return self.with_columns(lambda column: np.empty((0, *column.shape[1:])))
+
+    def take(self, rows: slice | Array) -> Self:
+        """Some rows in memory, with everything but the covariates in float64."""
+        taken = self.with_columns(lambda column: np.asarray(column[rows]))
+        own = {name: getattr(taken, name) for name in _FIELDS}
+        wrong: dict[str, Any] = {
+            key: as_floats(x) for key, x in own.items() if x is not None and x.dtype != float
+        }
+        return replace(taken, **wrong) if wrong else taken
+
+    def loaded(self) -> Self:
+        """All the rows in memory."""
+        return self.take(slice(None))
+
+    def in_memory(self, what: str) -> Self:
+        """The same, for work that is refused if they are too large."""
+        if self.nbytes > GATHERED_BYTES:
+            raise ValueError(
+                f"{what} works in memory, on up to 1 GiB of data, but these take "
+                f"{self.nbytes / 2**30:.1f} GiB. Fit a sample of the rows for it."
+            )
+        return self.loaded()
+
+    def chunks(self) -> list[slice]:
+        """Ranges of rows that are small enough to work on in memory."""
+        if self.is_remote:
+            sizes = next(filter(is_dask, self.columns)).chunks[0]
+            edges = list(itertools.accumulate(sizes, initial=0))
+        else:
+            width = sum(column.size for column in self.columns) // len(self)
+            step = max(1, min(_ROWS_IN_A_CHUNK, _NUMBERS_IN_A_CHUNK // max(width, 1)))
+            edges = [*range(0, len(self), step), len(self)]
+        return [slice(start, stop) for start, stop in itertools.pairwise(edges) if stop > start]
+
+    def map_chunks(self, function: Callable[..., _Result], *arguments: Any) -> list[_Result]:
+        """`function(rows, first_row, *arguments)` for each chunk, run where the chunk lies."""
+        if not self.is_remote:
+            return [function(self.take(rows), rows.start, *arguments) for rows in self.chunks()]
+        dask = require("dask", "dask")
+        outline = self.outline()
+        job = dask.delayed(_Job(function, outline, arguments), traverse=False)
+        tasks = [
+            dask.delayed(_Job.run)(job, rows.start, *pieces)
+            for rows, pieces in zip(self.chunks(), self._delayed_chunks, strict=True)
+        ]
+        return list(dask.compute(*tasks))
+
+    @cached_property
+    def _delayed_chunks(self) -> list[tuple[Any, ...]]:
+        arrays = require("dask.array", "dask")
+        sizes = tuple(rows.stop - rows.start for rows in self.chunks())
+
+        def pieces(column: Column) -> Any:
+            layout = (sizes, *column.shape[1:])
+            aligned = (
+                column.rechunk(layout) if is_dask(column) else arrays.from_array(column, layout)
+            )
+            return aligned.to_delayed().ravel()
+
+        return list(zip(*map(pieces, self.columns), strict=True))
+
+    def sample(self, size: int, seed: int) -> Self:
+        """About `size` rows drawn evenly at random, with their weights, in memory."""
+        if len(self) <= size and not self.is_remote:
+            return self.loaded()
+        if not self.is_remote:
+            return self.take(_stratified(len(self), size, seed))
+        parts = self.map_chunks(_sample_chunk, size / len(self), seed)
+        joined = map(np.concatenate, zip(*(part.columns for part in parts), strict=True))
+        return self.with_columns(lambda _: next(joined))
+
+    def points(self) -> Array:
+        """One representative value for each row of a table in memory."""
+        if self.upper is None:
+            return as_floats(self.lower)
+        lower, upper = as_floats(self.lower), as_floats(self.upper)
+        lower = np.where(np.isfinite(lower), lower, upper)
+        middle: Array = lower / 2 + np.where(np.isfinite(upper), upper, lower) / 2
+        return middle
+
+
+def _stratified(count: int, size: int, seed: int) -> Array:
+    """One row at random from each of `size` equal stretches, so that no order is mistaken."""
+    jitter = np.random.default_rng(seed).random(size)
+    return np.minimum(((np.arange(size) + jitter) * (count / size)).astype(np.intp), count - 1)
+
+
+def _sample_chunk(rows: Observations, first: int, share: float, seed: int) -> Observations:
+    size = int(np.ceil(share * len(rows)))
+    return rows if size >= len(rows) else rows.take(_stratified(len(rows), size, seed + first))
+
+
+class _Job:
+    """A function to run on each Dask chunk. Being opaque, it is shipped and not searched."""
+
+    def __init__(
+        self, function: Callable[..., Any], outline: Observations, arguments: tuple[Any, ...]
+    ) -> None:
+        self._function, self._outline, self._arguments = function, outline, arguments
+
+    def run(self, first: int, *columns: Array) -> Any:
+        remaining = iter(columns)
+        rows = self._outline.with_columns(lambda _: next(remaining)).loaded()
+        with np.errstate(all="ignore"):
+            return self._function(rows, first, *self._arguments)
+
+
+def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, Any]) -> Observations:
+    """Convert what a user passed to `fit`, and check that the lengths agree."""
+    if isinstance(data, Censored):
+        lower, upper = data.lower, data.upper
+    else:
+        lower, upper = as_column(data, "data"), None
+    if lower.ndim == 0:
+        raise ValueError(f"data must have one row per observation, but it is {lower}. Use a list.")
+    if lower.size == 0:
+        raise ValueError(f"data is empty: its shape is {lower.shape}. Pass at least one row.")
+    if truncation is not None and (not hasattr(truncation, "__len__") or len(truncation) != 2):
+        raise ValueError(
+            f"truncation must be a pair (low, high), but it is {truncation!r}. "
+            "Write None for an open end."
+        )
+    low, high = (None, None) if truncation is None else truncation
+    given = {"weights": weights, "truncation low": low, "truncation high": high}
+    own = {what: x if x is None else as_vector(x, what) for what, x in given.items()}
+    others = {name: as_column(x, f"covariate {name!r}") for name, x in covariates.items()}
+    for what, column in [*own.items(), *((f"covariate {k!r}", x) for k, x in others.items())]:
+        if column is None or (column.ndim == 0 and what.startswith("truncation")):
+            continue
+        if column.shape[:1] != lower.shape[:1]:
+            found = f"{len(column)} rows" if column.ndim else "a single value"
+            raise ValueError(
+                f"{what} has {found} but data has {len(lower)} rows. Give it one row per "
+                "observation; a constant of the model belongs in `fixed`."
+            )
+    weights, low, high = own.values()
+    return Observations(lower, upper, weights, _end(low, -np.inf), _end(high, np.inf), others)
+
+
+def _end(column: Column | None, open_end: float) -> Column | None:
+    if column is None or column.ndim:
+        return column
+    return None if column == open_end else np.float64(column)

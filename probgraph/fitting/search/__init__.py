@@ -1,1 +1,0 @@
-"""Finding the maximum, and deciding what has been found."""

@@ -1,0 +1,286 @@
+"""A law built from symbols: its traits, and each row's log-likelihood as a compiled graph."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.autodiff.reverse import differentiable_paths
+from probgraph.compiler import FLOAT, RowFunction, graph_key, pure, row_axes
+from probgraph.distributions import Distribution
+from probgraph.distributions.interval_mass import just_below
+from probgraph.fitting.observations import Observations
+from probgraph.fitting.space import ParameterSpace
+from probgraph.fitting.validation import Kind
+from probgraph.graph import (
+    Array,
+    Spec,
+    Tensor,
+    Value,
+    convert_to_tensor,
+    descendants,
+    scratch,
+    symbol,
+    topological_order,
+    value_inputs,
+)
+from probgraph.parameters import Interval, Parameterized
+from probgraph.parameters.fields import Leaf, Nested
+from probgraph.runtime import Compiled, compile_program
+
+# Enough for a comparison of every family, with and without censoring.
+_MODELS_KEPT = 64
+
+
+class RowGraph(NamedTuple):
+    """The log-likelihood of each row of one kind.
+
+    `places` maps the symbols of per-row inputs to the name of a field of `Observations`, or to
+    "covariates" and a name. `barrier` is each row's log distance from the support's moving ends.
+    """
+
+    rows: Tensor
+    places: dict[Tensor, tuple[str, ...]]
+    barrier: Value
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A law whose parameters are symbols. So are its covariates, unless it is for `count` rows."""
+
+    law: Distribution
+    params: dict[str, Tensor]
+    covariates: dict[str, Tensor]
+    count: int | None = None
+
+    @cached_property
+    def leaves(self) -> list[Leaf]:
+        """The law's numeric fields."""
+        return self.law._leaves()
+
+    @cached_property
+    def parts(self) -> list[tuple[str, Parameterized]]:
+        """The law, and every law, bijector and network inside it, each with its name's prefix."""
+        return list(self.law._parts())
+
+    @cached_property
+    def is_built_in(self) -> bool:
+        """Whether the law's methods are known to depend on its fields alone, row by row."""
+        return all(
+            type(part).__module__.startswith("probgraph.") and None not in _options(part)
+            for _, part in self.parts
+        )
+
+    def evaluated(self, params: Mapping[str, Array], covariates: Mapping[str, Any]) -> Distribution:
+        """The plain law at some values of the symbols."""
+        known = {x: params[name] for name, x in self.params.items()}
+        known |= {x: covariates[name] for name, x in self.covariates.items()}
+        if not known.keys() >= set(self._outputs):
+            with np.errstate(all="ignore"):
+                known = dict(zip(self._outputs, self._program(*known.values()), strict=True))
+        return self.law._map(
+            lambda leaf: known[leaf.value] if isinstance(leaf.value, Tensor) else leaf.value,
+            check=True,
+        )
+
+    @cached_property
+    def _outputs(self) -> list[Tensor]:
+        return self.law._tensors()
+
+    @cached_property
+    def _program(self) -> Compiled:
+        with scratch():
+            inputs = [*self.params.values(), *self.covariates.values()]
+            return compile_program(pure(inputs, self._outputs))
+
+    def hides_symbols(self, kinds: Iterable[Kind], outline: Observations) -> bool:
+        """Whether the law reaches a symbol other than through its fields, as by a closure."""
+        if self.is_built_in:
+            return False
+        rows, fields = [self.row_graph(kind, outline).rows for kind in kinds], set(self._outputs)
+        reached = set(topological_order(rows, lambda x: () if x in fields else x.inputs)) - fields
+        return not reached.isdisjoint([*self.params.values(), *self.covariates.values()])
+
+    def moving_ends(self) -> dict[str, Tensor]:
+        """Those ends of the support, "low" and "high", that depend on the free parameters."""
+        with scratch(), np.errstate(all="ignore"):
+            support = self.law.support
+        ends = {"low": support.low, "high": support.high} if isinstance(support, Interval) else {}
+        return self.moving(ends)
+
+    def moving(self, values: Mapping[Any, Value]) -> dict[Any, Tensor]:
+        """Those of some values that depend on the free parameters."""
+        symbolic = {key: value for key, value in values.items() if isinstance(value, Tensor)}
+        moving = descendants(self.params.values(), topological_order(symbolic.values()))
+        return {key: value for key, value in symbolic.items() if value in moving}
+
+    def row_graph(self, kind: Kind, outline: Observations) -> RowGraph:
+        """The graph for one kind of row, given observations that show which columns there are."""
+        law = self.law
+        places: dict[Tensor, tuple[str, ...]]
+        places = {x: ("covariates", name) for name, x in self.covariates.items()}
+
+        def column(name: str) -> Any:
+            given = getattr(outline, name)
+            if given is None or not given.ndim:
+                return given
+            new = symbol(Spec(FLOAT, (self.count, *given.shape[1:])), name)
+            places[new] = (name,)
+            return new
+
+        with scratch(), np.errstate(all="ignore"):
+            low, high = column("low"), column("high")
+            barrier: Value = 0.0
+            if kind == "exact":
+                x = column("lower")
+                rows = law.log_prob(x)
+                for side, end in ({} if law._has_atoms else self.moving_ends()).items():
+                    gap = x - end if side == "low" else end - x
+                    barrier = barrier + ops.where(gap < math.inf, ops.log(gap), 0.0)
+            else:
+                lower = -math.inf if kind == "left" else column("lower")
+                upper = math.inf if kind == "right" else column("upper")
+                lower = (
+                    lower if low is None else ops.where(lower < low, just_below(law, low), lower)
+                )
+                upper = upper if high is None else ops.minimum(upper, high)
+                rows = law._log_interval_mass(lower, upper)
+            if low is not None or high is not None:
+                rows = rows - law._log_window_mass(low, high)
+            return RowGraph(convert_to_tensor(rows), places, barrier)
+
+    def has_independent_rows(self, kinds: Iterable[Kind], outline: Observations) -> bool:
+        """Whether the rows may be split, merged and sampled."""
+        if self.law.batch_shape not in ((), (1,), (None,)):
+            return False
+        if not self.is_built_in:
+            graphs = [self.row_graph(kind, outline) for kind in kinds]
+            return all((row_axes([x.rows], x.places) or {}).get(x.rows) == -1 for x in graphs)
+        if not self.covariates:
+            return True
+        leaves = [(x.value, x.ndims) for x in self.leaves if isinstance(x.value, Tensor)]
+        axes = row_axes([value for value, _ in leaves], self.covariates.values())
+        return axes is not None and all(axes[x] == -1 - ndims for x, ndims in leaves if x in axes)
+
+    def fingerprint(self, kinds: frozenset[Kind], outline: Observations) -> Hashable | None:
+        """Equal for traces that compile to the same code; None if the code should not be kept."""
+        if self.count is not None:
+            return None
+        inputs = [*self.params.values(), *self.covariates.values()]
+        key: list[object] = [*self.params, *self.covariates]
+        key += [outline.lower.shape[1:], outline.upper is None]
+        key += [x if x is None or not x.ndim else "rows" for x in (outline.low, outline.high)]
+        key += [(prefix, type(part), tuple(_options(part))) for prefix, part in self.parts]
+        key += [(leaf.name, id(leaf.role)) for leaf in self.leaves]
+        with scratch():
+            outputs = [convert_to_tensor(leaf.value) for leaf in self.leaves]
+        if not self.is_built_in:
+            graphs = [self.row_graph(kind, outline) for kind in sorted(kinds)]
+            key += [kinds]
+            inputs += [each for graph in graphs for each in graph.places]
+            outputs += [graph.rows for graph in graphs]
+        graph = graph_key(outputs, inputs)
+        return None if graph is None else (*key, graph)
+
+
+def _options(part: Parameterized) -> list[Hashable]:
+    """The fields that are neither numbers nor parts, with None for any that is opaque."""
+    values = [vars(part)[name] for name, role in part._roles.items() if isinstance(role, Nested)]
+    flat = [x for value in values for x in (value if isinstance(value, tuple) else [value])]
+    plain = [x for x in flat if not isinstance(x, Parameterized)]
+    return [(x,) if isinstance(x, int | float | str | None) else None for x in plain]
+
+
+def has_kink(law: Distribution) -> bool:
+    """Whether some part of a law declares a corner in its density."""
+    with scratch():
+        return any(getattr(part, "_kink", None) is not None for _, part in law._parts())
+
+
+def thresholds(outputs: Sequence[Tensor], params: Mapping[str, Tensor]) -> list[str]:
+    """The parameters that change some outputs, but only in jumps, as through comparisons."""
+    used = set(topological_order(outputs, value_inputs))
+    return [
+        name
+        for name, x in params.items()
+        if x in used and differentiable_paths(outputs, [x])[1].isdisjoint(outputs)
+    ]
+
+
+class ModelTraits:
+    """What the traits and the graph of a traced law say about its likelihood.
+
+    Attributes:
+        moving_ends: Which of "low" and "high", the support's ends, depend on the parameters.
+        moving_leaves: The names of the law's parameters that do.
+        extra_components: The number of components that its mixtures add.
+        has_caveats: Whether some part knows of ways in which its fit can mislead.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        law, parts = trace.law, [part for _, part in trace.parts]
+        laws = [part for part in parts if isinstance(part, Distribution)]
+        self.moving_ends, self.has_kink = tuple(trace.moving_ends()), has_kink(law)
+        self.moving_leaves = set(trace.moving({leaf.name: leaf.value for leaf in trace.leaves}))
+        self.thresholds = thresholds(law._tensors(), trace.params)
+        self.is_network = any(part.traits.is_network for part in parts)
+        # A subclass may have changed the formulas, so it must make this claim for itself.
+        self.single_peak = law.traits.single_peak and "traits" in vars(type(law))
+        with scratch():
+            self.extra_components = sum(each._extra_components for each in laws)
+        self.has_caveats = any(
+            x.traits.irregular_below or x.traits.unbounded_below or x._defines("_collapse")
+            for x in laws
+        )
+
+
+class CompiledModel:
+    """A trace's traits, and the functions of its rows that have been needed so far."""
+
+    def __init__(self, trace: Trace, space: ParameterSpace, outline: Observations) -> None:
+        self._trace, self._space, self._outline = trace, space, outline
+        self._functions: dict[Kind, tuple[RowFunction, list[tuple[str, ...]]]] = {}
+        self.traits = ModelTraits(trace)
+
+    def rows(self, kind: Kind) -> tuple[RowFunction, list[tuple[str, ...]]]:
+        """The log-likelihood of one kind of row, and the place of each of its columns."""
+        if kind not in self._functions:
+            trace = self._trace
+            rows, places, barrier = trace.row_graph(kind, self._outline)
+            with scratch():
+                outputs = [rows, convert_to_tensor(barrier)]
+                coordinates, outputs = self._space.in_coordinates(trace.params, outputs)
+            used = set(topological_order(outputs))
+            columns = [x for x, place in places.items() if x in used or place == ("lower",)]
+            columns = columns or [next(reversed(places))]  # Some column must count the rows.
+            function = RowFunction(outputs[0], coordinates, columns, outputs[1], trace.count)
+            self._functions[kind] = function, [places[each] for each in columns]
+        return self._functions[kind]
+
+
+_kept: dict[Hashable, CompiledModel] = {}
+_lock = threading.Lock()
+
+
+def compiled(
+    trace: Trace, space: ParameterSpace, kinds: frozenset[Kind], outline: Observations
+) -> CompiledModel:
+    """A trace's compiled form, which is that of an earlier fit if it had the same graph."""
+    graph = trace.fingerprint(kinds, outline)
+    key = graph, *(slot.tie for slot in space.slots.values())
+    with _lock:
+        model = _kept.pop(key, None) or CompiledModel(trace, space, outline)
+        if graph is not None:
+            _kept[key] = model
+        if len(_kept) > _MODELS_KEPT:
+            del _kept[next(iter(_kept))]
+    for kind in kinds:
+        model.rows(kind)
+    return model

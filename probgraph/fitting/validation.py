@@ -1,0 +1,189 @@
+"""One pass over the data, which refuses bad rows and notes what the fit needs to know."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from probgraph.fitting.columns import bad_rows
+from probgraph.fitting.observations import Observations
+from probgraph.graph import Array
+from probgraph.pickling import Stored
+
+Kind: TypeAlias = Literal["exact", "right", "left", "interval"]
+
+# Enough values for any summary that a starting guess takes.
+_RESAMPLED_ROWS = 4096
+
+
+class Fault(NamedTuple):
+    """Some rows that are wrong in one way."""
+
+    what: str
+    problem: str
+    rows: int
+    first: int
+    value: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class DataSummary(Stored):
+    """Facts about the rows that have weight.
+
+    Attributes:
+        weight: The sum of the weights.
+        kinds: The kinds of row that occur.
+        least: The support must reach down to this: the smallest value or upper end.
+        most: The support must reach up to this: the largest value or lower end.
+    """
+
+    weight: float
+    kinds: frozenset[Kind]
+    least: float
+    most: float
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether one value would account for all the rows."""
+        return self.most <= self.least
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """`least` and `most`."""
+        return self.least, self.most
+
+    @property
+    def finite_ends(self) -> list[float]:
+        """Those of them that are finite."""
+        return [end for end in self.span if np.isfinite(end)]
+
+    @property
+    def size(self) -> float:
+        """The magnitude of the data."""
+        return max(map(abs, self.finite_ends), default=0)
+
+
+def summarise(observations: Observations) -> DataSummary:
+    """Check every row, and summarise them."""
+    results = observations.map_chunks(_validated_chunk)
+    raise_first(fault for _, faults in results for fault in faults)
+    weights, kinds, leasts, mosts = zip(*(each for each, _ in results), strict=True)
+    if not 0 < sum(weights) < np.inf:
+        raise ValueError(f"weights sum to {sum(weights)}. The sum must be positive and finite.")
+    return DataSummary(sum(weights), frozenset().union(*kinds), min(leasts), max(mosts))
+
+
+def raise_first(faults: Iterable[Fault]) -> None:
+    """Raise for the first sort of fault, counted over all chunks."""
+    found = list(faults)
+    if found:
+        what, problem, _, first, value, hint = found[0]
+        count = sum(fault.rows for fault in found if fault[:2] == (what, problem))
+        raise bad_rows(what, problem, count, first, value, hint)
+
+
+def kinds_of(rows: Observations) -> dict[Kind, Array | None]:
+    """A mask for each kind of row that occurs with weight; None stands for all rows."""
+    counted = None if rows.weights is None or rows.weights.all() else rows.weights > 0
+    if rows.upper is None:
+        return {"exact": counted} if counted is None or counted.any() else {}
+    exact, right = rows.lower == rows.upper, rows.upper == np.inf
+    masks: dict[Kind, Array] = {"exact": exact, "right": right}
+    if not (exact | right).all():
+        left = (rows.lower == -np.inf) & ~right
+        masks.update({"left": left, "interval": ~(exact | right | left)})
+    if counted is not None:
+        masks = {kind: mask & counted for kind, mask in masks.items()}
+    return {kind: mask for kind, mask in masks.items() if mask.any()}
+
+
+def fault(
+    what: str, problem: str, wrong: Array, values: list[Array], first: int, hint: str
+) -> Iterator[Fault]:
+    """The fault of the rows where `wrong` is true, if there are any."""
+    if wrong.any():
+        rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))
+        shown = " to ".join(str(x[rows[0]] if x.ndim else x) for x in values)
+        yield Fault(what, problem, len(rows), first + int(rows[0]), shown, hint)
+
+
+def _validated_chunk(rows: Observations, first: int) -> tuple[tuple[Any, ...], list[Fault]]:
+    lower, upper = rows.lower, rows.lower if rows.upper is None else rows.upper
+    least, most = float(upper.min()), float(lower.max())
+    faults = [*_data_faults(rows, first, least, most), *_other_faults(rows, first)]
+    if rows.weights is not None and not rows.weights.all():
+        kept = rows.weights > 0
+        least, most = upper[kept].min(initial=np.inf), lower[kept].max(initial=-np.inf)
+    weight = len(rows) if rows.weights is None else float(rows.weights.sum())
+    return (weight, set(kinds_of(rows)), least, most), faults
+
+
+def _data_faults(rows: Observations, first: int, least: float, most: float) -> Iterator[Fault]:
+    ends = [rows.lower] if rows.upper is None else [rows.lower, rows.upper]
+    lower, upper = ends[0], ends[-1]
+    if not (least > -np.inf and most < np.inf):
+        hint = "Drop those rows." if len(ends) == 1 else "Write an open end as -inf or inf."
+        yield from fault("data", "with NaN", np.isnan(lower) | np.isnan(upper), ends, first, hint)
+        hint = "A value that is only known to be large is pg.Censored(limit, inf)."
+        infinite = (lower == np.inf) | (upper == -np.inf)
+        yield from fault("data", "with an infinite value", infinite, ends, first, hint)
+    if rows.upper is not None:
+        yield from fault("data", "with lower > upper", lower > upper, ends, first, "Swap the ends.")
+    if rows.low is None and rows.high is None:
+        return
+    if lower.ndim > 1:
+        raise ValueError(f"truncation needs univariate data, but its shape is {lower.shape}.")
+    window = [np.broadcast_to(x, lower.shape) for x in (_or(rows.low, -1), _or(rows.high, 1))]
+    low, high = window
+    hint = "Write an open end as None, -inf or inf."
+    yield from fault("truncation", "with NaN", np.isnan(low) | np.isnan(high), window, first, hint)
+    yield from fault("truncation", "with low > high", low > high, window, first, "Swap the ends.")
+    outside = (upper < low) | (lower > high) | ((lower == high) & (lower < upper))
+    if rows.weights is not None:
+        outside &= rows.weights != 0
+    hint = "Truncation means that such rows are never seen: drop them, or widen the window."
+    yield from fault("data", "outside the truncation window", outside, ends, first, hint)
+
+
+def _or(end: Array | None, sign: int) -> Array | float:
+    return sign * np.inf if end is None else end
+
+
+def _other_faults(rows: Observations, first: int) -> Iterator[Fault]:
+    weights = rows.weights
+    if weights is not None and not (weights.min() >= 0 and weights.max() < np.inf):
+        hint = "Weights are frequencies."
+        yield from fault("weights", "with a negative value", weights < 0, [weights], first, hint)
+        wrong = ~np.isfinite(weights)
+        yield from fault("weights", "with NaN or infinity", wrong, [weights], first, hint)
+    for name, column in rows.covariates.items():
+        if column.dtype.kind == "f" and np.isnan(column.min(initial=0)):
+            hint = "Drop those rows, or fill the values in."
+            yield from fault(
+                f"covariate {name!r}", "with NaN", np.isnan(column), [column], first, hint
+            )
+
+
+def representatives(sample: Observations, summary: DataSummary) -> tuple[Array, dict[str, Array]]:
+    """Exact, unweighted values that resemble the data, and the covariates that go with them."""
+    points, columns = sample.points(), dict(sample.covariates)
+    rows: Array | slice = slice(None)
+    if sample.weights is not None and sample.weights.any():
+        shares = np.cumsum(sample.weights)
+        size = int(min(_RESAMPLED_ROWS, max(shares[-1], len(sample))))
+        rows = np.searchsorted(shares, (np.arange(size) + 0.5) * (shares[-1] / size))
+    if sample.upper is not None and not np.isfinite(points).all():
+        rows = np.arange(len(points))[rows]
+        rows = rows[np.isfinite(points[rows])]
+        if not rows.size:
+            raise ValueError("data says nothing: every row runs from -inf to inf.")
+    points, columns = points[rows], {name: column[rows] for name, column in columns.items()}
+    if points.ndim == 1 and not columns:
+        # A start must have all the data in its support.
+        low, high = summary.least < points.min(), summary.most > points.max()
+        points = np.append(points, [summary.least] * bool(low) + [summary.most] * bool(high))
+    return points, columns

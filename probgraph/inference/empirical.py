@@ -1,0 +1,154 @@
+"""The cdf that the data show with no model: empirical, Kaplan-Meier's or Turnbull's."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData
+
+# EM converges slowly, so it stops once no mass changes by this much, or after so many rounds.
+_SETTLED, _MOST_ITERATIONS = 1e-10, 5000
+# A plot cannot wait for more than this many visits to a row.
+_MOST_WORK = 2e7
+# A survival, and a difference of cdfs, that is zero but for rounding.
+_NO_SURVIVAL, _LEAST_MASS = 1e-12, 1e-15
+# A mass below this share of one row's is on its way to zero.
+_VANISHING = 1e-4
+
+
+class Steps(NamedTuple):
+    """A cdf that rises by `mass` somewhere from `left` to `right`, which may be one point.
+
+    Attributes:
+        sizes: At each step, the size of a complete sample that would be as precise.
+    """
+
+    name: str
+    left: Array
+    right: Array
+    mass: Array
+    sizes: Array
+
+    @property
+    def cdf(self) -> Array:
+        """The height after each step."""
+        return np.cumsum(self.mass).clip(max=1)
+
+    def band(self, p: Array, level: float) -> tuple[Array, Array]:
+        """Pointwise limits for the true probability where the estimate is `p`, one per step.
+
+        For a complete sample these are the quantiles of an order statistic's Beta law.
+        """
+        below, above = p * self.sizes + 0.5, (1 - p) * self.sizes + 0.5
+        tail = (1 - level) / 2
+        return special.betaincinv(below, above, tail), special.betaincinv(below, above, 1 - tail)
+
+
+@np.errstate(all="ignore")
+def empirical_cdf(data: FittedData) -> Steps:
+    """The nonparametric maximum-likelihood cdf, given the union of the truncation windows."""
+    rows, weights = data.rows, data.weights
+    lower, upper = rows.lower, data.upper
+    low = np.broadcast_to(-np.inf if rows.low is None else rows.low, len(rows))
+    high = np.broadcast_to(np.inf if rows.high is None else rows.high, len(rows))
+    if not data.law._has_atoms:
+        # Ties come from rounding. By convention, one who enters at t is not at risk at t.
+        low = np.where(np.isfinite(low) & (low < lower), np.nextafter(low, np.inf), low)
+    same_high = high.min() == high.max()
+    if same_high and (data.is_exact | (upper == np.inf)).all():
+        is_common = rows.low is None or np.min(rows.low) == np.max(rows.low)
+        entry = np.full(len(rows), -np.inf) if is_common else low
+        return kaplan_meier(lower, data.is_exact, weights, entry)
+    return turnbull(lower, upper, weights, low, high)
+
+
+def kaplan_meier(time: Array, event: Array, weights: Array, entry: Array) -> Steps:
+    """The product-limit estimate, with Greenwood's variance. A row is at risk from its entry."""
+    time = np.maximum(time, entry)
+    times, position = np.unique(time[event], return_inverse=True)
+    events = np.bincount(position, weights[event], len(times))
+    entered = _weight_below(entry, weights, np.nextafter(times, np.inf))
+    at_risk = entered - _weight_below(time, weights, times)
+    hazard = np.minimum(events / at_risk, 1)
+    survival = np.concatenate([[1], np.cumprod(1 - hazard)])
+    greenwood = np.cumsum(hazard / (at_risk - events))
+    sizes = (1 - survival[1:]) / (survival[1:] * greenwood)
+    # Greenwood's formula fails where the curve reaches zero, so the size before that is kept.
+    known = survival[1:] > _NO_SURVIVAL
+    sizes = np.where(known, sizes, sizes[known][-1] if known.any() else weights.sum())
+    name = "data" if event.all() and entry.max() == -np.inf else "Kaplan-Meier"
+    steps = [times, times, survival[:-1] * hazard, sizes]
+    if survival[-1] > _NO_SURVIVAL:
+        beyond = [time.max(), np.inf, survival[-1], sizes[-1] if sizes.size else weights.sum()]
+        steps = [np.append(column, last) for column, last in zip(steps, beyond, strict=True)]
+    return Steps(name, *steps)
+
+
+def turnbull(lower: Array, upper: Array, weights: Array, low: Array, high: Array) -> Steps:
+    """Turnbull's (1976) self-consistent estimate for censored and truncated rows, by EM.
+
+    Its variance has no simple form. The sizes count the rows known to lie on one side of a step.
+    """
+    ends = np.unique(np.concatenate([lower, upper, low, high]))
+
+    # The line is cut into cells: cell 2k is the k-th end, and cell 2k + 1 the gap after it.
+    def cell(x: Array) -> Array:
+        return 2 * np.searchsorted(ends, x)
+
+    opens, closes = cell(low), cell(high)
+    first = np.maximum(cell(lower) + (lower < upper), opens)
+    last = np.minimum(cell(upper), closes)
+    # Mass lies only where the gaining of a row, or the leaving of a window (Frydman, 1994), is
+    # next followed by the opposite.
+    starts = np.unique(np.concatenate([first, closes + 1]))
+    stops = np.unique(np.concatenate([last, opens - 1]))
+    starts = starts[starts <= last.max()]
+    stops, latest = np.unique(stops[np.searchsorted(stops, starts)][::-1], return_index=True)
+    starts = starts[::-1][latest]
+
+    def span(begin: Array, end: Array) -> Array:
+        return np.stack([np.searchsorted(starts, begin), np.searchsorted(stops, end, "right")])
+
+    spans, alike = np.unique(
+        np.concatenate([span(first, last), span(opens, closes)]), axis=1, return_inverse=True
+    )
+    weights = np.bincount(alike.ravel(), weights)
+    mass = _self_consistent(spans[:2], spans[2:], weights, len(starts))
+    straddling = _cover(spans[:2] - [[0], [1]], weights, len(starts))
+    sizes = np.maximum(_cover(spans[2:], weights, len(starts)) - straddling, 1)
+    kept = mass > _VANISHING * weights.min() / weights.sum()
+    left, right = ends[starts // 2], ends[(stops + 1) // 2]
+    return Steps("Turnbull", left[kept], right[kept], mass[kept] / mass[kept].sum(), sizes[kept])
+
+
+def _self_consistent(inside: Array, window: Array, weights: Array, count: int) -> Array:
+    """The masses of `count` steps, given the range of them in each row and in its window."""
+    mass = np.full(count, 1 / count)
+    for _ in range(min(_MOST_ITERATIONS, int(_MOST_WORK / len(weights)))):
+        cdf = np.concatenate([[0], np.cumsum(mass)])
+        per_row, per_window = (
+            weights / np.maximum(cdf[each[1]] - cdf[each[0]], _LEAST_MASS)
+            for each in (inside, window)
+        )
+        exposure = _cover(window, per_window, count)
+        new = mass * np.where(exposure > 0, _cover(inside, per_row, count) / exposure, 0).clip(0)
+        previous, mass = mass, new / new.sum()
+        if np.abs(mass - previous).max() < _SETTLED:
+            break
+    return mass
+
+
+def _cover(spans: Array, amounts: Array, count: int) -> Array:
+    """At each of `count` positions, the total amount of the half-open spans that cover it."""
+    begin, end = (np.bincount(each, amounts, count + 1) for each in spans)
+    return np.cumsum(begin - end)[:count]
+
+
+def _weight_below(values: Array, weights: Array, limits: Array) -> Array:
+    order = np.argsort(values)
+    totals = np.concatenate([[0], np.cumsum(weights[order])])
+    return totals[np.searchsorted(values[order], limits)]

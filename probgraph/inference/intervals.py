@@ -1,0 +1,234 @@
+"""Confidence intervals from profile likelihoods or from standard errors."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from probgraph.fitting.arguments import progress_bar
+from probgraph.fitting.labels import Entry, entries_of
+from probgraph.fitting.messages import ConvergenceWarning
+from probgraph.fitting.result import FitResult
+from probgraph.graph import Array
+from probgraph.inference.profile import Neighbourhood, Profile
+from probgraph.inference.profile_constraints import Held, HeldByAsinh, Penalised, ProfileConstraint
+from probgraph.optimize import TO_THE_END
+
+Intervals: TypeAlias = dict[str, tuple[Array, Array]]
+
+# Beyond these many entries in one call, or parameters in the model, profiles would take hours.
+_MOST_ENTRIES, _MOST_PARAMETERS = 200, 500
+# A large coordinate has diverged if it can move by this share of itself at little cost.
+_DIVERGED = 0.01
+# The deviance at which a start is clear of a plateau.
+_OFF_THE_PLATEAU = 1.0
+# A curve has this many points, and a logarithmic axis if its ends differ by this factor.
+_CURVE_POINTS, _LOGARITHMIC_RATIO = 61, 8
+# It goes to this multiple of the interval's deviance or, if it levels off, so far in logarithms or
+# in its own scale.
+_VIEW, _LOGS_IN_VIEW, _SCALES_IN_VIEW = 1.9, 3.0, 4.0
+_LABELS_LISTED = 10
+
+
+def half_width(level: float) -> float:
+    """The number of standard errors on each side of a Wald interval."""
+    return -float(special.ndtri((1 - level) / 2))
+
+
+@np.errstate(all="ignore")
+def confint(
+    result: FitResult,
+    level: float,
+    method: str,
+    names: str | Iterable[str] | None,
+    progress: bool | None,
+) -> Intervals:
+    """The intervals of some parameters, by either method."""
+    if method not in ("profile", "wald"):
+        raise ValueError(f'method must be "profile" or "wald", but it is {method!r}.')
+    params, chosen = result.params, _parameters_called(names, result)
+    result._require_maximum("confint")
+    if method == "wald":
+        reach = {name: half_width(level) * result.stderr[name] for name in chosen}
+        return {name: (params[name] - x, params[name] + x) for name, x in reach.items()}
+    ends = {name: tuple(np.empty(params[name].shape) for _ in range(2)) for name in chosen}
+    entries = [entry for name in ends for entry in entries_of(name, params[name].shape)]
+    profiles = _Profiles(result, level, len(entries))
+    with progress_bar(progress, "Profiling", len(entries)) as tick:
+        for entry in entries:
+            low, high = ends[entry.name]
+            low[entry.where], high[entry.where] = profiles.interval(entry, profiles.of(entry))
+            tick()
+    profiles.warn()
+    return {name: (low[()], high[()]) for name, (low, high) in ends.items()}
+
+
+def _parameters_called(names: str | Iterable[str] | None, result: FitResult) -> list[str]:
+    chosen = [names] if isinstance(names, str) else list(result.params if names is None else names)
+    for name in chosen:
+        if name not in result.params:
+            known = ", ".join(result.params)
+            raise ValueError(f"There is no parameter {name!r}. The fit has: {known}.")
+    return chosen
+
+
+class Curve(NamedTuple):
+    """A profile to be drawn: its `deviances` at `values`, NaN where they are unknown."""
+
+    label: str
+    estimate: float
+    stderr: float
+    values: Array
+    deviances: Array
+    level: float
+    cutoff: float
+    interval: tuple[float, float]
+    is_log: bool
+
+
+@np.errstate(all="ignore")
+def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
+    """The profiles of a parameter's entries, or of the one with a label."""
+    (owner,) = _parameters_called(
+        name if name in result.params else str(name).split("[")[0], result
+    )
+    entries, axis_names = entries_of(owner, result.params[owner].shape), result._joint.axis_names
+    chosen = [each for each in entries if name in (owner, each.label(axis_names), each.label({}))]
+    if not chosen:
+        labels = ", ".join(each.label(axis_names) for each in entries[:_LABELS_LISTED])
+        raise ValueError(f"There is no entry {name!r}. Those of {owner} begin: {labels}.")
+    result._require_maximum("plot_profile")
+    profiles = _Profiles(result, level, len(chosen))
+    curves = [profiles.curve(entry) for entry in chosen]
+    profiles.warn()
+    return curves
+
+
+class _Profiles:
+    """The profiles of one fit."""
+
+    def __init__(self, result: FitResult, level: float, count: int) -> None:
+        result._require_likelihood("A profile")
+        if count > _MOST_ENTRIES or result.n_params > _MOST_PARAMETERS:
+            raise ValueError(
+                f"Profiling is limited to {_MOST_ENTRIES} entries of a model with "
+                f"{_MOST_PARAMETERS} parameters, but this is {count:,} of {result.n_params:,}. "
+                'Choose some with `names`, or use method="wald".'
+            )
+        result._require_unchanged()
+        self._result, self._level, self._space = result, level, result._joint.space
+        self._near = Neighbourhood(result._joint, result._optimum)
+        self._doubts: dict[Entry, str] = {}
+        for name, errors in result.stderr.items():
+            for where in np.argwhere(np.isnan(errors)):
+                self._leave_plateau(self.of(Entry(name, tuple(where))))
+
+    def _leave_plateau(self, profile: Profile) -> None:
+        """Move the start of later searches to where the likelihood responds to this entry."""
+        points, span = (
+            (profile.crossing(side, _OFF_THE_PLATEAU) for side in (-1, 1)),
+            profile.constraint.span,
+        )
+        if point := next((x for x in points if x and x.deviance > _OFF_THE_PLATEAU / 2), None):
+            self._near.inside[span] = point.u[span]
+
+    def of(self, entry: Entry) -> Profile:
+        """An entry's profile, not yet explored."""
+        errors = self._result.stderr[entry.name]
+        return Profile(self._near, self._constraint(entry), bool(errors[entry.where] > 0))
+
+    def _constraint(self, entry: Entry) -> ProfileConstraint:
+        near, slot = self._near, self._space.slots[entry.name]
+        shape, bounds = self._result.params[entry.name].shape, near.objective.bounds
+        index = int(np.ravel_multi_index(entry.where, shape)) if shape else 0
+        if slot.tie:
+            return Penalised(slot, index)
+        index += slot.span.start
+        size, is_ordinary = abs(near.u[index]), near.covariance_factor[index].any()
+        is_far = size > TO_THE_END and not (is_ordinary or bounds.is_bounded[index])
+        if is_far and near.local_scale(np.eye(len(near.u))[index]) > _DIVERGED * size:
+            return HeldByAsinh(index, bounds)
+        return Held(index, bounds)
+
+    def cutoff(self, entry: Entry, profile: Profile) -> float:
+        """The deviance that a true value exceeds with probability 1 - level.
+
+        It is chi-square with one degree of freedom. But for an end of the support that rests on a
+        row it has two, since the gap from the true end is exponential.
+        """
+        if self._rests_on_a_row(entry, profile.constraint):
+            return -2 * math.log1p(-self._level)
+        return half_width(self._level) ** 2
+
+    def _rests_on_a_row(self, entry: Entry, constraint: ProfileConstraint) -> bool:
+        space, index, (estimate, stderr) = self._space, constraint.span.start, self._numbers(entry)
+        if not np.isnan(stderr) or space.is_tied[index] or not self._near.geometry.has_moving_edges:
+            return False
+        if estimate in constraint.ends:
+            return estimate not in (space.low[index], space.high[index])
+        # Against a row the likelihood is still steep, where on the way to a limit it is flat.
+        return (
+            not constraint.is_logarithmic or self._near.local_scale(np.eye(space.size)[index]) < 1
+        )
+
+    def interval(self, entry: Entry, profile: Profile) -> tuple[float, float]:
+        """The two crossings, or the end of the range on a side that has none."""
+        estimate, ends = self._numbers(entry)[0], list(profile.constraint.ends)
+        for which, side in enumerate((-1, 1)):
+            if ends[which] == estimate:
+                continue
+            if point := profile.crossing(side, self.cutoff(entry, profile)):
+                ends[which] = point.value
+            if point and not point.is_verified:
+                self._doubts[entry] = "the other parameters could not be fitted at an end"
+        if any(point.is_higher for point in profile.points):
+            self._doubts[entry] = (
+                "it rises above the fit's local maximum, so that side is left open"
+            )
+        return min(ends[0], estimate), max(ends[1], estimate)
+
+    def curve(self, entry: Entry) -> Curve:
+        """The profile at evenly spaced values."""
+        profile, label = self.of(entry), entry.label(self._result._joint.axis_names)
+        interval, cutoff = self.interval(entry, profile), self.cutoff(entry, profile)
+        if interval[0] == interval[1]:
+            raise ValueError(f"{label} is always {interval[0]:g}, so it has no profile.")
+        (estimate, stderr), (low, high) = self._numbers(entry), profile.constraint.ends
+        first, last = (_edge_of_view(profile, side, cutoff, stderr > 0) for side in (-1, 1))
+        is_log = 0 < _LOGARITHMIC_RATIO * first < last
+        values = (np.geomspace if is_log else np.linspace)(first, last, _CURVE_POINTS)
+        points = [profile.at(profile.constraint.position_of(x)) for x in values if low < x < high]
+        found = [(each.value, each.deviance if each.is_verified else math.nan) for each in points]
+        x, deviances = np.transpose(sorted(found + [(estimate, 0.0)] * (first <= estimate <= last)))
+        return Curve(label, estimate, stderr, x, deviances, self._level, cutoff, interval, is_log)
+
+    def warn(self) -> None:
+        """Say which profiles are in doubt, to the caller of the result's method."""
+        for entry, doubt in self._doubts.items():
+            label = entry.label(self._result._joint.axis_names)
+            message = f"The profile of {label} is unreliable: {doubt}. Try bootstrap()."
+            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+    def _numbers(self, entry: Entry) -> tuple[float, float]:
+        name, where = entry
+        return float(self._result.params[name][where]), float(self._result.stderr[name][where])
+
+
+def _edge_of_view(profile: Profile, side: int, cutoff: float, has_error: bool) -> float:
+    """A value beyond an interval's end or, if there is no end, some way along the level part."""
+    if point := profile.crossing(side, _VIEW * cutoff):
+        return point.value
+    if math.isfinite(end := profile.constraint.ends[side > 0]):
+        return end
+    last = profile.crossing(side, cutoff)
+    if last is None and not has_error:
+        last = profile.crossing(-side, _OFF_THE_PLATEAU)
+    position = (last or profile.points[0]).position
+    reach = _SCALES_IN_VIEW * (profile.scale if has_error else abs(position))
+    reach = _LOGS_IN_VIEW if profile.constraint.is_logarithmic else reach
+    return profile.constraint.value_at(position + side * reach)

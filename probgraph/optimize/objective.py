@@ -1,0 +1,207 @@
+"""The function to maximise: in its own bounded coordinates z, and in unconstrained ones u."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from probgraph.compiler import NOT_ASKED, Request, Sums, Variant
+from probgraph.graph import Array
+from probgraph.optimize.bounds import Bounds
+
+EPSILON = float(np.finfo(np.float64).eps)
+# The rounding error of a sum, as a share of its terms' size: a few ulps from each term's formula.
+_SUM_ERROR = 4 * EPSILON
+# This relative step balances the truncation and the rounding error of a central difference.
+_DIFFERENCE_STEP = EPSILON ** (1 / 3)
+
+
+class Objective(ABC):
+    """A log density, up to a constant. Evaluate it with NumPy's floating-point warnings off.
+
+    Attributes:
+        weight: The number of terms that it sums, which sets the scale of its information.
+        unit: A change of value that matters statistically: 1, unless the terms have tiny weights.
+        has_hessian: If false, no second derivative is asked for, and differences stand in.
+        has_terms: Whether its terms are known one by one, as the outer-product variant needs.
+    """
+
+    weight: float = 0.0
+    unit: float = 1.0
+    has_hessian: bool = True
+    has_terms: bool = True
+
+    @abstractmethod
+    def evaluate(self, request: Request) -> Sums:
+        """The value and the derivatives at a point."""
+
+
+class Sum(Objective):
+    """The sum of objectives, each in the coordinates at some positions."""
+
+    def __init__(self, parts: Sequence[tuple[Objective, Array]]) -> None:
+        self.parts = parts
+        self.weight = sum(part.weight for part, _ in parts)
+        self.unit = min(part.unit for part, _ in parts)
+        self.has_hessian = all(part.has_hessian for part, _ in parts)
+        self.has_terms = all(part.has_terms for part, _ in parts)
+
+    def evaluate(self, request: Request) -> Sums:
+        """The parts' sums, each put in its place."""
+        z, order, directions = request[:3]
+        value, magnitude, gradient = 0.0, 0.0, np.zeros(len(z))
+        width = len(z) if directions is None else directions.shape[1]
+        hessian = np.zeros((len(z), width)) if order == 2 else NOT_ASKED
+        for part, at in self.parts:
+            along = None if directions is None else directions[at]
+            sums = part.evaluate(request._replace(z=z[at], directions=along))
+            value, magnitude = value + sums.value, magnitude + sums.magnitude
+            gradient[at] += sums.gradient
+            if order == 2:
+                hessian[np.ix_(at, at) if directions is None else at] += sums.hessian
+        return Sums(value, magnitude, gradient, hessian)
+
+
+class Point(NamedTuple):
+    """The objective at `u`. In a batch, every field has the members along its first axis.
+
+    Attributes:
+        information: The observed information: minus the Hessian.
+        noise: A bound on the value's rounding error.
+        resolution: One ulp of the coordinates, in standard errors.
+    """
+
+    u: Array
+    value: Any
+    gradient: Array
+    information: Array
+    noise: Any
+    resolution: Any
+
+    @classmethod
+    def of(cls, u: Array, sums: Sums, z: Array, first: Array, second: Array) -> Self:
+        """Carry sums at z over to u, given the first and second derivatives of z in u."""
+        value, magnitude, gradient, hessian = sums
+        resolution = EPSILON * np.vecdot(abs(z), np.sqrt(abs(diagonal(hessian))))
+        information = np.multiply(hessian, -first[..., None, :], order="C")
+        information *= first[..., None]
+        flat = information.reshape(*u.shape[:-1], u.shape[-1] ** 2)
+        flat[..., :: u.shape[-1] + 1] -= gradient * second
+        noise = _SUM_ERROR * magnitude + resolution + resolution * resolution
+        return cls(u, value, gradient * first, information, noise, resolution)
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether the value and both derivatives of a single point are."""
+        return math.isfinite(self.value + np.add.reduce(self.information + self.gradient, None))
+
+
+def diagonal(matrices: Array) -> Array:
+    """The diagonal of a matrix, or of each in a batch."""
+    return matrices.diagonal(0, -2, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Unconstrained:
+    """An objective as the optimizers see it: in unconstrained numbers, of which some may be held.
+
+    Attributes:
+        anchor: With `free`, the point at which the other coordinates are held.
+        free: The positions of the coordinates that vary.
+    """
+
+    objective: Objective
+    bounds: Bounds
+    variant: Variant = "exact"
+    smoothing: float = 0.0
+    anchor: Array | None = None
+    free: Array | slice = field(default_factory=lambda: slice(None))
+
+    @property
+    def unit(self) -> float:
+        """That of the objective."""
+        return self.objective.unit
+
+    @property
+    def weight(self) -> float:
+        """That of the objective."""
+        return self.objective.weight
+
+    @cached_property
+    def is_bounded(self) -> Array:
+        """Which free coordinates are logarithms or logits, so that a step of 1 has a meaning."""
+        return self.bounds.is_bounded[self.free]
+
+    def log_step(self, move: Array) -> float:
+        """The most that a move changes any of those."""
+        return 0.0 if self.bounds.is_identity else float(self.bounds.log_step(move, self.free))
+
+    def restricted(self, u: Array, held: Array) -> Self:
+        """The objective in the coordinates that the mask `held` leaves free."""
+        free = np.arange(len(self.bounds.low))[self.free]
+        return replace(self, anchor=self.whole(u), free=free[~held])
+
+    def whole(self, u: Array) -> Array:
+        """All the unconstrained coordinates, given the free ones."""
+        if self.anchor is None:
+            return u
+        result = self.anchor.copy()
+        result[self.free] = u
+        return result
+
+    def value(self, u: Array) -> float:
+        """The value; -inf where it is undefined."""
+        value = float(self._sums(u, 0)[0].value)
+        return value if value == value else -math.inf
+
+    def value_and_gradient(self, u: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+        sums, _, first, _ = self._sums(u, 1)
+        return float(sums.value), sums.gradient[self.free] * first
+
+    def at(self, u: Array) -> Point:
+        """The value with both derivatives."""
+        sums, *expansion = self._sums(u, 2)
+        if self.anchor is not None:
+            hessian = sums.hessian[self.free][:, self.free]
+            sums = sums._replace(gradient=sums.gradient[self.free], hessian=hessian)
+        return Point.of(u, sums, *expansion)
+
+    def information_times(self, u: Array, directions: Array) -> Array:
+        """The information times some columns, without forming it."""
+        sums, _, first, second = self._sums(u, 2, directions)
+        own = (sums.gradient[self.free] * second)[:, None] * directions
+        product: Array = -first[:, None] * sums.hessian[self.free] - own
+        return product
+
+    def _sums(
+        self, u: Array, order: int, along: Array | None = None
+    ) -> tuple[Sums, Array, Array, Array]:
+        z, first, second = self.bounds.expand(self.whole(u))
+        directions = None
+        if along is not None:
+            directions = np.zeros((len(z), along.shape[1]))
+            directions[self.free] = first[self.free, None] * along
+        request = Request(z, order, directions, self.variant, self.smoothing)
+        if order < 2 or self.objective.has_hessian:
+            sums = self.objective.evaluate(request)
+        else:
+            sums = self._by_differences(request._replace(order=1, directions=None), first)
+            sums = sums if directions is None else sums._replace(hessian=sums.hessian @ directions)
+        return sums, z[self.free], first[self.free], second[self.free]
+
+    def _by_differences(self, request: Request, first: Array) -> Sums:
+        z, evaluate = request.z, self.objective.evaluate
+        steps = _DIFFERENCE_STEP * np.where(self.bounds.is_bounded, first, np.maximum(abs(z), 1))
+        ahead, behind = (
+            np.array([evaluate(request._replace(z=z + step)).gradient for step in np.diag(side)])
+            for side in (steps, -steps)
+        )
+        half = (ahead - behind) / (4 * steps[:, None])
+        return evaluate(request)._replace(hessian=half + half.T)

@@ -1,0 +1,97 @@
+"""What a search is told about an objective beforehand, and what it ends with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from probgraph.graph import Array
+from probgraph.pickling import Stored
+
+Status: TypeAlias = Literal[
+    "optimum", "boundary", "stopped", "no_maximum", "not_identified", "failed"
+]
+Reason: TypeAlias = Literal[
+    "regular",  # An interior maximum with positive definite information.
+    "matrix_free",  # The same, verified without forming the information.
+    "corner",  # A maximum at a corner in the `involved` coordinates.
+    "bound",  # They are on their bounds; the `detail` names a limit there, or is None.
+    "limit",  # They tend to the limit that the `detail` names.
+    "barrier",  # They rest on a moving edge.
+    "domain",  # They rest where the objective stops being defined.
+    "recession",  # It rises for ever as they go to the ends that are the `detail`.
+    "ridge",  # It is level along them.
+    "saddle",
+    "stalled",  # It rises in the one involved, but no step gains.
+    "exhausted",  # It rises in that one, at the last iteration.
+    "overflow",  # The information is not finite.
+    "unverified",  # The matrix-free test failed, above all in the one involved.
+    "stated",  # The caller has set the status, and the `detail` says why.
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum(Stored):
+    """The point at which a search ended, and what kind of point it is.
+
+    Attributes:
+        z: The coordinates.
+        u: Their unconstrained form or, if `z` is on a bound, a point within rounding of it.
+        involved: A mask of the coordinates that the `reason` is about.
+        covariance_factor: A matrix F for which the covariance of `z` is F F', if it is known.
+        singular: A mask of the coordinates that have no standard error, if there are any.
+    """
+
+    z: Array
+    u: Array
+    value: float
+    status: Status
+    reason: Reason
+    involved: Array | None = None
+    detail: Any = None
+    covariance_factor: Array | None = None
+    singular: Array | None = None
+
+    @property
+    def converged(self) -> bool:
+        """Whether the point is a verified maximum."""
+        return self.status in ("optimum", "boundary")
+
+    def overruled(self, status: Status, why: str) -> Self:
+        """The same point, which is known to be no maximum."""
+        blank: dict[str, Any] = dict.fromkeys(["involved", "covariance_factor", "singular"])
+        return replace(self, status=status, reason="stated", detail=why, **blank)
+
+
+class Geometry:
+    """What is known of an objective's shape. These defaults are for a smooth one.
+
+    Attributes:
+        has_kinks: Whether it is known to have corners.
+        has_moving_edges: Whether its smoothed variant has a log barrier.
+        is_logarithmic: Which coordinates without bounds are logarithms all the same.
+        is_degenerate: Whether it is expected to rise for ever, as on constant data.
+        is_multimodal: Whether a regular maximum may well not be the only one.
+        is_symmetric: Whether it has interchangeable parts that a start may leave equal.
+    """
+
+    has_kinks = has_moving_edges = is_degenerate = is_multimodal = is_symmetric = False
+    is_logarithmic: Array | np.bool_ = np.False_
+
+    def has_cheap_hessian(self) -> bool:
+        """Whether the Hessian costs about one gradient, and not one for each coordinate."""
+        return False
+
+    def image(self, z: Array) -> Array:
+        """The quantities that the coordinates stand for, which may converge while they diverge."""
+        return z
+
+    def limit(self, z: Array, further: Array) -> str | None:
+        """The name of a valid limit that is approached on the way from `z` to `further`."""
+        return None
+
+    def review(self, optimum: Optimum) -> Optimum:
+        """The optimum, overruled if it is known to be spurious."""
+        return optimum

@@ -1,0 +1,187 @@
+"""The search from one start: by Newton's method, or by L-BFGS with a check at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from probgraph.graph import Array
+from probgraph.optimize import corners
+from probgraph.optimize.diagnostics import FAR, Diagnostics
+from probgraph.optimize.lbfgs import irregular_direction, lbfgs
+from probgraph.optimize.newton import newton
+from probgraph.optimize.objective import Point, Unconstrained
+from probgraph.optimize.optimum import Geometry, Optimum
+from probgraph.optimize.probing import surroundings
+
+# The most coordinates for which a Hessian is formed at all, and for which "auto" forms one at
+# every step when each of its columns costs a gradient.
+LARGEST_HESSIAN, _LARGEST_DEAR_HESSIAN = 2000, 60
+# The default limits on steps, that on dear ones after L-BFGS, and that from a start nearby.
+_NEWTON_STEPS, _LBFGS_STEPS, _FINISHING_STEPS, _NEARBY_STEPS = 300, 3000, 20, 100
+# The steps in which a start must pass a known maximum, and how often probing may resume a search.
+_TRIAL_STEPS, _RESUMPTIONS = 50, 8
+# L-BFGS may diverge to the end of the floats. It is brought back to here, to leave room to probe.
+_FARTHEST_LOG = 4 * FAR
+# Values that differ by less than this share of a unit belong to one maximum.
+SAME_VALUE = 1e-6
+# A gain that is of no account to a search nearby: it would not move the end of an interval.
+_CLOSE = 1e-3
+# Relative moves that may bring a point inside a moving edge, from an ulp's size to a thousand.
+_INWARD_MOVES = 4.0 ** np.arange(-20, 5)
+
+
+class Options(NamedTuple):
+    """How to search; `report` is called after each step, and `seed` decides the restarts."""
+
+    method: Literal["auto", "newton", "lbfgs"] = "auto"
+    max_iterations: int | None = None
+    report: Callable[[], object] = lambda: None
+    seed: int = 0
+
+
+def search(
+    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
+) -> Optimum | None:
+    """The optimum from one start; None if the objective is not finite there.
+
+    It may also be None if the search does not pass `rival`, the value of a known maximum.
+    """
+    u, limit, used = start, options.max_iterations or _NEWTON_STEPS, 0
+    diagnostics = Diagnostics(objective, geometry, start)
+    if _needs_lbfgs(len(u), geometry, options.method):
+        value, gradient = objective.value_and_gradient(u)
+        if not np.isfinite(value + gradient.sum()):
+            return None
+        u, used = lbfgs(objective, u, options.max_iterations or _LBFGS_STEPS, options.report)
+        if len(u) > LARGEST_HESSIAN:
+            return _matrix_free(objective, u)
+        limit = _FINISHING_STEPS if len(u) > _LARGEST_DEAR_HESSIAN else limit
+        limit = min(limit, options.max_iterations - used) if options.max_iterations else limit
+    point = objective.at(u)
+    if used and not point.is_finite:
+        nearer = u.clip(start - _FARTHEST_LOG, start + _FARTHEST_LOG)
+        point = objective.at(np.where(objective.is_bounded, nearer, u))
+    if not point.is_finite:
+        return diagnostics.unverified(point, "failed", "overflow") if used else None
+    if rival > -np.inf and not (geometry.has_kinks or geometry.has_moving_edges):
+        # A poor start may end on a ridge or an asymptote, which is slow to reach and to diagnose.
+        trial = newton(objective, point, min(limit, _TRIAL_STEPS), options.report)
+        if trial.termination != "stalled" and trial.point.value <= rival:
+            return None
+        if (further := objective.at(trial.point.u)).is_finite:
+            point, limit = further, limit - trial.iterations
+    return _by_newton(diagnostics, point, limit, options)
+
+
+def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
+    if method == "newton" and size > LARGEST_HESSIAN:
+        raise ValueError(
+            f'method="newton" needs a dense Hessian, which is limited to {LARGEST_HESSIAN:,} '
+            f'parameters, but there are {size:,}. Use method="lbfgs" or pg.Minibatch.'
+        )
+    if method != "auto":
+        return method == "lbfgs" and size > 0
+    return size > LARGEST_HESSIAN or (
+        size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
+    )
+
+
+def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:
+    objective, geometry, start = diagnostics.objective, diagnostics.geometry, diagnostics.start
+    first, used = point.u, 0
+
+    def credible(corner: Optimum | None) -> Optimum | None:
+        """A degenerate peak that has shrunk to the rounding error has corners everywhere."""
+        is_shrunk = (
+            corner and geometry.is_degenerate and objective.log_step(corner.u - start) >= FAR
+        )
+        return None if is_shrunk else corner
+
+    def smoothed() -> Optimum | None:
+        return credible(corners.by_smoothing(diagnostics, first, limit))
+
+    if geometry.has_kinks and (found := smoothed()):
+        return found
+    for _ in range(_RESUMPTIONS):
+        run = newton(objective, point, max(limit - used, 0), options.report)
+        used += run.iterations
+        if diagnostics.is_unresolved(run.point) or not run.is_stationary:
+            break
+        if run.termination == "converged":
+            return diagnostics.regular(run.point, run.information.factor)
+        around = surroundings(objective, run, start)
+        if around.is_corner:
+            flat = around.unidentified & (run.point.information.diagonal() == 0)
+            if found := smoothed() or credible(corners.at_corner(diagnostics, run.point, flat)):
+                return found
+        if around.higher is None:
+            return diagnostics.stationary(run, around)
+        if not (point := objective.at(around.higher)).is_finite:
+            break
+    optimum = diagnostics.unfinished(run._replace(iterations=used))
+    is_cut_short = run.termination == "exhausted" and options.max_iterations
+    if optimum.converged or is_cut_short or diagnostics.is_unresolved(run.point):
+        return optimum
+    found = smoothed() or credible(corners.by_holding(diagnostics, run.point, limit))
+    least = optimum.value - SAME_VALUE * objective.unit - run.point.noise
+    return found if found and found.value >= least else optimum
+
+
+def _matrix_free(objective: Unconstrained, u: Array) -> Optimum:
+    z, value = objective.bounds.constrain(u), objective.value(u)
+    if (direction := irregular_direction(objective, u)) is None:
+        return Optimum(z, u, value, "optimum", "matrix_free")
+    return Optimum(
+        z, u, value, "failed", "unverified", np.arange(len(u)) == abs(direction).argmax()
+    )
+
+
+class LocalMaximum(NamedTuple):
+    """The end of a search nearby, in all the unconstrained coordinates."""
+
+    u: Array
+    value: float
+    is_verified: bool
+
+
+def local_maximum(
+    objective: Unconstrained, starts: Sequence[Array], geometry: Geometry
+) -> LocalMaximum | None:
+    """The greatest value near some starts, with no diagnosis; None if it is finite at none.
+
+    Later starts are tried only if the first leads to no regular maximum.
+    """
+    found: list[LocalMaximum] = []
+    if not starts[0].size:
+        return LocalMaximum(objective.whole(starts[0]), objective.value(starts[0]), True)
+    if geometry.has_moving_edges and all(objective.value(u) == -np.inf for u in starts):
+        starts = _moved_inside(objective, starts[0])
+    for u in starts:
+        if not (point := objective.at(u)).is_finite:
+            continue
+        run = newton(objective, point, _NEARBY_STEPS)
+        # A run along an asymptote may end in any way, but has next to nothing left to gain.
+        is_maximum = run.termination == "stationary" or run.decrement < _CLOSE
+        found.append(LocalMaximum(objective.whole(run.point.u), run.point.value, is_maximum))
+        if run.termination == "converged":
+            break
+        if geometry.has_kinks or (geometry.has_moving_edges and not is_maximum):
+            for last in corners.central_path(objective, u, _NEARBY_STEPS)[-1:]:
+                value = objective.value(last.point.u)
+                is_reached = abs(value - last.point.value) < _CLOSE
+                found.append(LocalMaximum(objective.whole(last.point.u), value, is_reached))
+    if not found:
+        return None
+    best = max(found, key=lambda each: each.value)
+    is_confirmed = any(each.is_verified and each.value > best.value - _CLOSE for each in found)
+    return best._replace(is_verified=is_confirmed)
+
+
+def _moved_inside(objective: Unconstrained, u: Array) -> list[Array]:
+    """A point near `u` at which the objective is finite, if moving one coordinate gives one."""
+    moves = np.diag(np.where(objective.is_bounded | (u == 0), 1, np.abs(u)))
+    trials = (u + size * move for size in _INWARD_MOVES for move in (*moves, *-moves))
+    return next(([each] for each in trials if np.isfinite(objective.value(each))), [])
