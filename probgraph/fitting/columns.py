@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -147,3 +148,50 @@ class Covariate(Stored):
         frame = array.view(Frame)
         frame.names = self.names
         return frame
+
+
+def numbered(labels: Any, count: int, what: str) -> tuple[Array, Array]:
+    """The distinct labels of `count` rows, sorted if they can be, and the number of each row's."""
+    given = _as_labels(labels)
+    if given.shape != (count,):
+        raise ValueError(
+            f"{what} must have one label for each of the {count} rows of data, but its shape is "
+            f"{given.shape}."
+        )
+    distinct, numbers = _unique(given)
+    is_object = given.dtype == object
+    missing = np.frompyfunc(_is_missing, 1, 1)(distinct) if is_object else distinct != distinct
+    if (wrong := np.flatnonzero(missing.astype(bool)[numbers])).size:
+        hint = "Drop those rows, or give them a label."
+        raise bad_rows(what, "with a missing label", len(wrong), wrong[0], given[wrong[0]], hint)
+    return distinct, numbers
+
+
+def _as_labels(groups: Any) -> Array:
+    if isinstance(groups, list | tuple):
+        kinds = set(map(type, groups))
+        if len(kinds) > 1 or tuple in kinds:  # NumPy would turn these into text, or a matrix.
+            return np.fromiter(groups, object, len(groups))
+    if np.ma.is_masked(groups):
+        return np.where(groups.mask, np.array(None), groups.data)
+    labels = np.asarray(groups)
+    if labels.ndim != 2:
+        return labels
+    return labels[:, 0] if labels.shape[1] == 1 else _as_labels(list(map(tuple, labels.tolist())))
+
+
+def _unique(given: Array) -> tuple[Array, Array]:
+    if given.dtype != object:
+        return np.unique(given, return_inverse=True)
+    distinct = list(dict.fromkeys(given))
+    with suppress(TypeError):
+        distinct = sorted(distinct)
+    places = {label: place for place, label in enumerate(distinct)}
+    numbers = np.fromiter(map(places.__getitem__, given), np.intp, len(given))
+    return np.fromiter(distinct, object, len(distinct)), numbers
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)

@@ -13,15 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.fitting.arguments import as_seed, as_workers, check_search, progress_bar
+from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
 from probgraph.fitting.likelihoods import Likelihood
-from probgraph.fitting.messages import ConvergenceWarning
 from probgraph.fitting.minibatch import Minibatch, train
 from probgraph.fitting.model import ModelLike, is_family
 from probgraph.fitting.observations import Censored
-from probgraph.fitting.repair import require_finite_functions
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.solve import solve
+from probgraph.fitting.solve import require_finite_functions, solve
 from probgraph.fitting.space import Parameter
 from probgraph.optimize import Options
 

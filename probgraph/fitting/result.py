@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
 from probgraph.fitting.arguments import check_count, check_level
+from probgraph.fitting.diagnosis import STATUS_WORDS, describe
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.messages import STATUS_WORDS, describe
 from probgraph.fitting.reports import (
     Frozen,
     Table,

@@ -1,22 +1,31 @@
-"""The strategy of a fit: which starts to try, and on which rows."""
+"""The strategy of a fit: which starts to try, on which rows, and how to repair a bad one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from probgraph.fitting.evaluation import RowLikelihood
-from probgraph.fitting.geometry import LikelihoodGeometry
+from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry
+from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.repair import repaired
-from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
+from probgraph.fitting.model import Model
+from probgraph.fitting.observations import Observations
+from probgraph.fitting.space import ParameterSpace
+from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm, FunctionTerm
+from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
 
 # With fewer rows than this, a fit to a sample saves less than it costs.
 _ROWS_WORTH_SAMPLING = 4 * SAMPLE_ROWS
+# Limits on the work: each round moves one of so many coordinates, and tries some twenty values for
+# each, on up to this much data.
+_ROUNDS, _MOST_COORDINATES, _MOST_BYTES = 4, 24, 2**27
+# The moves to try in a logarithm, and the factor by which any other coordinate is shrunk.
+_STEPS, _SHRINKAGE = np.outer([1, -1], 2.0 ** np.arange(6)).ravel(), 8
 
 
 def solve(joint: JointLikelihood, options: Options, start: Array | None = None) -> Optimum:
@@ -125,3 +134,121 @@ def interior_point(joint: JointLikelihood, optimum: Optimum) -> Array:
     if optimum.status != "boundary":
         return joint.bounds.unconstrain(optimum.z)
     return solve(joint, Options(), joint.space.coordinates(joint.space.params(optimum.z))).u
+
+
+def require_finite_functions(joint: JointLikelihood) -> None:
+    """Refuse a start at which a bare function or a prior is not finite."""
+    for term in (*joint.terms, *joint.priors):
+        if not isinstance(term, FunctionTerm):
+            continue
+        z = joint.bounds.constrain(
+            joint.bounds.unconstrain(joint.space.coordinates(joint.space.start))
+        )
+        z = z[joint.positions(term)]
+        values = np.ravel(term.values(z))
+        if (wrong := np.flatnonzero(~np.isfinite(values))).size:
+            where = f" in {len(wrong)} of its rows, first in row {wrong[0]}," * bool(term.n_rows)
+            value = str(values[wrong[0]]).replace("nan", "NaN")
+            raise ValueError(
+                f"{term.title} is {value}{where} at the start ({_shown(term.space, z)}). Pass a "
+                "start in `init` at which it is finite, and check its data for NaN. "
+                "pg.Parameter(value, low=0) keeps a parameter positive."
+            )
+
+
+def repaired(joint: JointLikelihood, objective: Unconstrained, u: Array) -> Array:
+    """A point near `u` with a finite likelihood. Raises ValueError if the data allow none."""
+    z, data = objective.bounds.constrain(u), [(term, joint.positions(term)) for term in joint.data]
+    samples = []
+    for term, at in data:
+        if not term.model.traits.moving_ends:
+            _raise_for_rows(term, z[at], _outside_support)
+        is_blind = np.isfinite(row_values(term.model, term.sample, z[at])).all()
+        is_small = term.observations.nbytes < _MOST_BYTES
+        samples.append(term.observations.loaded() if is_blind and is_small else term.sample)
+    functions = [x for x in (*joint.terms, *joint.priors) if isinstance(x, FunctionTerm)]
+
+    def badness(trial: Array) -> tuple[int, float]:
+        z = objective.bounds.constrain(trial)
+        parts = [
+            row_values(x.model, rows, z[at]) for (x, at), rows in zip(data, samples, strict=True)
+        ]
+        values = np.hstack(parts + [x.values(z[joint.positions(x)]) for x in functions])
+        finite = np.isfinite(values)
+        return int(np.count_nonzero(~finite)), -float(values[finite].sum())
+
+    ends = [end for term in joint.data for end in term.summary.finite_ends] or [1.0]
+    for _ in range(_ROUNDS):
+        u = min([u, *_moves(objective, u, ends)], key=badness)
+        if objective.at(u).is_finite:
+            return u
+    for find in (_outside_support, _not_finite):
+        for term, at in data:
+            _raise_for_rows(term, z[at], find)
+    raise ValueError(
+        f"The log-likelihood or its derivatives are not finite at the start "
+        f"({_shown(joint.space, z)}) or anywhere near it. Pass another start in `init`; "
+        f"rescale data whose size is beyond {1 / LARGEST_DATA:g} to {LARGEST_DATA:g}."
+    )
+
+
+def _moves(objective: Unconstrained, u: Array, ends: list[float]) -> Iterator[Array]:
+    """Points that differ from `u` in one coordinate: by factors, or to the data's own sizes."""
+    width = np.ptp(ends) or 1.0
+    sizes = [0.0, 1.0, -1.0, np.mean(ends), width, 2 * width, min(ends) - width, max(ends) + width]
+    sizes += [np.log(2 * max(np.abs(ends)) + np.finfo(float).tiny)]
+    for index in range(min(len(u), _MOST_COORDINATES)):
+        steps = u[index] + _STEPS
+        for value in (
+            steps if objective.is_bounded[index] else [*sizes, *steps, u[index] / _SHRINKAGE]
+        ):
+            yield np.where(np.arange(len(u)) == index, value, u)
+
+
+def _raise_for_rows(term: DataTerm, z: Array, find: Callable[..., list[Fault]]) -> None:
+    if term.model.mixes_rows:
+        raise_first(find(term.observations.loaded(), 0, term.model, z))
+    else:
+        raise_first(x for found in term.observations.map_chunks(find, term.model, z) for x in found)
+
+
+def _outside_support(rows: Observations, first: int, model: Model, z: Array) -> list[Fault]:
+    try:
+        law = model.distribution(
+            model.space.params(z), None if model.mixes_rows else rows.covariates
+        )
+    except ValueError:
+        return []
+    support, name = law.support, type(law).__name__
+    lower, upper = rows.lower, rows.lower if rows.upper is None else rows.upper
+    ends = [lower] if rows.upper is None else [lower, upper]
+    exact = (lower == upper).reshape(len(rows), -1).all(axis=1)
+    outside, on_edge = exact & ~np.asarray(support.contains(lower)), np.zeros(len(rows), bool)
+    if not support.event_ndims:
+        low, high, atoms = law._range.low, law._range.high, law._has_atoms
+        outside |= ~exact & ((lower >= high) | (upper < low) | ((upper == low) & (not atoms)))
+        outside |= ~exact & law._range.integer & (np.floor(lower) == np.floor(upper))
+        on_edge = exact & ~outside & (not atoms) & ((lower == low) | (lower == high))
+    counted, problem = rows.frequencies > 0, f"outside the support of {name}"
+    if model.traits.moving_ends:
+        start = _shown(model.space, z)
+        hint = f"No start near {start} covers them: pass another in `init`, or drop them."
+        return [*fault("data", problem, outside & counted, ends, first, hint)]
+    rule = support.description if law.batch_shape == () else "inside its row's range"
+    hint = f"A value must be {rule}: drop those rows, or choose another family."
+    faults = [*fault("data", problem, outside & counted, ends, first, hint)]
+    problem = f"on the edge of the support of {name}, where its density is 0 or infinite"
+    hint = "If they stand for small values, pass them as pg.Censored(-inf, limit)."
+    return [*faults, *fault("data", problem, on_edge & counted, ends, first, hint)]
+
+
+def _not_finite(rows: Observations, first: int, model: Model, z: Array) -> list[Fault]:
+    wrong = ~np.isfinite(row_values(model, rows, z))
+    problem = f"whose likelihood is 0 or undefined at the start ({_shown(model.space, z)})"
+    hint = "Pass a start in `init` that gives valid parameters and has all the data in its support."
+    return [*fault("data", problem, wrong, [rows.lower], first, hint)]
+
+
+def _shown(space: ParameterSpace, z: Array) -> str:
+    params = space.params(z).items()
+    return ", ".join(f"{name}={np.array2string(np.asarray(x), threshold=6)}" for name, x in params)

@@ -1,29 +1,15 @@
 """What follows a fit, one method to a file. None of it knows how a likelihood is evaluated."""
 
-from probgraph.inference.comparison import Candidate, Comparison, compare
+from probgraph.inference.comparison import (
+    Candidate,
+    Comparison,
+    LikelihoodRatioTest,
+    compare,
+    likelihood_ratio_test,
+)
 from probgraph.inference.delta import Derived, derive
 from probgraph.inference.goodness import GoodnessOfFit, goodness_of_fit
 from probgraph.inference.intervals import confint, profile_curves
-from probgraph.inference.likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
 from probgraph.inference.prediction import predict
 from probgraph.inference.resampling import Bootstrap, bootstrap
 from probgraph.inference.sandwich import robust, scores
-
-__all__ = [
-    "Bootstrap",
-    "Candidate",
-    "Comparison",
-    "Derived",
-    "GoodnessOfFit",
-    "LikelihoodRatioTest",
-    "bootstrap",
-    "compare",
-    "confint",
-    "derive",
-    "goodness_of_fit",
-    "likelihood_ratio_test",
-    "predict",
-    "profile_curves",
-    "robust",
-    "scores",
-]

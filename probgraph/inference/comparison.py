@@ -1,4 +1,4 @@
-"""Several models for the same data, ranked."""
+"""Several models for the same data: ranked by AIC, or tested by their likelihood ratio."""
 
 from __future__ import annotations
 
@@ -10,18 +10,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.interval_mass import is_atom
 from probgraph.fitting.arguments import progress_bar
+from probgraph.fitting.diagnosis import STATUS_WORDS
 from probgraph.fitting.fit import fit, quiet_fit
-from probgraph.fitting.messages import STATUS_WORDS
 from probgraph.fitting.model import ModelLike, name_of
 from probgraph.fitting.observations import Censored, gather
-from probgraph.fitting.reports import Table, Tabular, plain
+from probgraph.fitting.reports import Table, Tabular, p_value_text, plain
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import summarise
-from probgraph.inference.comparable import MIXED_MEASURES, require_same_data, share_a_measure
+from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData
+from probgraph.parameters import Parameterized
 from probgraph.pickling import Stored
 
 if TYPE_CHECKING:
@@ -30,6 +36,26 @@ if TYPE_CHECKING:
     from probgraph.viz.canvas import AxesLike
 
 _Entrant: TypeAlias = ModelLike | FitResult
+# The searches' tolerance may leave a larger model below a smaller by this much, and this share.
+_SHORTFALL, _SHORTFALL_SHARE = 1e-5, 1e-10
+_NESTED = "The p-value holds if the smaller model is a special case of the larger."
+_ON_AN_EDGE = (
+    "The smaller model seems to lie on the boundary of the larger, so the chi-square p-value is "
+    "too large: for one parameter on its boundary, halve it."
+)
+_MORE_COMPONENTS = (
+    "The larger model has more components, which the smaller leaves unidentified, so the "
+    "chi-square p-value does not hold. Compare them by BIC."
+)
+_AT_A_BOUNDARY = "A fit ended on a boundary, where the chi-square p-value is only a guide."
+# Sums of weights that agree to this share differ by their order alone.
+_SAME = 1e-9
+
+MIXED_MEASURES = (
+    "Some of these likelihoods are made of probabilities and others of densities, which depend on "
+    "the data's units, so they cannot be compared. Wrap the continuous laws in "
+    "dist.QuantizedDistribution, or give the values as pg.Censored intervals."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,3 +238,173 @@ def _ranking(candidates: list[Candidate]) -> Comparison:
         for each, gap in zip(ranked, gaps, strict=True)
     ]
     return Comparison((*ranked, *(each for each in candidates if each.reason)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LikelihoodRatioTest(Tabular):
+    """A small `p_value` says that the larger model fits better than chance would explain.
+
+    Attributes:
+        statistic: Twice the gain in log-likelihood.
+        df: The number of parameters that the larger model adds.
+        p_value: The chance of so large a statistic under the chi-square law with `df` degrees.
+        message: What the p-value assumes, or why it is in doubt.
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+    message: str
+    _title: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain JSON data."""
+        return {name: plain(x) for name, x in vars(self).items() if not name.startswith("_")}
+
+    def _table(self) -> Table:
+        row = [
+            "Likelihood ratio",
+            f"{self.statistic:.3f}",
+            str(self.df),
+            p_value_text(self.p_value),
+        ]
+        return Table(self._title, [], ["test", "statistic", "df", "p-value"], [row], [self.message])
+
+
+def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRatioTest:
+    """Test a model against a larger one of which it is a special case, by Wilks's theorem.
+
+    Raises:
+        ValueError: If a fit has not converged, has a prior or is robust; if the data differ; or if
+            `larger` cannot hold `smaller`, since it has no more parameters or a lower likelihood.
+    """
+    fits = {"smaller": smaller, "larger": larger}
+    for name, result in fits.items():
+        if not isinstance(result, FitResult):
+            raise TypeError(f"{name} must be the result of pg.fit, but it is {result!r}.")
+        result._require_maximum(f"likelihood_ratio_test, as {name},")
+        result._require_likelihood("likelihood_ratio_test")
+        if result._joint.priors:
+            raise ValueError(
+                f"{name} has a prior, under which the statistic has no chi-square law. Use "
+                "pg.compare or, if the prior is a measurement, make it a term of pg.maximize."
+            )
+    require_same_data(fits, "likelihood_ratio_test")
+    if not share_a_measure(fits.values()):
+        raise ValueError(MIXED_MEASURES)
+    df, gain = larger.n_params - smaller.n_params, larger.log_likelihood - smaller.log_likelihood
+    if df <= 0:
+        raise ValueError(
+            f"larger must have more parameters than smaller, but they have {larger.n_params} and "
+            f"{smaller.n_params}. Swap them or, if they are not nested, use pg.compare."
+        )
+    if gain < -_SHORTFALL - _SHORTFALL_SHARE * abs(smaller.log_likelihood):
+        raise ValueError(
+            f"larger has a log-likelihood {-gain:.4g} below that of smaller, so either the models "
+            "are not nested (use pg.compare) or larger is at a local maximum (pass another `init`)."
+        )
+    statistic = 2 * max(gain, 0.0)
+    title = " within ".join(each._joint.title for each in fits.values())
+    p_value = float(special.chdtrc(df, statistic))
+    return LikelihoodRatioTest(statistic, df, p_value, _caveat(smaller, larger), title)
+
+
+def _caveat(smaller: FitResult, larger: FitResult) -> str:
+    small, large = _parts(smaller), _parts(larger)
+    added = Counter(map(type, large)) - Counter(map(type, small))
+    names = {type(part).__name__ for part in small}
+    # A wrapper's limit is the law inside it.
+    is_limit = any(
+        part.traits.limits and (any(part._children()) or names & {*part.traits.limits.values()})
+        for part in large
+        if type(part) in added
+    )
+    if is_limit or _is_held_at_an_end(smaller, larger):
+        return _ON_AN_EDGE
+    few, many = (
+        sum(x.model.traits.extra_components for x in y._joint.data) for y in (smaller, larger)
+    )
+    if many > few:
+        return _MORE_COMPONENTS
+    return _AT_A_BOUNDARY if "boundary" in (smaller.status, larger.status) else _NESTED
+
+
+def _parts(result: FitResult) -> list[Parameterized]:
+    return [part for term in result._joint.data for _, part in term.model.trace.parts]
+
+
+def _is_held_at_an_end(smaller: FitResult, larger: FitResult) -> bool:
+    """Whether `smaller` fixes a parameter at an end of the range that it has in `larger`."""
+    space = larger._joint.space
+    return any(
+        np.isin(value, [space.low[slot.span], space.high[slot.span]]).any()
+        for term in smaller._joint.terms
+        for name, value in term.fixed.items()
+        if (slot := space.slots.get(name))
+    )
+
+
+def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
+    """Refuse fits to different values, weights or truncation windows. Order does not matter.
+
+    Of a bare function's data, only the number of rows can be checked.
+    """
+    first = next(iter(results), "")
+    for name, result in list(results.items())[1:]:
+        one, other = results[first]._joint, result._joint
+        is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
+        if len(one.data) == len(one.terms) and len(other.data) == len(other.terms):
+            is_same &= _agree(one.data, other.data)
+        elif len(one.data) == len(other.data):
+            is_same &= not one.data or _agree(one.data, other.data)
+        if not is_same:
+            raise ValueError(
+                f"{what} needs fits to the same data, with the same weights and truncation, but "
+                f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in them."
+            )
+
+
+def _tally(terms: list[DataTerm]) -> tuple[Array, Array] | None:
+    """The distinct rows and their weights; None for data too large to be all in the sample."""
+    if any(len(term.sample) < len(term.observations) for term in terms):
+        return None
+    tables = []
+    for rows in (term.sample for term in terms):
+        ends = [rows.lower, rows.lower if rows.upper is None else rows.upper]
+        window = [
+            -np.inf if rows.low is None else rows.low,
+            np.inf if rows.high is None else rows.high,
+        ]
+        columns = [x.reshape(len(rows), -1) for x in ends] + [np.full(len(rows), x) for x in window]
+        tables.append(np.column_stack(columns))
+    width = max(table.shape[1] for table in tables)
+    table = np.concatenate([np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in tables])
+    distinct, which = np.unique(table, axis=0, return_inverse=True)
+    weights = np.bincount(which.ravel(), np.concatenate([x.sample.frequencies for x in terms]))
+    return distinct[weights > 0], weights[weights > 0]
+
+
+def _agree(one: list[DataTerm], other: list[DataTerm]) -> bool:
+    if (a := _tally(one)) and (b := _tally(other)):
+        return np.array_equal(a[0], b[0]) and np.allclose(a[1], b[1], rtol=_SAME, atol=0)
+    first, second = ({(x.summary.kinds, x.summary.span) for x in terms} for terms in (one, other))
+    return first == second
+
+
+def share_a_measure(results: Iterable[FitResult]) -> bool:
+    """Whether the fits agree on which of the exact rows are atoms. Bare functions are left out."""
+    shares = [_share_of_atoms(x) for x in results if len(x._joint.data) == len(x._joint.terms)]
+    return not shares or max(shares) - min(shares) < _SAME
+
+
+@np.errstate(all="ignore")
+def _share_of_atoms(result: FitResult) -> float:
+    shares = []
+    for term in result._joint.data:
+        data = FittedData.of(term, result.params, term.sample)
+        if data.law.event_shape or not data.law._has_atoms:
+            shares.append(float(data.law._has_atoms))
+        else:
+            atoms = data.is_exact & np.asarray(is_atom(data.law, data.rows.lower))
+            shares.append(float(np.average(atoms, weights=data.weights)))
+    return float(np.average(shares, weights=[term.n_obs for term in result._joint.data]))

@@ -1,22 +1,25 @@
-"""Whether the data could have come from the fitted model."""
+"""Whether the data could have come from the fitted model.
+
+If the law is right, a row's probability U = F(X) is uniform. Censored rows and counts fix only a
+range for it, but r(t) = P[U <= t | row] - t still has mean zero for every t, provided the censoring
+says nothing more about X. The mean of r then takes the place of the empirical cdf's error.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from probgraph.distributions.batches import members
 from probgraph.fitting.reports import Frozen, Table, Tabular, p_value_text, plain
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
-from probgraph.inference import multiplier
-from probgraph.inference.distances import cells_for, continuous_distances
 from probgraph.inference.fitted_data import FittedData
 from probgraph.inference.resampling import Refits, failure_note, obstacle_to_simulating, simulation
-
-_Measure: TypeAlias = Callable[[FittedData], dict[str, float]]
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
@@ -25,6 +28,23 @@ _TITLES = {
     "anderson_darling": "Anderson-Darling",
     "chi_square": "Chi-square",
 }
+# Cochran's rule. A small sample gets smaller classes, which the bootstrap allows for, so as to have
+# two for each parameter and these to spare.
+_EXPECTED_IN_A_CELL, _SPARE_CELLS = 5.0, 6
+# Hosmer and Lemeshow's ten groups, or fewer so that each has this many rows.
+_MOST_GROUPS, _ROWS_IN_A_GROUP = 10, 20
+# With more distinct values than this, the classes grow as n^0.4, by Mann and Wald's rule: more
+# would leave the test no power.
+_MANY_VALUES, _CLASS_EXPONENT = 30, 0.4
+# A limit on the work of finding the classes.
+_CANDIDATE_EDGES = 200
+# Fine enough for a distance to three digits; a block of them stays within megabytes.
+_GRID_POINTS, _ROWS_IN_A_BLOCK = 200, 4096
+# Scores with a smaller singular value are collinear. Residuals that keep less than this share of
+# their variance are explained altogether.
+_COLLINEAR, _EXPLAINED = 1e-5, 1e-9
+# The correction for leverage would otherwise blow up a row that decides a parameter alone.
+_LARGEST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,8 +105,8 @@ def goodness_of_fit(
                 "needs a fit with standard errors and without a prior."
             )
         scores = joint.scores(result._optimum.z)[rows.frequencies > 0]
-        grid = multiplier.Grid.over(data)
-        factor = multiplier.null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
+        grid = Grid.over(data)
+        factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
         return _with_p_values(grid.observed(data), null, "multiplier bootstrap", n, {})
 
@@ -101,11 +121,11 @@ def goodness_of_fit(
     return _with_p_values(observed, null, "parametric bootstrap", n, refits.failures)
 
 
-def _measure(data: FittedData, parameters: int) -> _Measure:
+def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, float]]:
     """The statistics that suit the law. Their classes and grid are the same for all replicates."""
     if not data.law._has_atoms:
         return continuous_distances
-    grid = multiplier.Grid.over(data)
+    grid = Grid.over(data)
     if not data.law._range.integer:
         return grid.observed
     cells = cells_for(data, parameters)
@@ -113,7 +133,7 @@ def _measure(data: FittedData, parameters: int) -> _Measure:
         # Pooling rows that have different laws hides much, which the other two tests see.
         return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}
     if cells.freedom <= parameters:
-        raise multiplier.saturated()
+        raise saturated()
     return lambda each: {"chi_square": cells.chi_square(each)}
 
 
@@ -129,3 +149,148 @@ def _with_p_values(
         for name, value in observed.items()
     }
     return GoodnessOfFit(Frozen(observed), Frozen(p_values), method, n, Frozen(failures))
+
+
+def continuous_distances(data: FittedData) -> dict[str, float]:
+    """Kolmogorov and Smirnov's D and Anderson and Darling's A², from each row's probability."""
+    below, above = (tail[1] for tail in data.log_tails())
+    order = np.argsort(below - above)
+    below, above, weights = below[order], above[order], data.weights[order]
+    after, total = np.cumsum(weights), weights.sum()
+    p, before = np.exp(below), after - weights
+    ks = max((after / total - p).max(), (p - before / total).max())
+    # A² is infinite with a row at a fitted end of the support. Given those, the rest are uniform.
+    inside = np.isfinite(below + above)
+    below, above, weights = below[inside], above[inside], weights[inside]
+    ranks, total = 2 * np.cumsum(weights) - weights, weights.sum()
+    squares = -total - weights @ (ranks * below + (2 * total - ranks) * above) / total
+    return {"ks": float(ks), "anderson_darling": float(squares)}
+
+
+class Cells(NamedTuple):
+    """Classes for counts: the `rows` of each group, and the `edges` that end its classes."""
+
+    rows: list[Array]
+    edges: list[Array]
+
+    @property
+    def freedom(self) -> int:
+        """The number of classes, less one for each group's total."""
+        return sum(map(len, self.edges))
+
+    def chi_square(self, data: FittedData) -> float:
+        """Pearson's sum of (observed - expected)² / expected."""
+        total = 0.0
+        for rows, edges in zip(self.rows, self.edges, strict=True):
+            classes = np.searchsorted(edges, data.rows.lower[rows])
+            observed = np.bincount(classes, minlength=len(edges) + 1)
+            expected = np.diff(_expected_up_to(data, rows, edges), prepend=0, append=len(rows))
+            total += np.sum((observed - expected) ** 2 / expected, where=observed != expected)
+        return float(total)
+
+
+def cells_for(data: FittedData, parameters: int) -> Cells:
+    """Neighbouring counts of unweighted rows, pooled until each class expects about five.
+
+    In a regression the rows are first grouped by their fitted values, as by Hosmer and Lemeshow.
+    """
+    count = len(data.rows)
+    groups = [np.arange(count)]
+    if data.law.batch_shape not in ((), (1,)):
+        fitted, many = data.fitted_values(), min(max(count // _ROWS_IN_A_GROUP, 2), _MOST_GROUPS)
+        group = np.searchsorted(np.quantile(fitted, np.arange(1, many) / many), fitted)
+        groups = [np.flatnonzero(group == each) for each in np.unique(group)]
+    least = min(_EXPECTED_IN_A_CELL, count / (2 * parameters + _SPARE_CELLS))
+    return Cells(groups, [np.array([*_pooled(data, rows, least)]) for rows in groups])
+
+
+def _pooled(data: FittedData, rows: Array, least: float) -> Iterator[float]:
+    values = np.unique(data.rows.lower[rows])
+    candidates = np.unique(np.concatenate([values - 1, values]))
+    enough = max(least, len(rows) ** (1 - _CLASS_EXPONENT) / 2 if len(values) > _MANY_VALUES else 0)
+    candidates = candidates[:: math.ceil(len(candidates) / _CANDIDATE_EDGES)]
+    used = 0.0
+    for edge, expected in zip(candidates, _expected_up_to(data, rows, candidates), strict=True):
+        if expected - used >= enough and len(rows) - expected >= enough:
+            used = expected
+            yield edge
+
+
+def _expected_up_to(data: FittedData, rows: Array, edges: Array) -> Array:
+    law = data.seen
+    if law.batch_shape in ((), (1,)):
+        return np.asarray(len(rows) * law.cdf(edges))
+    total = np.zeros(len(edges))
+    for block in np.array_split(rows, math.ceil(len(rows) / _ROWS_IN_A_BLOCK)):
+        total += np.sum(members(law, (len(data.rows),), block).cdf(edges[:, None]), axis=1)
+    return total
+
+
+class Grid(NamedTuple):
+    """Evenly spaced probabilities at which the two cdfs are compared."""
+
+    points: Array
+    spacing: float
+
+    @classmethod
+    def over(cls, data: FittedData) -> Self:
+        """The range about which the rows say anything."""
+        ends = np.exp(data.log_tails()[0])
+        inner = ends[(ends > 0) & (ends < 1)]
+        first, last = (inner.min(), inner.max()) if inner.size and np.ptp(inner) else (0, 1)
+        spacing = (last - first) / _GRID_POINTS
+        return cls(first + spacing * (np.arange(_GRID_POINTS) + 0.5), spacing)
+
+    def residuals(self, data: FittedData) -> Iterator[tuple[Array, Array]]:
+        """Blocks of positions, with r at every point for each of those rows."""
+        ends, count = np.exp(data.log_tails()[0]), len(data.rows)
+        for block in np.array_split(np.arange(count), math.ceil(count / _ROWS_IN_A_BLOCK)):
+            lower, upper = ends[:, block, None]
+            within = np.where(upper > lower, (self.points - lower) / (upper - lower), 0)
+            yield block, np.where(self.points >= upper, 1, within.clip(0, 1)) - self.points
+
+    def distances(self, sums: Array, total: float) -> dict[str, Array]:
+        """D and A², from the sums of r over `total` observations, along the last axis."""
+        squares = sums**2 @ (self.spacing / (self.points * (1 - self.points))) / total
+        return {"ks": np.abs(sums).max(axis=-1) / total, "anderson_darling": squares}
+
+    def observed(self, data: FittedData) -> dict[str, float]:
+        """The distances of some rows from their laws."""
+        weights = data.weights
+        sums = np.sum([weights[block] @ r for block, r in self.residuals(data)], axis=0)
+        return {name: float(x) for name, x in self.distances(sums, weights.sum()).items()}
+
+
+def null_factor(data: FittedData, scores: Array, grid: Grid) -> Array:
+    """A matrix F for which the sums of r have covariance F F' if the model is right.
+
+    Estimation removes from r its regression on the rows' scores. Normal draws with the covariance
+    of what is left are the multiplier bootstrap of Lin, Wei and Ying (1993).
+    """
+    roots = np.sqrt(data.weights)[:, None]
+    scores = np.where(np.isfinite(scores), roots * scores, 0)
+    scores = scores[:, scores.any(axis=0)]
+    basis, sizes, _ = np.linalg.svd(scores / np.linalg.norm(scores, axis=0), full_matrices=False)
+    basis = basis[:, sizes > _COLLINEAR]
+    slopes = sum(basis[block].T @ (roots[block] * r) for block, r in grid.residuals(data))
+    # A regression fits its own rows too well, as much as they have leverage on it.
+    leverage = np.square(basis / np.maximum(roots, 1)).sum(axis=1, keepdims=True)
+    leverage = leverage.clip(max=_LARGEST_LEVERAGE)
+    covariance, before = np.zeros((_GRID_POINTS, _GRID_POINTS)), 0.0
+    for block, r in grid.residuals(data):
+        left = (roots[block] * r - basis[block] @ slopes) / (1 - leverage[block])
+        covariance += left.T @ left
+        before += np.square(roots[block] * r).sum()
+    if np.trace(covariance) <= _EXPLAINED * before:
+        raise saturated()
+    variances, axes = np.linalg.eigh(covariance)
+    factor: Array = axes * np.sqrt(variances.clip(0))
+    return factor
+
+
+def saturated() -> ValueError:
+    """The error for a model that can match any data of this kind."""
+    return ValueError(
+        "goodness_of_fit has nothing to test: the data fall into so few classes that the model's "
+        "parameters can match them all."
+    )

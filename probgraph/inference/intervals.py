@@ -11,12 +11,18 @@ import numpy as np
 from scipy import special
 
 from probgraph.fitting.arguments import progress_bar
+from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.labels import Entry, entries_of
-from probgraph.fitting.messages import ConvergenceWarning
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
-from probgraph.inference.profile import Neighbourhood, Profile
-from probgraph.inference.profile_constraints import Held, HeldByAsinh, Penalised, ProfileConstraint
+from probgraph.inference.profile import (
+    Held,
+    HeldByAsinh,
+    Neighbourhood,
+    Penalised,
+    Profile,
+    ProfileConstraint,
+)
 from probgraph.optimize import TO_THE_END
 
 Intervals: TypeAlias = dict[str, tuple[Array, Array]]

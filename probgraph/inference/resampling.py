@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from probgraph.fitting.arguments import check_level, progress_bar
+from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.labels import AxisNames
-from probgraph.fitting.messages import ConvergenceWarning
 from probgraph.fitting.reports import Frozen, Table, Tabular, counted, entry_rows, plain
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.fitting.solve import solve

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probgraph.fitting.grouping import numbered
+from probgraph.fitting.columns import numbered
 from probgraph.fitting.reports import counted, read_only
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array

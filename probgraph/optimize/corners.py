@@ -7,12 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.diagnostics import Diagnostics
-from probgraph.optimize.information import information_at
-from probgraph.optimize.newton import STATIONARY, Run, newton
+from probgraph.optimize.diagnostics import Diagnostics, rest_of
+from probgraph.optimize.newton import STATIONARY, Run, information_at, newton
 from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Optimum
-from probgraph.optimize.probing import rest_of
 
 # The smoothing falls by this factor in each stage. It takes a few stages to tell a corner, and the
 # most take it from one term's size to that term's rounding error.

@@ -1,20 +1,29 @@
-"""A safeguarded Newton's method. Its tests also take a batch of points, as `batched` needs.
+"""A safeguarded Newton's method, for one objective or for a batch along the first axis.
 
-The Newton decrement g' I^-1 g is twice the gain that a step predicts. Tolerances on values are in
-the objective's `unit`.
+Both forms share the step, the tests and the tolerances, which on values are in the objective's
+`unit`. The Newton decrement g' I^-1 g is twice the gain that a step predicts.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from probgraph.compiler import Sums
 from probgraph.graph import Array
-from probgraph.optimize.information import Information, information_at, times
-from probgraph.optimize.objective import Point, Unconstrained, diagonal
+from probgraph.optimize.objective import Bounds, Point, Unconstrained, diagonal
 
+# Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
+# its digits, as it does when a covariate has a large offset.
+_ILL_CONDITIONED = 1e-8
+# Each refinement may resolve eigenvalues this much smaller. One that is still below `_FLAT` after
+# both differs from zero by less than the data's rounding.
+_REFINEMENTS, _FLAT = (1e-12, 1e-10), 1e-2
+# Along a flat axis, which is some 1e12 standard errors long, a greater rise is no rounding error.
+_SLOPING = 1e3
 # "converged": convergence was quadratic, which happens only at a regular maximum.
 # "stationary": nothing is left to gain, but the point may be on a plateau, a ridge or an asymptote.
 # "stalled": the slope predicts a gain that no step delivers. "exhausted": out of iterations.
@@ -50,6 +59,97 @@ BACKTRACKING = (
 # A step is idle if it gains less than this share of the decrement, and leaves more than this share
 # of it. So many in a row end the run.
 _IDLE_GAIN, _IDLE_DECREMENT, _MOST_IDLE_STEPS = 1e-6, 0.6, 4
+# Every pass waits for the slowest member, so one that needs more than this is quicker alone.
+_MOST_STEPS, _MOST_BACKTRACKS = 50, 6
+# The share of a unit that rounding may blur before the diagnostics are needed.
+_NOISY = 1e-6
+
+
+class Information(NamedTuple):
+    """A matrix I, or a batch of them, as F with F' I F = diag(signs). Units do not matter to it.
+
+    Attributes:
+        factor: F. Where I is positive definite, the covariance is F F'.
+        signs: 1 where the objective is concave, -1 where it is convex or linear, 0 where flat.
+        is_ill_conditioned: Whether I could not be used as it came.
+    """
+
+    factor: Array
+    signs: Array
+    is_ill_conditioned: Any = False
+
+    @property
+    def is_definite(self) -> Any:
+        """Whether the objective is concave in every direction."""
+        return np.minimum.reduce(self.signs, -1, initial=1) == 1
+
+    def solve(self, gradient: Array) -> Array:
+        """Newton's step, but uphill along convex directions too, and none along flat ones."""
+        return times(self.factor, times(self.factor.mT, gradient) * abs(self.signs))
+
+
+def times(matrix: Array, vector: Array) -> Array:
+    """A matrix times a vector, or each of a batch times its own."""
+    product: Array = (
+        matrix.dot(vector) if vector.ndim == 1 else np.einsum("gij,gj->gi", matrix, vector)
+    )
+    return product
+
+
+def factored(matrix: Array) -> Information:
+    """The factor from the eigenvectors of the matrix, once that is scaled to a unit diagonal."""
+    scale, values, rotation = _scaled_eigen(matrix, abs(diagonal(matrix)))
+    sizes = abs(values)
+    is_ill_conditioned = np.minimum.reduce(sizes, -1, initial=1) <= _ILL_CONDITIONED
+    factor = scale * rotation / np.sqrt(sizes)[..., None, :]
+    return Information(factor, np.sign(values), is_ill_conditioned)
+
+
+def information_at(objective: Unconstrained, point: Point) -> Information:
+    """The information at a point, measured again along its eigenvectors if it is ill-conditioned.
+
+    Rounding then costs the square root of what it did.
+    """
+    if not (information := factored(point.information)).is_ill_conditioned:
+        return information
+    # Where the objective is linear, the square of the terms' mean slope stands in for curvature.
+    sizes = abs(point.information.diagonal())
+    stand_in = np.where(sizes > 0, 0, point.gradient**2 / objective.weight)
+    sizes = np.where(sizes + stand_in > 0, sizes + stand_in, 1)
+    scale, values, rotation = _scaled_eigen(point.information - np.diag(stand_in), sizes)
+    vectors, sizes = scale * rotation, abs(values)
+    if sizes.min() > _ILL_CONDITIONED:
+        return Information(vectors / np.sqrt(sizes), np.sign(values))
+
+    for floor in _REFINEMENTS:
+        vectors = vectors / np.sqrt(np.maximum(sizes, floor))
+        products = objective.information_times(point.u, vectors) - stand_in[:, None] * vectors
+        values, rotation = _eigen((vectors.T @ products + products.T @ vectors) / 2)
+        vectors, sizes = vectors @ rotation, np.abs(values)
+        if sizes.min() > _FLAT:
+            break
+    vectors = vectors / np.sqrt(np.maximum(sizes, _FLAT))
+    slopes, signs = np.abs(point.gradient @ vectors), np.sign(values)
+    linear, flat = (sizes <= _FLAT) & (slopes > _SLOPING), (sizes <= _FLAT) & (slopes <= _SLOPING)
+    vectors[:, linear] *= np.sqrt(objective.weight) / slopes[linear]
+    signs[linear], signs[flat] = -1, 0
+    if flat.any():
+        # Rounding leaks the long flat axes into the others, and steps would drift along them.
+        leak = np.linalg.qr(vectors[:, flat] / scale)[0]
+        vectors[:, ~flat] -= scale * (leak @ (leak.T @ (vectors[:, ~flat] / scale)))
+    return Information(vectors, signs, is_ill_conditioned=True)
+
+
+def _scaled_eigen(matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
+    scale = sizes[..., None] ** -0.5
+    return scale, *_eigen(matrix * scale * scale.mT)
+
+
+def _eigen(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors. A matrix that is not finite counts as zero."""
+    if not math.isfinite(np.vdot(matrix, matrix)):
+        matrix = np.where(np.isfinite(np.square(matrix).sum((-2, -1), keepdims=True)), matrix, 0)
+    return np.linalg.eigh(matrix)
 
 
 class Run(NamedTuple):
@@ -190,3 +290,96 @@ def _doubled(objective: Unconstrained, point: Point, step: Array, value: float) 
     if multiple > 1 and (new := objective.at(point.u + multiple * step)).is_finite:
         return new
     return None
+
+
+class Maxima(NamedTuple):
+    """For each member, its regular maximum. The `value` is NaN if it reached none."""
+
+    z: Array
+    value: Array
+    covariance_factor: Array
+
+
+def maximize_batch(
+    evaluate: Callable[[Array, Array], Sums], bounds: Bounds, starts: Array, units: Array
+) -> Maxima:
+    """Run from each row of `starts`. `evaluate(members, z)` gives their sums to second order."""
+
+    def at(members: Array, u: Array) -> Point:
+        expansion = bounds.expand(u)
+        return Point.of(u, evaluate(members, expansion[0]), *expansion)
+
+    count, size = starts.shape
+    maxima = Maxima(starts.copy(), np.full(count, np.nan), np.zeros((count, size, size)))
+    point = at(np.arange(count), bounds.unconstrain(starts))
+    members = np.flatnonzero(np.isfinite(point.value))
+    point = _only(point, members)
+    before = point.information, np.full(len(members), np.nan)
+    for _ in range(_MOST_STEPS):
+        if not members.size:
+            break
+        information, unit = factored(point.information), units[members]
+        step = information.solve(point.gradient)
+        decrement = np.vecdot(point.gradient, step)
+        done = has_converged(
+            point, information, step, decrement, *before, unit, bounds.is_bounded
+        ) & (point.noise < _NOISY * unit)
+        last = final_step(_only(point, done), step[done], decrement[done])
+        z, first, _ = bounds.expand(last.u)
+        found = z, last.value, first[..., None] * information.factor[done]
+        for field, values in zip(maxima, found, strict=True):
+            field[members[done]] = values
+
+        going = ~(done | information.is_ill_conditioned)
+        point, step, members = _only(point, going), step[going], members[going]
+        new, multiples = _batched_line_search(
+            at, members, point, step, bounds.log_step(step), unit[going]
+        )
+        moved = multiples > 0
+        before = point.information[moved], np.where(multiples == 1, decrement[going], np.nan)[moved]
+        point, members = _only(new, moved), members[moved]
+    return maxima
+
+
+def _batched_line_search(
+    at: Callable[[Array, Array], Point],
+    members: Array,
+    point: Point,
+    step: Array,
+    log_step: Array,
+    unit: Array,
+) -> tuple[Point, Array]:
+    """The next points, and the multiple of its step that each took; 0 if none was sufficient."""
+    first = np.minimum(1, LONGEST_LOG_STEP / log_step)
+    multiples, slope = first.copy(), np.vecdot(point.gradient, step)
+
+    def tried(chosen: Array, multiple: Array) -> Point:
+        return at(members[chosen], point.u[chosen] + multiple[:, None] * step[chosen])
+
+    def insufficient() -> Array:
+        return np.flatnonzero(~is_sufficient(point, new.value, multiples * slope))
+
+    new = tried(np.arange(len(step)), multiples)
+    for share in BACKTRACKING[:_MOST_BACKTRACKS]:
+        if (short := insufficient()).size:
+            multiples[short] = share * first[short]
+            _put(new, short, tried(short, multiples[short]))
+    multiples[insufficient()] = 0
+    is_far = is_worth_doubling(point, new.value, first * slope, unit) & (multiples == first)
+    far = np.flatnonzero(is_far)
+    while (far := far[may_double(multiples[far], log_step[far])]).size:
+        further = tried(far, 2 * multiples[far])
+        gains = further.value > new.value[far] + USEFUL_GAIN * unit[far]
+        far = far[gains]
+        _put(new, far, _only(further, gains))
+        multiples[far] *= 2
+    return new, multiples
+
+
+def _only(point: Point, chosen: Array) -> Point:
+    return Point(*(field[chosen] for field in point))
+
+
+def _put(point: Point, chosen: Array, new: Point) -> None:
+    for field, values in zip(point, new, strict=True):
+        field[chosen] = values

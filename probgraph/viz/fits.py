@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from probgraph.fitting.messages import STATUS_WORDS
+from probgraph.fitting.diagnosis import STATUS_WORDS
 from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import (
     BAND,
