@@ -1,12 +1,10 @@
 """Runs a function's plans over rows: tallied and cut into blocks, or in a batch of groups."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,7 +14,8 @@ from probgraph.compiler.summand import Request, Sums, Variant, total
 from probgraph.graph import Array
 from probgraph.runtime.speculation import LONGEST_DOT
 
-_Item = TypeVar("_Item")
+Columns: TypeAlias = list[Array]
+Load: TypeAlias = Callable[[], Columns]
 _Result = TypeVar("_Result")
 
 # Blocks with wide rows, as in a design or the reference plan, must stay in the processor's cache.
@@ -37,9 +36,7 @@ class Mapper:
     def __init__(self, workers: int) -> None:
         self._pool = ThreadPoolExecutor(workers, "probgraph") if workers > 1 else None
 
-    def __call__(
-        self, function: Callable[[_Item], _Result], blocks: Sequence[_Item]
-    ) -> list[_Result]:
+    def __call__(self, function: Callable[[Any], _Result], blocks: Sequence[Any]) -> list[_Result]:
         if self._pool is None or len(blocks) < _BLOCKS_WORTH_THREADS:
             return list(map(function, blocks))
         return list(self._pool.map(np.errstate(all="ignore")(function), blocks))
@@ -51,13 +48,7 @@ class BlockSum:
     Given a way to `reload` the columns, a long one keeps only what its specialised plan needs.
     """
 
-    def __init__(
-        self,
-        plans: Plans,
-        columns: list[Array],
-        mapper: Mapper,
-        reload: Callable[[], list[Array]] | None = None,
-    ) -> None:
+    def __init__(self, plans: Plans, columns: Columns, mapper: Mapper, reload: Load | None) -> None:
         self._plans, self._mapper = plans, mapper
         self._count = count = len(columns[0])
         self.prepared = None
@@ -74,7 +65,6 @@ class BlockSum:
         return self._count <= BLOCK_ROWS or bool(self.prepared and not self.prepared.blocks)
 
     def arrays(self) -> Iterator[Array]:
-        """Every array that it keeps alive."""
         yield from self._columns
         for designs, arrays in self.prepared.blocks if self.prepared else ():
             yield from (*designs, *arrays)
@@ -92,11 +82,7 @@ class BlockSum:
 
 
 def block_sums(
-    function: RowFunction,
-    variant: Variant,
-    columns: list[Array],
-    reload: Callable[[], list[Array]],
-    mapper: Mapper,
+    function: RowFunction, variant: Variant, columns: Columns, reload: Load, mapper: Mapper
 ) -> list[BlockSum]:
     """Prepare the sum over `columns`, which `reload` gives again. Any extra one holds weights."""
     weighted = len(columns) > len(function.columns)
@@ -110,7 +96,7 @@ def block_sums(
     if usual.all():
         return [whole]
     masks = filter(np.any, (usual, ~usual))
-    return [BlockSum(plans, [column[mask] for column in columns], mapper) for mask in masks]
+    return [BlockSum(plans, [column[mask] for column in columns], mapper, None) for mask in masks]
 
 
 def _cut(columns: list[Array], length: int) -> list[list[Array]]:
@@ -159,33 +145,23 @@ def _count_keys(keys: Array, weights: Array | None) -> tuple[Array, Array]:
     return distinct, np.bincount(groups, weights)
 
 
-class _Bucket(NamedTuple):
-    """Groups of about one size, as the rows of a block."""
-
-    groups: Array
-    block: Block
-
-
 class BatchedSum:
     """The sums of one function over the rows of each group. Those not to be trusted are NaN.
 
-    The plan is a weighted one, and the columns hold group after group, of the given `sizes`.
+    The plan is a weighted one. `rows` holds group after group, of the given `sizes`.
     """
 
-    def __init__(
-        self, plan: SpecialisedPlan, columns: Sequence[Array], sizes: Array, mapper: Mapper
-    ) -> None:
+    def __init__(self, plan: SpecialisedPlan, rows: Columns, sizes: Array, mapper: Mapper) -> None:
         self._plan, self._sizes, self._mapper, self._buckets = plan, sizes, mapper, []
         stage = self._plan.stages.data
         totals, checks, designs, arrays = stage.sections
         self._totals = np.zeros((totals.stop, len(sizes)))
-        for groups, padded in _padded(columns, sizes):
+        for groups, padded in _padded(rows, sizes):
             found = stage.function(*padded)
-            self._totals[:, groups] = np.where(
-                _all(found[checks], len(groups)), found[totals], np.nan
-            )
+            holds = _all(found[checks], len(groups))
+            self._totals[:, groups] = np.where(holds, found[totals], np.nan)
             if not self._plan.stages.rows.is_empty:
-                self._buckets.append(_Bucket(groups, Block(found[designs], found[arrays])))
+                self._buckets.append((groups, Block(found[designs], found[arrays])))
 
     def evaluate(self, groups: Array, z: Array) -> Sums:
         """The sums of some groups at the columns of `z`, with the groups along the last axis."""
@@ -195,9 +171,9 @@ class BatchedSum:
         places = np.full(len(self._sizes), -1)
         places[groups] = np.arange(count)
 
-        def sums_of(bucket: _Bucket) -> tuple[Array, BlockTotals]:
-            asked = places[bucket.groups] >= 0
-            at, block = places[bucket.groups[asked]], bucket.block
+        def sums_of(bucket: tuple[Array, Block]) -> tuple[Array, BlockTotals]:
+            asked = places[bucket[0]] >= 0
+            at, block = places[bucket[0][asked]], bucket[1]
             if not asked.all():
                 block = Block(*([x[asked] for x in section] for section in block))
             betas = [z[np.ix_(positions, at)].T for positions in stages.predictors]
@@ -205,7 +181,7 @@ class BatchedSum:
 
         ok, moving = _all(found[checks], count), np.zeros((stages.rows.sections[0].stop, count))
         by_design = [np.zeros((*shape, count)) for shape in plan.assembly.design_shapes]
-        buckets = [bucket for bucket in self._buckets if places[bucket.groups].max() >= 0]
+        buckets = [bucket for bucket in self._buckets if places[bucket[0]].max() >= 0]
         for at, (conditions, found_totals, parts) in self._mapper(sums_of, buckets):
             ok[at] &= _all(conditions, len(at))
             moving[:, at] = np.reshape(found_totals, (-1, len(at)))
@@ -219,7 +195,7 @@ class BatchedSum:
 
 
 def _padded(columns: Sequence[Array], sizes: Array) -> Iterator[tuple[Array, list[Array]]]:
-    """Groups with their columns as matrices, filled up by the last row at a weight of zero."""
+    """Groups of about one size, with their columns as matrices, padded at a weight of zero."""
     starts = np.cumsum(sizes) - sizes
     waiting = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
     while waiting.size:

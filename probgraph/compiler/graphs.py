@@ -1,38 +1,21 @@
 """What can be read off a traced graph: whether it keeps rows apart, and which graphs equal it."""
 
-from __future__ import annotations
-
-import math
 from collections.abc import Hashable, Iterable, Sequence
 
+import numpy as np
+
 from probgraph.graph import Program, Tensor, constant_op, normalize_axes, pack, topological_order
+from probgraph.ops import reductions, reshaping
 from probgraph.ops.arrays import concat_op
 from probgraph.ops.indexing import Slice, getitem_op
 from probgraph.ops.products import chain_matmul, matmul_op
-from probgraph.ops.reductions import (
-    all_op,
-    any_op,
-    logsumexp_op,
-    max_op,
-    min_op,
-    peak_op,
-    prod_op,
-    sum_op,
-)
-from probgraph.ops.reshaping import (
-    expand_dims_op,
-    matrix_transpose,
-    reshape_op,
-    squeeze_op,
-    transpose_op,
-)
 from probgraph.runtime.simplify import node_key
 
-_MOVING = {pack, expand_dims_op, transpose_op, matrix_transpose}
+_MOVING = {pack, reshaping.expand_dims_op, reshaping.transpose_op, reshaping.matrix_transpose}
 _ALONG_AXES = {
-    *(sum_op, prod_op, max_op, min_op),
-    *(all_op, any_op, logsumexp_op, peak_op),
-    *(concat_op, squeeze_op),
+    *(reductions.sum_op, reductions.prod_op, reductions.max_op, reductions.min_op, concat_op),
+    *(reductions.all_op, reductions.any_op, reductions.logsumexp_op, reductions.peak_op),
+    reshaping.squeeze_op,
 }
 # A size that no slice or index of a real model gives back unless it takes the whole axis.
 _MANY_ROWS = 2**61 - 1
@@ -68,23 +51,17 @@ def _keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:
     if node.op in _MOVING:
         return True
     if node.op in _ALONG_AXES:
-        return all(
-            each.ndim + axes[each] not in normalize_axes(node.attrs["axis"], each.ndim)
-            for each in carriers
-        )
+        along = node.attrs["axis"]
+        return all(x.ndim + axes[x] not in normalize_axes(along, x.ndim) for x in carriers)
     if node.op in (matmul_op, chain_matmul):
         second = node.inputs[1]
         return axes.get(first) != -1 and axes.get(second) != -min(second.ndim, 2)
     if node.op is getitem_op:
         return _indexing_keeps_rows(node, axes)
-    if node.op is reshape_op and node.inputs[1].op is constant_op:
+    if node.op is reshaping.reshape_op and node.inputs[1].op is constant_op:
         old, new = first.shape or (), node.shape or ()
-        return old[0] is None is new[0] and _size(old[1:]) == _size(new[1:])
+        return old[0] is None is new[0] and np.prod(np.array(old[1:])) == np.prod(np.array(new[1:]))
     return False
-
-
-def _size(shape: Sequence[int | None]) -> int:
-    return math.prod(size or 0 for size in shape)
 
 
 def _indexing_keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:

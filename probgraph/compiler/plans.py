@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import graph, ops
 from probgraph.autodiff import backward, forward
 from probgraph.compiler.scalarize import CannotScalarize
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, Variant
-from probgraph.graph import (
-    Array,
-    Program,
-    Spec,
-    Tensor,
-    Value,
-    constant,
-    rebuilt,
-    scratch,
-    spec_of,
-    symbol,
-    topological_order,
-)
+from probgraph.graph import Array, Program, Spec, Tensor, Value
 from probgraph.runtime import Compiled, compile_program
 
 
+@dataclass(eq=False)
 class RowFunction:
     """Each row's value, as a graph of the coordinates' symbols and of the `columns`.
 
@@ -36,51 +26,44 @@ class RowFunction:
     to sum, and their weights.
     """
 
-    def __init__(
-        self,
-        rows: Tensor,
-        coordinates: Sequence[Tensor],
-        columns: Sequence[Tensor],
-        barrier: Value = 0.0,
-        count: int | None = None,
-    ) -> None:
-        self.rows, self.coordinates, self.columns = rows, coordinates, columns
-        self._barrier, self.count = barrier, count
-        self._plans: dict[tuple[Variant, bool], Plans] = {}
+    rows: Tensor
+    coordinates: Sequence[Tensor]
+    columns: Sequence[Tensor]
+    barrier: Value = 0.0
+    count: int | None = None
+    _plans: dict[tuple[Variant, bool], Plans] = field(default_factory=dict)
 
     def plans(self, variant: Variant, weighted: bool) -> Plans:
         """The plans for one variant. A weighted block has the weights as its last column."""
         if (variant, weighted) not in self._plans:
-            with scratch():
+            with graph.scratch():
                 summand = self._summand(variant, weighted)
             self._plans[variant, weighted] = Plans(summand, is_separable=self.count is None)
         return self._plans[variant, weighted]
 
     def _summand(self, variant: Variant, weighted: bool) -> Summand:
         rows, columns = self.rows, list(self.columns)
-        smoothing = symbol(Spec(FLOAT, ()), "smoothing")
+        smoothing = graph.symbol(Spec(FLOAT, ()), "smoothing")
         if variant == "outer_product":
             rows = ops.square(rows - ops.stop_gradient(rows)) / -2
         elif variant == "smoothed":
-            rows = _smoothed(rows, smoothing) + smoothing * self._barrier
-        if not weighted:
-            return Summand(rows, self.coordinates, smoothing, columns, None)
-        if self.count is not None:
-            columns.append(symbol(Spec(np.dtype(np.intp), (None,)), "positions"))
+            rows = _smoothed(rows, smoothing) + smoothing * self.barrier
+        if weighted and self.count is not None:
+            columns.append(graph.symbol(Spec(np.dtype(np.intp), (None,)), "positions"))
             rows = ops.broadcast_to(rows, [self.count])[columns[-1]]
-        weights = symbol(Spec(FLOAT, (None,)), "weights")
-        return Summand(rows, self.coordinates, smoothing, [*columns, weights], weights)
+        columns += [graph.symbol(Spec(FLOAT, (None,)), "weights")] if weighted else []
+        return Summand(rows, (*self.coordinates, smoothing), columns, weighted)
 
 
 def _smoothed(output: Tensor, radius: Tensor) -> Tensor:
     """The graph with sqrt(x^2 + radius^2) in place of each |x|."""
     new: dict[Tensor, Tensor] = {}
-    for node in topological_order([output], lambda node: node.inputs):
+    for node in graph.topological_order([output], lambda node: node.inputs):
         inputs = [new[each] for each in node.inputs]
         if node.op is ops.abs and node.dtype == FLOAT:
             new[node] = ops.sqrt(ops.square(inputs[0]) + ops.square(radius))
         else:
-            new[node] = rebuilt(node, inputs) if inputs else node
+            new[node] = graph.rebuilt(node, inputs) if inputs else node
     return new[output]
 
 
@@ -93,7 +76,6 @@ class Plans:
 
     @cached_property
     def specialised(self) -> SpecialisedPlan | None:
-        """The fast plan, if the summand has one."""
         if not self.is_separable or self._summand.checks:
             return None
         try:
@@ -107,11 +89,10 @@ class ReferencePlan:
 
     def __init__(self, summand: Summand) -> None:
         self._summand = summand
-        with scratch():
-            self._direction = [symbol(spec_of(x), "direction") for x in summand.coordinates]
+        with graph.scratch():
+            self._direction = [graph.symbol_like(x, "direction") for x in summand.coordinates]
 
     def evaluate(self, request: Request, block: Sequence[Array]) -> Sums:
-        """The sums over one block of rows."""
         split = self._summand.split
         inputs = (*split(request.z), np.float64(request.smoothing), *block)
         value, magnitude, *slopes = (self._first if request.order else self._value)(*inputs)
@@ -142,21 +123,21 @@ class ReferencePlan:
 
     def _derivatives(self, ys: Sequence[Tensor], seeds: Sequence[Tensor]) -> list[Tensor]:
         xs = self._summand.coordinates
-        with scratch():
+        with graph.scratch():
             found = backward(ys, xs, seeds)
             return [ops.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]
 
     @cached_property
     def _totals(self) -> list[Tensor]:
         rows, weights = self._summand.rows, self._summand.weights
-        with scratch():
+        with graph.scratch():
             weighted = rows if weights is None else weights * rows
             return [ops.reduce_sum(weighted), ops.reduce_sum(abs(weighted))]
 
     @cached_property
     def _slopes(self) -> list[Tensor]:
-        with scratch():
-            return self._derivatives(self._totals[:1], [constant(1.0)])
+        with graph.scratch():
+            return self._derivatives(self._totals[:1], [graph.constant(1.0)])
 
     @cached_property
     def _rows(self) -> Compiled:
@@ -164,7 +145,7 @@ class ReferencePlan:
 
     @cached_property
     def _tangents(self) -> Compiled:
-        with scratch():
+        with graph.scratch():
             tangents = forward([self._summand.rows], self._summand.coordinates, self._direction)
         return self._compiled(tangents, *self._direction)
 

@@ -6,8 +6,6 @@ of data alone are sufficient statistics. A sum that a formula wrote, such as x -
 multiplied out, because that would cancel.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import reduce
@@ -21,6 +19,8 @@ from probgraph.runtime.rewrites import scalar_value
 
 Monomial: TypeAlias = tuple[Tensor, ...]
 Polynomial: TypeAlias = dict[Monomial, Tensor]
+_Term: TypeAlias = tuple[Monomial, Tensor]
+_Test: TypeAlias = Callable[[Tensor], bool]
 
 # A product of two sums with more terms than this is cheaper computed as it stands.
 _MOST_TERMS = 48
@@ -32,20 +32,13 @@ _PRODUCTS = {ops.negative, ops.multiply, ops.divide, ops.square}
 class Expander:
     """Converts the nodes of a scalar graph. If `is_coarse`, no sum at all is multiplied out."""
 
-    def __init__(
-        self,
-        is_per_row: Callable[[Tensor], bool],
-        simplify: Callable[[Tensor], Tensor],
-        is_coarse: bool,
-    ) -> None:
+    def __init__(self, is_per_row: _Test, simplify: Callable[[Tensor], Tensor], is_coarse: bool):
         self._arithmetic = _PRODUCTS if is_coarse else {*_PRODUCTS, ops.accumulate}
         self._is_per_row, self._simplify = is_per_row, simplify
         self._known: dict[Tensor, Polynomial] = {}
         self._one = simplify(constant(1.0))
 
-    def terms(
-        self, node: Tensor, intact: Collection[Tensor] = ()
-    ) -> Iterator[tuple[Monomial, Tensor]]:
+    def terms(self, node: Tensor, intact: Collection[Tensor] = ()) -> Iterator[_Term]:
         """The terms of a node, with a written sum taken apart where it stands alone.
 
         Sums in `intact` are left whole. Like terms are not merged, so cancellation shows.
@@ -93,10 +86,8 @@ class Expander:
             return {monomial: coefficient / divisor for monomial, coefficient in left.items()}
         if len(left) * len(right) > _MOST_TERMS and min(len(left), len(right)) > 1:
             return self._atom(node)
-        return _merged(
-            (_ordered(a + b), self._times(left[a], right[b]))
-            for a, b in itertools.product(left, right)
-        )
+        pairs = itertools.product(left, right)
+        return _merged((_ordered(a + b), self._times(left[a], right[b])) for a, b in pairs)
 
     def _atom(self, node: Tensor) -> Polynomial:
         return {(self._simplify(ops.cast(node, np.float64)),): self._one}
@@ -114,7 +105,7 @@ def _ordered(atoms: Monomial) -> Monomial:
     return tuple(sorted(atoms, key=lambda atom: atom._serial))
 
 
-def _merged(terms: Iterable[tuple[Monomial, Tensor]]) -> Polynomial:
+def _merged(terms: Iterable[_Term]) -> Polynomial:
     result: Polynomial = {}
     for monomial, coefficient in terms:
         result[monomial] = result[monomial] + coefficient if monomial in result else coefficient
@@ -124,7 +115,7 @@ def _merged(terms: Iterable[tuple[Monomial, Tensor]]) -> Polynomial:
 class Products:
     """Forms the products of rows that make each monomial one dot product, and reuses them."""
 
-    def __init__(self, is_data: Callable[[Tensor], bool]) -> None:
+    def __init__(self, is_data: _Test) -> None:
         self._is_data, self._formed = is_data, dict[Monomial, Tensor]()
 
     def factors(self, monomial: Monomial) -> list[Tensor]:
@@ -146,7 +137,6 @@ class Products:
 
 
 def _splits(monomial: Monomial) -> Iterator[tuple[Monomial, Monomial]]:
-    """The ways to write a monomial as a product of two."""
     runs = [tuple(run) for _, run in itertools.groupby(monomial, id)]
     cuts = [[(run[:count], run[count:]) for count in range(len(run) + 1)] for run in runs]
     for choice in itertools.product(*cuts):

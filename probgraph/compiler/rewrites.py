@@ -4,29 +4,20 @@ They are right nearly always. Each either leaves a condition to check, or turns 
 where it is wrong, or cancels in a way that the error bound sees. Then the reference plan runs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
 
 import numpy as np
 
-from probgraph import ops
-from probgraph.graph import (
-    Array,
-    Op,
-    Tensor,
-    constant,
-    convert_to_tensor,
-    elementwise,
-    topological_order,
-)
+from probgraph import graph, ops
+from probgraph.graph import Array, Op, Tensor
 from probgraph.runtime import rewrites
 from probgraph.runtime.rewrites import Rewrite, scalar_value
 from probgraph.runtime.simplify import Simplifier
 from probgraph.runtime.speculation import conjuncts
 
+_Nodes = Sequence[Tensor]
 _ROWS, _PARAMETERS = 1, 2
 _BOTH = _ROWS | _PARAMETERS
 
@@ -34,22 +25,19 @@ _BOTH = _ROWS | _PARAMETERS
 class Dependence:
     """Whether a node built from these symbols depends on the rows, the parameters, or both."""
 
-    def __init__(
-        self, columns: Sequence[Tensor], scalars: Sequence[Tensor], predictors: Sequence[Tensor]
-    ) -> None:
+    def __init__(self, columns: _Nodes, scalars: _Nodes, predictors: _Nodes) -> None:
         self._known = dict.fromkeys(columns, _ROWS) | dict.fromkeys(scalars, _PARAMETERS)
         self._known |= dict.fromkeys(predictors, _BOTH)
 
     def _of(self, node: Tensor) -> int:
         known = self._known
         if node not in known:
-            for each in topological_order([node], lambda x: () if x in known else x.inputs):
+            for each in graph.topological_order([node], lambda x: () if x in known else x.inputs):
                 if each not in known:
                     known[each] = reduce(or_, [known[x] for x in each.inputs], 0)
         return known[node]
 
     def is_per_row(self, node: Tensor) -> bool:
-        """Whether a node may differ between rows."""
         return bool(self._of(node) & _ROWS)
 
     def is_data(self, node: Tensor) -> bool:
@@ -62,7 +50,7 @@ class Dependence:
 
     def frontiers(self, outputs: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         """What the outputs need from the data alone, and from the parameters alone."""
-        order = topological_order(outputs, lambda x: x.inputs if self.is_mixed(x) else ())
+        order = graph.topological_order(outputs, lambda x: x.inputs if self.is_mixed(x) else ())
         return [*filter(self.is_data, order)], [x for x in order if self._of(x) == _PARAMETERS]
 
 
@@ -93,9 +81,8 @@ class Speculation:
         (inner,) = node.inputs
         if inner.op not in (ops.multiply, ops.divide):
             return None
-        if not (
-            self._dependence.is_mixed(inner) and any(map(self._dependence.is_data, inner.inputs))
-        ):
+        known = self._dependence
+        if not (known.is_mixed(inner) and any(map(known.is_data, inner.inputs))):
             return None
         left, right = map(ops.log, inner.inputs)
         return left + right if inner.op is ops.multiply else left - right
@@ -143,19 +130,15 @@ class Peephole:
 
 def _expand(node: Tensor) -> Tensor | None:
     assert node.op.expansion_rule is not None
-    return convert_to_tensor(node.op.expansion_rule(*node.inputs, **node.attrs))
+    return graph.convert_to_tensor(node.op.expansion_rule(*node.inputs, **node.attrs))
 
 
 def _undo_exp(node: Tensor) -> Tensor | None:
     return node.inputs[0].inputs[0] if node.inputs[0].op is ops.exp else None
 
 
-def _plain_product(node: Tensor) -> Tensor | None:
-    return ops.multiply(*node.inputs)
-
-
 def _drop_zero_product(node: Tensor) -> Tensor | None:
-    return constant(0, node.dtype) if 0 in map(scalar_value, node.inputs) else None
+    return graph.constant(0, node.dtype) if 0 in map(scalar_value, node.inputs) else None
 
 
 def _power_by_exp(node: Tensor) -> Tensor | None:
@@ -163,7 +146,7 @@ def _power_by_exp(node: Tensor) -> Tensor | None:
     return None if scalar_value(power) is not None else ops.exp(power * ops.log(base))
 
 
-@elementwise(dtype=lambda _, *dtypes: np.result_type(*dtypes))
+@graph.elementwise(dtype=lambda _, *dtypes: np.result_type(*dtypes))
 def _choose(condition: Array, x: Array, y: Array) -> Array:
     """`where`, without a pass over the rows if the condition is the same for all."""
     if not condition.ndim and x.dtype == y.dtype:
@@ -179,7 +162,7 @@ _TABLE: dict[Op, list[Rewrite]] = {
     ops.identity: [rewrites.drop_identity],
     ops.negative: [rewrites.cancel_double_negation],
     ops.multiply: [rewrites.drop_unit_factor],
-    ops.chain: [_drop_zero_product, _plain_product],
+    ops.chain: [_drop_zero_product, lambda node: ops.multiply(*node.inputs)],
     ops.pow: [rewrites.square_by_multiplying, _power_by_exp],
     ops.where: [lambda node: _choose(*node.inputs)],
 }

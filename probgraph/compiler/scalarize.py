@@ -4,31 +4,15 @@ Small axes, such as that of a mixture's components, become separate expressions,
 becomes one new symbol. All that remains is elementwise, so it can be run on whole columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import graph, ops
 from probgraph.compiler.summand import Summand
-from probgraph.graph import (
-    Array,
-    Op,
-    Spec,
-    Tensor,
-    constant_op,
-    convert_to_tensor,
-    descendants,
-    item,
-    normalize_axes,
-    op,
-    pack,
-    symbol,
-    topological_order,
-)
+from probgraph.graph import Array, Op, Spec, Tensor
 from probgraph.ops import arrays, broadcasting, indexing, products, reductions, reshaping
 from probgraph.runtime.speculation import LONGEST_DOT
 from probgraph.special.definition import equivalent
@@ -56,7 +40,8 @@ def _logsumexp(terms: Sequence[Any]) -> Any:
     return peak + ops.log(reduce(ops.add, [ops.exp(term - peak) for term in terms]))
 
 
-_FOLDS: dict[Op, Callable[[Sequence[Any]], Any]] = {
+_Fold = Callable[[Sequence[Any]], Any]
+_FOLDS: dict[Op, _Fold] = {
     reductions.sum_op: lambda terms: reduce(ops.add, terms),
     reductions.prod_op: lambda terms: reduce(ops.multiply, terms),
     reductions.max_op: lambda terms: reduce(ops.maximum, terms),
@@ -87,22 +72,24 @@ class Scalarized:
     def __init__(self, summand: Summand) -> None:
         self.positions: dict[Tensor, int] = {}
         self.predictors: list[Predictor] = []
-        self.columns = [symbol(Spec(x.dtype, (x.shape or ())[1:]), x.name) for x in summand.columns]
+        specs = [Spec(x.dtype, (x.shape or ())[1:]) for x in summand.columns]
+        self.columns = [graph.symbol(spec, "column") for spec in specs]
         self._row_of = dict(zip(summand.columns, self.columns, strict=True))
-        order = topological_order([summand.rows], _used_inputs)
-        self._varying = descendants([*summand.coordinates, summand.smoothing], order, _used_inputs)
+        order = graph.topological_order([summand.rows], _used_inputs)
+        variables = [*summand.coordinates, summand.smoothing]
+        self._varying = graph.descendants(variables, order, _used_inputs)
         self._grids: dict[Tensor, Any] = {summand.smoothing: _boxed(summand.smoothing)}
         if summand.size > _MOST_COORDINATES:
             raise CannotScalarize
         for x in summand.coordinates:
-            self._grids[x] = _grid(_sizes(x), lambda _: self._coordinate())
+            self._grids[x] = _grid(sizes(x), lambda _: self._coordinate())
         for node in order:
             if node not in self._grids and node not in self._row_of:
                 self._grids[node] = self._scalarized(node)
-        self.value = convert_to_tensor(self._grid_of(summand.rows).item())
+        self.value = graph.convert_to_tensor(self._grid_of(summand.rows).item())
 
     def _coordinate(self) -> Tensor:
-        new = symbol(Spec(np.dtype(np.float64), ()), "coordinate")
+        new = graph.symbol(Spec(np.dtype(np.float64), ()), "coordinate")
         self.positions[new] = len(self.positions)
         return new
 
@@ -110,33 +97,29 @@ class Scalarized:
         """A node's elements: an array of scalar Tensors, or of numbers if they are constant."""
         if node not in self._grids:
             row = self._row_of[node]
-            self._grids[node] = _grid(_sizes(node), lambda at: row[..., *at[1:]] if at[1:] else row)
+            self._grids[node] = _grid(sizes(node), lambda at: row[..., *at[1:]] if at[1:] else row)
         grid: Array = self._grids[node]
         return grid
 
     def _scalarized(self, node: Tensor) -> Array:
-        if node.op is constant_op:
+        if node.op is graph.constant_op:
             return np.asarray(node.attrs["value"])
         if node.op is products.matmul_op and (predictor := self._predictor(*node.inputs)):
-            return _boxed(predictor.symbol).reshape(_sizes(node))
+            return _boxed(predictor.symbol).reshape(sizes(node))
         grids = [self._grid_of(each) for each in _used_inputs(node)]
         if node.op in (ops.guard, equivalent):
             usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
-            return np.broadcast_to(usual, _sizes(node))
+            return np.broadcast_to(usual, sizes(node))
         if node.op in (ops.shape, ops.size, ops.rank):
             return np.asarray(node.op.kernel(grids[0]))
         if node.op is broadcasting.broadcast_op:
             return np.broadcast_arrays(*grids)[0]
         if node.op.is_elementwise:
             return _elementwise(node, grids)
-        if (
-            all(grid.dtype != object for grid in grids)
-            and node.op.gradient_rule
-            and not node._parts
-        ):
+        if node.op.gradient_rule and not node._parts and all(x.dtype != object for x in grids):
             return np.asarray(node.op(*grids, **node.attrs))
-        if node.op in (pack, arrays.concat_op):
-            join = np.stack if node.op is pack else np.concatenate
+        if node.op in (graph.pack, arrays.concat_op):
+            join = np.stack if node.op is graph.pack else np.concatenate
             return join([_objects(grid) for grid in grids], node.attrs["axis"])
         if node.op in MOVES and all(grid.dtype != object for grid in grids[1:]):
             places = np.arange(grids[0].size).reshape(grids[0].shape)
@@ -162,7 +145,7 @@ class Scalarized:
             design = _transposed(self._row_of[matrix])
         else:
             design = _design(*self._grid_of(matrix).flat)
-        new = symbol(Spec(np.dtype(np.float64), ()), "predictor")
+        new = graph.symbol(Spec(np.dtype(np.float64), ()), "predictor")
         self.predictors.append(Predictor(new, np.array(positions), ops.cast(design, np.float64)))
         return self.predictors[-1]
 
@@ -174,19 +157,20 @@ def _used_inputs(node: Tensor) -> Sequence[Tensor]:
     return node.inputs[1:] if node.op is equivalent else node.inputs
 
 
-@op(shape=lambda *columns: (len(columns),))
+@graph.op(shape=lambda *columns: (len(columns),))
 def _design(*columns: Array) -> Array:
     """Columns, some of which may be constants, as the rows of a matrix."""
     return np.stack(np.broadcast_arrays(*columns), axis=-2)
 
 
-@op(shape=lambda shape: shape)
+@graph.op(shape=lambda shape: shape)
 def _transposed(matrix: Array) -> Array:
     # A small design is put in order once, and a large one block by block as it is used.
     return matrix.mT.copy() if matrix.shape[-2] < LONGEST_DOT else matrix.mT
 
 
-def _sizes(node: Tensor) -> tuple[int, ...]:
+def sizes(node: Tensor) -> tuple[int, ...]:
+    """The shape of a node for one row."""
     if node.shape is None:
         raise CannotScalarize
     return tuple(1 if size is None else size for size in node.shape)
@@ -216,7 +200,7 @@ def _pointwise(function: Callable[..., object], grids: Sequence[Array]) -> Array
 
 
 def _elementwise(node: Tensor, grids: Sequence[Array]) -> Array:
-    if node.op is item:
+    if node.op is graph.item:
         return _pointwise(lambda values: values[node.attrs["index"]], grids)
     if "shape" in node.attrs:  # A check of a shape that is about to disappear.
         raise CannotScalarize
@@ -225,10 +209,8 @@ def _elementwise(node: Tensor, grids: Sequence[Array]) -> Array:
     return np.asarray(node.op(*grids, **node.attrs))
 
 
-def _folded(
-    fold: Callable[[Sequence[Any]], Any], grid: Array, axis: tuple[int, ...] | None, keepdims: bool
-) -> Array:
-    axes = normalize_axes(axis, grid.ndim)
+def _folded(fold: _Fold, grid: Array, axis: tuple[int, ...] | None, keepdims: bool) -> Array:
+    axes = graph.normalize_axes(axis, grid.ndim)
     if not grid.size or grid.size > _MOST_ELEMENTS:
         raise CannotScalarize
     moved = np.moveaxis(grid, axes, range(-len(axes), 0))

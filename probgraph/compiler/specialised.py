@@ -1,7 +1,5 @@
 """The specialised plan: runs a summand's stages on blocks of rows, and assembles the results."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -124,7 +122,6 @@ class SpecialisedPlan:
 
 
 def _added(blocks: Sequence[BlockTotals]) -> BlockTotals:
-    """The sums over all the blocks, added in their order."""
     if len(blocks) == 1:
         return blocks[0]
     checks, totals, by_design = zip(*blocks, strict=True)
@@ -195,7 +192,6 @@ def is_trusted(sums: Sums, weight: Array, rows: Array | int) -> Array:
 
 
 def predicted(design: Array, beta: Array) -> Array:
-    """Each row's predictor."""
     rows: Array = beta.dot(design) if beta.ndim == 1 else (beta[:, None] @ design)[:, 0]
     return rows
 

@@ -5,8 +5,6 @@ evaluation), and both (once per block and evaluation). A derivative is named by 
 numbers of its variables, which are the scalar coordinates and then the linear predictors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from itertools import accumulate, filterfalse, pairwise
@@ -14,24 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import graph, ops
 from probgraph.autodiff import backward
 from probgraph.compiler.polynomials import Expander, Monomial, Products
 from probgraph.compiler.rewrites import Dependence, Peephole, Speculation
 from probgraph.compiler.scalarize import CannotScalarize, Scalarized
 from probgraph.compiler.summand import Summand
-from probgraph.graph import (
-    Array,
-    Program,
-    Tensor,
-    collector_paused,
-    constant,
-    op,
-    scratch,
-    topological_order,
-)
+from probgraph.graph import Array, Program, Tensor
 from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
+from probgraph.runtime.simplify import Simplifier
 from probgraph.runtime.speculation import LONGEST_DOT
 
 Key = tuple[int, ...]
@@ -48,36 +38,27 @@ class Stage:
     def __init__(self, inputs: Sequence[Tensor], *sections: Sequence[Tensor]) -> None:
         outputs = tuple(node for section in sections for node in section)
         self.function: Compiled = generate(Program(tuple(inputs), outputs))
-        self.sections = [
-            slice(*ends) for ends in pairwise(accumulate(map(len, sections), initial=0))
-        ]
+        edges = accumulate(map(len, sections), initial=0)
+        self.sections = [slice(*ends) for ends in pairwise(edges)]
         self.is_empty = not outputs
 
 
 class Stages(NamedTuple):
-    """A summand's derivatives, as sums of coefficient times total.
+    """A summand's derivatives, as sums of coefficient times total."""
 
-    Attributes:
-        positions: Where each scalar variable lies among the coordinates.
-        predictors: The same for the coefficients of each linear predictor.
-        data: From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
-        scalars: From the scalars and the smoothing to (coefficients, checks, scalars for `rows`).
-        rows: From those scalars, the predictors and those arrays to (moving totals, checks, rows).
-        assumed: From the columns to the conditions that the data's checks require of each row.
-        term_keys: The derivative to which each coefficient belongs; the value's come first.
-        term_totals: Its total, counted through the fixed and then the moving ones.
-        row_keys: The derivatives that involve a predictor, which `rows` leaves unsummed.
-    """
-
-    positions: Array
-    predictors: list[Array]
-    data: Stage
+    positions: Array  # Where each scalar variable lies among the coordinates.
+    predictors: list[Array]  # The same for the coefficients of each linear predictor.
+    data: Stage  # From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
+    # From the scalars and the smoothing to (coefficients, checks, scalars for `rows`).
     scalars: Stage
+    # From those scalars, the predictors and those arrays to (moving totals, checks, rows).
     rows: Stage
+    # From the columns to the conditions that the data's checks require of each row.
     assumed: Program
+    # The derivative to which each coefficient belongs; the value's come first.
     term_keys: list[Key]
-    term_totals: Array
-    row_keys: list[Key]
+    term_totals: Array  # Its total, counted through the fixed and then the moving ones.
+    row_keys: list[Key]  # The derivatives that involve a predictor, which `rows` leaves unsummed.
 
 
 class _Term(NamedTuple):
@@ -86,17 +67,17 @@ class _Term(NamedTuple):
     coefficient: Tensor
 
 
-@collector_paused()
+@graph.collector_paused()
 def staged(summand: Summand) -> Stages:
     """Compile a summand, or raise CannotScalarize."""
-    with scratch():
+    with graph.scratch():
         scalarized = Scalarized(summand)
         columns, symbols = scalarized.columns, [each.symbol for each in scalarized.predictors]
         dependence = Dependence(columns, [*scalarized.positions, summand.smoothing], symbols)
         speculation, peephole = Speculation(dependence), Peephole(dependence).simplify
         simplify = speculation.simplify
         value = simplify(scalarized.value)
-        used = set(topological_order([value, *speculation.assumptions]))
+        used = set(graph.topological_order([value, *speculation.assumptions]))
         scalars = [each for each in scalarized.positions if each in used]
         if len(scalars) + len(symbols) > _MOST_VARIABLES:
             raise CannotScalarize
@@ -107,9 +88,8 @@ def staged(summand: Summand) -> Stages:
         row_keys = [key for key in outputs if key and max(key) >= len(scalars)]
         rows = [peephole(reduce(ops.multiply, weights, outputs.pop(key))) for key in row_keys]
         for is_coarse in (False, True):
-            terms = _terms(
-                outputs, dependence, Expander(dependence.is_per_row, simplify, is_coarse)
-            )
+            expander = Expander(dependence.is_per_row, simplify, is_coarse)
+            terms = _terms(outputs, dependence, expander)
             monomials = list(dict.fromkeys([(), *(term.monomial for term in terms)]))
             if len(monomials) <= _MOST_MONOMIALS:
                 break
@@ -137,19 +117,15 @@ def staged(summand: Summand) -> Stages:
         )
 
 
-def _partitioned(
-    nodes: Collection[Tensor], test: Callable[[Tensor], bool]
-) -> tuple[list[Tensor], list[Tensor]]:
-    return [*filter(test, nodes)], [*filterfalse(test, nodes)]
+def _partitioned(nodes: Collection[Tensor], test: Callable[[Tensor], bool]) -> list[list[Tensor]]:
+    return [[*filter(test, nodes)], [*filterfalse(test, nodes)]]
 
 
-def _derivatives(
-    value: Tensor, variables: Sequence[Tensor], simplify: Callable[[Tensor], Tensor]
-) -> dict[Key, Tensor]:
+def _derivatives(value: Tensor, variables: list[Tensor], simplify: Simplifier) -> dict[Key, Tensor]:
     """The gradient, and the upper triangle of the Hessian, without the zeros."""
 
     def slopes(y: Tensor, first: int) -> dict[int, Tensor]:
-        found = backward([y], variables[first:], [constant(1.0)])
+        found = backward([y], variables[first:], [graph.constant(1.0)])
         return {index: simplify(g) for index, g in enumerate(found, first) if g is not None}
 
     gradient = slopes(value, 0)
@@ -160,17 +136,16 @@ def _derivatives(
 def _terms(outputs: dict[Key, Tensor], dependence: Dependence, expander: Expander) -> list[_Term]:
     """The terms of each output in turn. The value has at least one."""
     terms = [_Term((), *each) for each in expander.terms(outputs[()])]
-    terms = terms or [_Term((), (), constant(0.0))]
+    terms = terms or [_Term((), (), graph.constant(0.0))]
     # A difference that the value computes anyway is more accurate than its two sums.
-    computed = set(topological_order(atom for term in terms for atom in term.monomial))
-    computed.update(filterfalse(dependence.is_per_row, topological_order(outputs.values())))
+    computed = set(graph.topological_order(atom for term in terms for atom in term.monomial))
+    computed.update(filterfalse(dependence.is_per_row, graph.topological_order(outputs.values())))
     for key, node in outputs.items():
         terms += [_Term(key, *each) for each in expander.terms(node, computed)] if key else []
     return terms
 
 
 def _sums(monomials: Sequence[Monomial], dependence: Dependence, column: Tensor) -> list[Tensor]:
-    """The sum over rows of each monomial."""
     products, sums = Products(dependence.is_data), {}
     for index in sorted(range(len(monomials)), key=lambda index: len(monomials[index])):
         factors = products.factors(monomials[index])
@@ -181,14 +156,14 @@ def _sums(monomials: Sequence[Monomial], dependence: Dependence, column: Tensor)
 # The ops that reduce a block's rows, which lie along the last axis. A batch may lie before it.
 
 
-@op(shape=lambda _: ())
+@graph.op(shape=lambda _: ())
 def row_sum(x: Array) -> Array:
     """The sum over rows."""
     total: Array = np.add.reduce(x, -1)
     return total
 
 
-@op(shape=lambda *_: ())
+@graph.op(shape=lambda *_: ())
 def row_dot(x: Array, y: Array) -> Array:
     """The sum over rows of a product."""
     if x.shape[-1] > LONGEST_DOT and not x.shape[-1] % LONGEST_DOT:
@@ -199,13 +174,13 @@ def row_dot(x: Array, y: Array) -> Array:
     return total
 
 
-@op(shape=lambda _: (), dtype=lambda _: np.float64)
+@graph.op(shape=lambda _: (), dtype=lambda _: np.float64)
 def row_count(column: Array) -> np.float64:
     """The number of rows, where there is no batch."""
     return np.float64(len(column))
 
 
-@op(shape=lambda _, **__: ())
+@graph.op(shape=lambda _, **__: ())
 def _folded(x: Array, *, by: np.ufunc) -> Array:
     # Each member's result keeps an axis, as its scalars do.
     result: Array = by.reduce(x, -1, keepdims=x.ndim > 1)

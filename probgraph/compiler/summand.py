@@ -1,7 +1,5 @@
 """What each row adds to a sum, what can be asked of the sum, and the form of the answer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -21,20 +19,15 @@ Variant: TypeAlias = Literal["exact", "smoothed", "outer_product"]
 
 
 class Request(NamedTuple):
-    """A point, and what is wanted there.
+    """A point, and what is wanted there."""
 
-    Attributes:
-        z: The coordinates.
-        order: The highest derivative: 0, 1 or 2.
-        directions: If given, the second derivative is the Hessian times these columns. Rounding
-            then hurts less in directions along which large terms cancel.
-        smoothing: The radius of the corners, and the barrier's weight, in the smoothed variant.
-    """
-
-    z: Array
-    order: int
+    z: Array  # The coordinates.
+    order: int  # The highest derivative: 0, 1 or 2.
+    # If given, the second derivative is the Hessian times these columns. Rounding then hurts less
+    # in directions along which large terms cancel.
     directions: Array | None = None
     variant: Variant = "exact"
+    # The radius of the corners, and the barrier's weight, in the smoothed variant.
     smoothing: float = 0.0
 
 
@@ -48,7 +41,6 @@ class Sums(NamedTuple):
 
 
 def total(parts: Sequence[Sums]) -> Sums:
-    """The sums over all the parts, added in their order."""
     return parts[0] if len(parts) == 1 else Sums(*summed(parts))
 
 
@@ -74,30 +66,18 @@ def pure(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Program:
 
 
 class Summand:
-    """The pure graph of each row's value, with its inputs.
-
-    Attributes:
-        rows: Each row's value.
-        weights: The rows' weights, or None. It is the last of the columns.
-        size: The number of coordinates.
-    """
+    """The pure graph of each row's value, in `size` coordinates and then the smoothing."""
 
     def __init__(
-        self,
-        rows: Tensor,
-        coordinates: Sequence[Tensor],
-        smoothing: Tensor,
-        columns: Sequence[Tensor],
-        weights: Tensor | None,
+        self, rows: Tensor, variables: Sequence[Tensor], columns: Sequence[Tensor], weighted: bool
     ) -> None:
-        self.coordinates, self.smoothing, self.columns = coordinates, smoothing, columns
-        program = pure([*coordinates, smoothing, *columns], [rows])
+        (*self.coordinates, self.smoothing), self.columns = variables, columns
+        program = pure([*variables, *columns], [rows])
         self.inputs, (self.rows,), self.checks = program.inputs, program.outputs, program.checks
-        shapes = [tuple(size or 0 for size in each.shape or ()) for each in coordinates]
+        shapes = [tuple(size or 0 for size in each.shape or ()) for each in self.coordinates]
         edges = list(accumulate(map(math.prod, shapes), initial=0))
         self._spans = list(zip(pairwise(edges), shapes, strict=True))
-        self.weights, self.size = weights, edges[-1]
+        self.weights, self.size = columns[-1] if weighted else None, edges[-1]
 
     def split(self, z: Array) -> list[Array]:
-        """A vector as the values of the coordinates' symbols."""
         return [z[a:b].reshape(shape) if shape else z[a] for (a, b), shape in self._spans]

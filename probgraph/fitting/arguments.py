@@ -1,8 +1,7 @@
 """The simple arguments that several functions share, from `seed` to `progress`."""
 
-from __future__ import annotations
-
 import importlib.util
+import inspect
 import numbers
 import sys
 import time
@@ -19,7 +18,6 @@ _PATIENCE_SECONDS = 1.0
 
 
 def check_count(what: str, value: object, least: int = 1) -> None:
-    """Require a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{what} must be a whole number, {least} or more, but it is {value!r}.")
 
@@ -41,7 +39,6 @@ def as_workers(workers: int | None) -> int:
 
 
 def check_level(level: object) -> None:
-    """Require a confidence level."""
     if not (isinstance(level, numbers.Real) and 0 < float(level) < 1):
         raise ValueError(f"level must be between 0 and 1, such as 0.95, but it is {level!r}.")
 
@@ -55,7 +52,6 @@ def check_search(method: object, max_iterations: object, *other_methods: str) ->
 
 
 def as_mapping(given: Mapping[str, Any] | None, what: str) -> Mapping[str, Any]:
-    """A dict by name, which is empty for None."""
     if given is not None and not isinstance(given, Mapping):
         raise TypeError(
             f"{what} must be a dict by name, but it is a {type(given).__name__}. "
@@ -64,10 +60,25 @@ def as_mapping(given: Mapping[str, Any] | None, what: str) -> Mapping[str, Any]:
     return {} if given is None else given
 
 
+def name_of(source: object) -> str:
+    return getattr(source, "__name__", type(source).__name__)
+
+
+def check_call(function: Callable[..., Any], what: str, names: Mapping[str, Any]) -> None:
+    """Require that a function can be called with some names."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind(**names)
+    except TypeError as error:
+        raise ValueError(
+            f"The {what} {name_of(function)}{signature} does not match "
+            f"{', '.join(names) or 'no arguments'}: {error}. Each argument must be named in one of "
+            f"{'init, fixed and covariates' if what == 'model' else 'init and fixed'}."
+        ) from None
+
+
 @contextmanager
-def progress_bar(
-    wanted: bool | None, title: str, total: int | None
-) -> Iterator[Callable[[], None]]:
+def progress_bar(wanted: bool | None, title: str, total: int | None) -> Iterator[Any]:
     """Yields a function to call after each step.
 
     With `wanted=None`, a bar appears once the work has proved long, if someone is watching and
@@ -82,7 +93,8 @@ def progress_bar(
         if bars:
             bars[0].update()
         elif wanted is None and time.monotonic() - started > _PATIENCE_SECONDS:
-            wanted = _is_watched() and importlib.util.find_spec("tqdm") is not None
+            is_watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+            wanted = is_watched and importlib.util.find_spec("tqdm") is not None
             bars.extend([_new_bar(title, total, done)] if wanted else [])
 
     try:
@@ -94,7 +106,3 @@ def progress_bar(
 
 def _new_bar(title: str, total: int | None, done: int) -> Any:
     return require("tqdm", "progress").tqdm(desc=title, total=total, initial=done, leave=False)
-
-
-def _is_watched() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

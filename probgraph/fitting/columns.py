@@ -1,7 +1,5 @@
 """Arrays with one entry per row, wherever they lie: in memory, in a file, or in Dask."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -40,7 +38,6 @@ def is_dask(value: object) -> bool:
 
 
 def bad_rows(what: str, problem: str, count: int, row: int, value: object, hint: str) -> ValueError:
-    """The error for rows that cannot be fitted."""
     rows = "1 row" if count == 1 else f"{count} rows"
     return ValueError(f"{what} has {rows} {problem}; the first is row {row} ({value}). {hint}")
 
@@ -100,11 +97,6 @@ def as_vector(value: Any, what: str) -> Column:
     if column.ndim > 1:
         raise ValueError(f"{what} must have one number per row, but its shape is {column.shape}.")
     return column
-
-
-def as_floats(column: Array) -> Array:
-    """A piece of a column as a plain float64 array."""
-    return np.asarray(column, np.float64)
 
 
 def column_names(value: object) -> tuple[str, ...] | None:

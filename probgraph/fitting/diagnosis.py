@@ -1,7 +1,5 @@
 """What the traits and the data tell the optimizer about a likelihood, and its answer in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,7 +10,8 @@ from probgraph.fitting.evaluation import has_specialised_plans
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
-from probgraph.optimize import LARGEST_HESSIAN, Geometry, Optimum, Status
+from probgraph.optimize import Geometry, Optimum, Status
+from probgraph.optimize.search import LARGEST_HESSIAN
 from probgraph.parameters import Traits
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
@@ -33,6 +32,7 @@ STATUS_WORDS: Mapping[Status, str] = {
     "failed": "FAILED",
 }
 VERIFIED = "A local maximum, verified by its gradient and curvature."
+_NO_MAXIMUM = "The likelihood has no maximum"
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -63,30 +63,23 @@ class LikelihoodGeometry(Geometry):
     def __init__(self, joint: JointLikelihood) -> None:
         self._joint, data = joint, joint.data
         models = [term.model for term in data]
-        self.has_kinks = any(term.has_kink for term in (*joint.terms, *joint.priors))
+        self.has_kinks = any(term.traits.has_kink for term in joint.parts)
         self.has_moving_edges = any(model.traits.moving_ends for model in models)
         self.is_logarithmic = joint.space.is_tied
-        self.is_degenerate = sum(term.summary.is_constant for term in data) == len(joint.terms)
+        self.is_degenerate = not joint.functions and all(term.summary.is_constant for term in data)
         self.is_symmetric = any(x.is_function and x.traits.extra_components for x in models)
-        self.is_multimodal = (
-            joint.has_one_law
-            and joint.space.size == _SHAPED_SIZE
-            and joint.n_obs <= _FEW_ROWS
-            and (models[0].is_guessed or models[0].can_guess)
-            and not models[0].traits.extra_components
-        )
+        is_shaped = joint.has_one_law and joint.space.size == _SHAPED_SIZE
+        if is_shaped and joint.n_obs <= _FEW_ROWS and not models[0].traits.extra_components:
+            self.is_multimodal = models[0].is_guessed or models[0].can_guess
 
     def has_cheap_hessian(self) -> bool:
-        """Whether every term has a specialised plan."""
-        cheap = [has_specialised_plans(term.model, term.observations) for term in self._joint.data]
-        return sum(cheap) == len(self._joint.terms)
+        data, functions = self._joint.data, self._joint.functions
+        return not functions and all(has_specialised_plans(x.model, x.observations) for x in data)
 
     def image(self, z: Array) -> Array:
-        """The user's parameters."""
         return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])
 
     def limit(self, z: Array, further: Array) -> str | None:
-        """The limiting law that a family declares, in words."""
         with suppress(ValueError):
             for old, new in zip(self.parameters(z), self.parameters(further), strict=True):
                 for (field, end), law in old.traits.limits.items():
@@ -106,22 +99,20 @@ class LikelihoodGeometry(Geometry):
                     yield LawParameter(term, part.traits, field, name, np.asarray(value), is_free)
 
     def review(self, optimum: Optimum) -> Optimum:
-        """The optimum, overruled where the model or the data show that it is none."""
         joint = self._joint
-        for name in (name for term in (*joint.terms, *joint.priors) for name in term.thresholds):
+        for name in (name for term in joint.parts for name in term.traits.thresholds):
             return optimum.overruled(
                 "failed",
                 f"The likelihood has no slope in {name}, which changes the model only in jumps. "
                 "Pass it in `fixed`, and fit once for each value worth trying.",
             )
-        if any(term.model.traits.has_caveats for term in joint.data):
+        if any(term.traits.has_caveats for term in joint.data):
             with suppress(ValueError):  # A failed search may end where a law is not valid.
                 if cause := self._collapse(optimum) or self._unbounded(optimum):
-                    return optimum.overruled(
-                        "no_maximum", f"The likelihood has no maximum: {cause}"
-                    )
+                    return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         for term in () if optimum.converged else joint.data:
-            if (size := term.summary.size) and not 1 / LARGEST_DATA < size < LARGEST_DATA:
+            size = max(map(abs, term.summary.finite_ends), default=0)
+            if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
         return optimum
@@ -170,14 +161,12 @@ class ConvergenceWarning(UserWarning):
 
 
 def describe(joint: JointLikelihood, optimum: Optimum) -> str:
-    """The message of a result."""
     message = _PLAIN.get(optimum.reason) or _reason(joint, optimum)
     if optimum.singular is not None:
         message += f" There is no standard error for {_names(joint, optimum.singular)}."
-        message += " A function that returns each row's term gets one." * (
-            optimum.reason == "corner"
-        )
-    if optimum.converged and any(term.model.traits.has_caveats for term in joint.data):
+        if optimum.reason == "corner":
+            message += " A function that returns each row's term gets one."
+    if optimum.converged and any(term.traits.has_caveats for term in joint.data):
         with suppress(ValueError):
             for each in LikelihoodGeometry(joint).parameters(optimum.z):
                 limit = each.traits.irregular_below.get(each.field, -np.inf)
@@ -202,16 +191,12 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "bound":
             places = _each(joint, involved, optimum.z, "{} = {:.14g}", "an entry of {} is 0")
             limit = detail or _point_mass(joint, optimum.z)
-            return (
-                f"The best value is at an edge, {'; '.join(places)}{f': {limit}' if limit else ''}."
-            )
+            limit = f": {limit}" if limit else ""
+            return f"The best value is at an edge, {'; '.join(places)}{limit}."
         case "recession":
-            going = " and ".join(
-                _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
-            )
-            course = going or f"the law narrows in {_names(joint, ~involved)}"
-            cause = _likely_cause(joint, involved)
-            return f"The likelihood has no maximum: it keeps rising as {course}. {cause}"
+            going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
+            course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
+            return f"{_NO_MAXIMUM}: it keeps rising as {course}. {_likely_cause(joint, involved)}"
         case "ridge":
             cause, which = "it has no effect on these rows", "it"
             if np.count_nonzero(involved) > 1:
@@ -237,10 +222,8 @@ def _names(joint: JointLikelihood, mask: Array) -> str:
 
 def _each(joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: str) -> list[str]:
     """A phrase for each coordinate in a mask, from its label and its value."""
-    phrases = (
-        (tied if joint.space.is_tied[i] else plain).format(joint.label(i), values[i])
-        for i in np.flatnonzero(mask)[:_MOST_NAMED]
-    )
+    form, chosen = np.where(joint.space.is_tied, tied, plain), np.flatnonzero(mask)[:_MOST_NAMED]
+    phrases = (form[i].format(joint.label(i), values[i]) for i in chosen)
     return list(dict.fromkeys(phrases))
 
 
@@ -255,11 +238,8 @@ def _likely_cause(joint: JointLikelihood, moving: Array) -> str:
     if not term.observations.covariates:
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
-    example = ", ".join(
-        f"{name!r}: dist.Normal(0.0, 2.5)"
-        for name, slot in joint.space.slots.items()
-        if free[slot.span].any()
-    )
+    names = [name for name, slot in joint.space.slots.items() if free[slot.span].any()]
+    example = ", ".join(f"{name!r}: dist.Normal(0.0, 2.5)" for name in names)
     return (
         "The likely cause is separation: the covariates predict some rows exactly. A prior gives "
         f"finite estimates{f', such as prior={{{example}}}' if example else ''}."
@@ -267,7 +247,7 @@ def _likely_cause(joint: JointLikelihood, moving: Array) -> str:
 
 
 def _obstacle(joint: JointLikelihood, is_exhausted: bool) -> str:
-    if any(term.model.traits.is_network for term in joint.data):
+    if any(term.traits.is_network for term in joint.data):
         return "and a network seldom has a maximum. Train it with method=pg.Minibatch()."
     if is_exhausted:
         return "at the last iteration. Raise max_iterations, or start closer with `init`."

@@ -1,35 +1,24 @@
 """A model's log-likelihood over rows of data, wherever they lie."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
-from probgraph.compiler import (
-    BLOCK_ROWS,
-    NOT_ASKED,
-    BatchedSum,
-    BlockSum,
-    Mapper,
-    Request,
-    RowFunction,
-    Sums,
-    Variant,
-    block_sums,
-    total,
-)
+from probgraph import compiler
+from probgraph.compiler import BatchedSum, BlockSum, Mapper, Request, RowFunction, Sums, Variant
 from probgraph.fitting.columns import Column
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.validation import Kind, kinds_of
 from probgraph.graph import Array
-from probgraph.optimize import Objective
+from probgraph.optimize import Bounds, Maxima, Objective, maximize_batch
 
 # Prepared rows are kept between passes while they take no more than the data in memory, or this.
 _LEAST_ROOM = 2**27
+# With fewer rows than this, a start from a sample saves less than it costs.
+_ROWS_WORTH_SAMPLING = 2**16
 # Until glibc has seen an array this large freed, it returns each block's temporaries to the system,
 # and a pass takes five times as long.
 _PRIMING_BYTES = 2**23
@@ -42,30 +31,29 @@ class RowLikelihood(Objective):
     not depend on `workers`: blocks are fixed, and added in their order.
     """
 
-    def __init__(
-        self, model: Model, observations: Observations, weight: float, workers: int = 1
-    ) -> None:
-        self.model, self.observations = model, observations
-        self.weight, self.unit = weight, min(1.0, float(weight) / len(observations))
+    def __init__(self, model: Model, rows: Observations, weight: float, workers: int = 1) -> None:
+        self.model, self.observations = model, rows
+        self.weight, self.unit = weight, min(1.0, float(weight) / len(rows))
         self._mapper = Mapper(workers)
-        self._chunks = [slice(0, None)] if model.mixes_rows else observations.chunks()
+        self._chunks = [slice(0, None)] if model.mixes_rows else rows.chunks()
         self._kept: dict[tuple[Variant, int], list[BlockSum]] = {}
-        self._room = max(0 if observations.is_mapped else observations.nbytes, _LEAST_ROOM)
-        np.empty(min(8 * len(observations), _PRIMING_BYTES), np.uint8)
+        self._room = max(0 if rows.is_mapped else rows.nbytes, _LEAST_ROOM)
+        np.empty(min(8 * len(rows), _PRIMING_BYTES), np.uint8)
 
     def evaluate(self, request: Request) -> Sums:
-        """The sums at a point."""
         if self.observations.is_remote:
-            return total(self.observations.map_chunks(_remote_sums, self.model, request))
+            return compiler.total(self.observations.map_chunks(_remote_sums, self.model, request))
         chunks = (self._prepared(request.variant, index) for index in range(len(self._chunks)))
         sums = [each.evaluate(request) for chunk in chunks for each in chunk]
-        return total(sums) if sums else Sums(0.0, 0.0, 0 * request.z, NOT_ASKED)
+        return compiler.total(sums) if sums else Sums(0.0, 0.0, 0 * request.z, compiler.NOT_ASKED)
 
     @property
-    def is_summarised(self) -> bool:
-        """Whether an evaluation costs little more than one on a sample would."""
-        is_local = not self.observations.is_remote
-        return is_local and all(each.is_summarised for each in self._prepared("exact", 0))
+    def is_worth_sampling(self) -> bool:
+        """Whether an evaluation costs far more than one on a sample would."""
+        if len(self.observations) <= _ROWS_WORTH_SAMPLING or self.model.mixes_rows:
+            return False
+        is_remote = self.observations.is_remote
+        return is_remote or not all(each.is_summarised for each in self._prepared("exact", 0))
 
     def _prepared(self, variant: Variant, index: int) -> list[BlockSum]:
         if (variant, index) in self._kept:
@@ -79,7 +67,8 @@ class RowLikelihood(Objective):
         rows, sums = load(), []
         for kind, mask in kinds_of(rows).items():
             function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
-            sums += block_sums(function, variant, columns, partial(reload, kind), self._mapper)
+            again = partial(reload, kind)
+            sums += compiler.block_sums(function, variant, columns, again, self._mapper)
         size = self._new_bytes(sums) if index else 0
         if size <= self._room:
             self._room -= size
@@ -104,12 +93,9 @@ def _remote_sums(rows: Observations, _: int, model: Model, request: Request) -> 
 
 def _columns(model: Model, kind: Kind, rows: Observations, mask: Array | None) -> list[Array]:
     """The inputs of a kind's function for the rows that a mask selects, and any weights."""
-    columns = [
-        np.asarray(rows.covariates[name[0]], model.covariates[name[0]].dtype)
-        if name
-        else getattr(rows, field)
-        for field, *name in model.compiled.rows(kind)[1]
-    ]
+    shown = {k: np.asarray(x, model.covariates[k].dtype) for k, x in rows.covariates.items()}
+    places = model.compiled.rows(kind)[1]
+    columns = [shown[name[0]] if name else getattr(rows, field) for field, *name in places]
     weights = [] if rows.weights is None else [rows.weights]
     if mask is None and not (model.mixes_rows and weights):
         return columns + weights
@@ -124,7 +110,7 @@ def _blocks(model: Model, rows: Observations) -> Iterator[tuple[Array, RowFuncti
     for kind, mask in kinds_of(rows).items():
         function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
         places = np.arange(len(rows)) if mask is None else np.flatnonzero(mask)
-        step = len(rows) if model.mixes_rows else BLOCK_ROWS
+        step = len(rows) if model.mixes_rows else compiler.BLOCK_ROWS
         for block in (slice(start, start + step) for start in range(0, len(places), step)):
             yield places[block], function, [column[block] for column in columns]
 
@@ -147,28 +133,26 @@ def has_specialised_plans(model: Model, rows: Observations) -> bool:
 class GroupLikelihood:
     """The log-likelihoods of `count` groups, whose rows are sorted by their `owners`.
 
-    The model must have specialised plans.
-
-    Attributes:
-        weights: Each group's number of observations.
-        units: For each group, the change of log-likelihood that matters, as in `Objective`.
+    Each has its `weights` and `units`, as in `Objective`. The model must have specialised plans.
     """
 
-    def __init__(
-        self, model: Model, rows: Observations, owners: Array, count: int, workers: int
-    ) -> None:
+    def __init__(self, model: Model, rows: Observations, owners: Array, count: int, workers: int):
         self.weights = np.bincount(owners, rows.weights, count)
         self.units = np.fmin(1, self.weights / np.bincount(owners, minlength=count))
-        self._sums = []
+        self._sums, self.bounds = [], Bounds(model.space.low, model.space.high)
         for kind, mask in kinds_of(rows).items():
             plan = model.compiled.rows(kind)[0].plans("exact", weighted=True).specialised
             assert plan is not None
             sizes = np.bincount(owners if mask is None else owners[mask], minlength=count)
-            self._sums.append(
-                BatchedSum(plan, _columns(model, kind, rows, mask), sizes, Mapper(workers))
-            )
+            columns = _columns(model, kind, rows, mask)
+            self._sums.append(BatchedSum(plan, columns, sizes, Mapper(workers)))
 
     def evaluate(self, groups: Array, z: Array) -> Sums:
         """The sums of some groups at the rows of `z`, with the groups along the first axis."""
         columns = z.T.copy()
-        return Sums(*(x.T for x in total([each.evaluate(groups, columns) for each in self._sums])))
+        sums = compiler.total([each.evaluate(groups, columns) for each in self._sums])
+        return Sums(*(field.T for field in sums))
+
+    def maximize(self, groups: Array, starts: Array) -> Maxima:
+        units = self.units[groups]
+        return maximize_batch(lambda i, z: self.evaluate(groups[i], z), self.bounds, starts, units)

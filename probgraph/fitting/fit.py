@@ -1,7 +1,5 @@
 """Maximum likelihood in one call."""
 
-from __future__ import annotations
-
 import math
 import numbers
 import warnings
@@ -75,30 +73,8 @@ def fit(
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
     """
-    rows = {"covariates": covariates, "weights": weights, "truncation": truncation}
-    search = {"method": method, "max_iterations": max_iterations, "progress": progress}
-    given: dict[str, Any] = {"init": init, "fixed": fixed, "prior": prior, **rows, **search}
-    return _announced(quiet_fit(model, data, seed=seed, workers=workers, **given))
-
-
-@np.errstate(all="ignore")
-def quiet_fit(
-    model: ModelLike,
-    data: ArrayLike | Censored,
-    *,
-    init: Mapping[str, Any] | None = None,
-    fixed: Mapping[str, Any] | None = None,
-    prior: Priors | None = None,
-    method: Method = "auto",
-    max_iterations: int | None = None,
-    seed: int | np.random.Generator = 0,
-    workers: int | None = None,
-    progress: bool | None = None,
-    **rows: Any,
-) -> FitResult:
-    """`fit` without its warning, for callers that report the status themselves."""
-    terms = [Likelihood(model, data, **rows)]
-    joint = joined(terms, init, fixed, prior, as_seed(seed), as_workers(workers))
+    term = Likelihood(model, data, covariates=covariates, weights=weights, truncation=truncation)
+    joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
     return _estimated(joint, method, max_iterations, progress)
 
 
@@ -146,26 +122,20 @@ def maximize(
             )
     if not (n_obs is None or (isinstance(n_obs, numbers.Real) and 0 < n_obs < math.inf)):
         raise ValueError(f"n_obs must be a positive number, but it is {n_obs!r}.")
-    with np.errstate(all="ignore"):
-        joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
-        require_all_used(joint)
-        result = _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
-    return _announced(result)
+    joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
+    require_all_used(joint)
+    return _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
 
 
-def _estimated(
-    joint: JointLikelihood, method: Method, max_iterations: int | None, progress: bool | None
-) -> FitResult:
+@np.errstate(all="ignore")
+def _estimated(joint: JointLikelihood, method: Method, limit: Any, progress: Any) -> FitResult:
     require_finite_functions(joint)
     if isinstance(method, Minibatch):
-        return FitResult._of(joint, *train(joint, method, progress))
-    check_search(method, max_iterations, "pg.Minibatch(...)")
-    with progress_bar(progress, "Fitting", None) as tick:
-        optimum = solve(joint, Options(method, max_iterations, tick, joint.seed))
-    return FitResult._of(joint, optimum)
-
-
-def _announced(result: FitResult) -> FitResult:
+        result = FitResult._of(joint, *train(joint, method, progress))
+    else:
+        check_search(method, limit, "pg.Minibatch(...)")
+        with progress_bar(progress, "Fitting", None) as tick:
+            result = FitResult._of(joint, solve(joint, Options(method, limit, tick, joint.seed)))
     if not (result.converged or result.status == "stopped"):
-        warnings.warn(f"{result._joint.name}: {result.message}", ConvergenceWarning, stacklevel=3)
+        warnings.warn(f"{joint.name}: {result.message}", ConvergenceWarning, stacklevel=4)
     return result

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,24 +21,15 @@ from probgraph.fitting.evaluation import GroupLikelihood, has_specialised_plans
 from probgraph.fitting.joint import JointLikelihood, joined
 from probgraph.fitting.labels import AxisNames, entries_of
 from probgraph.fitting.likelihoods import Likelihood
-from probgraph.fitting.model import ModelLike
+from probgraph.fitting.model import TRACES, ModelLike, changed
 from probgraph.fitting.observations import Censored, Observations
-from probgraph.fitting.reports import Frozen, Table, Tabular, counted, read_only, rounded
+from probgraph.fitting.reports import Frozen, Table, Tabular, by_name, counted, read_only, rounded
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.solve import candidate_starts, solve
 from probgraph.fitting.space import Parameter
 from probgraph.fitting.validation import kinds_of, summarise
 from probgraph.graph import Array
-from probgraph.optimize import (
-    RIVAL_MARGIN,
-    Bounds,
-    Optimum,
-    Options,
-    Unconstrained,
-    maximize_batch,
-    restarts,
-)
-from probgraph.optimize.newton import Maxima
+from probgraph.optimize import RIVAL_MARGIN, Maxima, Optimum, Options, Unconstrained, restarts
 
 # The median start of this many groups is safe from a few odd ones.
 _EXAMPLES = 9
@@ -87,7 +79,7 @@ def fit_groups(
     options = Options(method, max_iterations, seed=as_seed(seed))
     whole = Likelihood(model, data, covariates=covariates, weights=weights, truncation=truncation)
     with np.errstate(all="ignore"):
-        result = _Groups(whole, groups, init, fixed, options, as_workers(workers)).fit(progress)
+        result = _Groups(whole, groups, init, fixed, options).fit(as_workers(workers), progress)
     if not result.converged.all():
         summary = f"Some groups have no verified maximum: {result._tally()}."
         warnings.warn(f"{summary} {result._complaints()[0]}", ConvergenceWarning, stacklevel=2)
@@ -95,36 +87,37 @@ def fit_groups(
 
 
 class _Groups:
-    """The likelihood that `fit` would maximise for each group."""
+    """Rows sorted into groups, which are numbered in the order of their labels."""
 
-    def __init__(
-        self, whole: Likelihood, labels: Any, init: Any, fixed: Any, options: Options, workers: int
-    ) -> None:
-        self._whole, self._init, self._options, self._workers = whole, init, options, workers
+    def __init__(self, whole: Likelihood, labels: Any, init: Any, fixed: Any, how: Options) -> None:
+        self._whole, self._init, self._options = whole, init, how
         rows, self._shared = whole._split(as_mapping(fixed, "fixed"))
-        self._grouping = Grouping.of(rows, labels)
+        self._labels, numbers = numbered(labels, len(rows), "groups")
+        # Narrow integers are sorted by radix, in linear time.
+        order = np.argsort(numbers.astype(np.min_scalar_type(len(self._labels))), kind="stable")
+        self._rows, self._sizes = rows.loaded().take(order), np.bincount(numbers)
+        self._edges = np.concatenate([[0], np.cumsum(self._sizes)])
         self._errors: dict[int, ValueError] = {}
 
-    def fit(self, progress: bool | None) -> GroupFits:
-        grouping, options = self._grouping, self._options
-        by_size = np.argsort(-grouping.sizes, kind="stable").tolist()
-        if not (examples := [joint for _, joint in islice(self._traced(by_size), _EXAMPLES)]):
+    def fit(self, workers: int, progress: bool | None) -> GroupFits:
+        options, by_size = self._options, np.argsort(-self._sizes, kind="stable").tolist()
+        if not (examples := [x for _, x in islice(self._traced(by_size, workers), _EXAMPLES)]):
             raise self._errors[by_size[0]]
-        builder, batch = GroupFitsBuilder(grouping, examples[0]), None
+        builder, batch = _Builder(self._labels, examples[0]), None
         # A group of more than a block's rows already spreads the cost of each NumPy call.
-        is_batched = grouping.are_sound() & (grouping.sizes <= BLOCK_ROWS)
+        is_batched = self._are_sound() & (self._sizes <= BLOCK_ROWS)
         batched = np.flatnonzero(is_batched)
         if len(batched) > 1 and options.method != "lbfgs" and options.max_iterations is None:
-            batch = self._batch(examples[0], batched)
+            batch = self._batch(examples[0], is_batched)
         if batch and (start := _common_start(examples)) is not None:
             builder.enter_batch(batched, batch.maximize(batched, np.tile(start, (len(batched), 1))))
 
-        remaining = builder.open_groups()
+        remaining = np.flatnonzero(builder.status == "").tolist()
         with progress_bar(progress, "Fitting groups", len(remaining)) as tick:
-            traced = self._traced(remaining)
+            traced = self._traced(remaining, workers)
             while joints := dict(islice(traced, _TRACED_AT_ONCE)):
                 together = {group: each for group, each in joints.items() if is_batched[group]}
-                optima = batch.from_own_starts(together) if batch else {}
+                optima = _from_own_starts(batch, together) if batch else {}
                 for group, joint in joints.items():
                     try:
                         optimum = optima.get(group) or solve(joint, options)
@@ -133,43 +126,53 @@ class _Groups:
                     else:
                         builder.enter(group, FitResult._of(joint, optimum))
                     tick()
-        return builder.result(self._errors)
+        n_obs = np.add.reduceat(self._rows.frequencies, self._edges[:-1])
+        return builder.result(n_obs, self._errors)
 
-    def _traced(self, groups: Iterable[int]) -> Iterator[tuple[int, JointLikelihood]]:
-        for group in groups:
-            rows = self._grouping.rows_of(group, group)
-            columns = dict(rows.covariates)
-            covariates = {name: columns.pop(name) for name in self._whole._column_names}
-            own = self._whole._on(replace(rows, covariates=covariates))
-            fixed, seed = self._shared | columns, self._options.seed
+    def _rows_of(self, first: int, last: int) -> Observations:
+        return self._rows.take(slice(self._edges[first], self._edges[last + 1]))
+
+    def _are_sound(self) -> Array:
+        """Which groups have no bad row. Runs of groups are halved until they pass or are one."""
+        sound, pending = np.zeros(len(self._labels), bool), [(0, len(self._labels) - 1)]
+        while pending:
+            first, last = pending.pop()
             try:
-                yield group, joined([own], self._init, fixed, None, seed, self._workers)
+                summarise(self._rows_of(first, last))
+                sound[first : last + 1] = True
+            except ValueError:
+                middle = (first + last) // 2
+                pending += [(first, middle), (middle + 1, last)] if first < last else []
+        return sound
+
+    def _traced(self, groups: Iterable[int], workers: int) -> Iterator[tuple[int, JointLikelihood]]:
+        """The likelihood that `fit` would maximise for each group."""
+        own, seed = copy.copy(self._whole), self._options.seed
+        for group in groups:
+            columns = dict((rows := self._rows_of(group, group)).covariates)
+            own._rows = replace(rows, covariates={k: columns.pop(k) for k in own._column_names})
+            try:
+                yield group, joined([own], self._init, self._shared | columns, None, seed, workers)
             except ValueError as error:
                 self._errors[group] = error
 
-    def _batch(self, example: JointLikelihood, groups: Array) -> _Batch | None:
-        """The batched form of some sound groups, if the model has one."""
-        (term,), space, rows = example.data, example.space, self._grouping.rows
-        is_smooth = space.size and not (space.is_tied.any() or term.has_kink)
-        if (
-            term.model.mixes_rows
-            or not is_smooth
-            or set(term.model.covariates) != set(rows.covariates)
-        ):
+    def _batch(self, example: JointLikelihood, chosen: Array) -> GroupLikelihood | None:
+        """The batched form of the groups in a mask, if the model has one."""
+        (term,), space, rows = example.data, example.space, self._rows
+        is_smooth = space.size and not (space.is_tied.any() or term.traits.has_kink)
+        is_complete = set(term.model.covariates) == set(rows.covariates)
+        if term.model.mixes_rows or not (is_smooth and is_complete):
             return None
-        count = len(self._grouping.labels)
-        owners = np.repeat(np.arange(count), self._grouping.sizes)
-        if len(groups) < count:
-            kept = np.flatnonzero(np.isin(owners, groups))
-            rows, owners = rows.take(kept), owners[kept]
+        owners = np.repeat(np.arange(len(chosen)), self._sizes)
+        if not chosen.all():
+            rows, owners = rows.take(np.flatnonzero(chosen[owners])), owners[chosen[owners]]
         values = rows.lower.reshape(len(rows), *term.observations.lower.shape[1:])
         rows = replace(rows, lower=values, weights=rows.frequencies)
-        model = term.model.changed(kinds=frozenset(kinds_of(rows)))
+        model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
         is_separable = model.kinds and model.trace.has_independent_rows(model.kinds, rows)
         if not (is_separable and has_specialised_plans(model, rows)):
             return None
-        likelihood = GroupLikelihood(model, rows, owners, count, self._workers)
-        return _Batch(likelihood, Bounds(space.low, space.high))
+        return GroupLikelihood(model, rows, owners, len(chosen), term.workers)
 
 
 def _common_start(examples: list[JointLikelihood]) -> Array | None:
@@ -178,104 +181,39 @@ def _common_start(examples: list[JointLikelihood]) -> Array | None:
     has_own = (model.is_guessed or model.can_guess) and not model.traits.single_peak
     if has_own or model.traits.has_caveats or model.traits.thresholds:
         return None
-    start: Array = np.median([x.space.coordinates(x.space.start) for x in examples], axis=0)
-    return start
+    return np.asarray(np.median([x.space.origin for x in examples], axis=0))
 
 
-class _Batch:
-    """Groups that are maximised together."""
-
-    def __init__(self, likelihood: GroupLikelihood, bounds: Bounds) -> None:
-        self._likelihood, self._bounds = likelihood, bounds
-
-    def maximize(self, groups: ArrayLike, starts: ArrayLike) -> Maxima:
-        chosen, likelihood = np.asarray(groups, np.intp), self._likelihood
-        return maximize_batch(
-            lambda members, z: likelihood.evaluate(chosen[members], z),
-            self._bounds,
-            np.reshape(starts, (len(chosen), len(self._bounds.low))),
-            likelihood.units[chosen],
-        )
-
-    def from_own_starts(self, joints: Mapping[int, JointLikelihood]) -> dict[int, Optimum]:
-        """The optima of the groups that converge from every start that `fit` would try."""
-        starts, optima, again = self._first_starts(joints), {}, {}
-        for group, z, value, factor in zip(
-            starts, *self.maximize([*starts], [*starts.values()]), strict=True
-        ):
-            if not np.isfinite(value):
-                continue
-            joint, geometry = joints[group], LikelihoodGeometry(joints[group])
-            found = Optimum(z, self._bounds.unconstrain(z), value, "optimum", "regular")
-            if (found := geometry.review(replace(found, covariance_factor=factor))).converged:
-                objective = Unconstrained(joint.sum_of(joint.terms), self._bounds)
-                optima[group] = found
-                again[group] = restarts(objective, found, found.u, geometry, joint.seed)
-        for turn in range(max(map(len, again.values()), default=0)):
-            groups = [group for group in optima if again[group]]
-            points = [self._bounds.constrain(again[group][turn]) for group in groups]
-            for group, value in zip(groups, self.maximize(groups, points).value, strict=True):
-                if not value <= optima[group].value + RIVAL_MARGIN * self._likelihood.units[group]:
-                    del optima[group]
-        return optima
-
-    def _first_starts(self, joints: Mapping[int, JointLikelihood]) -> dict[int, Array]:
-        """Each group's given start, or its guess if that is far better. Mixtures are left out."""
-        candidates = {group: candidate_starts(joint) for group, joint in joints.items()}
-        pairs = {
-            k: (own, [own, *x][-1]) for k, (own, always, x) in candidates.items() if not always[1:]
-        }
-        if not pairs:
-            return {}
-        groups, (given, guessed) = np.array(list(pairs)), np.swapaxes(list(pairs.values()), 0, 1)
-        before, after = (self._likelihood.evaluate(groups, z).value for z in (given, guessed))
-        prefers_guess = ~(after <= before + self._likelihood.weights[groups])
-        return dict(zip(pairs, np.where(prefers_guess[:, None], guessed, given), strict=True))
-
-
-class Grouping(NamedTuple):
-    """Groups, which are numbered in the order of their labels.
-
-    Attributes:
-        labels: The distinct labels.
-        rows: All the rows in memory, group after group.
-        edges: Where each group starts, and where the last one ends.
-    """
-
-    labels: Array
-    rows: Observations
-    edges: Array
-
-    @classmethod
-    def of(cls, rows: Observations, groups: Any) -> Self:
-        """Sort rows by a label for each. Within a group they keep their order."""
-        labels, numbers = numbered(groups, len(rows), "groups")
-        # Narrow integers are sorted by radix, in linear time.
-        order = np.argsort(numbers.astype(np.min_scalar_type(len(labels))), kind="stable")
-        edges = np.concatenate([[0], np.cumsum(np.bincount(numbers))])
-        return cls(labels, rows.loaded().take(order), edges)
-
-    @property
-    def sizes(self) -> Array:
-        """The number of rows in each group."""
-        return np.diff(self.edges)
-
-    def rows_of(self, first: int, last: int) -> Observations:
-        """The rows of a run of groups, both ends included."""
-        return self.rows.take(slice(self.edges[first], self.edges[last + 1]))
-
-    def are_sound(self) -> Array:
-        """Which groups have no bad row. Runs of groups are halved until they pass or are one."""
-        sound, pending = np.zeros(len(self.labels), bool), [(0, len(self.labels) - 1)]
-        while pending:
-            first, last = pending.pop()
-            try:
-                summarise(self.rows_of(first, last))
-                sound[first : last + 1] = True
-            except ValueError:
-                middle = (first + last) // 2
-                pending += [(first, middle), (middle + 1, last)] if first < last else []
-        return sound
+def _from_own_starts(batch: GroupLikelihood, joints: dict[int, JointLikelihood]) -> dict[int, Any]:
+    """The optima of the groups that converge from every start that `fit` would try."""
+    pairs, optima, again = {}, {}, {}
+    for group, joint in joints.items():
+        own, always, spare = candidate_starts(joint)
+        pairs.update({} if always[1:] else {group: (own, [own, *spare][-1])})  # No mixtures.
+    if not pairs:
+        return {}
+    groups, given, guessed = (
+        np.array(list(pairs)),
+        *map(np.array, zip(*pairs.values(), strict=True)),
+    )
+    before, after = (batch.evaluate(groups, z).value for z in (given, guessed))
+    keeps_given: Array = after <= before + batch.weights[groups]
+    starts = np.where(keeps_given[:, None], given, guessed)
+    for group, z, value, factor in zip(pairs, *batch.maximize(groups, starts), strict=True):
+        joint, u = joints[group], batch.bounds.unconstrain(z)
+        geometry = LikelihoodGeometry(joint)
+        found = Optimum(z, u, value, "optimum", "regular", covariance_factor=factor)
+        if np.isfinite(value) and geometry.review(found).converged:
+            objective, optima[group] = Unconstrained(joint.sum_of(joint.terms), batch.bounds), found
+            again[group] = restarts(objective, found, u, geometry, joint.seed)
+    for turn in range(max(map(len, again.values()), default=0)):
+        groups = np.array([group for group in optima if again[group]], np.intp)
+        points = np.reshape([again[group][turn] for group in groups], (-1, given.shape[1]))
+        values = batch.maximize(groups, batch.bounds.constrain(points)).value
+        for group, value in zip(groups, values - RIVAL_MARGIN * batch.units[groups], strict=True):
+            if not value <= optima[group].value:
+                del optima[group]
+    return optima
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -317,20 +255,15 @@ class GroupFits(Tabular):
         first = np.flatnonzero(~self.converged)[:_MOST_NOTES]
         return [f"Group {self.groups[index]}: {self.message[index]}" for index in first]
 
-    def _entries(self) -> Iterator[tuple[str, Array, Array]]:
-        for name, values in self.params.items():
-            for entry in entries_of(name, values.shape[1:]):
-                at: Any = (slice(None), *entry.where)
-                yield entry.label(self._axis_names), values[at], self.stderr[name][at]
-
     def _table(self) -> Table:
-        entries = list(self._entries())
-        notes, entries = entries[_MOST_ENTRIES:], entries[:_MOST_ENTRIES]
-        header = ["group", "n", *(x for name, _, _ in entries for x in (name, "stderr"))]
+        listed = [x for k, values in self.params.items() for x in entries_of(k, values.shape[1:])]
+        hidden, entries = listed[_MOST_ENTRIES:], listed[:_MOST_ENTRIES]
+        header = ["group", "n"]
+        header += [x for entry in entries for x in (entry.label(self._axis_names), "stderr")]
         header += ["log-likelihood", "status"]
 
         def row(index: int) -> list[str]:
-            pairs = [(values[index], errors[index]) for _, values, errors in entries]
+            pairs = [(self.params[k][index][at], self.stderr[k][index][at]) for k, at in entries]
             numbers = [rounded(x, error) for value, error in pairs for x in (value, error)]
             value = f"{self.log_likelihood[index]:.3f}"
             label, count = str(self.groups[index]), f"{self.n_obs[index]:.12g}"
@@ -342,57 +275,46 @@ class GroupFits(Tabular):
             rows = [*map(row, everyone[:ends]), gap, *map(row, everyone[-ends:])]
         else:
             rows = list(map(row, everyone))
-        omitted = [f"Not shown: {counted(len(notes), 'more parameter')}."] if notes else []
+        omitted = [f"Not shown: {counted(len(hidden), 'more parameter')}."] if hidden else []
         title = f"Fits of {counted(len(self), 'group')}: {self._tally()}"
         return Table(title, [], header, rows, [*omitted, *self._complaints()])
 
 
-class GroupFitsBuilder:
-    """Results shaped like those of an example. A group is open until something is entered."""
+class _Builder:
+    """Collects results that are shaped like those of an example. An open group has no status."""
 
-    def __init__(self, grouping: Grouping, example: JointLikelihood) -> None:
-        count, starts = len(grouping.labels), example.space.start
-        self._grouping, self._example = grouping, example
-        self._params = {name: np.full((count, *x.shape), np.nan) for name, x in starts.items()}
-        self._stderr = {name: values.copy() for name, values in self._params.items()}
+    def __init__(self, labels: Array, example: JointLikelihood) -> None:
+        self._labels, self._example, count = labels, example, len(labels)
+        width = sum(value.size for value in example.space.start.values())
+        self._params, self._stderr = np.full((2, count, width), np.nan)
         self._values = np.full(count, np.nan)
-        self._status, self._message = np.full(count, "", object), np.full(count, "", object)
-
-    def open_groups(self) -> list[int]:
-        """The groups without a result."""
-        groups: list[int] = np.flatnonzero(self._status == "").tolist()
-        return groups
+        self.status, self._message = np.full((2, count), "", object)
 
     def enter_batch(self, groups: Array, maxima: Maxima) -> None:
-        """Enter those that converged."""
         done = np.isfinite(maxima.value)
-        groups, errors = groups[done], np.hypot.reduce(abs(maxima.covariance_factor[done]), 2)
-        for slot in self._example.space.slots.values():
-            shape = (len(groups), *slot.shape)
-            self._params[slot.name][groups] = maxima.z[done, slot.span].reshape(shape)
-            self._stderr[slot.name][groups] = errors[:, slot.span].reshape(shape)
-        self._values[groups] = maxima.value[done]
-        self._status[groups], self._message[groups] = "optimum", VERIFIED
+        groups, (z, value, factor) = groups[done], (field[done] for field in maxima)
+        self._params[groups], self._stderr[groups] = z, np.hypot.reduce(abs(factor), axis=2)
+        self._values[groups] = value
+        self.status[groups], self._message[groups] = "optimum", VERIFIED
 
     def enter(self, group: int, result: FitResult) -> None:
-        """Enter one group's fit."""
-        for name, values in self._params.items():
-            if result.params[name].shape != values.shape[1:]:
+        for name, value in self._example.space.start.items():
+            if result.params[name].shape != value.shape:
                 raise ValueError(
                     f"{name} has shape {result.params[name].shape} in group "
-                    f"{self._grouping.labels[group]}, but {values.shape[1:]} in another. "
+                    f"{self._labels[group]}, but {value.shape} in another. "
                     "Pass a distribution, not a family, to give every group the same shape."
                 )
-            values[group], self._stderr[name][group] = result.params[name], result.stderr[name]
+        for rows, found in ((self._params, result.params), (self._stderr, result.stderr)):
+            rows[group] = [x for value in found.values() for x in value.flat]
         self._values[group] = result.log_likelihood
-        self._status[group], self._message[group] = result.status, result.message
+        self.status[group], self._message[group] = result.status, result.message
 
-    def result(self, errors: Mapping[int, ValueError]) -> GroupFits:
-        """Everything that was entered, with the errors of the groups that could not be fitted."""
+    def result(self, n_obs: Array, errors: Mapping[int, ValueError]) -> GroupFits:
         for group, error in errors.items():
-            self._status[group], self._message[group] = "failed", str(error)
-        labels, rows, edges = self._grouping
-        counts = np.add.reduceat(rows.frequencies, edges[:-1])
-        arrays = self._values, counts, self._status.astype(str), self._message
-        found = read_only(labels), Frozen(self._params), Frozen(self._stderr)
-        return GroupFits(*found, *map(read_only, arrays), _axis_names=self._example.axis_names)
+            self.status[group], self._message[group] = "failed", str(error)
+        example, labels = self._example, read_only(self._labels)
+        found = (by_name(each, example.space.start) for each in (self._params, self._stderr))
+        params, stderr = map(Frozen, found)
+        rest = map(read_only, (self._values, n_obs, self.status.astype(str), self._message))
+        return GroupFits(labels, params, stderr, *rest, _axis_names=example.axis_names)

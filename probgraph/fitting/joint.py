@@ -1,7 +1,5 @@
 """What is maximised: a sum of terms and priors over one space of parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,19 +9,22 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.arguments import as_mapping
-from probgraph.fitting.labels import AxisNames
-from probgraph.fitting.likelihoods import Likelihood, fixed_value
-from probgraph.fitting.model import argument_names, check_call, is_family
+from probgraph.fitting.arguments import as_mapping, check_call
+from probgraph.fitting.labels import AxisNames, Entry
+from probgraph.fitting.likelihoods import Likelihood, fixed_values
+from probgraph.fitting.model import argument_names, is_family
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace
-from probgraph.fitting.terms import DataTerm, FunctionTerm, Prior, Term
+from probgraph.fitting.terms import DataTerm, FunctionTerm, Term
 from probgraph.graph import Array, ValueLike, topological_order, value_inputs
 from probgraph.optimize import Bounds, Objective, Sum, Unconstrained
 from probgraph.pickling import Stored
 
 TermLike: TypeAlias = Likelihood | Callable[..., ValueLike]
 Priors: TypeAlias = Mapping[str, Distribution | Callable[..., Distribution]]
+_Values: TypeAlias = Mapping[str, Any]
+# The arguments that something takes; None if it takes any.
+_Names: TypeAlias = list[str] | None
 
 # A relative move that no rounding undoes, and that leaves a start as valid as it was.
 _SLIGHT = 2.0**-30
@@ -31,31 +32,25 @@ _SLIGHT = 2.0**-30
 
 @dataclass(frozen=True, eq=False)
 class JointLikelihood(Stored):
-    """Terms and priors, each in some parameters of the `space`.
-
-    Attributes:
-        stated_n_obs: The number of observations, if the user has given it.
-    """
+    """Terms and priors, each in some parameters of the `space`."""
 
     space: ParameterSpace
     terms: tuple[Term, ...]
-    priors: tuple[Prior, ...] = ()
+    priors: tuple[FunctionTerm, ...] = ()
     seed: int = 0
     stated_n_obs: float | None = None
 
     @property
     def name(self) -> str:
-        """The names of the terms' families or functions."""
-        return " + ".join(term.name for term in self.terms)
+        return " + ".join(x.model.name if isinstance(x, DataTerm) else x.name for x in self.terms)
 
     @property
     def title(self) -> str:
-        """What a table calls the model."""
-        return " + ".join(term.title for term in self.terms)
+        titles = (x.model.title if isinstance(x, DataTerm) else x.name for x in self.terms)
+        return " + ".join(titles).replace("<lambda>", "Log-likelihood function")
 
     @property
     def data_title(self) -> str:
-        """What a table calls the data."""
         if self.has_one_law and self.stated_n_obs is None:
             return self.data[0].data_title
         return "the data" if math.isnan(self.n_obs) else counted(self.n_obs, "observation")
@@ -67,8 +62,15 @@ class JointLikelihood(Stored):
 
     @cached_property
     def data(self) -> list[DataTerm]:
-        """The terms that are models on data."""
         return [term for term in self.terms if isinstance(term, DataTerm)]
+
+    @property
+    def functions(self) -> list[FunctionTerm]:
+        return [term for term in self.terms if isinstance(term, FunctionTerm)]
+
+    @property
+    def parts(self) -> list[Term]:
+        return [*self.terms, *self.priors]
 
     @property
     def has_one_law(self) -> bool:
@@ -87,16 +89,18 @@ class JointLikelihood(Stored):
 
     @cached_property
     def axis_names(self) -> AxisNames:
-        """The names of the columns that some parameters' entries multiply."""
         return {k: x for term in reversed(self.data) for k, x in term.model.axis_names().items()}
 
     def label(self, index: int | np.intp) -> str:
-        """What to call a coordinate."""
-        return self.space.label(index, self.axis_names)
+        """A coordinate's label. Those of a tied parameter all have its name."""
+        name, span, shape, tie = next(x for x in self.space.slots.values() if index < x.span.stop)
+        where = () if tie else tuple(map(int, np.unravel_index(index - span.start, shape)))
+        return Entry(name, where).label(self.axis_names)
 
     def positions(self, term: Term) -> Array:
         """Where a term's coordinates lie among all."""
-        return self.space.positions(term.space.start)
+        spans = (self.space.slots[name].span for name in term.space.start)
+        return np.array([i for span in spans for i in range(span.start, span.stop)], np.intp)
 
     def sum_of(self, terms: Sequence[Term]) -> Objective:
         """A new evaluator of some of the terms and priors, in all the coordinates."""
@@ -105,11 +109,9 @@ class JointLikelihood(Stored):
         return Sum([(term.objective(), self.positions(term)) for term in terms])
 
     def objective(self) -> Unconstrained:
-        """A new evaluator of the whole."""
-        return Unconstrained(self.sum_of([*self.terms, *self.priors]), self.bounds)
+        return Unconstrained(self.sum_of(self.parts), self.bounds)
 
     def with_terms(self, terms: Iterable[Term]) -> Self:
-        """The same priors beside other terms in the same parameters."""
         return replace(self, terms=tuple(terms))
 
     def frequencies(self) -> list[Array]:
@@ -129,7 +131,7 @@ class JointLikelihood(Stored):
         """The coordinates' ranges, narrowed so that an end of the support spares the data."""
         low, high = self.space.low.copy(), self.space.high.copy()
         for term in self.data:
-            for side in term.model.traits.moving_ends:
+            for side in term.traits.moving_ends:
                 index, least, most = self._end(term, side), term.summary.least, term.summary.most
                 if index is not None and side == "low" and low[index] < least:
                     high[index] = min(high[index], least)
@@ -140,11 +142,10 @@ class JointLikelihood(Stored):
     def _end(self, term: DataTerm, side: str) -> int | None:
         """The coordinate, if any, that an end of the support equals at two unrelated points."""
         space, ranges = self.space, Bounds(self.space.low, self.space.high)
-        start = space.coordinates(space.start)
-        u = ranges.unconstrain(start)
+        u = ranges.unconstrain(space.origin)
         moved = ranges.constrain(u + _SLIGHT * (1 + np.abs(u)) * np.linspace(1, 2, len(u)))
         matches = np.ones(len(u), bool)
-        for z in (moved, start):
+        for z in (moved, space.origin):
             try:
                 ends = np.asarray(getattr(term.law(space.params(z)).support, side))
             except ValueError:
@@ -155,13 +156,9 @@ class JointLikelihood(Stored):
         return int(matches.argmax())
 
 
+@np.errstate(all="ignore")
 def joined(
-    given: Sequence[TermLike],
-    init: Mapping[str, Any] | None,
-    fixed: Mapping[str, Any] | None,
-    prior: Priors | None,
-    seed: int,
-    workers: int,
+    given: Sequence[TermLike], init: Any, fixed: Any, prior: Any, seed: int, workers: int
 ) -> JointLikelihood:
     """Trace the terms and the priors, each with the parameters that it names."""
     fixed, prior = as_mapping(fixed, "fixed"), as_mapping(prior, "prior")
@@ -170,9 +167,14 @@ def joined(
         term = given[0]._term(init, fixed, seed, workers)
         return JointLikelihood(term.space, (term,), seed=seed)
 
-    taken = [_names(each) for each in given]
+    taken = [argument_names(x._model if isinstance(x, Likelihood) else x) for x in given]
     hyper = {target: _prior_names(target, law) for target, law in prior.items()}
-    _check_all_taken(taken, hyper, init=init, fixed=fixed)
+    named = dict.fromkeys(name for names in [*taken, *hyper.values()] for name in names or ())
+    if None not in taken and (unknown := [name for name in [*init, *fixed] if name not in named]):
+        raise ValueError(
+            f"{'init' if unknown[0] in init else 'fixed'} names {unknown[0]!r}, but no term uses "
+            f"it. The terms take: {', '.join(named) or 'nothing'}."
+        )
     terms: dict[int, Term] = {}
     # A law needs no `init`, so the starts that it brings can serve the functions too.
     is_law = [isinstance(each, Likelihood) and each._is_law for each in given]
@@ -184,26 +186,23 @@ def joined(
             terms[index] = each._term(own, held, seed, workers)
         else:
             check_call(each, "function", own | held)
-            terms[index] = FunctionTerm(each, ParameterSpace.of(own), _values(held))
-        starts = terms[index].space.start | starts if is_law[index] else starts  # type: ignore[operator]
+            terms[index] = FunctionTerm(each, ParameterSpace.of(own), fixed_values(held))
+        starts = {**terms[index].space.start, **starts} if is_law[index] else starts
 
     listed = [terms[index] for index in range(len(given))]
     order = [*listed[0].space.start, *init] if is_law == [True] else [*init]
     known = {name: starts[name] for name in [*order, *starts]}
     priors = [_prior(name, law, hyper[name], known, fixed) for name, law in prior.items()]
     space = _merged(known, listed, priors)
-    return JointLikelihood(
-        space, tuple(x.within(space) for x in listed), tuple(x.within(space) for x in priors), seed
-    )
+    placed = tuple(x.within(space) for x in listed), tuple(x.within(space) for x in priors)
+    return JointLikelihood(space, *placed, seed)
 
 
 def require_all_used(joint: JointLikelihood) -> None:
     """Refuse a parameter on which neither a term nor the prior of another depends."""
-    used = {name for x in joint.priors for name in x.used if name != x.target}
-    for term in joint.terms:
-        if isinstance(term, FunctionTerm):
-            used.update(term.used)
-            continue
+    used = {name for x in joint.priors for name in x.traits.used if name != x.target}
+    used.update(name for term in joint.functions for name in term.traits.used)
+    for term in joint.data:
         trace = term.model.trace
         rows = [trace.row_graph(kind, term.observations).rows for kind in term.summary.kinds]
         reached = set(topological_order(rows, value_inputs))
@@ -215,20 +214,11 @@ def require_all_used(joint: JointLikelihood) -> None:
         )
 
 
-def _names(term: TermLike) -> list[str] | None:
-    return argument_names(term._model if isinstance(term, Likelihood) else term)
-
-
 def _chosen(values: Mapping[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
     return {name: x for name, x in values.items() if names is None or name in names}
 
 
-def _values(fixed: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: fixed_value(value, name) for name, value in fixed.items()}
-
-
 def _prior_names(target: str, law: object) -> list[str] | None:
-    """The other parameters that a prior takes."""
     if isinstance(law, Distribution):
         return []
     if is_family(law) or not callable(law):
@@ -244,38 +234,16 @@ def _prior_names(target: str, law: object) -> list[str] | None:
     return argument_names(law)
 
 
-def _check_all_taken(
-    taken: Sequence[list[str] | None], hyper: Mapping[str, list[str] | None], **given: Iterable[str]
-) -> None:
-    if None in taken:
-        return
-    known = dict.fromkeys(name for names in [*taken, *hyper.values()] for name in names or ())
-    for what, names in given.items():
-        if unknown := [name for name in names if name not in known]:
-            raise ValueError(
-                f"{what} names {unknown[0]!r}, but no term uses it. The terms take: "
-                f"{', '.join(known) or 'nothing'}."
-            )
-
-
-def _prior(
-    target: str,
-    law: Any,
-    names: list[str] | None,
-    init: Mapping[str, Any],
-    fixed: Mapping[str, Any],
-) -> Prior:
+def _prior(target: str, law: Any, names: _Names, init: _Values, fixed: _Values) -> FunctionTerm:
     if target not in init and target not in fixed:
         raise ValueError(f"prior names {target!r}, but the parameters are: {', '.join(init)}.")
-    own, held = (
-        _chosen(each, None if names is None else [target, *names]) for each in (init, fixed)
-    )
+    own, held = (_chosen(x, None if names is None else [target, *names]) for x in (init, fixed))
     if not isinstance(law, Distribution):
         check_call(law, "prior", {name: x for name, x in (own | held).items() if name != target})
-    return Prior(law, ParameterSpace.of(own), _values(held), target)
+    return FunctionTerm(law, ParameterSpace.of(own), fixed_values(held), target)
 
 
-def _merged(init: Mapping[str, Any], terms: list[Term], priors: list[Prior]) -> ParameterSpace:
+def _merged(init: _Values, terms: list[Term], priors: list[FunctionTerm]) -> ParameterSpace:
     """The space in which each parameter lies in the range that every term gives it."""
     names = {name for each in [*terms, *priors] for name in each.space.start}
     space = ParameterSpace.of({name: x for name, x in init.items() if name in names})
@@ -283,8 +251,8 @@ def _merged(init: Mapping[str, Any], terms: list[Term], priors: list[Prior]) -> 
         for name, value in term.space.start.items():
             if value.shape != space.start[name].shape:
                 raise ValueError(
-                    f"{name} has shape {value.shape} in {term.name}, but {space.start[name].shape} "
-                    "in another term. A shared name is a shared parameter: rename one of them."
+                    f"{name} has shape {value.shape} in one term, but {space.start[name].shape} "
+                    "in another. A shared name is a shared parameter: rename one of them."
                 )
         space = space.narrowed(term.space.constraints.items())
-    return space.narrowed(pair for prior in priors for pair in prior.ranges())
+    return space.narrowed(pair for prior in priors for pair in prior.traits.ranges)

@@ -1,16 +1,14 @@
 """What to call each entry of a parameter, with a frame's column names for its coefficients."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from probgraph import ops
-from probgraph.compiler.scalarize import MOVES
+from probgraph.compiler.scalarize import MOVES, CannotScalarize, sizes
 from probgraph.graph import Array, Tensor, constant_op, pack, topological_order, value_inputs
 from probgraph.ops.arrays import concat_op
 from probgraph.ops.products import matmul_op
@@ -42,13 +40,6 @@ def entries_of(name: str, shape: tuple[int, ...]) -> list[Entry]:
     return [Entry(name, where) for where in np.ndindex(shape)]
 
 
-class NamedColumns(NamedTuple):
-    """A frame as a model saw it: as a symbol, or as values that became constants of the graph."""
-
-    columns: Sequence[str]
-    source: Tensor | Array
-
-
 class _Origin(NamedTuple):
     """For each element of a node, the one position of a source that it stems from, or -1."""
 
@@ -57,24 +48,23 @@ class _Origin(NamedTuple):
 
 
 def coefficient_names(
-    outputs: Sequence[Tensor], params: Mapping[str, Tensor], frames: Mapping[str, NamedColumns]
+    outputs: Sequence[Tensor], params: Mapping[str, Tensor], frames: Mapping[str, Any]
 ) -> AxisNames:
     """The column names of each parameter whose entries multiply a frame's columns, in order.
 
-    An intercept may come before those coefficients or after them.
+    An intercept may come before those coefficients or after them. A frame is its column names, and
+    its symbol or the values that became constants of the graph.
     """
     order, found = topological_order(outputs), {}
     for frame, (columns, source) in frames.items():
-        origins = {
-            x: _Origin(name, np.indices(_sizes(x))[0]) for name, x in params.items() if x.shape
-        }
+        origins = {x: _Origin(k, np.indices(sizes(x))[0]) for k, x in params.items() if x.shape}
         for node in order:
             if node is source:
                 origins[node] = _Origin(frame, np.arange(len(columns)))
             elif node.op is constant_op and not isinstance(source, Tensor):
                 origins[node] = _Origin(frame, _matching(node.attrs["value"], source))
         for name, pairs in _products(order, origins, frame).items():
-            names = [str(position) for position in range(_sizes(params[name])[0])]
+            names = [str(position) for position in range(sizes(params[name])[0])]
             for first in (0, len(names) - len(columns)):
                 run = range(first, first + len(columns))
                 if {x for x in pairs if x[1] in run} == set(enumerate(run)) and name not in found:
@@ -82,16 +72,14 @@ def coefficient_names(
     return found
 
 
-def _products(
-    order: Sequence[Tensor], origins: dict[Tensor, _Origin], frame: str
-) -> dict[str, set[tuple[int, int]]]:
+def _products(order: list[Tensor], origins: dict[Tensor, _Origin], frame: str) -> dict[str, Any]:
     """By parameter, the pairs of a column of the frame and an entry that multiplies it."""
     pairs: dict[str, set[tuple[int, int]]] = defaultdict(set)
     for node in order:
         known = [origins[x] for x in value_inputs(node) if x in origins]
         known = [each for each in known if (each.positions >= 0).any()]
         sources = {each.source for each in known}
-        with suppress(ValueError, IndexError):  # An op along the rows may not suit one row.
+        with suppress(ValueError, IndexError, CannotScalarize):  # Not every op suits one row.
             if len(sources) == 1:
                 origins[node] = _Origin(known[0].source, _carried(node, origins))
             elif frame in sources and node.op in (ops.multiply, matmul_op):
@@ -107,13 +95,12 @@ def _products(
 
 
 def _carried(node: Tensor, origins: Mapping[Tensor, _Origin]) -> Array:
-    """The positions of a node that has one source."""
     given = [origins[x].positions if x in origins else np.array(-1) for x in node.inputs]
     if node.op.is_elementwise:
         spread = np.array(np.broadcast_arrays(*given))
         most = spread.max(0)
         return np.where(((spread == most) | (spread < 0)).all(0), most, -1)
-    full = [np.broadcast_to(x, _sizes(each)) for x, each in zip(given, node.inputs, strict=True)]
+    full = [np.broadcast_to(x, sizes(each)) for x, each in zip(given, node.inputs, strict=True)]
     if node.op in (pack, concat_op):
         return np.asarray(node.op.kernel(*full, **node.attrs))
     if node.op in MOVES and all(x.op is constant_op for x in node.inputs[1:]):
@@ -134,7 +121,3 @@ def _matching(value: Array, frame: Array) -> Array:
         same = a.T @ b / len(frame) > 1 - _SAME_COLUMN
     same |= np.equal.outer(ours.min(0), theirs.max(0)) & np.equal.outer(ours.max(0), theirs.min(0))
     return np.where(same.any(1), same.argmax(1), -1).reshape(value.shape[1:])
-
-
-def _sizes(node: Tensor) -> tuple[int, ...]:
-    return tuple(1 if size is None else size for size in node.shape or ())

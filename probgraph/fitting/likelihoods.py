@@ -1,38 +1,28 @@
 """A model and its data as the user gives them, and the one place where the model's form matters."""
 
-from __future__ import annotations
-
-import copy
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.arguments import as_mapping
-from probgraph.fitting.columns import as_column, column_names
-from probgraph.fitting.model import (
-    Model,
-    ModelLike,
-    check_call,
-    implied_ranges,
-    is_family,
-    name_of,
-    presentations,
-)
+from probgraph.fitting.arguments import as_mapping, check_call, name_of
+from probgraph.fitting.columns import Covariate, as_column, column_names
+from probgraph.fitting.model import Model, ModelLike, changed, implied_ranges, is_family
 from probgraph.fitting.observations import GATHERED_BYTES, Censored, Observations, gather
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, entrywise, intersection, start_of
 from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
 from probgraph.fitting.validation import DataSummary, representatives, summarise
 from probgraph.graph import Shape, compatible
-from probgraph.parameters import Declared, real
-from probgraph.parameters.fields import Numeric
+from probgraph.parameters import real
 from probgraph.pickling import Stored
+
+_Values: TypeAlias = Mapping[str, Any]
 
 # Data of up to this size are copied, so that a result is safe from later changes to them.
 _COPIED_BYTES = 2**22
@@ -78,11 +68,6 @@ class Likelihood(Stored):
     def _is_law(self) -> bool:
         return is_family(self._model) or isinstance(self._model, Distribution)
 
-    def _on(self, rows: Observations) -> Self:
-        other = copy.copy(self)
-        other._rows = rows
-        return other
-
     def _split(self, fixed: Mapping[str, Any]) -> tuple[Observations, dict[str, Any]]:
         """The rows, with the fixed values that have one for each; and the other fixed values."""
         model, rows, ranks = self._model, self._rows, {}
@@ -90,7 +75,7 @@ class Likelihood(Stored):
             ranks = {leaf.name: leaf.ndims for leaf in model._leaves()}
         elif is_family(model) and fixed:
             ranks = {name: x.constraint.event_ndims for name, x in model._declarations().items()}
-        shared, per_row = {}, {}
+        per_row = {}
         for name, value in fixed.items():
             column = as_column(value, f"fixed[{name!r}]")
             if column.ndim > ranks.get(name, 0) and len(column) == len(rows):
@@ -100,14 +85,10 @@ class Likelihood(Stored):
                     f"fixed[{name!r}] has {len(column)} rows but data has {len(rows)}. "
                     "Give one value, or one per row."
                 )
-            else:
-                shared[name] = fixed_value(value, name)
+        shared = fixed_values({name: x for name, x in fixed.items() if name not in per_row})
         return replace(rows, covariates={**rows.covariates, **per_row}) if per_row else rows, shared
 
-    def _term(
-        self, init: Mapping[str, Any], fixed: Mapping[str, Any], seed: int, workers: int
-    ) -> DataTerm:
-        """Check the rows, and trace the model."""
+    def _term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
         source, fixed = self._model, {**fixed, **self._fixed}
         for what, names in (("init", init), ("fixed", fixed)):
             if both := [name for name in names if name in self._rows.covariates]:
@@ -129,44 +110,32 @@ class Likelihood(Stored):
             space = ParameterSpace.of(init)
 
         def traced(rows: Observations) -> DataTerm:
-            outline = rows.outline()
-            ways = [
-                Model(source, space, shared, shown, outline, summary.kinds, is_guessed=is_guessed)
-                for shown in presentations(rows, self._column_names)
-            ]
+            facts = rows.outline(), summary.kinds, False, is_guessed
+            shown = _presentations(rows, self._column_names)
+            ways = [Model(source, space, shared, each, *facts) for each in shown]
             return DataTerm(*_first_accepted(ways, rows), summary, seed, workers)
 
         term = traced(rows)
         if term.model.trace.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
             term = traced(replace(rows, lower=given))
         _check_shapes(term.model.trace.law, term.observations)
-        if self._is_law:
-            return term
-        narrowed = space.narrowed(implied_ranges(term.model.trace, space))
-        return (
-            term if narrowed is space else replace(term, model=term.model.changed(space=narrowed))
-        )
+        narrowed = space.narrowed([] if self._is_law else implied_ranges(term.model.trace, space))
+        return term if narrowed is space else term.within(narrowed)
 
 
-def fixed_value(value: Any, name: str) -> Any:
-    """An entry of `fixed`, as a Python number or an array of its own."""
-    column = as_column(value, f"fixed[{name!r}]")
-    if np.isnan(column).any():
-        raise ValueError(f"fixed[{name!r}] is {column}. Hold it at a number.")
-    return value if isinstance(value, int | float) else np.array(column)[()]
+def fixed_values(fixed: _Values) -> dict[str, Any]:
+    """Each entry of `fixed`, as a Python number or an array of its own."""
+    values = {name: np.array(as_column(x, f"fixed[{name!r}]"))[()] for name, x in fixed.items()}
+    if wrong := [name for name, value in values.items() if np.isnan(value).any()]:
+        raise ValueError(f"fixed[{wrong[0]!r}] is {values[wrong[0]]}. Hold it at a number.")
+    return values | {name: x for name, x in fixed.items() if isinstance(x, int | float)}
 
 
 def _law(
-    source: Distribution | type[Distribution],
-    init: Mapping[str, Any],
-    fixed: Mapping[str, Any],
-    rows: Observations,
-    summary: DataSummary,
-    seed: int,
+    source: Any, init: _Values, fixed: _Values, rows: Observations, summary: DataSummary, seed: int
 ) -> tuple[Distribution, ParameterSpace]:
     """A law that holds the start and the fixed values, and the space of its other parameters."""
     owner, held = name_of(source), {**fixed, **rows.covariates}
-    declared: Mapping[str, Declared | Numeric]
     declared = source._declared() if isinstance(source, Distribution) else source._declarations()
     for what, name in [*(("init", name) for name in init), *(("fixed", name) for name in held)]:
         if name not in declared:
@@ -179,9 +148,9 @@ def _law(
     sample = rows.sample(SAMPLE_ROWS, seed)
     for name, value in {**fixed, **sample.covariates}.items():
         declared[name].constraint._require(np.asarray(value, float), owner, name)
-    law = (
-        source if isinstance(source, Distribution) else _guess(source, fixed, sample, summary, rows)
-    )
+    if is_family(source) and rows.lower.ndim > 1 and not source._is_multivariate():
+        raise _wrong_data_shape(owner, (), rows)
+    law = _guess(source, fixed, sample, summary) if is_family(source) else source
     if law._symbolic:
         raise TypeError(
             f"fit needs a law with plain parameters, but {law!r} holds Tensors. "
@@ -196,23 +165,14 @@ def _law(
             bounds = given[name][1] if name in given else real
             if bounds is not real and not entrywise(constraint):
                 raise ValueError(
-                    f"init[{name!r}] cannot have bounds: it is {constraint.description}."
+                    f"init[{name!r}] can't be bounded: it is {constraint.description}."
                 )
             start[name] = np.asarray(value, np.float64)[()]
             constraints[name] = intersection(constraint, bounds, name)
     return law, ParameterSpace(start, constraints)
 
 
-def _guess(
-    family: type[Distribution],
-    fixed: Mapping[str, Any],
-    sample: Observations,
-    summary: DataSummary,
-    rows: Observations,
-) -> Distribution:
-    """A family's own guess, given the fixed parameters."""
-    if sample.lower.ndim > 1 and not family._is_multivariate():
-        raise _wrong_data_shape(family.__name__, (), rows)
+def _guess(family: Any, fixed: _Values, sample: Observations, summary: DataSummary) -> Any:
     points, columns = representatives(sample, summary)
     known = {**fixed, **columns}
     for name, role in family._declarations().items():
@@ -228,6 +188,14 @@ def _guess(
     law = family.initial_guess(points, **known)
     # The law is only a pattern, in which each per-row value will be replaced.
     return law.with_parameters({name: x[0] for name, x in columns.items()}) if columns else law
+
+
+def _presentations(rows: Observations, names: _Values) -> list[dict[str, Covariate]]:
+    """Ways to show the covariates: as floats, and if that fails, as what they can index with."""
+    given = {name: column.dtype.kind for name, column in rows.covariates.items()}
+    dtypes = [dict.fromkeys("biuf", "f8"), {"b": "?", "i": "i8", "u": "i8", "f": "f8"}]
+    ways = [{k: Covariate(np.dtype(t[x]), names.get(k)) for k, x in given.items()} for t in dtypes]
+    return ways[: 1 + (ways[0] != ways[1])]
 
 
 def _first_accepted(ways: list[Model], rows: Observations) -> tuple[Model, Observations]:
@@ -248,7 +216,7 @@ def _first_accepted(ways: list[Model], rows: Observations) -> tuple[Model, Obser
             "gather. Compute lags and means beforehand, and pass them as covariates."
         )
     rows = rows.loaded() if rows.is_remote else rows
-    *others, last = (model.changed(outline=rows, mixes_rows=True) for model in ways)
+    *others, last = (changed(model, ["symbolic"], outline=rows, mixes_rows=True) for model in ways)
     for model in others:
         with suppress(IndexError, TypeError):
             if model.trace:

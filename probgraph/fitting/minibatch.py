@@ -1,10 +1,9 @@
 """Training with Adam on random batches of rows."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +18,8 @@ from probgraph.pickling import Stored
 from probgraph.runtime import Session
 from probgraph.train import AdamOptimizer
 
-_DIVERGED = (
-    "The loss stopped being finite in training. Lower the learning_rate, or rescale the data."
-)
+_History = dict[str, Array]
+_DIVERGED = "The loss stopped being finite. Lower the learning_rate, or rescale the data."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,12 +53,10 @@ class Minibatch(Stored):
             )
 
 
-def train(
-    joint: JointLikelihood, options: Minibatch, progress: bool | None
-) -> tuple[Optimum, dict[str, Array]]:
+def train(joint: JointLikelihood, options: Minibatch, progress: Any) -> tuple[Optimum, _History]:
     """Where Adam ends, and the losses of each epoch. These leave out the priors."""
     term, objective = joint.only_term("pg.Minibatch"), joint.objective()
-    u = joint.bounds.unconstrain(joint.space.coordinates(joint.space.start))
+    u = joint.bounds.unconstrain(joint.space.origin)
     u = u if np.isfinite(objective.value(u)) else repaired(joint, objective, u)
     rng = np.random.default_rng(joint.seed)
     training, held_out = _split(term, options.validation or 0, rng)
@@ -75,7 +71,7 @@ def train(
         likelihood = RowLikelihood(term.model, rows, float(rows.frequencies.sum()))
         return replace(objective, objective=Sum([(likelihood, joint.positions(term))]))
 
-    def ending(u: Array, message: str) -> tuple[Optimum, dict[str, Array]]:
+    def ending(u: Array, message: str) -> tuple[Optimum, _History]:
         optimum = Optimum(joint.bounds.constrain(u), u, objective.value(u), "stopped", "stated")
         is_sound = message != _DIVERGED and math.isfinite(optimum.value)
         found = optimum.overruled(*(("stopped", message) if is_sound else ("failed", _DIVERGED)))

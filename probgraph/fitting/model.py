@@ -1,21 +1,19 @@
 """A family, an instance or a function, as one thing: named parameters, and their law."""
 
-from __future__ import annotations
-
 import inspect
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self, TypeAlias, TypeGuard
+from typing import Any, Self, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
-from probgraph.compiler import FLOAT, detach_constants
+from probgraph.compiler import detach_constants
 from probgraph.distributions import Distribution
+from probgraph.fitting.arguments import name_of
 from probgraph.fitting.columns import Covariate
-from probgraph.fitting.labels import AxisNames, NamedColumns, coefficient_names
+from probgraph.fitting.labels import AxisNames, coefficient_names
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace, entrywise
 from probgraph.fitting.tracing import CompiledModel, ModelTraits, Trace, compiled
@@ -27,45 +25,30 @@ from probgraph.parameters.fields import Leaf
 from probgraph.pickling import Stored
 
 ModelLike: TypeAlias = type[Distribution] | Distribution | Callable[..., Distribution]
+_Record = TypeVar("_Record", bound=Any)
+TRACES = ("symbolic", "trace")
 
 
 def is_family(model: object) -> TypeGuard[type[Distribution]]:
-    """Whether a model is a bare distribution class."""
     return isinstance(model, type) and issubclass(model, Distribution)
 
 
 @dataclass(frozen=True, eq=False)
 class Model(Stored):
-    """What to fit. It is traced once, and keeps the trace; a pickle of it is traced again.
+    """What to fit. It is traced once, and keeps the trace; a pickle of it is traced again."""
 
-    Attributes:
-        source: A law whose parameters are replaced, or a function that returns a law.
-        fixed: The values that are held for all rows.
-        covariates: How each per-row argument is shown to the source.
-        outline: Observations with the columns to be fitted. They have no rows, unless...
-        mixes_rows: ...the model must see all the rows at once, and their covariates as arrays.
-        kinds: The kinds of row to be fitted.
-        is_guessed: Whether the start came from the data.
-    """
-
+    # A law whose parameters are replaced, or a function that returns a law.
     source: Distribution | Callable[..., Distribution]
     space: ParameterSpace
-    fixed: Mapping[str, Any]
-    covariates: Mapping[str, Covariate]
-    outline: Observations
+    fixed: Mapping[str, Any]  # The values that are held for all rows.
+    covariates: Mapping[str, Covariate]  # How each per-row argument is shown to the source.
+    outline: Observations  # The columns to be fitted, with their rows only if it mixes them.
     kinds: frozenset[Kind]
-    mixes_rows: bool = False
-    is_guessed: bool = False
+    mixes_rows: bool = False  # Whether it must see all the rows at once, as real arrays.
+    is_guessed: bool = False  # Whether the start came from the data.
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
-
-    def changed(self, **fields: Any) -> Self:
-        """A copy with other ranges, kinds of row or rows to mix, which keeps what it can."""
-        new = replace(self, **fields)
-        kept = ["symbolic", "trace"] if new.mixes_rows == self.mixes_rows else ["symbolic"]
-        vars(new).update({name: vars(self)[name] for name in kept if name in vars(self)})
-        return new
 
     @property
     def is_function(self) -> bool:
@@ -74,7 +57,6 @@ class Model(Stored):
 
     @property
     def name(self) -> str:
-        """The name of the family or the function."""
         return name_of(self.source)
 
     @property
@@ -97,13 +79,12 @@ class Model(Stored):
         return law
 
     def _traced(self, has_rows: bool) -> Trace:
-        columns = self.outline.covariates
+        columns, symbols = self.outline.covariates, {}
         with scratch():
             params = self.space.symbols()
-            symbols = {
-                name: symbol(Spec(self.covariates[name].dtype, (None, *column.shape[1:])), name)
-                for name, column in ({} if has_rows else columns).items()
-            }
+            for name, column in () if has_rows else columns.items():
+                spec = Spec(self.covariates[name].dtype, (None, *column.shape[1:]))
+                symbols[name] = symbol(spec, name)
             law = self._call(params, self._shown(columns) if has_rows else symbols)
         detach_constants(law._tensors())
         return Trace(law, params, symbols, len(self.outline) if has_rows else None)
@@ -117,17 +98,14 @@ class Model(Stored):
 
     @cached_property
     def trace(self) -> Trace:
-        """The trace that is fitted."""
         return (None if self.mixes_rows else self.symbolic) or self._traced(self.mixes_rows)
 
     @cached_property
     def compiled(self) -> CompiledModel:
-        """The likelihood of the rows."""
         return compiled(self.trace, self.space, self.kinds, self.outline)
 
     @property
     def traits(self) -> ModelTraits:
-        """What is known about that likelihood."""
         return self.compiled.traits
 
     def _shown(self, columns: Mapping[str, Any]) -> dict[str, Array]:
@@ -141,9 +119,7 @@ class Model(Stored):
         """Whether no trace can give the law, so that the user's function must be called again."""
         return self._hides_symbols or (for_new_rows and self.symbolic is None)
 
-    def distribution(
-        self, params: Mapping[str, Array], covariates: Mapping[str, Any] | None
-    ) -> Distribution:
+    def distribution(self, params: Mapping[str, Array], covariates: Any) -> Distribution:
         """The law at plain values. For a model that mixes rows, None stands for its own rows."""
         shown = self._shown(self.outline.covariates if covariates is None else covariates)
         trace = self.trace if covariates is None else self.symbolic
@@ -159,8 +135,7 @@ class Model(Stored):
     @cached_property
     def is_direct(self) -> bool:
         """Whether the free parameters are some of the law's own, as in a family or an instance."""
-        uses = Counter(self.leaf_names.values())
-        is_each_once = uses == Counter(list(self.space.start))
+        is_each_once = sorted(self.leaf_names.values()) == sorted(self.space.start)
         return is_each_once and self.traits.moving_leaves <= self.leaf_names.keys()
 
     def coordinates_of(self, law: Distribution) -> Array:
@@ -189,19 +164,17 @@ class Model(Stored):
         return not (self.is_guessed or (self.is_function and self.covariates)) and self.is_direct
 
     def axis_names(self) -> AxisNames:
-        """The names of the columns that some parameters' entries multiply."""
         trace = self.symbolic or self.trace
-        frames = {
-            name: NamedColumns(shown.names, trace.covariates[name] if self.symbolic else column)
-            for name, column in self.outline.covariates.items()
-            if (shown := self.covariates[name]).names
-        }
+        sources = {**self.outline.covariates, **trace.covariates}
+        frames = {k: (x.names, sources[k]) for k, x in self.covariates.items() if x.names}
         return coefficient_names(trace.law._tensors(), trace.params, frames) if frames else {}
 
 
-def name_of(source: object) -> str:
-    """What to call a function, a class or an object."""
-    return getattr(source, "__name__", type(source).__name__)
+def changed(record: _Record, kept: Iterable[str], **fields: Any) -> _Record:
+    """A copy of a dataclass with other fields, and with the cached properties that are `kept`."""
+    new = replace(record, **fields)
+    vars(new).update({name: vars(record)[name] for name in kept if name in vars(record)})
+    return new
 
 
 def argument_names(source: object) -> list[str] | None:
@@ -213,19 +186,6 @@ def argument_names(source: object) -> list[str] | None:
     assert callable(source)
     arguments = inspect.signature(source).parameters.values()
     return None if any(x.kind is x.VAR_KEYWORD for x in arguments) else [x.name for x in arguments]
-
-
-def check_call(function: Callable[..., Any], what: str, names: Mapping[str, Any]) -> None:
-    """Require that a function can be called with some names."""
-    signature = inspect.signature(function)
-    try:
-        signature.bind(**names)
-    except TypeError as error:
-        raise ValueError(
-            f"The {what} {name_of(function)}{signature} does not match "
-            f"{', '.join(names) or 'no arguments'}: {error}. Each argument must be named in one of "
-            f"{'init, fixed and covariates' if what == 'model' else 'init and fixed'}."
-        ) from None
 
 
 def direct_leaves(trace: Trace) -> Iterator[tuple[str, Leaf]]:
@@ -251,15 +211,3 @@ def implied_ranges(trace: Trace, space: ParameterSpace) -> Iterator[tuple[str, C
         elif not isinstance(entries(constraint), Satisfying):
             inside, beside = (np.asarray(constraint.contains(x)).all() for x in (start, start + 1))
             yield from [(name, constraint)] if inside and not beside else []
-
-
-def presentations(
-    rows: Observations, names: Mapping[str, tuple[str, ...] | None]
-) -> list[dict[str, Covariate]]:
-    """Ways to show the covariates: as floats, and if that fails, as what they can index with."""
-    given = {name: column.dtype.kind for name, column in rows.covariates.items()}
-    ways = [{name: Covariate(FLOAT, names.get(name)) for name in given}]
-    if set(given.values()) - {"f"}:
-        dtypes = {"b": np.dtype(bool), "f": FLOAT, "i": np.dtype(np.int64), "u": np.dtype(np.int64)}
-        ways.append({name: Covariate(dtypes[x], names.get(name)) for name, x in given.items()})
-    return ways

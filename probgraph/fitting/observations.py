@@ -1,7 +1,5 @@
 """All the per-row inputs of a fit, and the ways to visit them in pieces."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,15 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.extras import require
-from probgraph.fitting.columns import (
-    Column,
-    MappedEnds,
-    as_column,
-    as_floats,
-    as_vector,
-    bad_rows,
-    is_dask,
-)
+from probgraph.fitting.columns import Column, MappedEnds, as_column, as_vector, bad_rows, is_dask
 from probgraph.graph import Array
 from probgraph.pickling import Stored
 
@@ -104,22 +94,15 @@ def _flags(column: Column, name: str) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class Observations(Stored):
-    """Rows of data.
+    """Rows of data."""
 
-    Attributes:
-        lower: The values, or with `upper` the lower ends of censored rows.
-        upper: The upper ends, or None if every row is exact.
-        weights: Frequencies, or None.
-        low: The lower end of the truncation window: None, a number, or one per row.
-        high: Its upper end.
-        covariates: The model's other per-row arguments, by name.
-    """
-
-    lower: Column
-    upper: Column | None = None
-    weights: Column | None = None
+    lower: Column  # The values, or with `upper` the lower ends of censored rows.
+    upper: Column | None = None  # The upper ends, or None if every row is exact.
+    weights: Column | None = None  # Frequencies, or None.
+    # The lower end of the truncation window: None, a number, or one per row.
     low: Column | None = None
-    high: Column | None = None
+    high: Column | None = None  # Its upper end.
+    # The model's other per-row arguments, by name.
     covariates: Mapping[str, Column] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -137,8 +120,18 @@ class Observations(Stored):
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
+    def top(self) -> Column:
+        """The upper end of each row, which is its value if it is exact."""
+        return self.lower if self.upper is None else self.upper
+
+    @property
+    def window(self) -> list[Array]:
+        """The two ends of each row's truncation window."""
+        ends = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        return [np.broadcast_to(end, len(self)) for end in ends]
+
+    @property
     def nbytes(self) -> int:
-        """The size of the columns."""
         return sum(int(column.nbytes) for column in self.columns)
 
     @cached_property
@@ -166,13 +159,10 @@ class Observations(Stored):
         """Some rows in memory, with everything but the covariates in float64."""
         taken = self.with_columns(lambda column: np.asarray(column[rows]))
         own = {name: getattr(taken, name) for name in _FIELDS}
-        wrong: dict[str, Any] = {
-            key: as_floats(x) for key, x in own.items() if x is not None and x.dtype != float
-        }
-        return replace(taken, **wrong) if wrong else taken
+        other = {name: x for name, x in own.items() if x is not None and x.dtype != float}
+        return replace(taken, **{k: x.astype(float) for k, x in other.items()}) if other else taken
 
     def loaded(self) -> Self:
-        """All the rows in memory."""
         return self.take(slice(None))
 
     def in_memory(self, what: str) -> Self:
@@ -202,22 +192,18 @@ class Observations(Stored):
         dask = require("dask", "dask")
         outline = self.outline()
         job = dask.delayed(_Job(function, outline, arguments), traverse=False)
-        tasks = [
-            dask.delayed(_Job.run)(job, rows.start, *pieces)
-            for rows, pieces in zip(self.chunks(), self._delayed_chunks, strict=True)
-        ]
+        pairs = zip(self.chunks(), self._delayed_chunks, strict=True)
+        tasks = [dask.delayed(_Job.run)(job, rows.start, *pieces) for rows, pieces in pairs]
         return list(dask.compute(*tasks))
 
     @cached_property
     def _delayed_chunks(self) -> list[tuple[Any, ...]]:
-        arrays = require("dask.array", "dask")
+        from_array = require("dask.array", "dask").from_array
         sizes = tuple(rows.stop - rows.start for rows in self.chunks())
 
         def pieces(column: Column) -> Any:
             layout = (sizes, *column.shape[1:])
-            aligned = (
-                column.rechunk(layout) if is_dask(column) else arrays.from_array(column, layout)
-            )
+            aligned = column.rechunk(layout) if is_dask(column) else from_array(column, layout)
             return aligned.to_delayed().ravel()
 
         return list(zip(*map(pieces, self.columns), strict=True))
@@ -235,11 +221,10 @@ class Observations(Stored):
     def points(self) -> Array:
         """One representative value for each row of a table in memory."""
         if self.upper is None:
-            return as_floats(self.lower)
-        lower, upper = as_floats(self.lower), as_floats(self.upper)
-        lower = np.where(np.isfinite(lower), lower, upper)
-        middle: Array = lower / 2 + np.where(np.isfinite(upper), upper, lower) / 2
-        return middle
+            return np.asarray(self.lower)
+        lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
+        upper = np.where(np.isfinite(self.upper), self.upper, lower)
+        return np.asarray(np.divide(lower, 2) + np.divide(upper, 2))
 
 
 def _stratified(count: int, size: int, seed: int) -> Array:
@@ -256,9 +241,7 @@ def _sample_chunk(rows: Observations, first: int, share: float, seed: int) -> Ob
 class _Job:
     """A function to run on each Dask chunk. Being opaque, it is shipped and not searched."""
 
-    def __init__(
-        self, function: Callable[..., Any], outline: Observations, arguments: tuple[Any, ...]
-    ) -> None:
+    def __init__(self, function: Any, outline: Observations, arguments: tuple[Any, ...]) -> None:
         self._function, self._outline, self._arguments = function, outline, arguments
 
     def run(self, first: int, *columns: Array) -> Any:

@@ -1,11 +1,9 @@
 """How results hand out their numbers: read-only, as JSON data, and as tables of text or HTML."""
 
-from __future__ import annotations
-
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
@@ -16,6 +14,7 @@ from probgraph.graph import Array
 from probgraph.pickling import State, Stored
 
 _Item = TypeVar("_Item")
+Rows = Sequence[Sequence[str]]
 
 _PROSE_WIDTH = 80
 # The digits of an error, of a number that has none, and of a float.
@@ -82,16 +81,14 @@ class Table(NamedTuple):
     title: str
     lead: Sequence[str]
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Rows
     notes: Sequence[str] = ()
 
     def text(self) -> str:
-        """The table for a terminal."""
         blocks = [[self.title, *_wrapped(self.lead)], self._grid(), _wrapped(self.notes)]
         return "\n\n".join("\n".join(block) for block in blocks if block)
 
     def html(self) -> str:
-        """The table for a notebook."""
         rows = "".join(_html_row("td", row) for row in self.rows)
         grid = f"<table><thead>{_html_row('th', self.header)}</thead><tbody>{rows}</tbody></table>"
         lead = "<br>".join([f"<strong>{escape(self.title)}</strong>", *map(escape, self.lead)])
@@ -124,13 +121,18 @@ class Tabular(Stored, ABC):
         return self._table().html()
 
 
+class Record(Tabular):
+    """A result whose public fields are all that it has to say."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain JSON data, with None for NaN."""
+        return {name: plain(value) for name, value in vars(self).items() if name[0] != "_"}
+
+
 def _wrapped(paragraphs: Sequence[str]) -> list[str]:
     """Short paragraphs stay whole, and long ones break only between sentences."""
-    sentences = [
-        re.split(r"(?<=\.) (?=[A-Z])", text) if len(text) > _PROSE_WIDTH else [text]
-        for text in paragraphs
-    ]
-    return [line for lines in sentences for line in lines]
+    split = re.compile(r"(?<=\.) (?=[A-Z])").split
+    return [line for x in paragraphs for line in (split(x) if len(x) > _PROSE_WIDTH else [x])]
 
 
 def _on_the_point(cells: Sequence[str]) -> list[str]:
@@ -165,7 +167,6 @@ def _exponent(value: float) -> int:
 
 
 def p_value_text(p: float) -> str:
-    """A probability to three digits."""
     return f"{p:#.3g}" if p >= _LEAST_P_VALUE else f"<{_LEAST_P_VALUE}"
 
 
@@ -174,29 +175,24 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
 
 
-def entry_rows(
-    name: str,
-    estimate: Array,
-    stderr: Array,
-    limits: Sequence[Array],
-    axis_names: AxisNames,
-    span: tuple[float, float] | None = None,
-) -> Iterator[list[str]]:
+def entry_rows(axis_names: AxisNames, *columns: Mapping[str, Array], span: Any = (0, 0)) -> Rows:
     """A table's row for each entry, or for the first and the last entries of a long parameter.
 
-    An estimate with no error keeps more digits if it lies in a `span` of data with an offset.
+    The columns are the estimates, their errors, and any others. An estimate with no error keeps
+    more digits if it lies in a `span` of data with an offset.
     """
-    positions = range(estimate.size)
-    hidden = positions[_FIRST_SHOWN:-_LAST_SHOWN] if len(positions) > _MOST_SHOWN else range(0)
-    for position in [*positions[: hidden.start], *positions[hidden.stop :]]:
-        if hidden and position == hidden.stop:
-            yield [f"... {len(hidden):,} more"] + [""] * (2 + len(limits))
-        where = tuple(map(int, np.unravel_index(position, estimate.shape)))
-        numbers = [float(each[where]) for each in (estimate, stderr, *limits)]
-        cells = [
-            rounded(number, numbers[1], _digits(number, *span or (0, 0))) for number in numbers
-        ]
-        yield [Entry(name, where).label(axis_names), *cells]
+    rows = []
+    for name, estimate in columns[0].items():
+        positions = range(estimate.size)
+        hidden = positions[_FIRST_SHOWN:-_LAST_SHOWN] if len(positions) > _MOST_SHOWN else range(0)
+        for position in [*positions[: hidden.start], *positions[hidden.stop :]]:
+            if hidden and position == hidden.stop:
+                rows.append([f"... {len(hidden):,} more"] + [""] * len(columns))
+            where = tuple(map(int, np.unravel_index(position, estimate.shape)))
+            numbers = [float(each[name][where]) for each in columns]
+            cells = [rounded(number, numbers[1], _digits(number, *span)) for number in numbers]
+            rows.append([Entry(name, where).label(axis_names), *cells])
+    return rows
 
 
 def _digits(value: float, least: float, most: float) -> int:

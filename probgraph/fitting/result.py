@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+import probgraph
 from probgraph.distributions import Distribution
+from probgraph.fitting import reports
 from probgraph.fitting.arguments import check_count, check_level
 from probgraph.fitting.diagnosis import STATUS_WORDS, describe
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.reports import (
-    Frozen,
-    Table,
-    Tabular,
-    by_name,
-    counted,
-    entry_rows,
-    plain,
-    read_only,
-    rounded,
-)
+from probgraph.fitting.reports import Frozen, Table, Tabular
 from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
@@ -33,8 +25,7 @@ from probgraph.optimize import EPSILON, Optimum, Request, Status
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from probgraph.inference import Bootstrap, Derived, GoodnessOfFit
-    from probgraph.inference.delta import Quantity
+    from probgraph.inference import Bootstrap, Derived, GoodnessOfFit, Intervals, Quantity
     from probgraph.viz.canvas import AxesLike
 
 # A covariance matrix of this many parameters takes 3 GB.
@@ -72,29 +63,15 @@ class FitResult(Tabular):
     _history: dict[str, Array] = field(kw_only=True)
 
     @classmethod
-    def _of(
-        cls,
-        joint: JointLikelihood,
-        optimum: Optimum,
-        history: Mapping[str, Array] | None = None,
-        **more: Any,
-    ) -> Self:
+    def _of(cls, joint: JointLikelihood, optimum: Optimum, history: Any = None) -> Self:
         params, value = joint.space.params(optimum.z), optimum.value
         if joint.priors:
             value = joint.sum_of(joint.terms).evaluate(Request(optimum.z, 0)).value
-        factor = _carried(joint, optimum, more.pop("factor", optimum.covariance_factor))
-        result = cls(
-            Frozen(params),
-            Frozen(by_name(np.hypot.reduce(np.abs(factor), axis=1), params)),
-            float(value),
-            optimum.status,
-            more.pop("message", None) or describe(joint, optimum),
-            _joint=joint,
-            _optimum=optimum,
-            _covariance_factor=factor,
-            _history=Frozen(history or {}),
-            **more,
-        )
+        private: Any = {"_joint": joint, "_optimum": optimum, "_history": Frozen(history or {})}
+        public: Any = {"params": Frozen(params), "status": optimum.status}
+        errors = _errors(joint, optimum, optimum.covariance_factor, params)
+        message = describe(joint, optimum)
+        result = cls(log_likelihood=float(value), message=message, **public, **private, **errors)
         vars(result)["_is_as_fitted"] = True
         return result
 
@@ -107,11 +84,9 @@ class FitResult(Tabular):
     def covariance(self) -> Array:
         """The covariance of the estimates, in the order of `params`, each flattened."""
         if (size := len(self._covariance_factor)) > _LARGEST_COVARIANCE:
-            raise ValueError(
-                f"The model has {size:,} parameters, too many for a covariance matrix."
-            )
+            raise ValueError(f"{size:,} parameters are too many for a covariance matrix.")
         with np.errstate(all="ignore"):
-            return read_only(self._covariance_factor @ self._covariance_factor.T)
+            return reports.read_only(self._covariance_factor @ self._covariance_factor.T)
 
     @property
     def log_prior(self) -> float:
@@ -139,7 +114,7 @@ class FitResult(Tabular):
         with np.errstate(all="ignore"):
             products = joint.sum_of(joint.priors).evaluate(Request(optimum.z, 2, factor)).hessian
             shrinkage = -np.sum(factor * products, where=factor != 0)
-        if optimum.reason == "corner" and not any(term.has_kink for term in joint.terms):
+        if optimum.reason == "corner" and not any(term.traits.has_kink for term in joint.terms):
             # The corner of a prior, such as the lasso's, holds a parameter altogether.
             shrinkage += np.count_nonzero(np.asarray(optimum.involved))
         return float(self.n_params - shrinkage)
@@ -178,7 +153,7 @@ class FitResult(Tabular):
         *,
         names: str | Iterable[str] | None = None,
         progress: bool | None = None,
-    ) -> dict[str, tuple[Array, Array]]:
+    ) -> Intervals:
         """Confidence intervals: `(low, high)` by name, each shaped like the parameter.
 
         Args:
@@ -190,10 +165,8 @@ class FitResult(Tabular):
             names: The parameters that are wanted; by default, all.
             progress: Whether to show a bar, as for `fit`.
         """
-        from probgraph import inference
-
         check_level(level)
-        return inference.confint(self, level, method, names, progress)
+        return probgraph.inference.confint(self, level, method, names, progress)
 
     def derive(self, fn: Quantity, level: float = 0.95) -> Derived:
         """A function of the parameters, with its error and interval by the delta method.
@@ -201,10 +174,8 @@ class FitResult(Tabular):
         `fn` takes the dict of parameters, as Tensors, and returns a number or an array: for a B10
         life, `lambda p: dist.Weibull(**p).quantile(0.1)`.
         """
-        from probgraph import inference
-
         check_level(level)
-        return inference.derive(self, fn, level)
+        return probgraph.inference.derive(self, fn, level)
 
     def predict(self, /, **covariates: ArrayLike) -> Distribution:
         """The fitted law at new covariates, before truncation.
@@ -213,9 +184,7 @@ class FitResult(Tabular):
         several rows, or one for them all; a frame's columns are matched by name. The result is a
         batch with a law for each row, or one law if every covariate is a single row.
         """
-        from probgraph import inference
-
-        return inference.predict(self, covariates)
+        return probgraph.inference.predict(self, covariates)
 
     def scores(self) -> Array:
         """The exact gradient of each row's log-likelihood at `params`, without the row's weight.
@@ -223,9 +192,7 @@ class FitResult(Tabular):
         There is a row for each row that was given, term after term, and a column for each entry
         of the parameters, as in `covariance`. A row of weight 0 has zeros.
         """
-        from probgraph import inference
-
-        return inference.scores(self)
+        return probgraph.inference.scores(self)
 
     def robust(
         self, cluster: ArrayLike | None = None, *, sampling_weights: bool = False
@@ -239,9 +206,7 @@ class FitResult(Tabular):
             sampling_weights: Whether each weighted row is one observation that stands for many,
                 as in a survey, and not that many independent ones.
         """
-        from probgraph import inference
-
-        return inference.robust(self, cluster, sampling_weights)
+        return probgraph.inference.robust(self, cluster, sampling_weights)
 
     def bootstrap(
         self,
@@ -259,10 +224,9 @@ class FitResult(Tabular):
         needs uncensored data. Replicates that do not converge are counted in the result, with a
         `ConvergenceWarning` if they exceed 5%.
         """
-        from probgraph import inference
-
         check_count("n", n, least=2)
-        return inference.bootstrap(self, int(n), generator(seed), parametric, cluster, progress)
+        rng = generator(seed)
+        return probgraph.inference.bootstrap(self, int(n), rng, parametric, cluster, progress)
 
     def goodness_of_fit(
         self, n: int = 499, seed: int | np.random.Generator = 0, *, progress: bool | None = None
@@ -273,10 +237,8 @@ class FitResult(Tabular):
         the fitted law. Where such data cannot be drawn, as under censoring, they come from a
         multiplier bootstrap, which holds in large samples.
         """
-        from probgraph import inference
-
         check_count("n", n, least=2)
-        return inference.goodness_of_fit(self, int(n), generator(seed), progress)
+        return probgraph.inference.goodness_of_fit(self, int(n), generator(seed), progress)
 
     def plot(self, axes: AxesLike | None = None, *, level: float = 0.95) -> Figure:
         """Density or mass, cdf, Q-Q and P-P plots, with pointwise bands at `level`.
@@ -294,47 +256,42 @@ class FitResult(Tabular):
         self, name: str, axes: AxesLike | None = None, *, level: float = 0.95
     ) -> Figure:
         """The profile log-likelihood of each entry of a parameter, or of one such as "beta[1]"."""
-        from probgraph import inference
         from probgraph.viz.fits import plot_profile
 
         check_level(level)
-        return plot_profile(self, inference.profile_curves(self, name, level), axes)
+        return plot_profile(self, probgraph.inference.profile_curves(self, name, level), axes)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data, with None for a number that is NaN or infinite."""
         names = [*_IN_A_DICT, "n_obs", "n_params"]
         names += ["covariance"] * (self._optimum.covariance_factor is not None)
         names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
-        numbers = {name: plain(getattr(self, name)) for name in names}
+        numbers = {name: reports.plain(getattr(self, name)) for name in names}
         return {"model": self._joint.name, "covariance": None, **numbers}
 
     def _table(self) -> Table:
         joint, is_estimate = self._joint, self.converged or self.status == "stopped"
-        criteria = {"Log-likelihood": self.log_likelihood, "log prior": self.log_prior}
-        criteria = criteria if joint.priors else {"Log-likelihood": self.log_likelihood}
+        criteria = {"Log-likelihood": self.log_likelihood}
+        criteria |= {"log prior": self.log_prior} if joint.priors else {}
         criteria |= {"AIC": self.aic, "BIC": self.bic}
         # Weights that sum to one make every criterion small.
         error = _CRITERION_ERROR * np.fmin(1.0, self.n_obs)
-        footer = [f"{name} {rounded(value, error)}" for name, value in criteria.items()]
-        footer.append(counted(self.n_params, "free parameter"))
-        notes = [
-            ", ".join(footer) + f" ({self._effective_params:.2f} effective)" * bool(joint.priors)
-        ]
+        footer = [f"{name} {reports.rounded(value, error)}" for name, value in criteria.items()]
+        footer.append(reports.counted(self.n_params, "free parameter"))
+        footer[-1] += f" ({self._effective_params:.2f} effective)" if joint.priors else ""
+        notes = [", ".join(footer)]
         if math.isnan(self.n_obs):
             notes.append("BIC needs the number of observations: pass n_obs to maximize.")
-        span = joint.data[0].summary.span if joint.has_one_law else None
-        rows = [
-            row
-            for name, value in self.params.items()
-            for row in entry_rows(name, value, self.stderr[name], (), joint.axis_names, span)
-        ]
-        return Table(
-            f"{joint.title} fitted to {joint.data_title}",
-            [f"Status: {STATUS_WORDS[self.status]}", self.message],
-            ["parameter", "estimate" if is_estimate else "last value", "std. error"],
-            rows,
-            notes,
-        )
+        span = (joint.data[0].summary.least, joint.data[0].summary.most) if joint.data else (0, 0)
+        rows = reports.entry_rows(joint.axis_names, self.params, self.stderr, span=span)
+        lead = [f"Status: {STATUS_WORDS[self.status]}", self.message]
+        lead += [self._note] if isinstance(self, RobustResult) else []
+        header = ["parameter", "estimate" if is_estimate else "last value", "std. error"]
+        return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
+
+    def _with_sandwich(self, factor: Array, clusters: Array | None, note: str) -> FitResult:
+        state = self._stored_state() | _errors(self._joint, self._optimum, factor, self.params)
+        return RobustResult._from_stored(state | {"_clusters": clusters, "_note": note})
 
     def _require_maximum(self, what: str) -> None:
         if not self.converged:
@@ -345,14 +302,18 @@ class FitResult(Tabular):
             )
 
     def _require_likelihood(self, what: str) -> None:
-        """Refuse `what`, which takes the likelihood at its word, if the user does not."""
+        if isinstance(self, RobustResult):
+            raise ValueError(
+                f"{what} assumes that the model is right, and a robust result does not. Use its "
+                "Wald intervals or its bootstrap, or else the result from which it came."
+            )
 
     def _require_same_model(self, for_new_rows: bool) -> None:
         """Check a model function that was traced again after pickling, or is to be called again."""
-        joint = self._joint
-        if any(term.model.calls_source(for_new_rows) for term in joint.data):
-            self._require_unchanged(joint.with_terms(term.retraced() for term in joint.terms))
-        elif not self._is_as_fitted and any(term.model.is_function for term in joint.data):
+        joint, term = self._joint, self._joint.data[0]
+        if (model := term.model).calls_source(for_new_rows):
+            self._require_unchanged(joint.with_terms([replace(term, model=replace(model))]))
+        elif not self._is_as_fitted and model.is_function:
             self._require_unchanged()
             vars(self)["_is_as_fitted"] = True
 
@@ -367,7 +328,7 @@ class FitResult(Tabular):
         joint, optimum, was = joint or self._joint, self._optimum, self._optimum.value
         if not np.isfinite(was):
             return
-        now, size, *_ = joint.sum_of([*joint.terms, *joint.priors]).evaluate(Request(optimum.z, 0))
+        now, size, *_ = joint.sum_of(joint.parts).evaluate(Request(optimum.z, 0))
         if optimum.covariance_factor is not None:
             errors = np.linalg.norm(optimum.covariance_factor, axis=1)
             size += np.sum(np.abs(optimum.z) / errors, where=errors > 0)
@@ -387,30 +348,18 @@ class RobustResult(FitResult):
     _clusters: Array | None = field(kw_only=True)
     _note: str = field(kw_only=True)
 
-    def confint(
-        self, level: float = 0.95, method: Literal["profile", "wald"] = "wald", **keywords: Any
-    ) -> dict[str, tuple[Array, Array]]:
-        """Wald intervals, as for `FitResult`."""
+    def confint(self, level: float = 0.95, method: Any = "wald", **keywords: Any) -> Intervals:
         return super().confint(level, method, **keywords)
 
-    def _require_likelihood(self, what: str) -> None:
-        raise ValueError(
-            f"{what} assumes that the model is right, and a robust result does not. Use its Wald "
-            "intervals or its bootstrap, or else the result from which it came."
-        )
 
-    def _table(self) -> Table:
-        table = super()._table()
-        return table._replace(lead=[*table.lead, self._note])
-
-
-def _carried(joint: JointLikelihood, optimum: Optimum, factor: Array | None) -> Array:
-    """A covariance factor of the coordinates, as one of the flattened parameters."""
-    space = joint.space
-    if factor is None or not space.slots:
-        return np.full((sum(value.size for value in space.start.values()), 1), np.nan)
-    blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
-    for slot, block in zip(space.slots.values(), blocks, strict=True):
-        if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
-            block[~block.any(axis=1) if slot.tie else singular] = np.nan
-    return np.concatenate(blocks)
+def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, params: Any) -> Any:
+    """The fields that follow from a covariance factor of the coordinates."""
+    space, blocks = joint.space, [np.full((sum(x.size for x in params.values()), 1), np.nan)]
+    if factor is not None and space.slots:
+        blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
+        for slot, block in zip(space.slots.values(), blocks, strict=True):
+            if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
+                block[~block.any(axis=1) if slot.tie else singular] = np.nan
+    factor = np.concatenate(blocks)
+    stderr = Frozen(reports.by_name(np.hypot.reduce(np.abs(factor), axis=1), params))
+    return {"stderr": stderr, "_covariance_factor": factor}

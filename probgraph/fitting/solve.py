@@ -1,7 +1,5 @@
 """The strategy of a fit: which starts to try, on which rows, and how to repair a bad one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,13 +12,11 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
-from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm, FunctionTerm
+from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
 
-# With fewer rows than this, a fit to a sample saves less than it costs.
-_ROWS_WORTH_SAMPLING = 4 * SAMPLE_ROWS
 # Limits on the work: each round moves one of so many coordinates, and tries some twenty values for
 # each, on up to this much data.
 _ROUNDS, _MOST_COORDINATES, _MOST_BYTES = 4, 24, 2**27
@@ -50,14 +46,14 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
         starts = Starts(first, later, repair, origin)
     optimum = maximize(objective, starts, geometry, options)
     for term in joint.data:
-        if term.model.traits.extra_components and not term.model.is_function:
-            optimum = _ordered(joint, term, objective, optimum, options)
+        if term.traits.extra_components and not term.model.is_function:
+            optimum = _ordered(joint, term, optimum, options)
     return optimum
 
 
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:
     """The given start; all that are always tried, in their order; and those to spare."""
-    own = joint.space.coordinates(joint.space.start)
+    own = joint.space.origin
     always, spare = [own], list[Array]()
     for term in joint.data:
         if term.model.can_guess:
@@ -65,10 +61,8 @@ def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[A
             others, more = ([_with(own, joint.positions(term), z) for z in x] for x in guesses)
             # Once a start from the data has converged, a poor one is quickly dropped. But among
             # equal maxima the first stands, and a function's start says which component is which.
-            always, spare = (
-                always + others if term.model.is_function else others + always,
-                spare + more,
-            )
+            always = always + others if term.model.is_function else others + always
+            spare += more
     return own, always, spare
 
 
@@ -84,18 +78,12 @@ def _from_sample(
     """For large data, a start from a fit to some of the rows, after which a few passes suffice."""
     whole = objective.objective
     parts = [part for part, _ in whole.parts] if isinstance(whole, Sum) else [whole]
-    if not any(
-        isinstance(part, RowLikelihood)
-        and len(part.observations) > _ROWS_WORTH_SAMPLING
-        and not (part.model.mixes_rows or part.is_summarised)
-        for part in parts
-    ):
+    if not any(isinstance(part, RowLikelihood) and part.is_worth_sampling for part in parts):
         return None
     with suppress(ValueError):  # The errors for all the rows will be the ones to report.
-        small = joint.with_terms(
-            x.with_rows(x.sample) if isinstance(x, DataTerm) else x for x in joint.terms
-        )
-        rough = Unconstrained(small.sum_of([*small.terms, *small.priors]), joint.bounds)
+        terms = (x.with_rows(x.sample) if isinstance(x, DataTerm) else x for x in joint.terms)
+        small = joint.with_terms(terms)
+        rough = Unconstrained(small.sum_of(small.parts), joint.bounds)
         starts = starts._replace(repair=partial(repaired, small, rough))
         optimum = maximize(rough, starts, LikelihoodGeometry(small), Options(options.method))
         if optimum.status == "optimum":
@@ -103,13 +91,7 @@ def _from_sample(
     return None
 
 
-def _ordered(
-    joint: JointLikelihood,
-    term: DataTerm,
-    objective: Unconstrained,
-    found: Optimum,
-    options: Options,
-) -> Optimum:
+def _ordered(joint: JointLikelihood, term: DataTerm, found: Optimum, options: Options) -> Optimum:
     """The same maximum, with a mixture's components in their standard order."""
     model, params = term.model, joint.space.params(found.z)
     if model.is_guessed or not found.converged:
@@ -121,6 +103,7 @@ def _ordered(
     # With a fixed or bounded parameter, or another term, they may not be interchangeable.
     starts = Starts([joint.bounds.unconstrain(_with(found.z, joint.positions(term), after))])
     with suppress(ValueError):
+        objective = joint.objective()
         again = maximize(objective, starts, LikelihoodGeometry(joint), Options(options.method))
         if again.converged and again.value >= found.value - SAME_VALUE * objective.unit:
             return again
@@ -138,19 +121,16 @@ def interior_point(joint: JointLikelihood, optimum: Optimum) -> Array:
 
 def require_finite_functions(joint: JointLikelihood) -> None:
     """Refuse a start at which a bare function or a prior is not finite."""
-    for term in (*joint.terms, *joint.priors):
-        if not isinstance(term, FunctionTerm):
-            continue
-        z = joint.bounds.constrain(
-            joint.bounds.unconstrain(joint.space.coordinates(joint.space.start))
-        )
-        z = z[joint.positions(term)]
+    for term in (*joint.functions, *joint.priors):
+        start = joint.bounds.constrain(joint.bounds.unconstrain(joint.space.origin))
+        z = start[joint.positions(term)]
         values = np.ravel(term.values(z))
         if (wrong := np.flatnonzero(~np.isfinite(values))).size:
-            where = f" in {len(wrong)} of its rows, first in row {wrong[0]}," * bool(term.n_rows)
+            where = f" in row {wrong[0]}, and {len(wrong) - 1} more," if values[1:].size else ""
             value = str(values[wrong[0]]).replace("nan", "NaN")
+            what = f"The log density of {term.name}" if term.target else f"The function {term.name}"
             raise ValueError(
-                f"{term.title} is {value}{where} at the start ({_shown(term.space, z)}). Pass a "
+                f"{what} is {value}{where} at the start ({_shown(term.space, z)}). Pass a "
                 "start in `init` at which it is finite, and check its data for NaN. "
                 "pg.Parameter(value, low=0) keeps a parameter positive."
             )
@@ -161,18 +141,17 @@ def repaired(joint: JointLikelihood, objective: Unconstrained, u: Array) -> Arra
     z, data = objective.bounds.constrain(u), [(term, joint.positions(term)) for term in joint.data]
     samples = []
     for term, at in data:
-        if not term.model.traits.moving_ends:
+        if not term.traits.moving_ends:
             _raise_for_rows(term, z[at], _outside_support)
         is_blind = np.isfinite(row_values(term.model, term.sample, z[at])).all()
         is_small = term.observations.nbytes < _MOST_BYTES
-        samples.append(term.observations.loaded() if is_blind and is_small else term.sample)
-    functions = [x for x in (*joint.terms, *joint.priors) if isinstance(x, FunctionTerm)]
+        rows = term.observations.loaded() if is_blind and is_small else term.sample
+        samples.append((term.model, rows, at))
+    functions = [*joint.functions, *joint.priors]
 
     def badness(trial: Array) -> tuple[int, float]:
         z = objective.bounds.constrain(trial)
-        parts = [
-            row_values(x.model, rows, z[at]) for (x, at), rows in zip(data, samples, strict=True)
-        ]
+        parts = [row_values(model, rows, z[at]) for model, rows, at in samples]
         values = np.hstack(parts + [x.values(z[joint.positions(x)]) for x in functions])
         finite = np.isfinite(values)
         return int(np.count_nonzero(~finite)), -float(values[finite].sum())
@@ -198,10 +177,8 @@ def _moves(objective: Unconstrained, u: Array, ends: list[float]) -> Iterator[Ar
     sizes = [0.0, 1.0, -1.0, np.mean(ends), width, 2 * width, min(ends) - width, max(ends) + width]
     sizes += [np.log(2 * max(np.abs(ends)) + np.finfo(float).tiny)]
     for index in range(min(len(u), _MOST_COORDINATES)):
-        steps = u[index] + _STEPS
-        for value in (
-            steps if objective.is_bounded[index] else [*sizes, *steps, u[index] / _SHRINKAGE]
-        ):
+        others = [] if objective.is_bounded[index] else [*sizes, u[index] / _SHRINKAGE]
+        for value in [*others, *u[index] + _STEPS]:
             yield np.where(np.arange(len(u)) == index, value, u)
 
 
@@ -214,13 +191,12 @@ def _raise_for_rows(term: DataTerm, z: Array, find: Callable[..., list[Fault]]) 
 
 def _outside_support(rows: Observations, first: int, model: Model, z: Array) -> list[Fault]:
     try:
-        law = model.distribution(
-            model.space.params(z), None if model.mixes_rows else rows.covariates
-        )
+        covariates = None if model.mixes_rows else rows.covariates
+        law = model.distribution(model.space.params(z), covariates)
     except ValueError:
         return []
     support, name = law.support, type(law).__name__
-    lower, upper = rows.lower, rows.lower if rows.upper is None else rows.upper
+    lower, upper = rows.lower, rows.top
     ends = [lower] if rows.upper is None else [lower, upper]
     exact = (lower == upper).reshape(len(rows), -1).all(axis=1)
     outside, on_edge = exact & ~np.asarray(support.contains(lower)), np.zeros(len(rows), bool)

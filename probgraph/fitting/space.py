@@ -1,32 +1,19 @@
 """Named parameters with their ranges, as one vector of coordinates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph import ops
+from probgraph import graph, ops
 from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
 from probgraph.fitting.columns import as_column
-from probgraph.fitting.labels import AxisNames, Entry
-from probgraph.graph import (
-    Array,
-    Program,
-    Spec,
-    Tensor,
-    Value,
-    convert_to_tensor,
-    scratch,
-    substitute,
-    symbol,
-)
+from probgraph.graph import Array, Program, Spec, Tensor, Value
 from probgraph.parameters import Constraint, Interval, real
 from probgraph.parameters.constraint import entries
 from probgraph.pickling import State, Stored
@@ -153,6 +140,11 @@ class ParameterSpace(Stored):
             self.low[span].reshape(shape)[...] = np.asarray(interval.low)
             self.high[span].reshape(shape)[...] = np.asarray(interval.high)
 
+    @cached_property
+    def origin(self) -> Array:
+        """The coordinates of the start."""
+        return self.coordinates(self.start)
+
     def _stored_state(self) -> State:
         return {"start": self.start, "constraints": self.constraints}
 
@@ -174,48 +166,32 @@ class ParameterSpace(Stored):
         return self if constraints == self.constraints else type(self)(self.start, constraints)
 
     def subspace(self, names: Iterable[str]) -> Self:
-        """The space of some of the parameters, in the given order."""
         start = {name: self.start[name] for name in names}
         return type(self)(start, {name: self.constraints[name] for name in start})
 
-    def positions(self, names: Iterable[str]) -> Array:
-        """Where the coordinates of some parameters lie."""
-        spans = (self.slots[name].span for name in names)
-        return np.array([i for span in spans for i in range(span.start, span.stop)], np.intp)
-
     def params(self, z: Array) -> dict[str, Array]:
-        """The parameters at a vector of coordinates."""
-        return {
-            name: np.asarray(slot.value(z[slot.span].reshape(slot.shape)))[()]
-            for name, slot in self.slots.items()
-        }
+        values = {k: x.value(z[x.span].reshape(x.shape)) for k, x in self.slots.items()}
+        return {name: np.asarray(value)[()] for name, value in values.items()}
 
     def coordinates(self, params: Mapping[str, Value]) -> Array:
-        """The inverse of `params`."""
         z = np.empty(self.size)
         for name, span, _, tie in self.slots.values():
             value = np.asarray(params[name])
             z[span] = np.ravel(value if tie is None else _untied(tie, value))
         return z
 
-    def label(self, index: int | np.intp, axis_names: AxisNames) -> str:
-        """A coordinate's label. Those of a tied parameter all have its name."""
-        name, span, shape, tie = next(x for x in self.slots.values() if index < x.span.stop)
-        where = () if tie else tuple(map(int, np.unravel_index(index - span.start, shape)))
-        return Entry(name, where).label(axis_names)
-
     def symbols(self) -> dict[str, Tensor]:
-        """A new symbol for each parameter."""
-        return {name: symbol(Spec(FLOAT, x.shape), name) for name, x in self.start.items()}
+        return {name: graph.symbol(Spec(FLOAT, x.shape), name) for name, x in self.start.items()}
 
     def in_coordinates(
         self, symbols: Mapping[str, Tensor], outputs: Sequence[Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Symbols for the coordinates, and a graph of the parameters' `symbols` in their terms."""
         tied = {name: slot for name, slot in self.slots.items() if slot.tie}
-        raw = {name: symbol(Spec(FLOAT, slot.shape), name) for name, slot in tied.items()}
-        values = {symbols[name]: convert_to_tensor(tied[name].value(x)) for name, x in raw.items()}
-        return [raw.get(name, symbols[name]) for name in self.slots], substitute(outputs, values)
+        raw = {name: graph.symbol(Spec(FLOAT, slot.shape), name) for name, slot in tied.items()}
+        values = {symbols[k]: graph.convert_to_tensor(tied[k].value(x)) for k, x in raw.items()}
+        outputs = graph.substitute(outputs, values)
+        return [raw.get(name, symbols[name]) for name in self.slots], outputs
 
     def jacobian_times(self, z: Array, moves: Array) -> list[Array]:
         """For each parameter, how its flattened entries respond to the columns of `moves`."""
@@ -240,7 +216,7 @@ def _untied(tie: Constraint, value: Array) -> Array:
 
 @lru_cache(maxsize=16)
 def _tangent(tie: Constraint, shape: tuple[int, ...]) -> Compiled:
-    with scratch():
-        x, direction = (symbol(Spec(FLOAT, shape)) for _ in range(2))
-        (tangent,) = forward([convert_to_tensor(tie.constrain(x))], [x], [direction])
+    with graph.scratch():
+        x, direction = (graph.symbol(Spec(FLOAT, shape)) for _ in range(2))
+        (tangent,) = forward([graph.convert_to_tensor(tie.constrain(x))], [x], [direction])
     return compile_program(Program((x, direction), (tangent,)))

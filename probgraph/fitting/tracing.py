@@ -1,7 +1,5 @@
 """A law built from symbols: its traits, and each row's log-likelihood as a compiled graph."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -11,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import graph, ops
 from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import FLOAT, RowFunction, graph_key, pure, row_axes
 from probgraph.distributions import Distribution
@@ -19,18 +17,7 @@ from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind
-from probgraph.graph import (
-    Array,
-    Spec,
-    Tensor,
-    Value,
-    convert_to_tensor,
-    descendants,
-    scratch,
-    symbol,
-    topological_order,
-    value_inputs,
-)
+from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Interval, Parameterized
 from probgraph.parameters.fields import Leaf, Nested
 from probgraph.runtime import Compiled, compile_program
@@ -62,7 +49,6 @@ class Trace:
 
     @cached_property
     def leaves(self) -> list[Leaf]:
-        """The law's numeric fields."""
         return self.law._leaves()
 
     @cached_property
@@ -73,10 +59,8 @@ class Trace:
     @cached_property
     def is_built_in(self) -> bool:
         """Whether the law's methods are known to depend on its fields alone, row by row."""
-        return all(
-            type(part).__module__.startswith("probgraph.") and None not in _options(part)
-            for _, part in self.parts
-        )
+        is_ours = all(type(part).__module__.startswith("probgraph.") for _, part in self.parts)
+        return is_ours and all(None not in _options(part) for _, part in self.parts)
 
     def evaluated(self, params: Mapping[str, Array], covariates: Mapping[str, Any]) -> Distribution:
         """The plain law at some values of the symbols."""
@@ -86,8 +70,7 @@ class Trace:
             with np.errstate(all="ignore"):
                 known = dict(zip(self._outputs, self._program(*known.values()), strict=True))
         return self.law._map(
-            lambda leaf: known[leaf.value] if isinstance(leaf.value, Tensor) else leaf.value,
-            check=True,
+            lambda x: known[x.value] if isinstance(x.value, Tensor) else x.value, check=True
         )
 
     @cached_property
@@ -96,7 +79,7 @@ class Trace:
 
     @cached_property
     def _program(self) -> Compiled:
-        with scratch():
+        with graph.scratch():
             inputs = [*self.params.values(), *self.covariates.values()]
             return compile_program(pure(inputs, self._outputs))
 
@@ -105,12 +88,12 @@ class Trace:
         if self.is_built_in:
             return False
         rows, fields = [self.row_graph(kind, outline).rows for kind in kinds], set(self._outputs)
-        reached = set(topological_order(rows, lambda x: () if x in fields else x.inputs)) - fields
-        return not reached.isdisjoint([*self.params.values(), *self.covariates.values()])
+        reached = set(graph.topological_order(rows, lambda x: () if x in fields else x.inputs))
+        return not (reached - fields).isdisjoint([*self.params.values(), *self.covariates.values()])
 
     def moving_ends(self) -> dict[str, Tensor]:
         """Those ends of the support, "low" and "high", that depend on the free parameters."""
-        with scratch(), np.errstate(all="ignore"):
+        with graph.scratch(), np.errstate(all="ignore"):
             support = self.law.support
         ends = {"low": support.low, "high": support.high} if isinstance(support, Interval) else {}
         return self.moving(ends)
@@ -118,7 +101,7 @@ class Trace:
     def moving(self, values: Mapping[Any, Value]) -> dict[Any, Tensor]:
         """Those of some values that depend on the free parameters."""
         symbolic = {key: value for key, value in values.items() if isinstance(value, Tensor)}
-        moving = descendants(self.params.values(), topological_order(symbolic.values()))
+        moving = graph.descendants(self.params.values(), graph.topological_order(symbolic.values()))
         return {key: value for key, value in symbolic.items() if value in moving}
 
     def row_graph(self, kind: Kind, outline: Observations) -> RowGraph:
@@ -131,11 +114,11 @@ class Trace:
             given = getattr(outline, name)
             if given is None or not given.ndim:
                 return given
-            new = symbol(Spec(FLOAT, (self.count, *given.shape[1:])), name)
+            new = graph.symbol(Spec(FLOAT, (self.count, *given.shape[1:])), name)
             places[new] = (name,)
             return new
 
-        with scratch(), np.errstate(all="ignore"):
+        with graph.scratch(), np.errstate(all="ignore"):
             low, high = column("low"), column("high")
             barrier: Value = 0.0
             if kind == "exact":
@@ -147,14 +130,13 @@ class Trace:
             else:
                 lower = -math.inf if kind == "left" else column("lower")
                 upper = math.inf if kind == "right" else column("upper")
-                lower = (
-                    lower if low is None else ops.where(lower < low, just_below(law, low), lower)
-                )
+                if low is not None:
+                    lower = ops.where(lower < low, just_below(law, low), lower)
                 upper = upper if high is None else ops.minimum(upper, high)
                 rows = law._log_interval_mass(lower, upper)
             if low is not None or high is not None:
                 rows = rows - law._log_window_mass(low, high)
-            return RowGraph(convert_to_tensor(rows), places, barrier)
+            return RowGraph(graph.convert_to_tensor(rows), places, barrier)
 
     def has_independent_rows(self, kinds: Iterable[Kind], outline: Observations) -> bool:
         """Whether the rows may be split, merged and sampled."""
@@ -179,15 +161,15 @@ class Trace:
         key += [x if x is None or not x.ndim else "rows" for x in (outline.low, outline.high)]
         key += [(prefix, type(part), tuple(_options(part))) for prefix, part in self.parts]
         key += [(leaf.name, id(leaf.role)) for leaf in self.leaves]
-        with scratch():
-            outputs = [convert_to_tensor(leaf.value) for leaf in self.leaves]
+        with graph.scratch():
+            outputs = [graph.convert_to_tensor(leaf.value) for leaf in self.leaves]
         if not self.is_built_in:
             graphs = [self.row_graph(kind, outline) for kind in sorted(kinds)]
             key += [kinds]
-            inputs += [each for graph in graphs for each in graph.places]
-            outputs += [graph.rows for graph in graphs]
-        graph = graph_key(outputs, inputs)
-        return None if graph is None else (*key, graph)
+            inputs += [each for x in graphs for each in x.places]
+            outputs += [x.rows for x in graphs]
+        code = graph_key(outputs, inputs)
+        return None if code is None else (*key, code)
 
 
 def _options(part: Parameterized) -> list[Hashable]:
@@ -200,18 +182,15 @@ def _options(part: Parameterized) -> list[Hashable]:
 
 def has_kink(law: Distribution) -> bool:
     """Whether some part of a law declares a corner in its density."""
-    with scratch():
+    with graph.scratch():
         return any(getattr(part, "_kink", None) is not None for _, part in law._parts())
 
 
 def thresholds(outputs: Sequence[Tensor], params: Mapping[str, Tensor]) -> list[str]:
     """The parameters that change some outputs, but only in jumps, as through comparisons."""
-    used = set(topological_order(outputs, value_inputs))
-    return [
-        name
-        for name, x in params.items()
-        if x in used and differentiable_paths(outputs, [x])[1].isdisjoint(outputs)
-    ]
+    used = set(graph.topological_order(outputs, graph.value_inputs))
+    moved = {k: differentiable_paths(outputs, [x])[1] for k, x in params.items() if x in used}
+    return [name for name, nodes in moved.items() if nodes.isdisjoint(outputs)]
 
 
 class ModelTraits:
@@ -233,12 +212,10 @@ class ModelTraits:
         self.is_network = any(part.traits.is_network for part in parts)
         # A subclass may have changed the formulas, so it must make this claim for itself.
         self.single_peak = law.traits.single_peak and "traits" in vars(type(law))
-        with scratch():
+        with graph.scratch():
             self.extra_components = sum(each._extra_components for each in laws)
-        self.has_caveats = any(
-            x.traits.irregular_below or x.traits.unbounded_below or x._defines("_collapse")
-            for x in laws
-        )
+        is_irregular = any(x.traits.irregular_below or x.traits.unbounded_below for x in laws)
+        self.has_caveats = is_irregular or bool(self.extra_components)
 
 
 class CompiledModel:
@@ -254,10 +231,10 @@ class CompiledModel:
         if kind not in self._functions:
             trace = self._trace
             rows, places, barrier = trace.row_graph(kind, self._outline)
-            with scratch():
-                outputs = [rows, convert_to_tensor(barrier)]
+            with graph.scratch():
+                outputs = [rows, graph.convert_to_tensor(barrier)]
                 coordinates, outputs = self._space.in_coordinates(trace.params, outputs)
-            used = set(topological_order(outputs))
+            used = set(graph.topological_order(outputs))
             columns = [x for x, place in places.items() if x in used or place == ("lower",)]
             columns = columns or [next(reversed(places))]  # Some column must count the rows.
             function = RowFunction(outputs[0], coordinates, columns, outputs[1], trace.count)
@@ -273,11 +250,11 @@ def compiled(
     trace: Trace, space: ParameterSpace, kinds: frozenset[Kind], outline: Observations
 ) -> CompiledModel:
     """A trace's compiled form, which is that of an earlier fit if it had the same graph."""
-    graph = trace.fingerprint(kinds, outline)
-    key = graph, *(slot.tie for slot in space.slots.values())
+    fingerprint = trace.fingerprint(kinds, outline)
+    key = fingerprint, *(slot.tie for slot in space.slots.values())
     with _lock:
         model = _kept.pop(key, None) or CompiledModel(trace, space, outline)
-        if graph is not None:
+        if fingerprint is not None:
             _kept[key] = model
         if len(_kept) > _MODELS_KEPT:
             del _kept[next(iter(_kept))]

@@ -1,7 +1,5 @@
 """One pass over the data, which refuses bad rows and notes what the fit needs to know."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -32,19 +30,12 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True)
 class DataSummary(Stored):
-    """Facts about the rows that have weight.
+    """Facts about the rows that have weight."""
 
-    Attributes:
-        weight: The sum of the weights.
-        kinds: The kinds of row that occur.
-        least: The support must reach down to this: the smallest value or upper end.
-        most: The support must reach up to this: the largest value or lower end.
-    """
-
-    weight: float
-    kinds: frozenset[Kind]
-    least: float
-    most: float
+    weight: float  # The sum of the weights.
+    kinds: frozenset[Kind]  # The kinds of row that occur.
+    least: float  # The support must reach down to this: the smallest value or upper end.
+    most: float  # The support must reach up to this: the largest value or lower end.
 
     @property
     def is_constant(self) -> bool:
@@ -52,19 +43,8 @@ class DataSummary(Stored):
         return self.most <= self.least
 
     @property
-    def span(self) -> tuple[float, float]:
-        """`least` and `most`."""
-        return self.least, self.most
-
-    @property
     def finite_ends(self) -> list[float]:
-        """Those of them that are finite."""
-        return [end for end in self.span if np.isfinite(end)]
-
-    @property
-    def size(self) -> float:
-        """The magnitude of the data."""
-        return max(map(abs, self.finite_ends), default=0)
+        return [end for end in (self.least, self.most) if np.isfinite(end)]
 
 
 def summarise(observations: Observations) -> DataSummary:
@@ -112,7 +92,7 @@ def fault(
 
 
 def _validated_chunk(rows: Observations, first: int) -> tuple[tuple[Any, ...], list[Fault]]:
-    lower, upper = rows.lower, rows.lower if rows.upper is None else rows.upper
+    lower, upper = rows.lower, rows.top
     least, most = float(upper.min()), float(lower.max())
     faults = [*_data_faults(rows, first, least, most), *_other_faults(rows, first)]
     if rows.weights is not None and not rows.weights.all():
@@ -137,8 +117,7 @@ def _data_faults(rows: Observations, first: int, least: float, most: float) -> I
         return
     if lower.ndim > 1:
         raise ValueError(f"truncation needs univariate data, but its shape is {lower.shape}.")
-    window = [np.broadcast_to(x, lower.shape) for x in (_or(rows.low, -1), _or(rows.high, 1))]
-    low, high = window
+    low, high = window = rows.window
     hint = "Write an open end as None, -inf or inf."
     yield from fault("truncation", "with NaN", np.isnan(low) | np.isnan(high), window, first, hint)
     yield from fault("truncation", "with low > high", low > high, window, first, "Swap the ends.")
@@ -147,10 +126,6 @@ def _data_faults(rows: Observations, first: int, least: float, most: float) -> I
         outside &= rows.weights != 0
     hint = "Truncation means that such rows are never seen: drop them, or widen the window."
     yield from fault("data", "outside the truncation window", outside, ends, first, hint)
-
-
-def _or(end: Array | None, sign: int) -> Array | float:
-    return sign * np.inf if end is None else end
 
 
 def _other_faults(rows: Observations, first: int) -> Iterator[Fault]:
@@ -163,9 +138,8 @@ def _other_faults(rows: Observations, first: int) -> Iterator[Fault]:
     for name, column in rows.covariates.items():
         if column.dtype.kind == "f" and np.isnan(column.min(initial=0)):
             hint = "Drop those rows, or fill the values in."
-            yield from fault(
-                f"covariate {name!r}", "with NaN", np.isnan(column), [column], first, hint
-            )
+            wrong = np.isnan(column)
+            yield from fault(f"covariate {name!r}", "with NaN", wrong, [column], first, hint)
 
 
 def representatives(sample: Observations, summary: DataSummary) -> tuple[Array, dict[str, Array]]:

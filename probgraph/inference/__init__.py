@@ -7,9 +7,9 @@ from probgraph.inference.comparison import (
     compare,
     likelihood_ratio_test,
 )
-from probgraph.inference.delta import Derived, derive
+from probgraph.inference.delta import Derived, Quantity, derive
 from probgraph.inference.goodness import GoodnessOfFit, goodness_of_fit
-from probgraph.inference.intervals import confint, profile_curves
+from probgraph.inference.intervals import Intervals, confint, profile_curves
 from probgraph.inference.prediction import predict
 from probgraph.inference.resampling import Bootstrap, bootstrap
 from probgraph.inference.sandwich import robust, scores

@@ -16,12 +16,12 @@ from scipy import special
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import is_atom
-from probgraph.fitting.arguments import progress_bar
-from probgraph.fitting.diagnosis import STATUS_WORDS
-from probgraph.fitting.fit import fit, quiet_fit
-from probgraph.fitting.model import ModelLike, name_of
+from probgraph.fitting.arguments import name_of, progress_bar
+from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
+from probgraph.fitting.fit import fit
+from probgraph.fitting.model import ModelLike
 from probgraph.fitting.observations import Censored, gather
-from probgraph.fitting.reports import Table, Tabular, p_value_text, plain
+from probgraph.fitting.reports import Record, Table, Tabular, p_value_text, plain
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import summarise
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from probgraph.viz.canvas import AxesLike
 
 _Entrant: TypeAlias = ModelLike | FitResult
+_Entrants: TypeAlias = Iterable[_Entrant] | Mapping[str, _Entrant]
 # The searches' tolerance may leave a larger model below a smaller by this much, and this share.
 _SHORTFALL, _SHORTFALL_SHARE = 1e-5, 1e-10
 _NESTED = "The p-value holds if the smaller model is a special case of the larger."
@@ -148,18 +149,12 @@ def _row(candidate: Candidate) -> list[str]:
         return [candidate.name, "", words, "", "", "", ""]
     numbers = (result.log_likelihood, candidate.aic, candidate.bic, candidate.delta_aic)
     figures = [f"{each:.2f}" for each in numbers]
-    return [
-        candidate.name,
-        f"{round(result._effective_params, 2):g}",
-        *figures,
-        f"{candidate.weight:.3f}",
-    ]
+    count = f"{round(result._effective_params, 2):g}"
+    return [candidate.name, count, *figures, f"{candidate.weight:.3f}"]
 
 
 def compare(
-    models: Iterable[ModelLike | FitResult] | Mapping[str, ModelLike | FitResult],
-    data: ArrayLike | Censored | None = None,
-    **keywords: Any,
+    models: _Entrants, data: ArrayLike | Censored | None = None, **keywords: Any
 ) -> Comparison:
     """Fit several models to the same data, and rank them by AIC.
 
@@ -196,7 +191,7 @@ def compare(
     return comparison
 
 
-def _listed(models: Iterable[_Entrant] | Mapping[str, _Entrant]) -> list[_Entrant]:
+def _listed(models: _Entrants) -> list[_Entrant]:
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise TypeError(f"models must be a list or a dict of models, but it is {models!r}.")
     listed = list(models.values() if isinstance(models, Mapping) else models)
@@ -210,7 +205,8 @@ def _listed(models: Iterable[_Entrant] | Mapping[str, _Entrant]) -> list[_Entran
 
 def _candidate(model: _Entrant, data: Any, keywords: Mapping[str, Any]) -> Candidate:
     try:
-        result = model if isinstance(model, FitResult) else quiet_fit(model, data, **keywords)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            result = model if isinstance(model, FitResult) else fit(model, data, **keywords)
     except (ValueError, TypeError, NotImplementedError) as error:
         return Candidate(name_of(model), None, str(error))
     name = result._joint.title
@@ -233,15 +229,13 @@ def _ranking(candidates: list[Candidate]) -> Comparison:
     ranked = sorted((each for each in candidates if not each.reason), key=lambda each: each.aic)
     gaps = [each.aic - ranked[0].aic for each in ranked]
     total = sum(math.exp(-gap / 2) for gap in gaps)
-    ranked = [
-        replace(each, delta_aic=gap, weight=math.exp(-gap / 2) / total)
-        for each, gap in zip(ranked, gaps, strict=True)
-    ]
+    for index, gap in enumerate(gaps):
+        ranked[index] = replace(ranked[index], delta_aic=gap, weight=math.exp(-gap / 2) / total)
     return Comparison((*ranked, *(each for each in candidates if each.reason)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodRatioTest(Tabular):
+class LikelihoodRatioTest(Record):
     """A small `p_value` says that the larger model fits better than chance would explain.
 
     Attributes:
@@ -257,17 +251,9 @@ class LikelihoodRatioTest(Tabular):
     message: str
     _title: str
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as plain JSON data."""
-        return {name: plain(x) for name, x in vars(self).items() if not name.startswith("_")}
-
     def _table(self) -> Table:
-        row = [
-            "Likelihood ratio",
-            f"{self.statistic:.3f}",
-            str(self.df),
-            p_value_text(self.p_value),
-        ]
+        statistic, p_value = f"{self.statistic:.3f}", p_value_text(self.p_value)
+        row = ["Likelihood ratio", statistic, str(self.df), p_value]
         return Table(self._title, [], ["test", "statistic", "df", "p-value"], [row], [self.message])
 
 
@@ -314,16 +300,11 @@ def _caveat(smaller: FitResult, larger: FitResult) -> str:
     added = Counter(map(type, large)) - Counter(map(type, small))
     names = {type(part).__name__ for part in small}
     # A wrapper's limit is the law inside it.
-    is_limit = any(
-        part.traits.limits and (any(part._children()) or names & {*part.traits.limits.values()})
-        for part in large
-        if type(part) in added
-    )
+    limited = [part for part in large if type(part) in added and part.traits.limits]
+    is_limit = any(any(x._children()) or names & {*x.traits.limits.values()} for x in limited)
     if is_limit or _is_held_at_an_end(smaller, larger):
         return _ON_AN_EDGE
-    few, many = (
-        sum(x.model.traits.extra_components for x in y._joint.data) for y in (smaller, larger)
-    )
+    few, many = (sum(getattr(x, "_extra_components", 0) for x in each) for each in (small, large))
     if many > few:
         return _MORE_COMPONENTS
     return _AT_A_BOUNDARY if "boundary" in (smaller.status, larger.status) else _NESTED
@@ -336,12 +317,10 @@ def _parts(result: FitResult) -> list[Parameterized]:
 def _is_held_at_an_end(smaller: FitResult, larger: FitResult) -> bool:
     """Whether `smaller` fixes a parameter at an end of the range that it has in `larger`."""
     space = larger._joint.space
-    return any(
-        np.isin(value, [space.low[slot.span], space.high[slot.span]]).any()
-        for term in smaller._joint.terms
-        for name, value in term.fixed.items()
-        if (slot := space.slots.get(name))
-    )
+    models = [term.model for term in smaller._joint.data]
+    held = {k: x for each in models for k, x in each.fixed.items() if k in space.slots}
+    ends = np.array([space.low, space.high])
+    return any(np.isin(x, ends[:, space.slots[name].span]).any() for name, x in held.items())
 
 
 def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
@@ -353,10 +332,8 @@ def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
     for name, result in list(results.items())[1:]:
         one, other = results[first]._joint, result._joint
         is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
-        if len(one.data) == len(one.terms) and len(other.data) == len(other.terms):
+        if one.data and other.data and len(one.functions) == len(other.functions):
             is_same &= _agree(one.data, other.data)
-        elif len(one.data) == len(other.data):
-            is_same &= not one.data or _agree(one.data, other.data)
         if not is_same:
             raise ValueError(
                 f"{what} needs fits to the same data, with the same weights and truncation, but "
@@ -370,12 +347,7 @@ def _tally(terms: list[DataTerm]) -> tuple[Array, Array] | None:
         return None
     tables = []
     for rows in (term.sample for term in terms):
-        ends = [rows.lower, rows.lower if rows.upper is None else rows.upper]
-        window = [
-            -np.inf if rows.low is None else rows.low,
-            np.inf if rows.high is None else rows.high,
-        ]
-        columns = [x.reshape(len(rows), -1) for x in ends] + [np.full(len(rows), x) for x in window]
+        columns = [x.reshape(len(rows), -1) for x in (rows.lower, rows.top, *rows.window)]
         tables.append(np.column_stack(columns))
     width = max(table.shape[1] for table in tables)
     table = np.concatenate([np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in tables])
@@ -387,13 +359,13 @@ def _tally(terms: list[DataTerm]) -> tuple[Array, Array] | None:
 def _agree(one: list[DataTerm], other: list[DataTerm]) -> bool:
     if (a := _tally(one)) and (b := _tally(other)):
         return np.array_equal(a[0], b[0]) and np.allclose(a[1], b[1], rtol=_SAME, atol=0)
-    first, second = ({(x.summary.kinds, x.summary.span) for x in terms} for terms in (one, other))
+    first, second = ({replace(x.summary, weight=0) for x in terms} for terms in (one, other))
     return first == second
 
 
 def share_a_measure(results: Iterable[FitResult]) -> bool:
     """Whether the fits agree on which of the exact rows are atoms. Bare functions are left out."""
-    shares = [_share_of_atoms(x) for x in results if len(x._joint.data) == len(x._joint.terms)]
+    shares = [_share_of_atoms(x) for x in results if not x._joint.functions]
     return not shares or max(shares) - min(shares) < _SAME
 
 

@@ -1,15 +1,13 @@
 """Functions of the parameters, with errors by the delta method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from probgraph.autodiff import fwd_gradients
-from probgraph.fitting.reports import Table, Tabular, by_name, entry_rows, plain, read_only
+from probgraph.fitting.reports import Record, Table, by_name, entry_rows, read_only
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array, Graph, Tensor, ValueLike, convert_to_tensor, placeholder
 from probgraph.inference.intervals import half_width
@@ -19,7 +17,7 @@ Quantity: TypeAlias = Callable[[dict[str, Tensor]], ValueLike]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Derived(Tabular):
+class Derived(Record):
     """A quantity's `estimate` and `stderr`, and its Wald interval from `low` to `high`.
 
     Each has the quantity's shape. The last three are NaN where the quantity depends on a
@@ -32,12 +30,9 @@ class Derived(Tabular):
     high: Array
     level: float
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as plain JSON data, with None for NaN."""
-        return {name: plain(value) for name, value in vars(self).items()}
-
     def _table(self) -> Table:
-        rows = [*entry_rows("value", self.estimate, self.stderr, (self.low, self.high), {})]
+        columns = self.estimate, self.stderr, self.low, self.high
+        rows = entry_rows({}, *({"value": each} for each in columns))
         title = f"Derived by the delta method, with {100 * self.level:g}% limits"
         return Table(title, [], ["", "estimate", "std. error", "low", "high"], rows)
 

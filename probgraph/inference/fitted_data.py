@@ -1,11 +1,11 @@
-"""Rows of data beside the fitted law from which each of them should have come."""
+"""Rows of data beside their fitted law, and the cdf that they show with no law at all."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -17,6 +17,15 @@ from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
+
+# EM converges slowly, so it stops once no mass changes by this much, or after so many rounds.
+_SETTLED, _MOST_ITERATIONS = 1e-10, 5000
+# A plot cannot wait for more than this many visits to a row.
+_MOST_WORK = 2e7
+# A survival, and a difference of cdfs, that is zero but for rounding.
+_NO_SURVIVAL, _LEAST_MASS = 1e-12, 1e-15
+# A mass below this share of one row's is on its way to zero.
+_VANISHING = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +43,10 @@ class FittedData:
 
     def take(self, positions: Array) -> Self:
         """The rows at some positions, which may repeat."""
-        return type(self)(
-            self.rows.take(positions), members(self.law, (len(self.rows),), positions)
-        )
+        law = members(self.law, (len(self.rows),), positions)
+        return type(self)(self.rows.take(positions), law)
 
     def weighted(self, weights: Array | None) -> Self:
-        """The same rows with other weights."""
         return replace(self, rows=replace(self.rows, weights=weights))
 
     def one_row_each(self) -> Self:
@@ -49,19 +56,11 @@ class FittedData:
 
     @property
     def weights(self) -> Array:
-        """How many times each row counts."""
         return np.asarray(self.rows.frequencies)
 
     @property
-    def upper(self) -> Array:
-        """The upper end of each row, which is its value if it is exact."""
-        upper: Array = self.rows.lower if self.rows.upper is None else self.rows.upper
-        return upper
-
-    @property
     def is_exact(self) -> Array:
-        """Which rows are not censored."""
-        exact: Array = self.rows.lower == self.upper
+        exact: Array = self.rows.lower == self.rows.top
         return exact
 
     @cached_property
@@ -77,7 +76,7 @@ class FittedData:
         lower = self.rows.lower
         if self.law._has_atoms:
             lower = np.where(self.is_exact, np.asarray(just_below(self.law, lower)), lower)
-        ends = self.upper[None] if lower is self.upper else np.stack([lower, self.upper])
+        ends = self.rows.top[None] if lower is self.rows.top else np.stack([lower, self.rows.top])
         tails = self.seen.log_cdf(ends), self.seen.log_survival_function(ends)
         below, above = (np.broadcast_to(np.asarray(each), (2, len(lower))) for each in tails)
         return below, above
@@ -107,3 +106,128 @@ class FittedData:
         if law._range.integer and 0 < np.ptp(most) < np.inf:
             centre = centre / np.maximum(most, 1)
         return np.broadcast_to(np.asarray(centre), len(self.rows))
+
+
+class Steps(NamedTuple):
+    """A cdf that rises by `mass` somewhere from `left` to `right`, which may be one point."""
+
+    name: str
+    left: Array
+    right: Array
+    mass: Array
+    sizes: Array  # At each step, the size of a complete sample that would be as precise.
+
+    @property
+    def cdf(self) -> Array:
+        """The height after each step."""
+        return np.cumsum(self.mass).clip(max=1)
+
+    def band(self, p: Array, level: float) -> tuple[Array, Array]:
+        """Pointwise limits for the true probability where the estimate is `p`, one per step.
+
+        For a complete sample these are the quantiles of an order statistic's Beta law.
+        """
+        below, above = p * self.sizes + 0.5, (1 - p) * self.sizes + 0.5
+        tail = (1 - level) / 2
+        return special.betaincinv(below, above, tail), special.betaincinv(below, above, 1 - tail)
+
+
+@np.errstate(all="ignore")
+def empirical_cdf(data: FittedData) -> Steps:
+    """The nonparametric maximum-likelihood cdf, given the union of the truncation windows."""
+    rows, weights = data.rows, data.weights
+    lower, upper, (low, high) = rows.lower, rows.top, rows.window
+    if not data.law._has_atoms:
+        # Ties come from rounding. By convention, one who enters at t is not at risk at t.
+        low = np.where(np.isfinite(low) & (low < lower), np.nextafter(low, np.inf), low)
+    same_high = high.min() == high.max()
+    if same_high and (data.is_exact | (upper == np.inf)).all():
+        is_common = rows.low is None or np.min(rows.low) == np.max(rows.low)
+        entry = np.full(len(rows), -np.inf) if is_common else low
+        return kaplan_meier(lower, data.is_exact, weights, entry)
+    return turnbull(lower, upper, weights, low, high)
+
+
+def kaplan_meier(time: Array, event: Array, weights: Array, entry: Array) -> Steps:
+    """The product-limit estimate, with Greenwood's variance. A row is at risk from its entry."""
+    time = np.maximum(time, entry)
+    times, position = np.unique(time[event], return_inverse=True)
+    events = np.bincount(position, weights[event], len(times))
+    entered = _weight_below(entry, weights, np.nextafter(times, np.inf))
+    at_risk = entered - _weight_below(time, weights, times)
+    hazard = np.minimum(events / at_risk, 1)
+    survival = np.concatenate([[1], np.cumprod(1 - hazard)])
+    greenwood = np.cumsum(hazard / (at_risk - events))
+    sizes = (1 - survival[1:]) / (survival[1:] * greenwood)
+    # Greenwood's formula fails where the curve reaches zero, so the size before that is kept.
+    known = survival[1:] > _NO_SURVIVAL
+    sizes = np.where(known, sizes, sizes[known][-1] if known.any() else weights.sum())
+    name = "data" if event.all() and entry.max() == -np.inf else "Kaplan-Meier"
+    steps = [times, times, survival[:-1] * hazard, sizes]
+    if survival[-1] > _NO_SURVIVAL:
+        beyond = [time.max(), np.inf, survival[-1], sizes[-1] if sizes.size else weights.sum()]
+        steps = [np.append(column, last) for column, last in zip(steps, beyond, strict=True)]
+    return Steps(name, *steps)
+
+
+def turnbull(lower: Array, upper: Array, weights: Array, low: Array, high: Array) -> Steps:
+    """Turnbull's (1976) self-consistent estimate for censored and truncated rows, by EM.
+
+    Its variance has no simple form. The sizes count the rows known to lie on one side of a step.
+    """
+    ends = np.unique(np.concatenate([lower, upper, low, high]))
+
+    # The line is cut into cells: cell 2k is the k-th end, and cell 2k + 1 the gap after it.
+    def cell(x: Array) -> Array:
+        return 2 * np.searchsorted(ends, x)
+
+    opens, closes = cell(low), cell(high)
+    first = np.maximum(cell(lower) + (lower < upper), opens)
+    last = np.minimum(cell(upper), closes)
+    # Mass lies only where the gaining of a row, or the leaving of a window (Frydman, 1994), is
+    # next followed by the opposite.
+    starts = np.unique(np.concatenate([first, closes + 1]))
+    stops = np.unique(np.concatenate([last, opens - 1]))
+    starts = starts[starts <= last.max()]
+    stops, latest = np.unique(stops[np.searchsorted(stops, starts)][::-1], return_index=True)
+    starts = starts[::-1][latest]
+
+    def span(begin: Array, end: Array) -> Array:
+        return np.stack([np.searchsorted(starts, begin), np.searchsorted(stops, end, "right")])
+
+    spans = np.concatenate([span(first, last), span(opens, closes)])
+    spans, alike = np.unique(spans, axis=1, return_inverse=True)
+    weights = np.bincount(alike.ravel(), weights)
+    mass = _self_consistent(spans[:2], spans[2:], weights, len(starts))
+    straddling = _cover(spans[:2] - [[0], [1]], weights, len(starts))
+    sizes = np.maximum(_cover(spans[2:], weights, len(starts)) - straddling, 1)
+    kept = mass > _VANISHING * weights.min() / weights.sum()
+    left, right = ends[starts // 2], ends[(stops + 1) // 2]
+    return Steps("Turnbull", left[kept], right[kept], mass[kept] / mass[kept].sum(), sizes[kept])
+
+
+def _self_consistent(inside: Array, window: Array, weights: Array, count: int) -> Array:
+    """The masses of `count` steps, given the range of them in each row and in its window."""
+    mass = np.full(count, 1 / count)
+    for _ in range(min(_MOST_ITERATIONS, int(_MOST_WORK / len(weights)))):
+        cdf = np.concatenate([[0], np.cumsum(mass)])
+        masses = np.array([cdf[end] - cdf[begin] for begin, end in (inside, window)])
+        per_row, per_window = weights / np.maximum(masses, _LEAST_MASS)
+        exposure = _cover(window, per_window, count)
+        new = mass * np.where(exposure > 0, _cover(inside, per_row, count) / exposure, 0).clip(0)
+        previous, mass = mass, new / new.sum()
+        if np.abs(mass - previous).max() < _SETTLED:
+            break
+    return mass
+
+
+def _cover(spans: Array, amounts: Array, count: int) -> Array:
+    """At each of `count` positions, the total amount of the half-open spans that cover it."""
+    begin, end = (np.bincount(each, amounts, count + 1) for each in spans)
+    return np.cumsum(begin - end)[:count]
+
+
+def _weight_below(values: Array, weights: Array, limits: Array) -> Array:
+    order = np.argsort(values)
+    totals = np.concatenate([[0], np.cumsum(weights[order])])
+    return totals[np.searchsorted(values[order], limits)]

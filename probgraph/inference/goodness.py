@@ -5,17 +5,16 @@ range for it, but r(t) = P[U <= t | row] - t still has mean zero for every t, pr
 says nothing more about X. The mean of r then takes the place of the empirical cdf's error.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from probgraph.distributions.batches import members
-from probgraph.fitting.reports import Frozen, Table, Tabular, p_value_text, plain
+from probgraph.fitting.reports import Frozen, Record, Table, p_value_text
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
@@ -23,6 +22,10 @@ from probgraph.inference.resampling import Refits, failure_note, obstacle_to_sim
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
+_SATURATED = (
+    "goodness_of_fit has nothing to test: the data fall into so few classes that the model's "
+    "parameters can match them all."
+)
 _TITLES = {
     "ks": "Kolmogorov-Smirnov",
     "anderson_darling": "Anderson-Darling",
@@ -48,7 +51,7 @@ _LARGEST_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GoodnessOfFit(Tabular):
+class GoodnessOfFit(Record):
     """Distances between the data and the fitted law. A small p-value speaks against the model.
 
     Attributes:
@@ -66,10 +69,6 @@ class GoodnessOfFit(Tabular):
     n: int
     failures: dict[str, int]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The fields as plain JSON data."""
-        return {name: plain(value) for name, value in vars(self).items()}
-
     def _table(self) -> Table:
         rows = [
             [_TITLES[name], f"{value:#.4g}".rstrip("."), p_value_text(self.p_values[name])]
@@ -84,9 +83,7 @@ class GoodnessOfFit(Tabular):
 
 
 @np.errstate(all="ignore")
-def goodness_of_fit(
-    result: FitResult, n: int, rng: np.random.Generator, progress: bool | None
-) -> GoodnessOfFit:
+def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) -> GoodnessOfFit:
     """Simulate and refit where the model says how the data arose; otherwise use multipliers."""
     joint, term = result._joint, result._joint.only_term("goodness_of_fit")
     result._require_maximum("goodness_of_fit")
@@ -108,17 +105,20 @@ def goodness_of_fit(
         grid = Grid.over(data)
         factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
-        return _with_p_values(grid.observed(data), null, "multiplier bootstrap", n, {})
+        observed = Frozen(grid.observed(data))
+        p_values = _p_values(observed, null)
+        return GoodnessOfFit(observed, p_values, "multiplier bootstrap", n, Frozen({}))
 
     data = data.one_row_each()
     measure = _measure(data, result.n_params)
-    observed = measure(data)
+    observed = Frozen(measure(data))
     refits = Refits(result, simulation(joint, result.params, rng), n, progress)
     replicates = ((new.data[0], params) for new, params in refits)
     found = [measure(FittedData.of(new, params, new.observations)) for new, params in replicates]
     refits.report()
     null = {name: np.array([each[name] for each in found]) for name in observed}
-    return _with_p_values(observed, null, "parametric bootstrap", n, refits.failures)
+    p_values, failures = _p_values(observed, null), Frozen(refits.failures)
+    return GoodnessOfFit(observed, p_values, "parametric bootstrap", n, failures)
 
 
 def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, float]]:
@@ -133,22 +133,13 @@ def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[s
         # Pooling rows that have different laws hides much, which the other two tests see.
         return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}
     if cells.freedom <= parameters:
-        raise saturated()
+        raise ValueError(_SATURATED)
     return lambda each: {"chi_square": cells.chi_square(each)}
 
 
-def _with_p_values(
-    observed: Mapping[str, float],
-    null: Mapping[str, Array],
-    method: str,
-    n: int,
-    failures: Mapping[str, int],
-) -> GoodnessOfFit:
-    p_values = {
-        name: (1 + int(np.sum(~(null[name] < value * (1 - _TIED))))) / (1 + len(null[name]))
-        for name, value in observed.items()
-    }
-    return GoodnessOfFit(Frozen(observed), Frozen(p_values), method, n, Frozen(failures))
+def _p_values(observed: Mapping[str, float], null: Mapping[str, Array]) -> dict[str, float]:
+    beyond = {name: ~(null[name] < value * (1 - _TIED)) for name, value in observed.items()}
+    return Frozen({name: (1 + int(x.sum())) / (1 + len(x)) for name, x in beyond.items()})
 
 
 def continuous_distances(data: FittedData) -> dict[str, float]:
@@ -282,15 +273,7 @@ def null_factor(data: FittedData, scores: Array, grid: Grid) -> Array:
         covariance += left.T @ left
         before += np.square(roots[block] * r).sum()
     if np.trace(covariance) <= _EXPLAINED * before:
-        raise saturated()
+        raise ValueError(_SATURATED)
     variances, axes = np.linalg.eigh(covariance)
     factor: Array = axes * np.sqrt(variances.clip(0))
     return factor
-
-
-def saturated() -> ValueError:
-    """The error for a model that can match any data of this kind."""
-    return ValueError(
-        "goodness_of_fit has nothing to test: the data fall into so few classes that the model's "
-        "parameters can match them all."
-    )

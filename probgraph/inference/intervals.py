@@ -1,7 +1,5 @@
 """Confidence intervals from profile likelihoods or from standard errors."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Iterable
@@ -15,22 +13,13 @@ from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.labels import Entry, entries_of
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
-from probgraph.inference.profile import (
-    Held,
-    HeldByAsinh,
-    Neighbourhood,
-    Penalised,
-    Profile,
-    ProfileConstraint,
-)
-from probgraph.optimize import TO_THE_END
+from probgraph.inference.profile import Neighbourhood, Profile, ProfileConstraint
 
 Intervals: TypeAlias = dict[str, tuple[Array, Array]]
+_Names: TypeAlias = str | Iterable[str] | None
 
 # Beyond these many entries in one call, or parameters in the model, profiles would take hours.
 _MOST_ENTRIES, _MOST_PARAMETERS = 200, 500
-# A large coordinate has diverged if it can move by this share of itself at little cost.
-_DIVERGED = 0.01
 # The deviance at which a start is clear of a plateau.
 _OFF_THE_PLATEAU = 1.0
 # A curve has this many points, and a logarithmic axis if its ends differ by this factor.
@@ -48,13 +37,8 @@ def half_width(level: float) -> float:
 
 @np.errstate(all="ignore")
 def confint(
-    result: FitResult,
-    level: float,
-    method: str,
-    names: str | Iterable[str] | None,
-    progress: bool | None,
+    result: FitResult, level: float, method: str, names: _Names, progress: bool | None
 ) -> Intervals:
-    """The intervals of some parameters, by either method."""
     if method not in ("profile", "wald"):
         raise ValueError(f'method must be "profile" or "wald", but it is {method!r}.')
     params, chosen = result.params, _parameters_called(names, result)
@@ -74,7 +58,7 @@ def confint(
     return {name: (low[()], high[()]) for name, (low, high) in ends.items()}
 
 
-def _parameters_called(names: str | Iterable[str] | None, result: FitResult) -> list[str]:
+def _parameters_called(names: _Names, result: FitResult) -> list[str]:
     chosen = [names] if isinstance(names, str) else list(result.params if names is None else names)
     for name in chosen:
         if name not in result.params:
@@ -100,9 +84,8 @@ class Curve(NamedTuple):
 @np.errstate(all="ignore")
 def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
     """The profiles of a parameter's entries, or of the one with a label."""
-    (owner,) = _parameters_called(
-        name if name in result.params else str(name).split("[")[0], result
-    )
+    owner = name if name in result.params else str(name).partition("[")[0]
+    _parameters_called(owner, result)
     entries, axis_names = entries_of(owner, result.params[owner].shape), result._joint.axis_names
     chosen = [each for each in entries if name in (owner, each.label(axis_names), each.label({}))]
     if not chosen:
@@ -136,30 +119,14 @@ class _Profiles:
 
     def _leave_plateau(self, profile: Profile) -> None:
         """Move the start of later searches to where the likelihood responds to this entry."""
-        points, span = (
-            (profile.crossing(side, _OFF_THE_PLATEAU) for side in (-1, 1)),
-            profile.constraint.span,
-        )
+        points = (profile.crossing(side, _OFF_THE_PLATEAU) for side in (-1, 1))
         if point := next((x for x in points if x and x.deviance > _OFF_THE_PLATEAU / 2), None):
-            self._near.inside[span] = point.u[span]
+            self._near.inside[profile.constraint.span] = point.u[profile.constraint.span]
 
     def of(self, entry: Entry) -> Profile:
-        """An entry's profile, not yet explored."""
-        errors = self._result.stderr[entry.name]
-        return Profile(self._near, self._constraint(entry), bool(errors[entry.where] > 0))
-
-    def _constraint(self, entry: Entry) -> ProfileConstraint:
-        near, slot = self._near, self._space.slots[entry.name]
-        shape, bounds = self._result.params[entry.name].shape, near.objective.bounds
-        index = int(np.ravel_multi_index(entry.where, shape)) if shape else 0
-        if slot.tie:
-            return Penalised(slot, index)
-        index += slot.span.start
-        size, is_ordinary = abs(near.u[index]), near.covariance_factor[index].any()
-        is_far = size > TO_THE_END and not (is_ordinary or bounds.is_bounded[index])
-        if is_far and near.local_scale(np.eye(len(near.u))[index]) > _DIVERGED * size:
-            return HeldByAsinh(index, bounds)
-        return Held(index, bounds)
+        errors, slot = self._result.stderr[entry.name], self._space.slots[entry.name]
+        index = int(np.ravel_multi_index(entry.where, errors.shape)) if entry.where else 0
+        return Profile(self._near, slot, index, has_error=bool(errors[entry.where] > 0))
 
     def cutoff(self, entry: Entry, profile: Profile) -> float:
         """The deviance that a true value exceeds with probability 1 - level.
@@ -178,9 +145,8 @@ class _Profiles:
         if estimate in constraint.ends:
             return estimate not in (space.low[index], space.high[index])
         # Against a row the likelihood is still steep, where on the way to a limit it is flat.
-        return (
-            not constraint.is_logarithmic or self._near.local_scale(np.eye(space.size)[index]) < 1
-        )
+        is_steep = self._near.local_scale(np.eye(space.size)[index]) < 1
+        return is_steep or not constraint.is_logarithmic
 
     def interval(self, entry: Entry, profile: Profile) -> tuple[float, float]:
         """The two crossings, or the end of the range on a side that has none."""
@@ -193,9 +159,7 @@ class _Profiles:
             if point and not point.is_verified:
                 self._doubts[entry] = "the other parameters could not be fitted at an end"
         if any(point.is_higher for point in profile.points):
-            self._doubts[entry] = (
-                "it rises above the fit's local maximum, so that side is left open"
-            )
+            self._doubts[entry] = "it rises above the fit's maximum, so that side is left open"
         return min(ends[0], estimate), max(ends[1], estimate)
 
     def curve(self, entry: Entry) -> Curve:

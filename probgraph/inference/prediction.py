@@ -1,7 +1,5 @@
 """The fitted law at new covariates."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,18 +27,13 @@ def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
         return result.distribution
     result._require_same_model(for_new_rows=True)
     shapes = {name: column.shape[1:] for name, column in known.items()}
-    columns = {
-        name: _converted(name, given[name], model.covariates[name], shape)
-        for name, shape in shapes.items()
-    }
+    columns = {k: _converted(k, given[k], model.covariates[k], x) for k, x in shapes.items()}
     lengths = {name: len(x) for name, x in columns.items() if x.shape != shapes[name]}
     if len(set(lengths.values())) > 1:
         listed = " and ".join(f"{name} has {length}" for name, length in lengths.items())
         raise ValueError(f"predict: the covariates must have equally many rows, but {listed}.")
     count = max(lengths.values(), default=1)
-    rows = {
-        name: np.array(np.broadcast_to(x, (count, *shapes[name]))) for name, x in columns.items()
-    }
+    rows = {k: np.array(np.broadcast_to(x, (count, *shapes[k]))) for k, x in columns.items()}
     if model.mixes_rows and _depends_on_other_rows(term, params):
         warnings.warn(
             f"The model {model.name} mixes rows, so its means, lags and sums are now those "

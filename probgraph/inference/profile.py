@@ -4,18 +4,14 @@ An entry's position is its value on an unconstrained scale. The deviance is twic
 log-likelihood from its maximum. Use all of this with NumPy's floating-point warnings off.
 """
 
-from __future__ import annotations
-
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import ops, optimize
 from probgraph.autodiff import gradients
 from probgraph.control import hessian
 from probgraph.fitting.diagnosis import LikelihoodGeometry
@@ -23,19 +19,12 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot
 from probgraph.graph import Array, Program, Spec, scratch, symbol
-from probgraph.optimize import (
-    TO_THE_END,
-    Bounds,
-    Objective,
-    Optimum,
-    Request,
-    Sum,
-    Sums,
-    Unconstrained,
-    local_maximum,
-)
+from probgraph.optimize import Bounds, Objective, Optimum, Request, Sum, Sums, Unconstrained
+from probgraph.optimize.search import local_maximum
 from probgraph.runtime import compile_program
 
+# A large coordinate has diverged if it can move by this share of itself at little cost.
+_DIVERGED = 0.01
 # The penalty's curvature, as a multiple of the profile's.
 _STIFFNESS = 100.0
 # An entry beyond this, with its coordinates at their extremes, has no end on that side.
@@ -65,72 +54,35 @@ _LONG_STRIDE, _RETREAT = 0.2, 0.25
 _STEEP = 100
 
 
-class ProfileConstraint(ABC):
-    """One entry, with range `ends`, which the coordinates in `span` decide."""
+class ProfileConstraint:
+    """Holds an entry with the range `ends` at a position, by leaving its coordinate out.
 
-    def __init__(self, span: slice, low: float, high: float) -> None:
-        self.span, self.ends = span, (float(low), float(high))
+    For an unbounded one that has diverged towards a limit, the position is `by_asinh`.
+    """
+
+    def __init__(self, span: slice, low: float, high: float, by_asinh: bool = False) -> None:
+        self.span, self.ends, self._by_asinh = span, (float(low), float(high)), by_asinh
         self._bounds = Bounds(np.array([low]), np.array([high]))
-
-    @property
-    def is_logarithmic(self) -> bool:
-        """Whether positions are logarithms or logits."""
-        return not self._bounds.is_identity
+        self.is_logarithmic = by_asinh or not self._bounds.is_identity
 
     def value_at(self, position: float) -> float:
-        """The entry at a position."""
-        return float(self._bounds.constrain(np.array([position]))[0])
+        u = np.array([position])
+        return float((np.sinh(u) if self._by_asinh else self._bounds.constrain(u))[0])
 
     def position_of(self, value: float) -> float:
-        """The inverse of `value_at`."""
-        return float(self._bounds.unconstrain(np.array([value]))[0])
+        z = np.array([value])
+        return float((np.arcsinh(z) if self._by_asinh else self._bounds.unconstrain(z))[0])
 
-    @abstractmethod
     def locate(self, u: Array) -> tuple[float, Array]:
         """The entry's position at some unconstrained coordinates, and its gradient in them."""
+        own, slope = float(u[self.span.start]), np.eye(len(u))[self.span.start]
+        return (self.position_of(own), slope / np.hypot(1, own)) if self._by_asinh else (own, slope)
 
-    @abstractmethod
     def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
         """An objective whose maximum is on the profile, well within `scale` of `position`."""
-
-
-class Held(ProfileConstraint):
-    """An entry that is a coordinate, and is simply left out of the search."""
-
-    def __init__(self, index: int, bounds: Bounds) -> None:
-        super().__init__(slice(index, index + 1), bounds.low[index], bounds.high[index])
-        self._mask = np.arange(len(bounds.low)) == index
-
-    def locate(self, u: Array) -> tuple[float, Array]:
-        """The coordinate itself."""
-        return float(u[self.span.start]), self._mask.astype(float)
-
-    def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
-        """The objective in the other coordinates."""
-        return objective.restricted(np.where(self._mask, position, 0), self._mask)
-
-
-class HeldByAsinh(Held):
-    """An unbounded coordinate that has diverged towards a limit: position = asinh(value)."""
-
-    is_logarithmic = True
-
-    def value_at(self, position: float) -> float:
-        """The sinh of a position."""
-        return float(np.sinh(position))
-
-    def position_of(self, value: float) -> float:
-        """The asinh of a value."""
-        return float(np.arcsinh(value))
-
-    def locate(self, u: Array) -> tuple[float, Array]:
-        """The asinh of the coordinate."""
-        value, slope = super().locate(u)
-        return self.position_of(value), slope / np.hypot(1, value)
-
-    def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
-        """The objective in the other coordinates."""
-        return super().applied(objective, self.value_at(position), scale)
+        held = np.arange(len(objective.bounds.low)) == self.span.start
+        own = self.value_at(position) if self._by_asinh else position
+        return objective.restricted(np.where(held, own, 0), held)
 
 
 class Penalised(ProfileConstraint):
@@ -142,7 +94,7 @@ class Penalised(ProfileConstraint):
 
     def __init__(self, slot: Slot, index: int) -> None:
         size = slot.span.stop - slot.span.start
-        corners = TO_THE_END * np.concatenate([np.eye(size), np.ones((1, size))])
+        corners = optimize.TO_THE_END * np.concatenate([np.eye(size), np.ones((1, size))])
         values = (slot.value(corner.reshape(slot.shape)) for corner in (*corners, *-corners))
         extremes = np.array([np.ravel(np.asarray(each))[index] for each in values])
         extremes = np.where(abs(extremes) > _UNBOUNDED, extremes * np.inf, extremes)
@@ -155,21 +107,19 @@ class Penalised(ProfileConstraint):
             self._entry = compile_program(Program((raw,), outputs))
 
     def locate(self, u: Array) -> tuple[float, Array]:
-        """The entry's position, through the map from its coordinates."""
         raw, slope = u[self.span], np.zeros(len(u))
         while self.ends[0] < self.ends[1] and self._entry(raw)[0] in self.ends and raw.any():
             raw = _INWARD * raw
-        position, slope[self.span], _ = self._expansion(raw)
+        position, slope[self.span], _ = self.expansion(raw)
         return position, slope
 
     def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
-        """The objective less the penalty."""
         every = np.arange(len(objective.bounds.low))
-        penalty = _Penalty(self._expansion, position, _STIFFNESS / scale**2)
+        penalty = _Penalty(self, position, _STIFFNESS / scale**2)
         parts = [(objective.objective, every), (penalty, every[self.span])]
         return replace(objective, objective=Sum(parts))
 
-    def _expansion(self, raw: Array) -> tuple[float, Array, Array]:
+    def expansion(self, raw: Array) -> tuple[float, Array, Array]:
         """The position with its gradient and Hessian; NaN on an end of the range."""
         value, gradient, second = self._entry(raw)
         position = np.nan if value in self.ends else self.position_of(float(value))
@@ -178,35 +128,26 @@ class Penalised(ProfileConstraint):
         return position, slope, (second - bend * np.outer(slope, slope)) / rate
 
 
+@dataclass
 class _Penalty(Objective):
-    def __init__(
-        self,
-        expansion: Callable[[Array], tuple[float, Array, Array]],
-        goal: float,
-        stiffness: float,
-    ) -> None:
-        self._expansion, self._goal, self._stiffness = expansion, goal, stiffness
+    constraint: Penalised
+    goal: float
+    stiffness: float
 
     def evaluate(self, request: Request) -> Sums:
-        position, slope, second = self._expansion(request.z)
-        pull = self._stiffness * (position - self._goal)
-        matrix = -self._stiffness * np.outer(slope, slope) - pull * second
+        position, slope, second = self.constraint.expansion(request.z)
+        pull = self.stiffness * (position - self.goal)
+        matrix = -self.stiffness * np.outer(slope, slope) - pull * second
         matrix = matrix if request.directions is None else matrix @ request.directions
-        return Sums(-pull * (position - self._goal) / 2, 0.0, -pull * slope, matrix)
+        return Sums(-pull * (position - self.goal) / 2, 0.0, -pull * slope, matrix)
 
 
 class _Strides(NamedTuple):
-    """Distances along a profile.
+    """Distances along a profile."""
 
-    Attributes:
-        asymptote: From here on, a profile that has fallen and then levelled stays level.
-        plateau: From here on, so does one that has not fallen at all.
-        first: The longest first stride, and `longest` any later one.
-    """
-
-    asymptote: float
-    plateau: float
-    first: float = math.inf
+    asymptote: float  # From here on, a profile that has fallen and then levelled stays level.
+    plateau: float  # From here on, so does one that has not fallen at all.
+    first: float = math.inf  # The longest first stride, and `longest` any later one.
     longest: float = math.inf
 
 
@@ -237,6 +178,18 @@ class Neighbourhood:
         point = self.objective.at(self.u)
         return point.gradient, point.information
 
+    def constraint(self, slot: Slot, index: int) -> ProfileConstraint:
+        """The way to hold the entry at a flat index of a parameter."""
+        if slot.tie:
+            return Penalised(slot, index)
+        at, bounds = slot.span.start + index, self.objective.bounds
+        size = abs(self.u[at])
+        is_far = size > optimize.TO_THE_END and not (
+            bounds.is_bounded[at] or self.covariance_factor[at].any()
+        )
+        is_far = is_far and self.local_scale(np.eye(len(self.u))[at]) > _DIVERGED * size
+        return ProfileConstraint(slice(at, at + 1), bounds.low[at], bounds.high[at], is_far)
+
     def local_scale(self, direction: Array) -> float:
         """How far along a direction the log-likelihood changes by about 1, before any refit."""
         slope, curvature = (each @ direction for each in self._derivatives)
@@ -254,7 +207,6 @@ class ProfilePoint(NamedTuple):
 
     @property
     def is_higher(self) -> bool:
-        """Whether it beats the fit."""
         return self.deviance < _HIGHER
 
 
@@ -266,8 +218,9 @@ class Profile:
         points: Those found so far; the first is the maximum.
     """
 
-    def __init__(self, near: Neighbourhood, constraint: ProfileConstraint, has_error: bool) -> None:
-        self.constraint, self._near = constraint, near
+    def __init__(self, near: Neighbourhood, slot: Slot, index: int, has_error: bool) -> None:
+        self.constraint = constraint = near.constraint(slot, index)
+        self._near = near
         position, slope = constraint.locate(near.u)
         self.points = [ProfilePoint(position, constraint.value_at(position), 0.0, near.u)]
         moves = slope @ near.covariance_factor
@@ -330,19 +283,15 @@ class Profile:
             negligible = _LEVEL + _LEVEL_SHARE * min(near.deviance, goal - far.deviance)
             is_level = is_long and distance > strides.asymptote
             is_level &= far.deviance - near.deviance < negligible
-            has_levelled = is_level and (
-                near.deviance > _FALLEN * _LEVEL or distance > strides.plateau
-            )
+            is_final = near.deviance > _FALLEN * _LEVEL or distance > strides.plateau
             is_last = self.constraint.is_logarithmic and abs(far.position) > _LAST_LOG
-            if has_levelled or is_last or far.value == end:
+            if (is_level and is_final) or is_last or far.value == end:
                 return None
             shortfall = math.sqrt(goal / far.deviance) if far.deviance > 0 else math.inf
             wanted = distance * max(_OVERSHOOT * shortfall - 1, _LEAST_GROWTH)
             is_steep = far.deviance > max(_STEEP * near.deviance, goal / _STEEP)
-            near, stride = (
-                far,
-                min(wanted, 2 * stride, strides.first if is_steep else strides.longest),
-            )
+            longest = strides.first if is_steep else strides.longest
+            near, stride = far, min(wanted, 2 * stride, longest)
         return near._replace(is_verified=False)
 
     def _between(self, near: ProfilePoint, far: ProfilePoint, goal: float) -> ProfilePoint:

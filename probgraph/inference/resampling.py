@@ -1,7 +1,5 @@
 """The bootstrap: new data sets like the one that was fitted, and the refits to them."""
 
-from __future__ import annotations
-
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -9,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.random import Generator
 
 from probgraph.fitting.arguments import check_level, progress_bar
 from probgraph.fitting.diagnosis import ConvergenceWarning
@@ -76,31 +75,18 @@ class Bootstrap(Tabular):
         return {name: plain(getattr(self, name)) for name in names}
 
     def _table(self) -> Table:
-        stderr, limits = self.stderr, self.confint()
-        rows = [
-            row
-            for name, estimate in self._estimates.items()
-            for row in entry_rows(name, estimate, stderr[name], limits[name], self._axis_names)
-        ]
+        ends = ({name: pair[side] for name, pair in self.confint().items()} for side in (0, 1))
+        rows = entry_rows(self._axis_names, self._estimates, self.stderr, *ends)
         source = "drawn from the fitted law" if self.parametric else f"resampled from {self._units}"
-        return Table(
-            f"Bootstrap of data {source}",
-            [failure_note(self.failures, self.n)],
-            ["parameter", "estimate", "std. error", "2.5%", "97.5%"],
-            rows,
-        )
+        header = ["parameter", "estimate", "std. error", "2.5%", "97.5%"]
+        lead = [failure_note(self.failures, self.n)]
+        return Table(f"Bootstrap of data {source}", lead, header, rows)
 
 
 @np.errstate(all="ignore")
 def bootstrap(
-    result: FitResult,
-    n: int,
-    rng: np.random.Generator,
-    parametric: bool,
-    cluster: Any,
-    progress: bool | None,
+    result: FitResult, n: int, rng: Generator, parametric: bool, cluster: Any, progress: Any
 ) -> Bootstrap:
-    """Refit `n` times."""
     result._require_maximum("bootstrap")
     result._require_unchanged()
     joint, clusters = result._joint, None
@@ -117,18 +103,13 @@ def bootstrap(
     refits = Refits(result, draw, n, progress)
     fits = [params for _, params in refits]
     refits.report()
-    return Bootstrap(
-        Frozen({name: np.stack([each[name] for each in fits]) for name in result.params}),
-        Frozen(refits.failures),
-        n,
-        parametric,
-        _estimates=result.params,
-        _axis_names=joint.axis_names,
-        _units="the rows" if clusters is None else counted(clusters.max() + 1, "cluster"),
-    )
+    params = Frozen({name: np.stack([each[name] for each in fits]) for name in result.params})
+    units = "the rows" if clusters is None else counted(clusters.max() + 1, "cluster")
+    shown: Any = {"_estimates": result.params, "_axis_names": joint.axis_names, "_units": units}
+    return Bootstrap(params, Frozen(refits.failures), n, parametric, **shown)
 
 
-def _by_rows(joint: JointLikelihood, rng: np.random.Generator) -> Draw:
+def _by_rows(joint: JointLikelihood, rng: Generator) -> Draw:
     """Observations drawn with replacement within each term, as new weights for the same rows.
 
     Each row thus keeps its censoring, its window, its covariates and its place among the others.
@@ -140,12 +121,11 @@ def _by_rows(joint: JointLikelihood, rng: np.random.Generator) -> Draw:
             "scale them to sum to the size of the sample."
         )
     return lambda: [
-        term.reweighted(rng.multinomial(round(x.sum()), x / x.sum()).astype(float))
-        for term, x in pairs
+        x.reweighted(1.0 * rng.multinomial(round(w.sum()), w / w.sum())) for x, w in pairs
     ]
 
 
-def _by_clusters(joint: JointLikelihood, clusters: Array, rng: np.random.Generator) -> Draw:
+def _by_clusters(joint: JointLikelihood, clusters: Array, rng: Generator) -> Draw:
     """Whole clusters drawn with replacement, as multiples of their rows' weights."""
     frequencies = joint.frequencies()
     weights, edges = np.concatenate(frequencies), np.cumsum([len(x) for x in frequencies])[:-1]
@@ -175,9 +155,7 @@ def obstacle_to_simulating(term: Term) -> str | None:
     return None
 
 
-def simulation(
-    joint: JointLikelihood, params: Mapping[str, Array], rng: np.random.Generator
-) -> Draw:
+def simulation(joint: JointLikelihood, params: Mapping[str, Array], rng: Generator) -> Draw:
     """A new value for each observation, from its own law and inside its own window."""
     for obstacle in filter(None, map(obstacle_to_simulating, joint.terms)):
         raise ValueError(f"There is no parametric bootstrap: {obstacle}. Use parametric=False.")
@@ -188,9 +166,8 @@ def simulation(
         law, rows = data.seen, data.rows
         draws = law.sample(() if law.batch_shape == (len(rows),) else len(rows), seed=rng)
         values = np.asarray(draws, float).reshape(rows.lower.shape)
-        return term.with_rows(
-            replace(rows, lower=values, upper=None if rows.upper is None else values)
-        )
+        upper = None if rows.upper is None else values
+        return term.with_rows(replace(rows, lower=values, upper=upper))
 
     return lambda: [simulated(*pair) for pair in pairs]
 
@@ -238,7 +215,6 @@ class Refits:
 
 
 def failure_note(failures: Mapping[str, int], count: int) -> str:
-    """How many replicates failed, and how."""
     if not failures:
         return f"All {count:,} replicates converged."
     ways = ", ".join(f"{number:,} {status}" for status, number in failures.items())

@@ -1,14 +1,12 @@
 """The rows' scores, and the sandwich covariance that their scatter gives."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from probgraph.fitting.columns import numbered
 from probgraph.fitting.reports import counted, read_only
-from probgraph.fitting.result import FitResult, RobustResult
+from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
 
 # A sandwich error below this share of the usual one is zero but for the search's tolerance.
@@ -63,13 +61,10 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
             "without a parameter for each."
         )
     note = f"Standard errors are the sandwich estimate{units}."
-    return RobustResult._of(
-        joint, optimum, factor=sandwich, message=result.message, _clusters=clusters, _note=note
-    )
+    return result._with_sandwich(sandwich, clusters, note)
 
 
 def cluster_numbers(cluster: Any, weights: Array) -> Array:
-    """The number of each row's cluster."""
     shape: tuple[int, ...] = getattr(cluster, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         raise ValueError(

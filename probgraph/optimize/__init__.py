@@ -2,16 +2,7 @@
 
 from probgraph.compiler import Request, Sums
 from probgraph.optimize.diagnostics import TO_THE_END
-from probgraph.optimize.newton import maximize_batch
+from probgraph.optimize.newton import Maxima, maximize_batch
 from probgraph.optimize.objective import EPSILON, Bounds, Objective, Sum, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum, Status
-from probgraph.optimize.search import (
-    LARGEST_HESSIAN,
-    RIVAL_MARGIN,
-    SAME_VALUE,
-    Options,
-    Starts,
-    local_maximum,
-    maximize,
-    restarts,
-)
+from probgraph.optimize.search import RIVAL_MARGIN, SAME_VALUE, Options, Starts, maximize, restarts

@@ -1,7 +1,5 @@
 """Maxima at which the objective has a corner, or rests on a moving edge."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -155,7 +153,7 @@ def at_corner(diagnostics: Diagnostics, point: Point, sharp: Array) -> Optimum |
     if diagnostics.is_unresolved(corner):
         return None
     if not information.signs.all():
-        return diagnostics.ridge(point, sharp)
+        return diagnostics.unverified(point, "not_identified", "ridge", sharp)
     factor = np.zeros((len(sharp), len(sharp)))
     factor[np.ix_(sharp, sharp)] = information.factor
     factor[np.ix_(~sharp, ~sharp)] = rest[0].information.factor

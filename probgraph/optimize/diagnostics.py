@@ -3,8 +3,6 @@
 Derivatives alone cannot be trusted at a stationary point, so its surroundings are probed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -52,19 +50,14 @@ _CERTAIN = -1e-6
 
 
 class Surroundings(NamedTuple):
-    """What lies around a stationary point.
+    """What lies around a stationary point."""
 
-    Attributes:
-        unidentified: The coordinates along whose profiles the objective is not quadratic.
-        recession: A direction in which the objective rises for ever, if there is one.
-        is_corner: Whether it falls along all those profiles, although it has no curvature there.
-        higher: A better point, if one was seen; then the rest is not known.
-    """
-
-    unidentified: Array
+    unidentified: Array  # The coordinates along whose profiles the objective is not quadratic.
+    # A direction in which the objective rises for ever, if there is one.
     recession: Array | None = None
+    # Whether it falls along all those profiles, although it has no curvature there.
     is_corner: bool = False
-    higher: Array | None = None
+    higher: Array | None = None  # A better point, if one was seen; then the rest is not known.
 
 
 def tolerance(objective: Unconstrained, point: Point) -> float:
@@ -199,7 +192,6 @@ class Diagnostics:
         return Optimum(z, point.u, point.value, "optimum", "regular", covariance_factor=factor)
 
     def stationary(self, run: Run, around: Surroundings) -> Optimum:
-        """A point at which nothing is left to gain."""
         point, unidentified, recession = run.point, around.unidentified, around.recession
         if not unidentified.any():
             if run.information.is_definite:
@@ -213,7 +205,7 @@ class Diagnostics:
             if self.geometry.is_degenerate and far.any():
                 # The peak has narrowed until rounding hides what is left to gain.
                 return self._diverging(point, far, travel)
-            return self.ridge(point, unidentified)
+            return self.unverified(point, "not_identified", "ridge", unidentified)
         motion = np.abs(recession) / np.where(self._is_log, 1, np.abs(point.u) + np.abs(recession))
         moving = motion > _LEAST_MOTION * np.nanmax(motion)
         limit = self._limit(point.u, recession)
@@ -223,7 +215,7 @@ class Diagnostics:
         if (unidentified & ~moving).any():
             rest = rest_of(self.objective, point.u, moving)
             if rest is None or (rest[1].unidentified.any() and rest[1].recession is None):
-                return self.ridge(point, unidentified & ~moving)
+                return self.unverified(point, "not_identified", "ridge", unidentified & ~moving)
             unidentified = moving.copy()
             unidentified[~moving] = rest[1].unidentified
             if (unidentified & ~self._is_log).any():
@@ -247,24 +239,17 @@ class Diagnostics:
         if self.is_unresolved(point) or (diverging.any() and (is_slow or not is_exhausted)):
             return self._diverging(point, diverging if diverging.any() else far, travel)
         steepest = np.arange(len(far)) == np.nan_to_num(np.abs(point.gradient) / sharpness).argmax()
-        return self.unverified(
-            point, "failed", "exhausted" if is_exhausted else "stalled", steepest
-        )
+        reason: Reason = "exhausted" if is_exhausted else "stalled"
+        return self.unverified(point, "failed", reason, steepest)
 
-    def boundary(
-        self, point: Point, singular: Array, reason: Reason, detail: Any = None
-    ) -> Optimum:
+    def boundary(self, point: Point, singular: Array, reason: Reason, limit: Any = None) -> Optimum:
         """A maximum at which the `singular` coordinates have no standard error."""
         rest = self.objective.restricted(point.u, singular)
         own = information_at(rest, rest.at(point.u[~singular])).factor
         factor = np.zeros((len(singular), own.shape[1]))
         factor[~singular] = own
-        facts = {"reason": reason, "involved": singular, "detail": detail, "singular": singular}
+        facts = {"reason": reason, "involved": singular, "detail": limit, "singular": singular}
         return replace(self.regular(point, factor), status="boundary", **facts)
-
-    def ridge(self, point: Point, unidentified: Array) -> Optimum:
-        """A maximum that is no better than its neighbours in some coordinates."""
-        return self.unverified(point, "not_identified", "ridge", unidentified)
 
     def unverified(self, point: Point, status: Status, reason: Reason, *facts: Any) -> Optimum:
         """A point that is no verified maximum, with the coordinates involved and any detail."""

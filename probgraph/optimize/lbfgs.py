@@ -1,13 +1,12 @@
 """Maximising and verifying without a Hessian, for objectives with many coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.newton import STEADY
+from probgraph.optimize.newton import STEADY, Report
 from probgraph.optimize.objective import Unconstrained
 
 # The coordinates are scaled anew after so many steps, unless those gained less than this.
@@ -22,9 +21,7 @@ _SOLVER_STEPS, _SOLVER_TOLERANCE = 500, 1e-10
 _LARGEST_DECREMENT, _NO_DECREMENT = 1e-6, 1e-30
 
 
-def lbfgs(
-    objective: Unconstrained, u: Array, limit: int, report: Callable[[], object]
-) -> tuple[Array, int]:
+def lbfgs(objective: Unconstrained, u: Array, limit: int, report: Report) -> tuple[Array, int]:
     """Run SciPy's L-BFGS in rescaled coordinates until it stops gaining; count its steps."""
     from scipy import optimize
 
@@ -38,15 +35,9 @@ def lbfgs(
     used, value = 0, objective.value(u)
     while used < limit:
         scale = _scales(objective, u)
-        found = optimize.minimize(  # type: ignore[call-overload]
-            loss,
-            np.zeros(len(u)),
-            (u, scale, value),
-            jac=True,
-            method="L-BFGS-B",
-            callback=lambda _: report(),
-            options={"maxiter": min(_STEPS_IN_A_ROUND, limit - used), **_SCIPY_OPTIONS},
-        )
+        options = {"maxiter": min(_STEPS_IN_A_ROUND, limit - used), **_SCIPY_OPTIONS}
+        settings: Any = {"jac": True, "callback": lambda _: report(), "options": options}
+        found = optimize.minimize(loss, np.zeros(len(u)), (u, scale, value), "L-BFGS-B", **settings)
         used += max(found.nit, 1)
         if found.fun < 0:
             u, value = u + scale * found.x, value - found.fun

@@ -4,10 +4,9 @@ Both forms share the step, the tests and the tolerances, which on values are in 
 `unit`. The Newton decrement g' I^-1 g is twice the gain that a step predicts.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,6 +27,12 @@ _SLOPING = 1e3
 # "stationary": nothing is left to gain, but the point may be on a plateau, a ridge or an asymptote.
 # "stalled": the slope predicts a gain that no step delivers. "exhausted": out of iterations.
 Termination: TypeAlias = Literal["converged", "stationary", "stalled", "exhausted"]
+
+Report: TypeAlias = Callable[[], object]
+# Gives the sums of some members of a batch, to second order, at the rows of z.
+Batch: TypeAlias = Callable[[Array, Array], Sums]
+# A point, its information, and Newton's step and decrement there.
+Step: TypeAlias = tuple[Point, "Information", Array, Any]
 
 # A decrement this small is stationary, and so is one within this multiple of the rounding error.
 STATIONARY, NOISE_MULTIPLE = 1e-10, 100
@@ -50,12 +55,7 @@ LONGEST_LOG_STEP, _LONGEST_DOUBLED_LOG_STEP, _LARGEST_MULTIPLE = 3.0, 16.0, 1e30
 _LARGEST_LOG = 330.0
 # The shares of a step to try in turn. They fall ever faster, since a poor start can be off by any
 # number of decades.
-BACKTRACKING = (
-    0.5,
-    0.2,
-    0.05,
-    *(float(f"1e-{k}") for k in (2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100)),
-)
+BACKTRACKING = 0.5, 0.2, 0.05, *10.0 ** -np.array([2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100])
 # A step is idle if it gains less than this share of the decrement, and leaves more than this share
 # of it. So many in a row end the run.
 _IDLE_GAIN, _IDLE_DECREMENT, _MOST_IDLE_STEPS = 1e-6, 0.6, 4
@@ -66,21 +66,14 @@ _NOISY = 1e-6
 
 
 class Information(NamedTuple):
-    """A matrix I, or a batch of them, as F with F' I F = diag(signs). Units do not matter to it.
+    """A matrix I, or a batch of them, as F with F' I F = diag(signs). Units do not matter to it."""
 
-    Attributes:
-        factor: F. Where I is positive definite, the covariance is F F'.
-        signs: 1 where the objective is concave, -1 where it is convex or linear, 0 where flat.
-        is_ill_conditioned: Whether I could not be used as it came.
-    """
-
-    factor: Array
-    signs: Array
-    is_ill_conditioned: Any = False
+    factor: Array  # F. Where I is positive definite, the covariance is F F'.
+    signs: Array  # 1 where the objective is concave, -1 where it is convex or linear, 0 where flat.
+    is_ill_conditioned: Any = np.False_  # Whether I could not be used as it came.
 
     @property
     def is_definite(self) -> Any:
-        """Whether the objective is concave in every direction."""
         return np.minimum.reduce(self.signs, -1, initial=1) == 1
 
     def solve(self, gradient: Array) -> Array:
@@ -88,11 +81,9 @@ class Information(NamedTuple):
         return times(self.factor, times(self.factor.mT, gradient) * abs(self.signs))
 
 
-def times(matrix: Array, vector: Array) -> Array:
+def times(matrix: Array, x: Array) -> Array:
     """A matrix times a vector, or each of a batch times its own."""
-    product: Array = (
-        matrix.dot(vector) if vector.ndim == 1 else np.einsum("gij,gj->gi", matrix, vector)
-    )
+    product: Array = matrix.dot(x) if x.ndim == 1 else np.einsum("gij,gj->gi", matrix, x)
     return product
 
 
@@ -137,7 +128,7 @@ def information_at(objective: Unconstrained, point: Point) -> Information:
         # Rounding leaks the long flat axes into the others, and steps would drift along them.
         leak = np.linalg.qr(vectors[:, flat] / scale)[0]
         vectors[:, ~flat] -= scale * (leak @ (leak.T @ (vectors[:, ~flat] / scale)))
-    return Information(vectors, signs, is_ill_conditioned=True)
+    return Information(vectors, signs, np.True_)
 
 
 def _scaled_eigen(matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
@@ -162,31 +153,29 @@ class Run(NamedTuple):
 
     @property
     def decrement(self) -> float:
-        """The Newton decrement at the end."""
         return float(self.point.gradient @ self.information.solve(self.point.gradient))
 
     @property
     def is_stationary(self) -> bool:
-        """Whether nothing is left to gain."""
         return self.termination in ("converged", "stationary")
 
 
 def newton(
-    objective: Unconstrained, point: Point, limit: int, report: Callable[[], object] = lambda: None
+    objective: Unconstrained, point: Point, limit: int, report: Report = lambda: None
 ) -> Run:
     """Take at most `limit` steps from a finite point, and call `report` after each."""
     before: tuple[Array, float] | None = None
-    idle, least, unit = 0, np.inf, objective.unit
+    idle, least, scales = 0, np.inf, (unit := objective.unit, objective.is_bounded)
     for iteration in range(limit + 1):
         information = information_at(objective, point)
         step = information.solve(point.gradient)
         decrement = float(point.gradient.dot(step))
         if not iteration and (np.abs(step) <= _EXACT_START * np.abs(point.u)).all():
             before = point.information, decrement
-        if before and has_converged(
-            point, information, step, decrement, *before, unit, objective.is_bounded
-        ):
-            return Run(final_step(point, step, decrement), information, "converged", iteration)
+        if before and has_converged((point, information, step, decrement), before, *scales):
+            # The last step is so short that the quadratic model gives its value.
+            last = point._replace(u=point.u + step, value=point.value + decrement / 2)
+            return Run(last, information, "converged", iteration)
         is_noise = decrement <= NOISE_MULTIPLE * max(point.noise, STATIONARY * unit)
         termination: Termination = "stationary" if is_noise else "stalled"
         if idle >= _MOST_IDLE_STEPS or (iteration and decrement <= STATIONARY * unit):
@@ -194,10 +183,6 @@ def newton(
         if iteration == limit:
             break
         new, is_full = _line_search(objective, point, step)
-        if new is None and not is_noise:
-            # The terms' mean slope bounds the information from below, so this step is never wild.
-            sizes = np.abs(point.information.diagonal()) + point.gradient**2 / objective.weight
-            new, _ = _line_search(objective, point, np.where(sizes > 0, point.gradient / sizes, 0))
         if new is None or objective.log_step(new.u) > _LARGEST_LOG:
             return Run(point, information, termination, iteration)
         gained = new.value - point.value > point.noise + _IDLE_GAIN * min(decrement, unit)
@@ -208,37 +193,19 @@ def newton(
     return Run(point, information, "exhausted", limit)
 
 
-def has_converged(
-    point: Point,
-    information: Information,
-    step: Array,
-    decrement: Any,
-    previous_information: Array,
-    previous_decrement: Any,
-    unit: Any,
-    is_bounded: Array,
-) -> Any:
+def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: Array) -> Any:
     """Whether the last full step left next to nothing to gain, and the information as it was."""
-    fell = (decrement <= _QUADRATIC_FALL * previous_decrement) & (
-        decrement <= _LARGEST_FINAL * unit
-    )
-    fell |= (decrement <= _SMALLEST_FINAL * unit) & (previous_decrement >= 0)
+    (point, information, step, decrement), (previous_information, previous) = now, before
+    fell = (decrement <= _QUADRATIC_FALL * previous) & (decrement <= _LARGEST_FINAL * unit)
+    fell |= (decrement <= _SMALLEST_FINAL * unit) & (previous >= 0)
     if fell is False:
         return False
     change, factor = point.information - previous_information, information.factor
     is_steady = abs(diagonal(change)) <= STEADY * diagonal(point.information)
     is_steady &= ~is_bounded | (np.vecdot(factor, factor) < _LARGEST_LOG_VARIANCE)
-    return (
-        fell
-        & (abs(np.vecdot(step, times(change, step))) <= STEADY * decrement)
-        & np.logical_and.reduce(is_steady & (information.signs == 1), -1)
-        & np.logical_not(information.is_ill_conditioned)
-    )
-
-
-def final_step(point: Point, step: Array, decrement: Any) -> Point:
-    """The point after a step so short that the quadratic model gives its value."""
-    return point._replace(u=point.u + step, value=point.value + decrement / 2)
+    fell &= abs(np.vecdot(step, times(change, step))) <= STEADY * decrement
+    fell &= np.logical_and.reduce(is_steady & (information.signs == 1), -1)
+    return fell & ~information.is_ill_conditioned
 
 
 def is_sufficient(point: Point, value: Any, slope: Any) -> Any:
@@ -265,9 +232,8 @@ def _line_search(objective: Unconstrained, point: Point, step: Array) -> tuple[P
         step = LONGEST_LOG_STEP / log_step * step
     slope, new = float(point.gradient.dot(step)), objective.at(point.u + step)
     if new.is_finite and is_sufficient(point, new.value, slope):
-        if is_worth_doubling(point, new.value, slope, objective.unit) and (
-            further := _doubled(objective, point, step, new.value)
-        ):
+        is_far = is_worth_doubling(point, new.value, slope, objective.unit)
+        if is_far and (further := _doubled(objective, point, step, new.value)):
             return further, False
         return new, not is_capped
     for share in BACKTRACKING:
@@ -293,26 +259,24 @@ def _doubled(objective: Unconstrained, point: Point, step: Array, value: float) 
 
 
 class Maxima(NamedTuple):
-    """For each member, its regular maximum. The `value` is NaN if it reached none."""
+    """For each member, its regular maximum. `value` is NaN for none, and -inf for no start."""
 
     z: Array
     value: Array
     covariance_factor: Array
 
 
-def maximize_batch(
-    evaluate: Callable[[Array, Array], Sums], bounds: Bounds, starts: Array, units: Array
-) -> Maxima:
-    """Run from each row of `starts`. `evaluate(members, z)` gives their sums to second order."""
+def maximize_batch(evaluate: Batch, bounds: Bounds, starts: Array, units: Array) -> Maxima:
+    """Run from each row of `starts`. A member that needs a harder decision is left to `search`."""
 
-    def at(members: Array, u: Array) -> Point:
+    def at(members: Array, chosen: Any, u: Array) -> Point:
         expansion = bounds.expand(u)
-        return Point.of(u, evaluate(members, expansion[0]), *expansion)
+        return Point.of(u, evaluate(members[chosen], expansion[0]), *expansion)
 
     count, size = starts.shape
-    maxima = Maxima(starts.copy(), np.full(count, np.nan), np.zeros((count, size, size)))
-    point = at(np.arange(count), bounds.unconstrain(starts))
-    members = np.flatnonzero(np.isfinite(point.value))
+    point = at(np.arange(count), ..., bounds.unconstrain(starts))
+    members, values = np.flatnonzero(np.isfinite(point.value)), np.full(count, -np.inf)
+    maxima, values[members] = Maxima(starts.copy(), values, np.zeros((count, size, size))), np.nan
     point = _only(point, members)
     before = point.information, np.full(len(members), np.nan)
     for _ in range(_MOST_STEPS):
@@ -321,20 +285,17 @@ def maximize_batch(
         information, unit = factored(point.information), units[members]
         step = information.solve(point.gradient)
         decrement = np.vecdot(point.gradient, step)
-        done = has_converged(
-            point, information, step, decrement, *before, unit, bounds.is_bounded
-        ) & (point.noise < _NOISY * unit)
-        last = final_step(_only(point, done), step[done], decrement[done])
-        z, first, _ = bounds.expand(last.u)
-        found = z, last.value, first[..., None] * information.factor[done]
-        for field, values in zip(maxima, found, strict=True):
-            field[members[done]] = values
+        now, is_clear = (point, information, step, decrement), point.noise < _NOISY * unit
+        done = has_converged(now, before, unit, bounds.is_bounded) & is_clear
+        z, first, _ = bounds.expand(point.u[done] + step[done])
+        value = point.value[done] + decrement[done] / 2
+        _put(maxima, members[done], (z, value, first[..., None] * information.factor[done]))
 
         going = ~(done | information.is_ill_conditioned)
         point, step, members = _only(point, going), step[going], members[going]
-        new, multiples = _batched_line_search(
-            at, members, point, step, bounds.log_step(step), unit[going]
-        )
+        log_step = bounds.log_step(step)
+        point_at, unit = partial(at, members), unit[going]
+        new, multiples = _batched_line_search(point_at, point, step, log_step, unit)
         moved = multiples > 0
         before = point.information[moved], np.where(multiples == 1, decrement[going], np.nan)[moved]
         point, members = _only(new, moved), members[moved]
@@ -342,19 +303,14 @@ def maximize_batch(
 
 
 def _batched_line_search(
-    at: Callable[[Array, Array], Point],
-    members: Array,
-    point: Point,
-    step: Array,
-    log_step: Array,
-    unit: Array,
+    at: Callable[[Any, Array], Point], point: Point, step: Array, log_step: Array, unit: Array
 ) -> tuple[Point, Array]:
     """The next points, and the multiple of its step that each took; 0 if none was sufficient."""
     first = np.minimum(1, LONGEST_LOG_STEP / log_step)
     multiples, slope = first.copy(), np.vecdot(point.gradient, step)
 
     def tried(chosen: Array, multiple: Array) -> Point:
-        return at(members[chosen], point.u[chosen] + multiple[:, None] * step[chosen])
+        return at(chosen, point.u[chosen] + multiple[:, None] * step[chosen])
 
     def insufficient() -> Array:
         return np.flatnonzero(~is_sufficient(point, new.value, multiples * slope))
@@ -380,6 +336,6 @@ def _only(point: Point, chosen: Array) -> Point:
     return Point(*(field[chosen] for field in point))
 
 
-def _put(point: Point, chosen: Array, new: Point) -> None:
-    for field, values in zip(point, new, strict=True):
+def _put(record: tuple[Any, ...], chosen: Array, new: tuple[Any, ...]) -> None:
+    for field, values in zip(record, new, strict=True):
         field[chosen] = values

@@ -1,7 +1,5 @@
 """The function to maximise: in its own bounded coordinates z, and in unconstrained ones u."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -48,7 +46,6 @@ class Bounds:
         self._end = np.where(below, low, high)[self._half]
 
     def constrain(self, u: Array) -> Array:
-        """The coordinates z."""
         return self.expand(u)[0]
 
     def expand(self, u: Array) -> tuple[Array, Array, Array]:
@@ -104,18 +101,15 @@ class Bounds:
 
 
 class Objective(ABC):
-    """A log density, up to a constant. Evaluate it with NumPy's floating-point warnings off.
+    """A log density, up to a constant. Evaluate it with NumPy's floating-point warnings off."""
 
-    Attributes:
-        weight: The number of terms that it sums, which sets the scale of its information.
-        unit: A change of value that matters statistically: 1, unless the terms have tiny weights.
-        has_hessian: If false, no second derivative is asked for, and differences stand in.
-        has_terms: Whether its terms are known one by one, as the outer-product variant needs.
-    """
-
+    # The number of terms that it sums, which sets the scale of its information.
     weight: float = 0.0
+    # A change of value that matters statistically: 1, unless the terms have tiny weights.
     unit: float = 1.0
+    # If false, no second derivative is asked for, and differences stand in.
     has_hessian: bool = True
+    # Whether its terms are known one by one, as the outer-product variant needs.
     has_terms: bool = True
 
     @abstractmethod
@@ -134,7 +128,6 @@ class Sum(Objective):
         self.has_terms = all(part.has_terms for part, _ in parts)
 
     def evaluate(self, request: Request) -> Sums:
-        """The parts' sums, each put in its place."""
         z, order, directions = request[:3]
         value, magnitude, gradient = 0.0, 0.0, np.zeros(len(z))
         width = len(z) if directions is None else directions.shape[1]
@@ -150,20 +143,14 @@ class Sum(Objective):
 
 
 class Point(NamedTuple):
-    """The objective at `u`. In a batch, every field has the members along its first axis.
-
-    Attributes:
-        information: The observed information: minus the Hessian.
-        noise: A bound on the value's rounding error.
-        resolution: One ulp of the coordinates, in standard errors.
-    """
+    """The objective at `u`. In a batch, every field has the members along its first axis."""
 
     u: Array
     value: Any
     gradient: Array
-    information: Array
-    noise: Any
-    resolution: Any
+    information: Array  # The observed information: minus the Hessian.
+    noise: Any  # A bound on the value's rounding error.
+    resolution: Any  # One ulp of the coordinates, in standard errors.
 
     @classmethod
     def of(cls, u: Array, sums: Sums, z: Array, first: Array, second: Array) -> Self:
@@ -184,34 +171,27 @@ class Point(NamedTuple):
 
 
 def diagonal(matrices: Array) -> Array:
-    """The diagonal of a matrix, or of each in a batch."""
     return matrices.diagonal(0, -2, -1)
 
 
 @dataclass(frozen=True, eq=False)
 class Unconstrained:
-    """An objective as the optimizers see it: in unconstrained numbers, of which some may be held.
-
-    Attributes:
-        anchor: With `free`, the point at which the other coordinates are held.
-        free: The positions of the coordinates that vary.
-    """
+    """An objective as the optimizers see it: in unconstrained numbers, some of them held."""
 
     objective: Objective
     bounds: Bounds
     variant: Variant = "exact"
     smoothing: float = 0.0
-    anchor: Array | None = None
+    anchor: Array | None = None  # With `free`, the point at which the other coordinates are held.
+    # The positions of the coordinates that vary.
     free: Array | slice = field(default_factory=lambda: slice(None))
 
     @property
     def unit(self) -> float:
-        """That of the objective."""
         return self.objective.unit
 
     @property
     def weight(self) -> float:
-        """That of the objective."""
         return self.objective.weight
 
     @cached_property
@@ -242,12 +222,10 @@ class Unconstrained:
         return value if value == value else -math.inf
 
     def value_and_gradient(self, u: Array) -> tuple[float, Array]:
-        """The value and the gradient."""
         sums, _, first, _ = self._sums(u, 1)
         return float(sums.value), sums.gradient[self.free] * first
 
     def at(self, u: Array) -> Point:
-        """The value with both derivatives."""
         sums, *expansion = self._sums(u, 2)
         if self.anchor is not None:
             hessian = sums.hessian[self.free][:, self.free]
@@ -261,9 +239,7 @@ class Unconstrained:
         product: Array = -first[:, None] * sums.hessian[self.free] - own
         return product
 
-    def _sums(
-        self, u: Array, order: int, along: Array | None = None
-    ) -> tuple[Sums, Array, Array, Array]:
+    def _sums(self, u: Array, order: int, along: Any = None) -> tuple[Sums, Array, Array, Array]:
         z, first, second = self.bounds.expand(self.whole(u))
         directions = None
         if along is not None:
@@ -280,9 +256,7 @@ class Unconstrained:
     def _by_differences(self, request: Request, first: Array) -> Sums:
         z, evaluate = request.z, self.objective.evaluate
         steps = _DIFFERENCE_STEP * np.where(self.bounds.is_bounded, first, np.maximum(abs(z), 1))
-        ahead, behind = (
-            np.array([evaluate(request._replace(z=z + step)).gradient for step in np.diag(side)])
-            for side in (steps, -steps)
-        )
-        half = (ahead - behind) / (4 * steps[:, None])
+        points = z + np.concatenate([np.diag(steps), np.diag(-steps)])
+        slopes = np.array([evaluate(request._replace(z=x)).gradient for x in points])
+        half = (slopes[: len(z)] - slopes[len(z) :]) / (4 * steps[:, None])
         return evaluate(request)._replace(hessian=half + half.T)

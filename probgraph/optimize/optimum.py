@@ -1,7 +1,5 @@
 """What a search is told about an objective beforehand, and what it ends with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -34,29 +32,22 @@ Reason: TypeAlias = Literal[
 
 @dataclass(frozen=True, eq=False)
 class Optimum(Stored):
-    """The point at which a search ended, and what kind of point it is.
+    """The point at which a search ended, and what kind of point it is."""
 
-    Attributes:
-        z: The coordinates.
-        u: Their unconstrained form or, if `z` is on a bound, a point within rounding of it.
-        involved: A mask of the coordinates that the `reason` is about.
-        covariance_factor: A matrix F for which the covariance of `z` is F F', if it is known.
-        singular: A mask of the coordinates that have no standard error, if there are any.
-    """
-
-    z: Array
-    u: Array
+    z: Array  # The coordinates.
+    u: Array  # Their unconstrained form or, if `z` is on a bound, a point within rounding of it.
     value: float
     status: Status
     reason: Reason
-    involved: Array | None = None
+    involved: Array | None = None  # A mask of the coordinates that the `reason` is about.
     detail: Any = None
+    # A matrix F for which the covariance of `z` is F F', if it is known.
     covariance_factor: Array | None = None
+    # A mask of the coordinates that have no standard error, if there are any.
     singular: Array | None = None
 
     @property
     def converged(self) -> bool:
-        """Whether the point is a verified maximum."""
         return self.status in ("optimum", "boundary")
 
     def overruled(self, status: Status, why: str) -> Self:

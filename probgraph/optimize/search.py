@@ -43,18 +43,13 @@ _INWARD_MOVES = 4.0 ** np.arange(-20, 5)
 
 
 class Starts(NamedTuple):
-    """Unconstrained points from which to search.
+    """Unconstrained points from which to search."""
 
-    Attributes:
-        always: All are tried.
-        spare: They are tried until some search has converged.
-        repair: Gives a point with a finite value, near one without, if no start has any.
-        origin: Restarts are made near this point and near the best optimum; none are without it.
-    """
-
-    always: Sequence[Array]
-    spare: Sequence[Array] = ()
+    always: Sequence[Array]  # All are tried.
+    spare: Sequence[Array] = ()  # They are tried until some search has converged.
+    # Gives a point with a finite value, near one without, if no start has any.
     repair: Callable[[Array], Array] = lambda u: u
+    # Restarts are made near this point and near the best optimum; none are without it.
     origin: Array | None = None
 
 
@@ -182,9 +177,8 @@ def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
         )
     if method != "auto":
         return method == "lbfgs" and size > 0
-    return size > LARGEST_HESSIAN or (
-        size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
-    )
+    is_dear = size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
+    return is_dear or size > LARGEST_HESSIAN
 
 
 def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:
@@ -193,10 +187,8 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
 
     def credible(corner: Optimum | None) -> Optimum | None:
         """A degenerate peak that has shrunk to the rounding error has corners everywhere."""
-        is_shrunk = (
-            corner and geometry.is_degenerate and objective.log_step(corner.u - start) >= FAR
-        )
-        return None if is_shrunk else corner
+        travel = objective.log_step(corner.u - start) if corner else 0
+        return None if geometry.is_degenerate and travel >= FAR else corner
 
     def smoothed() -> Optimum | None:
         return credible(corners.by_smoothing(diagnostics, first, limit))
@@ -232,9 +224,8 @@ def _matrix_free(objective: Unconstrained, u: Array) -> Optimum:
     z, value = objective.bounds.constrain(u), objective.value(u)
     if (direction := irregular_direction(objective, u)) is None:
         return Optimum(z, u, value, "optimum", "matrix_free")
-    return Optimum(
-        z, u, value, "failed", "unverified", np.arange(len(u)) == abs(direction).argmax()
-    )
+    worst = np.arange(len(u)) == abs(direction).argmax()
+    return Optimum(z, u, value, "failed", "unverified", worst)
 
 
 class LocalMaximum(NamedTuple):

@@ -52,7 +52,7 @@ def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
         panels = panels if has_cdf(data.law) else panels[:1]
     if result.history:
         panels.append(partial(_losses, result))
-    title = f"{term.title} fitted to {term.data_title}"
+    title = f"{term.model.title} fitted to {term.data_title}"
     if len(term.sample) < len(term.observations):
         title += f"; {len(term.sample):,} rows shown"
     if result.status != "optimum":

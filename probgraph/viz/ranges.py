@@ -82,10 +82,10 @@ class Range(NamedTuple):
 
 def range_of(data: FittedData) -> Range:
     """The range that suits the finite ends of some rows."""
-    ends, weights = np.append(data.rows.lower, data.upper), np.tile(data.weights, 2)
+    ends, weights = np.append(data.rows.lower, data.rows.top), np.tile(data.weights, 2)
     # An interval that is open below says nothing about the scale, but the axis must show it.
     start = np.asarray(data.law._range.low).min()
-    is_open = ~data.is_exact & (data.rows.lower <= start) & (data.upper < np.inf)
+    is_open = ~data.is_exact & (data.rows.lower <= start) & (data.rows.top < np.inf)
     kept = np.isfinite(ends) & ~np.append(is_open, np.zeros(len(is_open), bool))
     is_whole = data.law._range.integer
     ends, weights = np.floor(ends[kept]) if is_whole else ends[kept], weights[kept]
@@ -100,7 +100,7 @@ def range_of(data: FittedData) -> Range:
     if first == last and not is_whole:
         first, last = first - (abs(first) or 1) / 10, last + (abs(last) or 1) / 10
     # Freedman and Diaconis's rule, for the observations that a histogram can place.
-    placed = data.weights[np.isfinite(data.upper - data.rows.lower)]
+    placed = data.weights[np.isfinite(data.rows.top - data.rows.lower)]
     size = max(placed.sum(), len(placed))
     count = np.ptp(places[inside]) * size ** (1 / 3) / (2 * (upper - lower) or np.inf)
     count = min(max(count, np.log2(size + 1) + 2, 5), _MOST_BINS, max(len(np.unique(ends)) / 2, 5))

@@ -12,8 +12,7 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.compound.truncated import windowed
 from probgraph.distributions.interval_mass import just_below
 from probgraph.graph import Array
-from probgraph.inference.empirical import empirical_cdf
-from probgraph.inference.fitted_data import FittedData
+from probgraph.inference.fitted_data import FittedData, empirical_cdf
 from probgraph.viz.canvas import (
     BAND,
     BARS,

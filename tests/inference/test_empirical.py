@@ -4,8 +4,7 @@ from scipy import optimize, stats
 
 from probgraph import distributions as dist
 from probgraph.fitting.observations import Observations
-from probgraph.inference.empirical import empirical_cdf, turnbull
-from probgraph.inference.fitted_data import FittedData
+from probgraph.inference.fitted_data import FittedData, empirical_cdf, turnbull
 
 inf = np.inf
 NORMAL = dist.Normal(0.0, 1.0)

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import probgraph as pg
+from benchmarks import sweep
 from probgraph import distributions as dist
 from tests.fitting.cases import in_case_order
 from tests.inference import fits
@@ -223,3 +224,25 @@ def test_a_profile_that_levels_off_towards_a_power_law_is_open(seed):
     limit = pg.fit(dist.Exponential, np.log(x), truncation=np.log([1e3, 6e5]))
     assert result.log_likelihood - (limit.log_likelihood - np.log(x).sum()) < 1.9
     assert result.confint(names="scale")["scale"][1] == np.inf
+
+
+@pytest.mark.parametrize("index", [9, 18])
+def test_a_profile_leaves_the_plateau_on_which_a_limit_lies(index):
+    # At a small scale a finite df pays, but no slope leads to it from df = 1e12.
+    _, data, _ = sweep.draw("StudentT", index)
+    data = pg.Censored(data.lower - 1e9, data.upper - 1e9)
+    result, seen = pg.fit(dist.StudentT, data), data.lower == data.upper
+    assert result.status == "boundary"
+    low = result.confint(names="scale")["scale"][0]
+
+    def loss(p):
+        law = stats.t(np.exp(p[0]), p[1], low)
+        return -np.where(seen, law.logpdf(data.lower), law.logsf(data.lower)).sum()
+
+    best = optimize.minimize(loss, [1.0, 0.0])
+    assert_allclose(result.log_likelihood + best.fun, DROP, 1e-5)
+
+
+def test_a_share_that_is_one():
+    low, high = pg.fit(dist.Categorical(probs=[0.5, 0.5]), [0] * 400).confint()["probs"]
+    assert_allclose([low, high], [[np.exp(-DROP / 400), 0], [1, -np.expm1(-DROP / 400)]], 1e-6)

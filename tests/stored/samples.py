@@ -33,6 +33,10 @@ def centred(level, slope, X):
     return dist.Exponential(np.exp(level + slope * (X["age"] - X["age"].mean())))
 
 
+def first_failures(rate):
+    return np.log(rate) - rate * np.array([900.0, 4000.0])
+
+
 def regression(model, **init):
     X = pd.DataFrame({"one": 1.0, "age": LUNG["age"], "female": LUNG["female"]})[:60]
     days = pg.Censored.right(LUNG["lower"][:60], ~np.isnan(LUNG["upper"][:60]))
@@ -83,6 +87,13 @@ SAMPLES = {
     "ratio_test": lambda: pg.likelihood_ratio_test(fans(dist.Exponential), fans()),
     "groups": lambda: pg.fit_groups(dist.Normal, WAITING, ["a", "b"] * 40),
 }
+SINCE_VERSION_1 = {
+    "joint_fit": lambda: pg.maximize(
+        [pg.Likelihood(dist.Exponential, HOURS), first_failures],
+        prior={"rate": dist.Gamma(2.0, 1e4)},
+    ),
+    "robust_regression": lambda: on_a_frame().robust(np.arange(60) // 3),
+}
 
 
 def answers(name, thing):
@@ -102,7 +113,7 @@ def answers(name, thing):
         numbers = [*thing["Weibull"].result.confint().values()]
     elif isinstance(thing, pg.FitResult):
         numbers = [thing.covariance, thing.aic, thing.bic, *thing.history.values()]
-        numbers += thing.distribution.parameters.values()
+        numbers += [] if name == "joint_fit" else thing.distribution.parameters.values()
     if isinstance(thing, pg.FitResult) and thing.converged:
         first = next(iter(thing.params))
         numbers += [*thing.confint().values(), thing.derive(lambda p: p[first] ** 2).stderr]
@@ -129,4 +140,4 @@ def store(folder, samples):
 if __name__ == "__main__":
     from tests.stored import samples
 
-    store(Path(sys.argv[1]), samples.SAMPLES)
+    store(Path(sys.argv[1]), samples.SAMPLES | samples.SINCE_VERSION_1)

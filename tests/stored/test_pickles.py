@@ -2,13 +2,18 @@
 
 import json
 import pickle
+import pickletools
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import probgraph as pg
+from probgraph import distributions as dist
+from probgraph import pickling
 from tests.stored.samples import answers
 from tests.support import ROOT
 
@@ -41,3 +46,41 @@ def test_a_pickle_opens_before_probgraph_is_imported(name):
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer))"
     shown = subprocess.check_output([sys.executable, "-c", code], input=file.read_bytes(), cwd=ROOT)
     assert shown.decode().strip() == repr(pickle.loads(file.read_bytes()))
+
+
+@every_file
+def test_a_new_pickle_names_no_module_inside_the_package(file):
+    again = pickle.dumps(pickle.loads(file.read_bytes()))
+    texts = {each for _, each, _ in pickletools.genops(again) if isinstance(each, str)}
+    assert {each for each in texts if each.startswith("probgraph")} == {"probgraph"}
+
+
+def test_no_two_classes_share_a_stored_name():
+    def ours(cls):
+        found = {each for each in cls.__subclasses__() if each.__module__.startswith("probgraph.")}
+        return found.union(*map(ours, found))
+
+    assert len({each.__name__ for each in ours(pickling.Stored)}) == len(ours(pickling.Stored))
+
+
+def test_a_pickle_from_a_later_release_says_so(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(pickling, "VERSION", pickling.VERSION + 1)
+        stored = pickle.dumps(dist.Normal(0.0, 1.0))
+    with pytest.raises(ValueError, match=r"Normal .* later release"):
+        pickle.loads(stored)
+
+
+SETTINGS = {"factor": 1.0}
+
+
+def scaled(rate):
+    return dist.Exponential(SETTINGS["factor"] * rate)
+
+
+def test_a_function_that_has_changed_since_the_pickle_is_noticed(monkeypatch):
+    stored = pickle.dumps(pg.fit(scaled, np.arange(1.0, 9), init={"rate": 1.0}))
+    assert pickle.loads(stored).distribution.mean() == pytest.approx(4.5)
+    monkeypatch.setitem(SETTINGS, "factor", 2.0)
+    with pytest.raises(ValueError, match="something that the model reads"):
+        pickle.loads(stored).predict()
