@@ -7,6 +7,7 @@ multiplied out, because that would cancel.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import reduce
 from typing import TypeAlias
@@ -115,20 +116,20 @@ def _merged(terms: Iterable[_Term]) -> Polynomial:
 class Products:
     """Forms the products of rows that make each monomial one dot product, and reuses them."""
 
-    def __init__(self, is_data: _Test) -> None:
+    def __init__(self, monomials: Iterable[Monomial], is_data: _Test) -> None:
         self._is_data, self._formed = is_data, dict[Monomial, Tensor]()
+        self._uses = Counter(x for each in monomials for split in _splits(each) for x in {*split})
 
     def factors(self, monomial: Monomial) -> list[Tensor]:
         """At most two Tensors whose product is the monomial. Ask for the short ones first."""
         if len(monomial) < 2:
             return list(monomial)
-        splits = itertools.islice(_splits(_ordered(monomial)), _MOST_SPLITS)
-        return [self._form(each) for each in min(splits, key=self._cost)]
+        return [self._form(each) for each in min(_splits(monomial), key=self._cost)]
 
-    def _cost(self, split: tuple[Monomial, Monomial]) -> tuple[int, int]:
-        """The multiplications in each pass, and then the longer factor: short ones recur more."""
+    def _cost(self, split: tuple[Monomial, Monomial]) -> float:
+        """The multiplications in each pass, shared among the monomials that could use them."""
         new = {x for x in split if x not in self._formed and not all(map(self._is_data, x))}
-        return sum(len(each) - 1 for each in new), max(map(len, split))
+        return sum((len(each) - 1) / max(self._uses[each], 1) for each in new)
 
     def _form(self, monomial: Monomial) -> Tensor:
         if monomial not in self._formed:
@@ -137,9 +138,9 @@ class Products:
 
 
 def _splits(monomial: Monomial) -> Iterator[tuple[Monomial, Monomial]]:
-    runs = [tuple(run) for _, run in itertools.groupby(monomial, id)]
+    runs = [tuple(run) for _, run in itertools.groupby(_ordered(monomial), id)]
     cuts = [[(run[:count], run[count:]) for count in range(len(run) + 1)] for run in runs]
-    for choice in itertools.product(*cuts):
-        left, right = (sum(side, ()) for side in zip(*choice, strict=True))
+    for choice in itertools.islice(itertools.product(*cuts), _MOST_SPLITS):
+        left, right = (sum((cut[side] for cut in choice), ()) for side in (0, 1))
         if left and right:
             yield left, right

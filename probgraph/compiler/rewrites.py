@@ -63,8 +63,8 @@ class Speculation:
         self.simplify = Simplifier(self._rewrites_for)
 
     def _rewrites_for(self, op: Op) -> Sequence[Rewrite]:
-        if op.expansion_rule is not None:
-            return [_expand]
+        if (rule := op.expansion_rule) is not None:
+            return [lambda node: graph.convert_to_tensor(rule(*node.inputs, **node.attrs))]
         if op is ops.guard:
             return [self._assume]
         if op is ops.log:
@@ -126,11 +126,6 @@ class Peephole:
         if x.op is ops.negative:
             return ops.reciprocal(1 + ops.exp(x.inputs[0]))
         return ops.exp(x) * ops.reciprocal(1 + ops.exp(x))
-
-
-def _expand(node: Tensor) -> Tensor | None:
-    assert node.op.expansion_rule is not None
-    return graph.convert_to_tensor(node.op.expansion_rule(*node.inputs, **node.attrs))
 
 
 def _undo_exp(node: Tensor) -> Tensor | None:

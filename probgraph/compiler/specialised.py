@@ -39,9 +39,6 @@ class BlockTotals(NamedTuple):
     by_design: Sequence[Array]
 
 
-_NO_ROWS = BlockTotals((), (), ())
-
-
 class Prepared(NamedTuple):
     """What a plan needs of some rows: their number, their fixed totals, and their blocks."""
 
@@ -88,7 +85,9 @@ class SpecialisedPlan:
             return None
         betas = [z[positions] for positions in stages.predictors]
         run = partial(self.block_totals, found[scalars], betas, request.order)
-        moving = _added(mapper(run, prepared.blocks)) if prepared.blocks else _NO_ROWS
+        moving = (
+            _added(mapper(run, prepared.blocks)) if prepared.blocks else BlockTotals((), (), ())
+        )
         if not all(moving.checks):
             return None
         factors = np.array([*found[coefficients], *prepared.totals, *moving.totals])

@@ -146,7 +146,7 @@ def _terms(outputs: dict[Key, Tensor], dependence: Dependence, expander: Expande
 
 
 def _sums(monomials: Sequence[Monomial], dependence: Dependence, column: Tensor) -> list[Tensor]:
-    products, sums = Products(dependence.is_data), {}
+    products, sums = Products(monomials, dependence.is_data), {}
     for index in sorted(range(len(monomials)), key=lambda index: len(monomials[index])):
         factors = products.factors(monomials[index])
         sums[index] = (row_count, row_sum, row_dot)[len(factors)](*factors or [column])

@@ -46,8 +46,8 @@ class JointLikelihood(Stored):
 
     @property
     def title(self) -> str:
-        titles = (x.model.title if isinstance(x, DataTerm) else x.name for x in self.terms)
-        return " + ".join(titles).replace("<lambda>", "Log-likelihood function")
+        names = self.name.replace("<lambda>", "function")
+        return self.data[0].model.title if self.has_one_law else names
 
     @property
     def data_title(self) -> str:

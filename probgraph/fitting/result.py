@@ -67,11 +67,10 @@ class FitResult(Tabular):
         params, value = joint.space.params(optimum.z), optimum.value
         if joint.priors:
             value = joint.sum_of(joint.terms).evaluate(Request(optimum.z, 0)).value
-        private: Any = {"_joint": joint, "_optimum": optimum, "_history": Frozen(history or {})}
-        public: Any = {"params": Frozen(params), "status": optimum.status}
+        known = {"params": Frozen(params), "log_likelihood": float(value), "status": optimum.status}
+        known |= {"message": describe(joint, optimum), "_history": Frozen(history or {})}
         errors = _errors(joint, optimum, optimum.covariance_factor, params)
-        message = describe(joint, optimum)
-        result = cls(log_likelihood=float(value), message=message, **public, **private, **errors)
+        result = cls(_joint=joint, _optimum=optimum, **known | errors)
         vars(result)["_is_as_fitted"] = True
         return result
 

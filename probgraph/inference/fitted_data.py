@@ -39,20 +39,18 @@ class FittedData:
     def of(cls, term: DataTerm, params: Mapping[str, Array], rows: Observations) -> Self:
         """Some of a term's rows, with its law at some parameters."""
         whole = cls(rows, term.law(params, rows))
-        return whole if whole.weights.all() else whole.take(np.flatnonzero(whole.weights))
+        kept = np.flatnonzero(whole.weights)
+        return whole if len(kept) == len(rows) else whole.take(kept, whole.weights[kept])
 
-    def take(self, positions: Array) -> Self:
-        """The rows at some positions, which may repeat."""
+    def take(self, positions: Array, weights: Array | None) -> Self:
+        """The rows at some positions, which may repeat, with new weights."""
         law = members(self.law, (len(self.rows),), positions)
-        return type(self)(self.rows.take(positions), law)
-
-    def weighted(self, weights: Array | None) -> Self:
-        return replace(self, rows=replace(self.rows, weights=weights))
+        return type(self)(replace(self.rows.take(positions), weights=weights), law)
 
     def one_row_each(self) -> Self:
         """Rows with whole weights, as one unweighted row for each observation."""
         positions = np.repeat(np.arange(len(self.rows)), self.weights.astype(np.intp))
-        return self.take(positions).weighted(None)
+        return self.take(positions, None)
 
     @property
     def weights(self) -> Array:

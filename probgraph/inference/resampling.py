@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -189,19 +190,18 @@ class Refits:
         """Each replicate that could be fitted, with its estimates."""
         with progress_bar(self._progress, "Refitting", self._count) as tick:
             for _ in range(self._count):
-                try:
-                    found = self._refit(self._joint.with_terms(self._draw()))
-                except ValueError:  # A draw may round to a point where the density is zero.
-                    self.failures["invalid_data"] += 1
-                else:
-                    yield from found
+                yield from self._refit()
                 tick()
 
-    def _refit(self, joint: JointLikelihood) -> list[tuple[JointLikelihood, dict[str, Array]]]:
-        for start in self._starts:
-            if (optimum := solve(joint, Options(seed=joint.seed), start)).converged:
-                return [(joint, joint.space.params(optimum.z))]
-        self.failures[optimum.status] += 1
+    def _refit(self) -> list[tuple[JointLikelihood, dict[str, Array]]]:
+        status = "invalid_data"
+        with suppress(ValueError):  # A draw may round to a point where the density is zero.
+            joint = self._joint.with_terms(self._draw())
+            for start in self._starts:
+                if (optimum := solve(joint, Options(seed=joint.seed), start)).converged:
+                    return [(joint, joint.space.params(optimum.z))]
+                status = optimum.status
+        self.failures[status] += 1
         return []
 
     def report(self) -> None:

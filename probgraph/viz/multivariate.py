@@ -24,7 +24,7 @@ def multivariate_panels(data: FittedData, level: float, rng: np.random.Generator
     """The first two coordinates together and apart, and a check that involves them all."""
     values, weights = data.rows.lower, data.weights
     count = max(100, min(_DRAWS, _MOST_NUMBERS // values[0].size))
-    law = data.take(rng.choice(len(values), count, p=weights / weights.sum())).law
+    law = data.take(rng.choice(len(values), count, p=weights / weights.sum()), None).law
     draws = np.asarray(law.sample(() if law.batch_shape else count, seed=rng))
     heights = np.asarray(law.log_prob(draws))
     values, draws = values.reshape(len(values), -1), draws.reshape(count, -1)

@@ -49,7 +49,7 @@ def _unpacked(data: FittedData) -> FittedData:
     weights = data.weights
     copies = np.ceil(weights * min(1, _MOST_COPIES / weights.sum())).astype(int)
     positions = np.repeat(np.arange(len(weights)), copies)
-    return data.take(positions).weighted((weights / copies)[positions])
+    return data.take(positions, (weights / copies)[positions])
 
 
 def _against_fitted(data: FittedData, residuals: Array, level: float, axes: Axes) -> None:
