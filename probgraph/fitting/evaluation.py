@@ -43,8 +43,8 @@ class RowLikelihood(Objective):
     def evaluate(self, request: Request) -> Sums:
         if self.observations.is_remote:
             return compiler.total(self.observations.map_chunks(_remote_sums, self.model, request))
-        chunks = (self._prepared(request.variant, index) for index in range(len(self._chunks)))
-        sums = [each.evaluate(request) for chunk in chunks for each in chunk]
+        chunks, variant = range(len(self._chunks)), request.variant
+        sums = [x.evaluate(request) for index in chunks for x in self._prepared(variant, index)]
         return compiler.total(sums) if sums else Sums(0.0, 0.0, 0 * request.z, compiler.NOT_ASKED)
 
     @property

@@ -69,7 +69,8 @@ class Model(Stored):
 
     def _call(self, params: Mapping[str, Value], covariates: Mapping[str, Value]) -> Distribution:
         if isinstance(self.source, Distribution):
-            return self.source.with_parameters({**params, **covariates})
+            new: dict[str | None, Value] = dict([*params.items(), *covariates.items()])
+            return self.source._map(lambda leaf: new.get(leaf.name, leaf.value), check=True)
         law = self.source(**params, **self.fixed, **covariates)
         if not isinstance(law, Distribution):
             raise TypeError(
@@ -86,7 +87,7 @@ class Model(Stored):
                 spec = Spec(self.covariates[name].dtype, (None, *column.shape[1:]))
                 symbols[name] = symbol(spec, name)
             law = self._call(params, self._shown(columns) if has_rows else symbols)
-        detach_constants(law._tensors())
+        detach_constants(law._tensors() if self.is_function else [])
         return Trace(law, params, symbols, len(self.outline) if has_rows else None)
 
     @cached_property

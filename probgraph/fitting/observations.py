@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -157,10 +157,10 @@ class Observations(Stored):
 
     def take(self, rows: slice | Array) -> Self:
         """Some rows in memory, with everything but the covariates in float64."""
-        taken = self.with_columns(lambda column: np.asarray(column[rows]))
-        own = {name: getattr(taken, name) for name in _FIELDS}
-        other = {name: x for name, x in own.items() if x is not None and x.dtype != float}
-        return replace(taken, **{k: x.astype(float) for k, x in other.items()}) if other else taken
+        own = [getattr(self, name) for name in _FIELDS]
+        taken: Any = [x if x is None else np.asarray(x[rows] if x.ndim else x, float) for x in own]
+        taken.append({name: np.asarray(x[rows]) for name, x in self.covariates.items()})
+        return type(self)(*taken)
 
     def loaded(self) -> Self:
         return self.take(slice(None))

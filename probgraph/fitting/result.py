@@ -353,12 +353,13 @@ class RobustResult(FitResult):
 
 def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, params: Any) -> Any:
     """The fields that follow from a covariance factor of the coordinates."""
-    space, blocks = joint.space, [np.full((sum(x.size for x in params.values()), 1), np.nan)]
-    if factor is not None and space.slots:
+    if factor is None or not (space := joint.space).slots:
+        factor = np.full((sum(x.size for x in params.values()), 1), np.nan)
+    elif optimum.singular is not None or np.count_nonzero(space.is_tied):
         blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
         for slot, block in zip(space.slots.values(), blocks, strict=True):
             if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
                 block[~block.any(axis=1) if slot.tie else singular] = np.nan
-    factor = np.concatenate(blocks)
-    stderr = Frozen(reports.by_name(np.hypot.reduce(np.abs(factor), axis=1), params))
+        factor = np.concatenate(blocks)
+    stderr = Frozen(reports.by_name(np.hypot.reduce(factor, axis=1, initial=0), params))
     return {"stderr": stderr, "_covariance_factor": factor}

@@ -90,6 +90,8 @@ def intersection(first: Constraint, second: Constraint, name: str) -> Constraint
     one, other = entrywise(first), entrywise(second)
     if one is None or other is None or one is real or other is real or one is other:
         return second if other is None or one is real else first
+    if np.asarray((one.low >= other.low) & (one.high <= other.high)).all():
+        return first
     low, high = ops.maximum(one.low, other.low), ops.minimum(one.high, other.high)
     if not np.asarray(low < high).all():
         raise ValueError(

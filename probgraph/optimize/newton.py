@@ -170,7 +170,7 @@ def newton(
         information = information_at(objective, point)
         step = information.solve(point.gradient)
         decrement = float(point.gradient.dot(step))
-        if not iteration and (np.abs(step) <= _EXACT_START * np.abs(point.u)).all():
+        if not (iteration or np.count_nonzero(abs(step) > _EXACT_START * abs(point.u))):
             before = point.information, decrement
         if before and has_converged((point, information, step, decrement), before, *scales):
             # The last step is so short that the quadratic model gives its value.
@@ -200,10 +200,12 @@ def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: A
     fell |= (decrement <= _SMALLEST_FINAL * unit) & (previous >= 0)
     if fell is False:
         return False
-    change, factor = point.information - previous_information, information.factor
-    is_steady = abs(diagonal(change)) <= STEADY * diagonal(point.information)
-    is_steady &= ~is_bounded | (np.vecdot(factor, factor) < _LARGEST_LOG_VARIANCE)
-    fell &= abs(np.vecdot(step, times(change, step))) <= STEADY * decrement
+    is_steady = np.vecdot(information.factor, information.factor) < _LARGEST_LOG_VARIANCE
+    is_steady |= ~is_bounded
+    if previous_information is not point.information:
+        change = point.information - previous_information
+        is_steady &= abs(diagonal(change)) <= STEADY * diagonal(point.information)
+        fell &= abs(np.vecdot(step, times(change, step))) <= STEADY * decrement
     fell &= np.logical_and.reduce(is_steady & (information.signs == 1), -1)
     return fell & ~information.is_ill_conditioned
 

@@ -39,23 +39,20 @@ class Bounds:
         self.is_bounded = below | above
         self.is_identity = not np.count_nonzero(self.is_bounded)
         wide = self.is_bounded & (low <= -1) & (high >= 1)
-        self._wide = wide.nonzero()[0]
-        self._between = (below & above & ~wide).nonzero()[0]
-        self._half = ((below != above) & ~wide).nonzero()[0]
-        self._sign = np.where(below, 1.0, -1.0)[self._half]
-        self._end = np.where(below, low, high)[self._half]
+        self._wide, self._between = wide.nonzero()[0], ((below & above) > wide).nonzero()[0]
+        self._half = (below != above) > wide
+        # The way into a half-line from its end. Both are 0 for any other range.
+        self._sign = np.subtract(below, above, dtype=float) * self._half
+        self._end = np.where(self._half, np.where(below, low, high), 0.0)
 
     def constrain(self, u: Array) -> Array:
         return self.expand(u)[0]
 
     def expand(self, u: Array) -> tuple[Array, Array, Array]:
         """The coordinates z, with their first and second derivatives in u."""
-        z, second = u.copy(), np.zeros(u.shape)
-        first = second + 1
-        if (half := self._half).size:
-            distance = np.exp(self._sign * u.take(half, -1))
-            offset = self._sign * distance
-            z.T[half], first.T[half], second.T[half] = (self._end + offset).T, distance.T, offset.T
+        first = np.exp(self._sign * u)
+        second = self._sign * first
+        z = np.where(self._half, self._end + second, u)
         if (both := self._between).size:
             low, high, logit = self.low[both], self.high[both], u.take(both, -1)
             width, p, q = high - low, expit(logit), expit(-logit)
@@ -76,13 +73,11 @@ class Bounds:
 
     def unconstrain(self, z: Array) -> Array:
         """The inverse of `constrain`, with a coordinate on or beyond an end moved inside."""
-        u = z.copy()
-        if (half := self._half).size:
-            gap = self._sign * (z.take(half, -1) - self._end)
-            if not gap.min(initial=1) > 0:
-                least = _INSET * (abs(self._end) + (self._end == 0))
-                gap = np.where(gap > 0, gap, np.maximum(-gap, least))
-            u[..., half] = self._sign * np.log(gap)
+        gap = np.where(self._half, z - self._end, 1.0) * (self._sign + ~self._half)
+        if np.count_nonzero(gap > 0) < gap.size:
+            least = _INSET * (abs(self._end) + (self._end == 0))
+            gap = np.where(gap > 0, gap, np.maximum(-gap, least))
+        u = np.where(self._half, self._sign * np.log(gap), z)
         if (both := self._between).size:
             low, high, within = self.low[both], self.high[both], z.take(both, -1)
             gaps, width = np.array([within - low, high - within]), high - low
@@ -157,8 +152,7 @@ class Point(NamedTuple):
         """Carry sums at z over to u, given the first and second derivatives of z in u."""
         value, magnitude, gradient, hessian = sums
         resolution = EPSILON * np.vecdot(abs(z), np.sqrt(abs(diagonal(hessian))))
-        information = np.multiply(hessian, -first[..., None, :], order="C")
-        information *= first[..., None]
+        information = np.multiply(hessian * first[..., None], -first[..., None, :], order="C")
         flat = information.reshape(*u.shape[:-1], u.shape[-1] ** 2)
         flat[..., :: u.shape[-1] + 1] -= gradient * second
         noise = _SUM_ERROR * magnitude + resolution + resolution * resolution
@@ -226,11 +220,11 @@ class Unconstrained:
         return float(sums.value), sums.gradient[self.free] * first
 
     def at(self, u: Array) -> Point:
-        sums, *expansion = self._sums(u, 2)
+        sums, z, first, second = self._sums(u, 2)
         if self.anchor is not None:
             hessian = sums.hessian[self.free][:, self.free]
             sums = sums._replace(gradient=sums.gradient[self.free], hessian=hessian)
-        return Point.of(u, sums, *expansion)
+        return Point.of(u, sums, z, first, second)
 
     def information_times(self, u: Array, directions: Array) -> Array:
         """The information times some columns, without forming it."""
