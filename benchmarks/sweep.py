@@ -1,7 +1,9 @@
 """Fits every family to its own draws, in awkward units and with censoring.
 
 A fit is wrong if it claims convergence below the log-likelihood of the generating parameters,
-which a maximum can never be. Usage: python benchmarks/sweep.py [fits per family] [family ...]
+which a maximum can never be. Unless families are named, ten times as many random model functions
+follow; random_models.py describes those, and runs them alone.
+Usage: python benchmarks/sweep.py [fits per family] [family ...]
 """
 
 import sys
@@ -12,6 +14,11 @@ import numpy as np
 
 import probgraph as pg
 from probgraph import distributions as dist
+
+if __package__:
+    from . import random_models
+else:
+    import random_models
 
 
 def spread(rng, low, high):
@@ -95,6 +102,9 @@ def main(count=200, *names):
         totals.update(tally)
         print(row(name, tally), flush=True)
     print(row("all", totals))
+    if not names:
+        print()
+        random_models.main(10 * int(count))
 
 
 def row(name, tally):
