@@ -3,4 +3,5 @@
 from probgraph.compiler.blocks import BLOCK_ROWS, BatchedSum, BlockSum, Mapper, block_sums
 from probgraph.compiler.graphs import detach_constants, graph_key, row_axes
 from probgraph.compiler.plans import Plans, RowFunction
+from probgraph.compiler.smoothing import Statement
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Sums, Variant, pure, total

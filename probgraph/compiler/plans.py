@@ -11,9 +11,10 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.autodiff import backward, forward
 from probgraph.compiler.scalarize import CannotScalarize
+from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, Variant
-from probgraph.graph import Array, Program, Spec, Tensor, Value
+from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.runtime import Compiled, compile_program
 
 
@@ -21,17 +22,20 @@ from probgraph.runtime import Compiled, compile_program
 class RowFunction:
     """Each row's value, as a graph of the coordinates' symbols and of the `columns`.
 
-    `barrier` is each row's log barrier. `count` is None if the rows are independent. Otherwise it
-    is their number, and a block holds them all; a weighted one ends with the positions of those
-    to sum, and their weights.
+    `count` is None if the rows are independent. Otherwise it is their number, and a block holds
+    them all; a weighted one ends with the positions of those to sum, and their weights.
     """
 
     rows: Tensor
     coordinates: Sequence[Tensor]
     columns: Sequence[Tensor]
-    barrier: Value = 0.0
+    statement: Statement
     count: int | None = None
     _plans: dict[tuple[Variant, bool], Plans] = field(default_factory=dict)
+
+    @cached_property
+    def surfaces(self) -> Surfaces:
+        return Surfaces(self.statement, self.coordinates)
 
     def plans(self, variant: Variant, weighted: bool) -> Plans:
         """The plans for one variant. A weighted block has the weights as its last column."""
@@ -46,25 +50,13 @@ class RowFunction:
         smoothing = graph.symbol(Spec(FLOAT, ()), "smoothing")
         if variant == "outer_product":
             rows = ops.square(rows - ops.stop_gradient(rows)) / -2
-        elif variant == "smoothed":
-            rows = _smoothed(rows, smoothing) + smoothing * self.barrier
+        elif variant != "exact":
+            rows = self.surfaces.with_barrier(smoothing, variant == "smoothed")
         if weighted and self.count is not None:
             columns.append(graph.symbol(Spec(np.dtype(np.intp), (None,)), "positions"))
             rows = ops.broadcast_to(rows, [self.count])[columns[-1]]
         columns += [graph.symbol(Spec(FLOAT, (None,)), "weights")] if weighted else []
         return Summand(rows, (*self.coordinates, smoothing), columns, weighted)
-
-
-def _smoothed(output: Tensor, radius: Tensor) -> Tensor:
-    """The graph with sqrt(x^2 + radius^2) in place of each |x|."""
-    new: dict[Tensor, Tensor] = {}
-    for node in graph.topological_order([output], lambda node: node.inputs):
-        inputs = [new[each] for each in node.inputs]
-        if node.op is ops.abs and node.dtype == FLOAT:
-            new[node] = ops.sqrt(ops.square(inputs[0]) + ops.square(radius))
-        else:
-            new[node] = graph.rebuilt(node, inputs) if inputs else node
-    return new[output]
 
 
 class Plans:

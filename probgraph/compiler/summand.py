@@ -13,9 +13,9 @@ from probgraph.graph.op import variable_op
 FLOAT = np.dtype(np.float64)
 NOT_ASKED = np.zeros(())
 
-# "smoothed" rounds the corner of |x| and adds a log barrier.
+# "barrier" adds a log barrier on each edge, and "smoothed" also rounds each kink.
 # "outer_product" has, as minus its Hessian, the sum of the outer products of the rows' gradients.
-Variant: TypeAlias = Literal["exact", "smoothed", "outer_product"]
+Variant: TypeAlias = Literal["exact", "barrier", "smoothed", "outer_product"]
 
 
 class Request(NamedTuple):
@@ -27,7 +27,7 @@ class Request(NamedTuple):
     # in directions along which large terms cancel.
     directions: Array | None = None
     variant: Variant = "exact"
-    # The radius of the corners, and the barrier's weight, in the smoothed variant.
+    # The radius of the corners, and the barrier's weight, in those variants.
     smoothing: float = 0.0
 
 

@@ -72,6 +72,10 @@ class LikelihoodGeometry(Geometry):
         if is_shaped and joint.n_obs <= _FEW_ROWS and not models[0].traits.extra_components:
             self.is_multimodal = models[0].is_guessed or models[0].can_guess
 
+    def has_surfaces(self) -> bool:
+        found = (each.surfaces for term in self._joint.parts for each in term.row_functions)
+        return any(each.edges or each.kinks for each in found)
+
     def has_cheap_hessian(self) -> bool:
         data, functions = self._joint.data, self._joint.functions
         return not functions and all(has_specialised_plans(x.model, x.observations) for x in data)

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph import graph, ops
-from probgraph.compiler import FLOAT, Request, RowFunction, Sums, detach_constants
+from probgraph.compiler import FLOAT, Request, RowFunction, Statement, Sums, detach_constants
 from probgraph.distributions import Distribution
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.evaluation import RowLikelihood, row_values
@@ -72,6 +72,10 @@ class DataTerm(Stored):
     def points(self) -> Array:
         return representatives(self.sample, self.summary)[0]
 
+    @property
+    def row_functions(self) -> list[RowFunction]:
+        return [self.model.compiled.rows(kind)[0] for kind in self.model.kinds]
+
     def objective(self) -> RowLikelihood:
         return RowLikelihood(self.model, self.observations, self.n_obs, self.workers)
 
@@ -128,7 +132,12 @@ class FunctionTerm(Stored):
     def rows(self) -> RowFunction:
         with graph.scratch():
             coordinates, rows = self.space.in_coordinates(self.traits.params, [self.traits.values])
-        return RowFunction(rows[0], coordinates, [], count=self.traits.n_rows or 1)
+        statement = Statement(rows[0], rows)
+        return RowFunction(rows[0], coordinates, [], statement, self.traits.n_rows or 1)
+
+    @property
+    def row_functions(self) -> list[RowFunction]:
+        return [self.rows]
 
     @property
     def n_obs(self) -> float:

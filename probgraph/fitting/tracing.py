@@ -11,7 +11,7 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff.reverse import differentiable_paths
-from probgraph.compiler import FLOAT, RowFunction, graph_key, pure, row_axes
+from probgraph.compiler import FLOAT, RowFunction, Statement, graph_key, pure, row_axes
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
@@ -24,18 +24,19 @@ from probgraph.runtime import Compiled, compile_program
 
 # Enough for a comparison of every family, with and without censoring.
 _MODELS_KEPT = 64
+_CLAMPS = {"low": ops.maximum, "high": ops.minimum}
 
 
 class RowGraph(NamedTuple):
     """The log-likelihood of each row of one kind.
 
     `places` maps the symbols of per-row inputs to the name of a field of `Observations`, or to
-    "covariates" and a name. `barrier` is each row's log distance from the support's moving ends.
+    "covariates" and a name.
     """
 
     rows: Tensor
     places: dict[Tensor, tuple[str, ...]]
-    barrier: Value
+    statement: Statement
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,25 +119,39 @@ class Trace:
             places[new] = (name,)
             return new
 
-        with graph.scratch(), np.errstate(all="ignore"):
-            low, high = column("low"), column("high")
-            barrier: Value = 0.0
+        def value(lower: Any, upper: Any, low: Any, high: Any) -> Tensor:
             if kind == "exact":
-                x = column("lower")
                 rows = law.log_prob(x)
-                for side, end in ({} if law._has_atoms else self.moving_ends()).items():
-                    gap = x - end if side == "low" else end - x
-                    barrier = barrier + ops.where(gap < math.inf, ops.log(gap), 0.0)
             else:
-                lower = -math.inf if kind == "left" else column("lower")
-                upper = math.inf if kind == "right" else column("upper")
                 if low is not None:
                     lower = ops.where(lower < low, just_below(law, low), lower)
                 upper = upper if high is None else ops.minimum(upper, high)
                 rows = law._log_interval_mass(lower, upper)
             if low is not None or high is not None:
                 rows = rows - law._log_window_mass(low, high)
-            return RowGraph(graph.convert_to_tensor(rows), places, barrier)
+            return graph.convert_to_tensor(rows)
+
+        with graph.scratch(), np.errstate(all="ignore"):
+            low, high = column("low"), column("high")
+            x = -math.inf if kind == "left" else column("lower")
+            limits: list[Any] = [
+                x,
+                math.inf if kind in ("exact", "right") else column("upper"),
+                low,
+                high,
+            ]
+            rows, stated = value(*limits), law._tensors()
+            # Where a moving end passes a censoring or truncation limit, there is a kink.
+            ends, clamps = {} if law._has_atoms else self.moving_ends(), list[Tensor]()
+            for index, side in enumerate(["low", "high"] * 2):
+                is_limit = isinstance(limits[index], Tensor | np.ndarray | np.generic)
+                if side in ends and is_limit and (index or kind != "exact"):
+                    limits[index] = _CLAMPS[side](limits[index], ends[side])
+                    clamps.append(limits[index])
+            statement = Statement(value(*limits) if clamps else rows, [*stated, *clamps])
+        if not self.is_built_in:
+            statement = statement._replace(stated=[statement.rows, *stated])
+        return RowGraph(rows, places, statement)
 
     def has_independent_rows(self, kinds: Iterable[Kind], outline: Observations) -> bool:
         """Whether the rows may be split, merged and sampled."""
@@ -230,14 +245,16 @@ class CompiledModel:
         """The log-likelihood of one kind of row, and the place of each of its columns."""
         if kind not in self._functions:
             trace = self._trace
-            rows, places, barrier = trace.row_graph(kind, self._outline)
+            rows, places, (kinked, stated, _) = trace.row_graph(kind, self._outline)
+            bounded = [x for x in trace.params.values() if x in set(trace.law._tensors())]
             with graph.scratch():
-                outputs = [rows, graph.convert_to_tensor(barrier)]
+                outputs = [rows, kinked, *stated, *bounded]
                 coordinates, outputs = self._space.in_coordinates(trace.params, outputs)
-            used = set(graph.topological_order(outputs))
+            used, split = set(graph.topological_order(outputs[:2])), 2 + len(stated)
+            statement = Statement(outputs[1], outputs[2:split], outputs[split:])
             columns = [x for x, place in places.items() if x in used or place == ("lower",)]
             columns = columns or [next(reversed(places))]  # Some column must count the rows.
-            function = RowFunction(outputs[0], coordinates, columns, outputs[1], trace.count)
+            function = RowFunction(outputs[0], coordinates, columns, statement, trace.count)
             self._functions[kind] = function, [places[each] for each in columns]
         return self._functions[kind]
 

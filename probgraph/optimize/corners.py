@@ -1,67 +1,91 @@
-"""Maxima at which the objective has a corner, or rests on a moving edge."""
+"""Maxima on edges and at kinks, by an interior-point method.
+
+The smoothed objective has a log barrier on each edge and its kinks rounded. Its stationarity is
+the Karush-Kuhn-Tucker condition, with the barriers' slopes as multipliers and the rounded slopes as
+subgradients. As the smoothing vanishes, its information grows without end across the active
+surfaces, and along them tends to that of the Lagrangian.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.diagnostics import Diagnostics, rest_of
-from probgraph.optimize.newton import STATIONARY, Run, information_at, newton
+from probgraph.optimize.diagnostics import Diagnostics, Surroundings, rest_of
+from probgraph.optimize.newton import STATIONARY, Information, Run, information_at, newton
 from probgraph.optimize.objective import Point, Unconstrained
-from probgraph.optimize.optimum import Optimum
+from probgraph.optimize.optimum import Optimum, Reason, Status
 
 # The smoothing falls by this factor in each stage. It takes a few stages to tell a corner, and the
-# most take it from one term's size to that term's rounding error.
-_SHRINKAGE, _FEWEST_STAGES, _MOST_STAGES = 10, 3, 14
+# most take it from a term's size in large units to the rounding error of one in small units.
+_SHRINKAGE, _FEWEST_STAGES, _MOST_STAGES = 10, 3, 24
 # The first smoothing changes each term by a share between these, and lies within so many decades.
 _FIRST_CHANGE, _DECADES = (1e-3, 0.3), 30
 # The last may change the value by this share of a unit, and this multiple of the rounding error.
 _LAST_CHANGE, _NOISE_MULTIPLE = 1e-6, 1e3
+# Errors come from the first stage that gains less than this share of a unit. Later ones are too
+# near the edges for their curvature to be known well.
+_SETTLED_GAIN = 1e-5
 # At a corner, the smoothed information is this many times the exact one, or the first stage's.
 _SHARPER_THAN_EXACT, _SHARPER_THAN_FIRST = 3, 1e3
-# Each coordinate that is held costs a bisection in each round, and the rounds grow with them too.
-_MOST_HELD, _SPARE_ROUNDS = 12, 4
-# A round that gains no more than this multiple of the rounding error is the last.
-_IDLE_ROUND = 10
-# A slope of this many standard errors, on both sides of its change of sign, is a jump.
-_JUMP = 1e-4
-# The bracket around that change grows by a factor, between these lengths in standard errors.
-_FIRST_BRACKET, _LAST_BRACKET, _BRACKET_GROWTH, _BISECTIONS = 1e-3, 1e3, 4, 60
-# A relative step that crosses an edge which bisection has found, and the least size to step from.
-_ACROSS, _LEAST_SIZE = 1e-12, 1e-100
+# In two stages, a variance changes a hundredfold if it is due to the smoothing, and else hardly.
+_DUE_TO_SMOOTHING = 10
+# An edge is active if its barrier gives this share of the information in some direction.
+_ACTIVE_SHARE = 1e-2
+# The curvature beside a kink is not the information if the scores vary this many times as much.
+_SCORES_OVER_CURVATURE = 25
 
 
-def central_path(objective: Unconstrained, u: Array, limit: int) -> list[Run]:
-    """Follow the maximum of the smoothed objective as the smoothing goes to zero.
+class Stage(NamedTuple):
+    """A smoothed objective, the run to its maximum, and the exact value there."""
 
-    This is an interior-point method: it reaches corners of |x| and moving edges in any number of
-    dimensions. The list is empty if it does not apply, or did not get there.
-    """
+    objective: Unconstrained
+    run: Run
+    value: float
 
-    def change(run: Run) -> float:
-        return float(abs(run.point.value - objective.value(run.point.u)))
+    @property
+    def is_close(self) -> bool:
+        """Whether the smoothing has next to no effect."""
+        allowed = _LAST_CHANGE * self.objective.unit + _NOISE_MULTIPLE * self.run.point.noise
+        return bool(abs(self.run.point.value - self.value) <= allowed)
 
-    smoothing = _first_smoothing(objective, u)
-    runs: list[Run] = []
-    while smoothing and len(runs) < _MOST_STAGES:
-        stage = replace(objective, variant="smoothed", smoothing=smoothing)
-        if not (point := stage.at(u)).is_finite:
+    def variances(self) -> Array:
+        first = self.objective.bounds.expand(self.run.point.u)[1]
+        variances: Array = np.square(first[:, None] * self.run.information.factor).sum(1)
+        return variances
+
+
+def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 1) -> list[Stage]:
+    """Follow the smoothed maximum from a `share` of the usual smoothing, until a stage fails."""
+    stages: list[Stage] = []
+    smoothing, starts = share * _first_smoothing(objective, u), [u]
+    while smoothing and len(stages) < _MOST_STAGES:
+        smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
+        if not (point := smoothed.at(max(starts, key=smoothed.value))).is_finite:
             break
-        run = newton(stage, point, limit)
-        if runs and not run.is_stationary:
+        run = newton(smoothed, point, limit)
+        stages.append(Stage(smoothed, run, objective.value(run.point.u)))
+        if len(stages) > 1 and not run.is_stationary:
             break
-        runs.append(run)
+        if len(stages) >= _FEWEST_STAGES:
+            change = np.ptp([run.point.value, stages[-1].value, stages[-2].value])
+            if change < STATIONARY * objective.unit + point.noise:
+                break
+        # The path is straight in the smoothing, to first order.
+        starts = [run.point.u, run.point.u + (run.point.u - u) / _SHRINKAGE]
         u, smoothing = run.point.u, smoothing / _SHRINKAGE
-        if len(runs) >= _FEWEST_STAGES and change(run) < STATIONARY * objective.unit + point.noise:
-            break
-    if len(runs) < _FEWEST_STAGES:
-        return []
-    allowed = _LAST_CHANGE * objective.unit + _NOISE_MULTIPLE * runs[-1].point.noise
-    return runs if change(runs[-1]) <= allowed else []
+    return stages
 
 
-def _first_smoothing(objective: Unconstrained, u: Array) -> float | None:
-    """A smoothing that changes each term by about a tenth, in whatever units."""
+def reached(stages: list[Stage]) -> list[Stage]:
+    """The stages that converged, if they lead to a maximum of the exact objective."""
+    kept = stages if not stages or stages[-1].run.is_stationary else stages[:-1]
+    return kept if len(kept) >= _FEWEST_STAGES and kept[-1].is_close else []
+
+
+def _first_smoothing(objective: Unconstrained, u: Array) -> float:
+    """A smoothing that changes each term by about a tenth, in whatever units; or else 0."""
     value, (least, most) = objective.value(u), np.multiply(_FIRST_CHANGE, objective.weight)
 
     def change_by(smoothing: float) -> float:
@@ -71,90 +95,133 @@ def _first_smoothing(objective: Unconstrained, u: Array) -> float | None:
         if (change := change_by(smoothing)) <= most:
             break
     while 0 < change < least and smoothing < 10.0**_DECADES:
-        change = change_by(smoothing := _SHRINKAGE * smoothing)
-    return smoothing if 0 < change < np.inf else None
+        if (
+            not _SHARPER_THAN_EXACT * change
+            < (larger := change_by(_SHRINKAGE * smoothing))
+            < np.inf
+        ):
+            break
+        change, smoothing = larger, _SHRINKAGE * smoothing
+    return smoothing if 0 < change < np.inf else 0.0
 
 
-def by_smoothing(diagnostics: Diagnostics, u: Array, limit: int) -> Optimum | None:
-    """The maximum at the end of the central path, if that is a corner."""
-    if not (runs := central_path(diagnostics.objective, u, limit)):
+def constrained(diagnostics: Diagnostics, u: Array, limit: int, share: float = 1) -> Optimum | None:
+    """The end of the central path from `u`, and what kind of point it is; None if it is lost."""
+    stages = central_path(diagnostics.objective, u, limit, share)
+    if not (kept := reached(stages)):
+        return _diverged(diagnostics, stages[-1]) if stages else None
+    point = diagnostics.objective.at(kept[-1].run.point.u)
+    if not point.is_finite or diagnostics.is_unresolved(point):
         return None
-    exact = diagnostics.objective.at(runs[-1].point.u)
-    first, last = (each.point.information.diagonal() for each in (runs[0], runs[-1]))
-    sharp = last > _SHARPER_THAN_EXACT * np.abs(exact.information.diagonal())
-    sharp |= last > _SHARPER_THAN_FIRST * np.abs(first)
-    return at_corner(diagnostics, exact, sharp) if exact.is_finite else None
+    return _PathEnd(diagnostics, point, kept).optimum()
 
 
-def by_holding(diagnostics: Diagnostics, point: Point, limit: int) -> Optimum | None:
-    """Verify a corner that lies across single coordinates, by holding them and fitting the rest."""
-    objective, held = diagnostics.objective, np.zeros(len(point.u), bool)
-    if len(held) > _MOST_HELD:
-        return None
-    for _ in range(_SPARE_ROUNDS + len(held)):
-        before = point.value
-        for index in range(len(held)):
-            point, held[index] = _along_one(objective, point, index)
-        if not held.any():
+def _diverged(diagnostics: Diagnostics, last: Stage) -> Optimum | None:
+    """A path may end at a pole, where the objective outgrows the barrier."""
+    optimum = diagnostics.unfinished(last.run)
+    is_pole = optimum.status == "no_maximum" and not last.run.is_stationary
+    return replace(optimum, value=last.value) if is_pole and np.isfinite(last.value) else None
+
+
+class _PathEnd:
+    """Finds which surfaces are active at the end of a path, and the covariance that they leave."""
+
+    def __init__(self, diagnostics: Diagnostics, point: Point, stages: list[Stage]) -> None:
+        self._diagnostics, self._objective, self._point = diagnostics, diagnostics.objective, point
+        gains = np.abs(np.diff([each.value for each in stages]))
+        settled = np.flatnonzero(gains >= _SETTLED_GAIN * self._objective.unit).max(initial=0) + 2
+        self._before, _, self._stage = stages[: settled + 1][-3:]
+        self._barrier = replace(self._stage.objective, variant="barrier")
+        first, last = (each.run.point.information.diagonal() for each in (stages[0], stages[-1]))
+        self._sharp = last > _SHARPER_THAN_EXACT * np.abs(point.information.diagonal())
+        self._sharp |= last > _SHARPER_THAN_FIRST * np.abs(first)
+
+    def optimum(self) -> Optimum | None:
+        diagnostics, point, stage, sharp = self._diagnostics, self._point, self._stage, self._sharp
+        if not (rest := rest_of(self._objective, point.u, sharp)):
             return None
-        rest = objective.restricted(point.u, held)
-        run = newton(rest, rest.at(point.u[~held]), limit)
-        if not (point := objective.at(rest.whole(run.point.u))).is_finite:
+        held, recession = np.zeros(len(sharp), bool), np.zeros(len(sharp))
+        held[~sharp] = rest[1].unidentified
+        found = None
+        if held.any():
+            # Besides, some coordinates are on their own bounds, at a limit, or not identified.
+            recession[~sharp] = 0 if rest[1].recession is None else rest[1].recession
+            around = Surroundings(held, recession if recession.any() else None)
+            found = diagnostics.stationary(stage.run._replace(point=point), around)
+            if not (found.converged and sharp.any()):
+                return found
+
+        walled = self._barrier.at(u := stage.run.point.u)
+        walls = walled.information - self._objective.at(u).information
+        factor = np.where(held[:, None], 0, self._before.run.information.factor)
+        on_edge = np.sum(factor * (walls @ factor)) > _ACTIVE_SHARE
+        rounding = (stage.run.point.information - walled.information).diagonal()
+        kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.information.diagonal()))
+        growth = stage.variances() / self._before.variances()
+        if (ridge := (growth > _DUE_TO_SMOOTHING) & ~held).any() and not kinked.any():
+            return diagnostics.unverified(point, "not_identified", "ridge", ridge)
+        covariance = self._at_kink(kinked, held) if kinked.any() else self._curved(u, held)
+        if covariance is None and kinked.any() and not self._objective.objective.has_terms:
+            status: Status = "boundary" if on_edge or found else "optimum"
+            return replace(diagnostics.boundary(point, sharp | held, "corner"), status=status)
+        if covariance is None:
+            return diagnostics.unverified(point, "not_identified", "ridge", sharp | ridge | held)
+        pinned = held.copy()
+        if on_edge:
+            # A coordinate that the edges alone decide keeps no variance once the barrier is gone.
+            wider = replace(self._barrier, smoothing=self._before.objective.smoothing)
+            weaker = _factor(wider, self._before.run.point.u, held).factor
+            stronger = _factor(self._barrier, u, held).factor
+            scale = self._objective.bounds.expand
+            ratio = np.linalg.norm(weaker, axis=1) / np.linalg.norm(stronger, axis=1)
+            ratio *= scale(self._before.run.point.u)[1] / scale(u)[1]
+            pinned |= ratio**2 > _DUE_TO_SMOOTHING
+        optimum = diagnostics.regular(point, np.where(pinned[:, None], 0, covariance))
+        singular = pinned if pinned.any() else None
+        if found:
+            return replace(found, covariance_factor=optimum.covariance_factor, singular=singular)
+        if on_edge:
+            reason: Reason = "barrier" if diagnostics.geometry.has_moving_edges else "domain"
+            optimum = replace(optimum, reason=reason, involved=sharp | pinned, singular=singular)
+            return replace(optimum, status="boundary")
+        return replace(optimum, reason="corner", involved=kinked) if kinked.any() else optimum
+
+    def _curved(self, u: Array, held: Array) -> Array | None:
+        """The covariance factor from the curvature at `u`, if that is a maximum's."""
+        information = _factor(self._barrier, u, held)
+        return information.factor if information.is_definite else None
+
+    def _at_kink(self, kinked: Array, held: Array) -> Array | None:
+        """The mean of the covariances on the two sides or, if a density has the kink, the scores'.
+
+        Such a density has no curvature. The outer product of the terms' slopes estimates the same.
+        """
+        objective, u = self._objective, self._stage.run.point.u
+        scores = replace(objective, variant="outer_product")
+        if not objective.objective.has_terms:
             return None
-        if point.value - before <= STATIONARY * objective.unit + _IDLE_ROUND * point.noise:
-            return at_corner(diagnostics, point, held) if run.is_stationary else None
-    return None
+        if not self._diagnostics.geometry.has_kinks:
+            products = scores.at(u).information
+            both = [self._curved(x, held) for x in (u, 2 * self._point.u - u)]
+            most = _SCORES_OVER_CURVATURE * len(u)
+            sides = [x for x in both if x is not None and np.sum(x * (products @ x)) < most]
+            if sides:
+                mean: Array = np.hstack(sides) / np.sqrt(len(sides))
+                return mean
+        if self._diagnostics.is_unresolved(scores.at(self._point.u)):
+            return None
+        own = _factor(scores, self._point.u, ~kinked)
+        others = _factor(self._barrier, u, kinked | held)
+        is_known = own.signs.all() and others.is_definite
+        return np.hstack([own.factor, others.factor]) if is_known else None
 
 
-def _along_one(objective: Unconstrained, point: Point, index: int) -> tuple[Point, bool]:
-    """Bisect for where the slope in one coordinate changes sign, and say if it jumps there."""
-    slope, unit = point.gradient[index], np.arange(len(point.u)) == index
-    scale = np.sqrt(abs(point.information[index, index]) + slope**2 / objective.weight)
-    jump = max(_JUMP, _NOISE_MULTIPLE * point.resolution) * scale
-    if not abs(slope) > jump:
-        return point, False
-
-    def is_rising(distance: float) -> bool:
-        value, gradient = objective.value_and_gradient(point.u + distance * unit)
-        return bool(np.isfinite(value) and gradient[index] / slope > 0)
-
-    near, far = 0.0, np.sign(slope) * _FIRST_BRACKET / scale
-    while is_rising(far):
-        if abs(far) * scale > _LAST_BRACKET:
-            return point, False
-        near, far = far, _BRACKET_GROWTH * far
-    for _ in range(_BISECTIONS):
-        middle = (near + far) / 2
-        near, far = (middle, far) if is_rising(middle) else (near, middle)
-    new = objective.at(point.u + near * unit)
-    if not (new.is_finite and new.value >= point.value - point.noise):
-        return point, False
-    return new, bool(abs(new.gradient[index]) > jump)
-
-
-def at_corner(diagnostics: Diagnostics, point: Point, sharp: Array) -> Optimum | None:
-    """The optimum at a corner in the `sharp` coordinates, if the others have a regular maximum."""
-    objective, geometry = diagnostics.objective, diagnostics.geometry
-    rest = rest_of(objective, point.u, sharp) if sharp.any() else None
-    if rest is None or rest[1].unidentified.any() or diagnostics.is_unresolved(point):
-        return None
-    point = objective.at(objective.restricted(point.u, sharp).whole(rest[0].point.u))
-    if geometry.has_moving_edges and not geometry.has_kinks:
-        return diagnostics.boundary(point, sharp, "barrier")
-    steps = np.diag(_ACROSS * np.maximum(np.abs(point.u), _LEAST_SIZE))[sharp]
-    if any(objective.value(point.u + step) == -np.inf for step in [*steps, *-steps]):
-        return diagnostics.boundary(point, sharp, "domain")
-    if not objective.objective.has_terms:
-        return replace(diagnostics.boundary(point, sharp, "corner"), status="optimum")
-    # A corner has no curvature. The outer product of the terms' slopes estimates the same thing.
-    scores = replace(objective, variant="outer_product").restricted(point.u, ~sharp)
-    corner = scores.at(point.u[sharp])
-    information = information_at(scores, corner)
-    if diagnostics.is_unresolved(corner):
-        return None
-    if not information.signs.all():
-        return diagnostics.unverified(point, "not_identified", "ridge", sharp)
-    factor = np.zeros((len(sharp), len(sharp)))
-    factor[np.ix_(sharp, sharp)] = information.factor
-    factor[np.ix_(~sharp, ~sharp)] = rest[0].information.factor
-    return replace(diagnostics.regular(point, factor), reason="corner", involved=sharp)
+def _factor(objective: Unconstrained, u: Array, held: Array) -> Information:
+    """The information in the coordinates that are not held, with rows of zeros for the others."""
+    rest = objective.restricted(u, held)
+    if not (point := rest.at(u[~held])).is_finite:
+        return Information(np.zeros((len(u), 1)), np.zeros(1))
+    information = information_at(rest, point)
+    factor = np.zeros((len(u), len(point.u)))
+    factor[~held] = information.factor
+    return information._replace(factor=factor)

@@ -55,8 +55,6 @@ class Surroundings(NamedTuple):
     unidentified: Array  # The coordinates along whose profiles the objective is not quadratic.
     # A direction in which the objective rises for ever, if there is one.
     recession: Array | None = None
-    # Whether it falls along all those profiles, although it has no curvature there.
-    is_corner: bool = False
     higher: Array | None = None  # A better point, if one was seen; then the rest is not known.
 
 
@@ -80,7 +78,7 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
     is_peak = all(falls) and len(profiled) == unidentified.sum()
     if is_peak and run.information.is_definite:
         return Surroundings(none)
-    return Surroundings(unidentified, is_corner=is_peak and bool(unidentified.any()))
+    return Surroundings(unidentified)
 
 
 def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surroundings] | None:

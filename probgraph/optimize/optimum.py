@@ -60,8 +60,8 @@ class Geometry:
     """What is known of an objective's shape. These defaults are for a smooth one.
 
     Attributes:
-        has_kinks: Whether it is known to have corners.
-        has_moving_edges: Whether its smoothed variant has a log barrier.
+        has_kinks: Whether its terms have a corner at their peak, so that a maximum will be at one.
+        has_moving_edges: Whether some of its edges are the ends of a support.
         is_logarithmic: Which coordinates without bounds are logarithms all the same.
         is_degenerate: Whether it is expected to rise for ever, as on constant data.
         is_multimodal: Whether a regular maximum may well not be the only one.
@@ -70,6 +70,10 @@ class Geometry:
 
     has_kinks = has_moving_edges = is_degenerate = is_multimodal = is_symmetric = False
     is_logarithmic: Array | np.bool_ = np.False_
+
+    def has_surfaces(self) -> bool:
+        """Whether it has any edge or kink, so that its smoothed variant differs from it."""
+        return False
 
     def has_cheap_hessian(self) -> bool:
         """Whether the Hessian costs about one gradient, and not one for each coordinate."""

@@ -11,7 +11,7 @@ from probgraph.graph import Array
 from probgraph.optimize import corners
 from probgraph.optimize.diagnostics import FAR, Diagnostics, surroundings
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
-from probgraph.optimize.newton import newton
+from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum
 
@@ -38,6 +38,8 @@ _FARTHEST_LOG = 4 * FAR
 SAME_VALUE = 1e-6
 # A gain that is of no account to a search nearby: it would not move the end of an interval.
 _CLOSE = 1e-3
+# A second path starts this share of the way back, with this share of the smoothing.
+_NEARBY = 1e-3
 # Relative moves that may bring a point inside a moving edge, from an ulp's size to a thousand.
 _INWARD_MOVES = 4.0 ** np.arange(-20, 5)
 
@@ -61,7 +63,7 @@ def maximize(
     Call it with NumPy's floating-point warnings off. Raises ValueError if no start is finite.
     """
     found: list[Optimum] = []
-    rival = -np.inf
+    rival = floor = -np.inf
 
     def attempt(u: Array) -> None:
         nonlocal rival
@@ -71,7 +73,9 @@ def maximize(
             rival = found[-1].value if found[-1].converged else rival
 
     def best() -> Optimum:
-        return next((each for each in reversed(found) if each.converged), found[0])
+        # A maximum below the start is no answer, since the search from there says more.
+        above = [each for each in found if not each.value < floor] or found
+        return next((each for each in reversed(above) if each.converged), above[0])
 
     for u in starts.always:
         attempt(u)
@@ -83,6 +87,8 @@ def maximize(
     if not found:
         raise ValueError("The objective or its derivatives are not finite at any start.")
     if starts.origin is not None:
+        if found[1:]:
+            floor = objective.value(starts.origin) - SAME_VALUE * objective.unit
         if (first := best()).status == "not_identified":
             # A ridge stands unless it is clearly beaten: a point on it can pass for a maximum.
             rival = first.value + SAME_VALUE * objective.unit
@@ -182,42 +188,47 @@ def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
 
 
 def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:
-    objective, geometry, start = diagnostics.objective, diagnostics.geometry, diagnostics.start
-    first, used = point.u, 0
+    """Newton's method on the objective as it is and, if a surface stops that, along the surface."""
+    objective, geometry, first = diagnostics.objective, diagnostics.geometry, point.u
 
-    def credible(corner: Optimum | None) -> Optimum | None:
-        """A degenerate peak that has shrunk to the rounding error has corners everywhere."""
-        travel = objective.log_step(corner.u - start) if corner else 0
-        return None if geometry.is_degenerate and travel >= FAR else corner
+    def constrained(u: Array, share: float = 1) -> Optimum | None:
+        found = corners.constrained(diagnostics, u, limit, share)
+        # A degenerate peak that has shrunk to the rounding error has corners everywhere.
+        travel = objective.log_step(found.u - diagnostics.start) if found else 0
+        return None if geometry.is_degenerate and travel >= FAR else found
 
-    def smoothed() -> Optimum | None:
-        return credible(corners.by_smoothing(diagnostics, first, limit))
-
-    if geometry.has_kinks and (found := smoothed()):
+    if geometry.has_kinks and (found := constrained(first)) and found.converged:
         return found
+    optimum, run = _unconstrained(diagnostics, point, limit, options)
+    is_final = run.termination == "converged" or optimum.status == "boundary"
+    is_final |= run.termination == "exhausted" and bool(options.max_iterations)
+    if is_final or not geometry.has_surfaces():
+        return optimum
+    margin = SAME_VALUE * objective.unit + min(run.point.noise, objective.unit)
+    # The full smoothing may lead to a lower hill than the one that Newton's method was on.
+    for u, share in ((first, 1), (optimum.u + _NEARBY * (first - optimum.u), _NEARBY)):
+        if (found := constrained(u, share)) and found.value >= optimum.value - margin:
+            is_higher = found.value > optimum.value + margin
+            return found if found.converged or is_higher or optimum.status == "failed" else optimum
+    return optimum
+
+
+def _unconstrained(
+    diagnostics: Diagnostics, point: Point, limit: int, options: Options
+) -> tuple[Optimum, Run]:
+    objective, used = diagnostics.objective, 0
     for _ in range(_RESUMPTIONS):
         run = newton(objective, point, max(limit - used, 0), options.report)
         used += run.iterations
         if diagnostics.is_unresolved(run.point) or not run.is_stationary:
             break
         if run.termination == "converged":
-            return diagnostics.regular(run.point, run.information.factor)
-        around = surroundings(objective, run, start)
-        if around.is_corner:
-            flat = around.unidentified & (run.point.information.diagonal() == 0)
-            if found := smoothed() or credible(corners.at_corner(diagnostics, run.point, flat)):
-                return found
-        if around.higher is None:
-            return diagnostics.stationary(run, around)
+            return diagnostics.regular(run.point, run.information.factor), run
+        if (around := surroundings(objective, run, diagnostics.start)).higher is None:
+            return diagnostics.stationary(run, around), run
         if not (point := objective.at(around.higher)).is_finite:
             break
-    optimum = diagnostics.unfinished(run._replace(iterations=used))
-    is_cut_short = run.termination == "exhausted" and options.max_iterations
-    if optimum.converged or is_cut_short or diagnostics.is_unresolved(run.point):
-        return optimum
-    found = smoothed() or credible(corners.by_holding(diagnostics, run.point, limit))
-    least = optimum.value - SAME_VALUE * objective.unit - run.point.noise
-    return found if found and found.value >= least else optimum
+    return diagnostics.unfinished(run._replace(iterations=used)), run
 
 
 def _matrix_free(objective: Unconstrained, u: Array) -> Optimum:
@@ -246,7 +257,7 @@ def local_maximum(
     found: list[LocalMaximum] = []
     if not starts[0].size:
         return LocalMaximum(objective.whole(starts[0]), objective.value(starts[0]), True)
-    if geometry.has_moving_edges and all(objective.value(u) == -np.inf for u in starts):
+    if all(objective.value(u) == -np.inf for u in starts) and geometry.has_surfaces():
         starts = _moved_inside(objective, starts[0])
     for u in starts:
         if not (point := objective.at(u)).is_finite:
@@ -257,11 +268,9 @@ def local_maximum(
         found.append(LocalMaximum(objective.whole(run.point.u), run.point.value, is_maximum))
         if run.termination == "converged":
             break
-        if geometry.has_kinks or (geometry.has_moving_edges and not is_maximum):
-            for last in corners.central_path(objective, u, _NEARBY_STEPS)[-1:]:
-                value = objective.value(last.point.u)
-                is_reached = abs(value - last.point.value) < _CLOSE
-                found.append(LocalMaximum(objective.whole(last.point.u), value, is_reached))
+        if geometry.has_kinks or (not run.is_stationary and geometry.has_surfaces()):
+            for last in corners.reached(corners.central_path(objective, u, _NEARBY_STEPS))[-1:]:
+                found.append(LocalMaximum(objective.whole(last.run.point.u), last.value, True))
     if not found:
         return None
     best = max(found, key=lambda each: each.value)
