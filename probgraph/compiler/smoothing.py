@@ -1,6 +1,7 @@
 """The edges and kinks of a graph, and a smooth graph that tends to it as a radius goes to zero.
 
-An edge is an inequality beyond which a row has no finite value, and it gets a log barrier. A kink
+An edge is an inequality beyond which a row has no finite value. It gets the inverse barrier
+-radius^2 / gap which, unlike a logarithm, can be heavy without rewarding an ever wider gap. A kink
 is where an `abs`, a `maximum`, a `minimum` or a `where` changes branch, and it is rounded.
 """
 
@@ -18,8 +19,6 @@ from probgraph.ops import logic, reductions
 _LESS, _GREATER = (ops.less, ops.less_equal), (ops.greater, ops.greater_equal)
 _AND, _OR = (ops.logical_and, logic.bitwise_and), (ops.logical_or, logic.bitwise_or)
 _NOT = (ops.logical_not, logic.invert)
-# A heavier barrier could outweigh a row's own term, and widen the support without end.
-_HEAVIEST_BARRIER = 0.03
 
 
 class Statement(NamedTuple):
@@ -89,16 +88,17 @@ class Surfaces:
             new[node] = graph.rebuilt(node, inputs) if inputs else node
             if rounded and node in self.kinks:
                 new[node] = graph.convert_to_tensor(_rounded(new[node], radius))
-        rows, weight = new[self._rows], radius / (1 + radius / _HEAVIEST_BARRIER)
+        rows = new[self._rows]
         for pair in self.edges:
             low, high = (new.get(x, x) if isinstance(x, Tensor) else x for x in pair)
             gap = graph.convert_to_tensor(high - low)
-            # A gap that is infinite, or that a `maximum` holds at zero, needs no barrier.
-            logs = ops.log(ops.guard((gap < math.inf) & ops.not_equal(gap, 0), gap, 1.0))
+            # A gap that is always zero, as that of b * x where x is 0, needs no barrier.
+            is_open = (gap < math.inf) & ops.not_equal(gap, 0)
+            heights = ops.guard(is_open, 1 / ops.guard(is_open, gap, 1.0), 0.0)
             others = tuple(axis for axis, size in enumerate(gap.shape or ()) if size is not None)
             # With a known number of rows, they share the barrier of all the gaps.
             sharers = math.prod(size or 1 for size in self._rows.shape or ())
-            rows = rows + weight * ops.reduce_sum(logs, axis=others) / sharers
+            rows = rows - ops.square(radius) * ops.reduce_sum(heights, axis=others) / sharers
         return rows
 
 

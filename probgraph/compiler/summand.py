@@ -13,7 +13,7 @@ from probgraph.graph.op import variable_op
 FLOAT = np.dtype(np.float64)
 NOT_ASKED = np.zeros(())
 
-# "barrier" adds a log barrier on each edge, and "smoothed" also rounds each kink.
+# "barrier" adds a barrier on each edge, and "smoothed" also rounds each kink.
 # "outer_product" has, as minus its Hessian, the sum of the outer products of the rows' gradients.
 Variant: TypeAlias = Literal["exact", "barrier", "smoothed", "outer_product"]
 

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probgraph.fitting.evaluation import has_specialised_plans
+from probgraph.distributions import Distribution
+from probgraph.fitting.evaluation import has_specialised_plans, row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
+from probgraph.optimize.diagnostics import CERTAIN
 from probgraph.optimize.search import LARGEST_HESSIAN
 from probgraph.parameters import Traits
 
@@ -89,6 +91,22 @@ class LikelihoodGeometry(Geometry):
                 for (field, end), law in old.traits.limits.items():
                     if field == old.field and _approaches(old.value, new.value, end):
                         return f"as {old.name} goes to {end:g}, the law becomes {law}"
+            return self._escape(further)
+        return None
+
+    def _escape(self, z: Array) -> str | None:
+        """The limit in which a mixture's component lies beyond every right-censored row."""
+        for term in self._joint.data:
+            if "right" in term.summary.kinds and not term.model.covariates:
+                for prefix, part in term.law(self._joint.space.params(z))._parts():
+                    is_inner = prefix and term.traits.extra_components
+                    if is_inner and isinstance(part, Distribution) and not part._has_atoms:
+                        if np.any(
+                            np.asarray(part.log_survival_function(term.points.max())) > CERTAIN
+                        ):
+                            return (
+                                "a component moves beyond all the data, as a share that never fails"
+                            )
         return None
 
     def parameters(self, z: Array) -> Iterator[LawParameter]:
@@ -200,7 +218,13 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "recession":
             going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
             course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
-            return f"{_NO_MAXIMUM}: it keeps rising as {course}. {_likely_cause(joint, involved)}"
+            cause = _likely_cause(joint, involved, optimum.z)
+            return f"{_NO_MAXIMUM}: it keeps rising as {course}. {cause}"
+        case "pole":
+            return (
+                f"{_NO_MAXIMUM}: it grows without bound through {names}, as the density at a row "
+                "becomes infinite. Fix or bound a parameter, or say how the data were rounded."
+            )
         case "ridge":
             cause, which = "it has no effect on these rows", "it"
             if np.count_nonzero(involved) > 1:
@@ -215,7 +239,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
                 f"No maximum could be verified, above all in {names}, which may not be identified "
                 "or may need a larger max_iterations."
             )
-    return f"The likelihood still rises in {names} {_obstacle(joint, reason == 'exhausted')}"
+    return f"The likelihood still rises in {names} {_obstacle(joint, optimum)}"
 
 
 def _names(joint: JointLikelihood, mask: Array) -> str:
@@ -231,7 +255,20 @@ def _each(joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: 
     return list(dict.fromkeys(phrases))
 
 
-def _likely_cause(joint: JointLikelihood, moving: Array) -> str:
+def _is_separated(joint: JointLikelihood, z: Array) -> bool:
+    """Whether covariates make some row certain, among those that have a probability."""
+    for term in joint.data:
+        if term.observations.covariates:
+            rows = term.sample
+            is_censored = rows.upper is not None and rows.lower != rows.upper
+            has_mass = term.model.trace.law._has_atoms | is_censored
+            values = row_values(term.model, rows, z[joint.positions(term)])
+            if np.any((values > CERTAIN) & (rows.frequencies > 0) & has_mass):
+                return True
+    return False
+
+
+def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
     if not joint.has_one_law:
         return "Check the sign of each term and its normalising constant, or add a `prior`."
     (term,) = joint.data
@@ -239,7 +276,7 @@ def _likely_cause(joint: JointLikelihood, moving: Array) -> str:
         return "All rows are censored on one side, so the data give only a bound."
     if term.summary.is_constant:
         return "The data are constant, or all rows allow one value, so they show no spread."
-    if not term.observations.covariates:
+    if not _is_separated(joint, z):
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
     names = [name for name, slot in joint.space.slots.items() if free[slot.span].any()]
@@ -250,14 +287,14 @@ def _likely_cause(joint: JointLikelihood, moving: Array) -> str:
     )
 
 
-def _obstacle(joint: JointLikelihood, is_exhausted: bool) -> str:
+def _obstacle(joint: JointLikelihood, optimum: Optimum) -> str:
     if any(term.traits.is_network for term in joint.data):
         return "and a network seldom has a maximum. Train it with method=pg.Minibatch()."
-    if is_exhausted:
+    if optimum.reason == "exhausted":
         return "at the last iteration. Raise max_iterations, or start closer with `init`."
     words = "but no step gains. The model may jump or overflow here; try another start in `init`."
-    if any(term.observations.covariates for term in joint.data):
-        words += " Separation does that: check whether the covariates predict some rows exactly."
+    if _is_separated(joint, optimum.z):
+        words += " Separation does that, and the covariates do predict some rows exactly."
     return words
 
 

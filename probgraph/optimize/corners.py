@@ -1,6 +1,6 @@
 """Maxima on edges and at kinks, by an interior-point method.
 
-The smoothed objective has a log barrier on each edge and its kinks rounded. Its stationarity is
+The smoothed objective has a barrier on each edge and its kinks rounded. Its stationarity is
 the Karush-Kuhn-Tucker condition, with the barriers' slopes as multipliers and the rounded slopes as
 subgradients. As the smoothing vanishes, its information grows without end across the active
 surfaces, and along them tends to that of the Lagrangian.
@@ -14,7 +14,7 @@ import numpy as np
 from probgraph.graph import Array
 from probgraph.optimize.diagnostics import Diagnostics, Surroundings, rest_of
 from probgraph.optimize.newton import STATIONARY, Information, Run, information_at, newton
-from probgraph.optimize.objective import Point, Unconstrained
+from probgraph.optimize.objective import EPSILON, Point, Unconstrained
 from probgraph.optimize.optimum import Optimum, Reason, Status
 
 # The smoothing falls by this factor in each stage. It takes a few stages to tell a corner, and the
@@ -26,9 +26,17 @@ _FIRST_CHANGE, _DECADES = (1e-3, 0.3), 30
 _LAST_CHANGE, _NOISE_MULTIPLE = 1e-6, 1e3
 # Errors come from the first stage that gains less than this share of a unit. Later ones are too
 # near the edges for their curvature to be known well.
-_SETTLED_GAIN = 1e-5
-# At a corner, the smoothed information is this many times the exact one, or the first stage's.
-_SHARPER_THAN_EXACT, _SHARPER_THAN_FIRST = 3, 1e3
+_SETTLED_GAIN = 1e-4
+# From within a few per cent, so many of Newton's steps give a multiplier to rounding.
+_CENTRING_STEPS = 4
+# A stage has run into a pole if one ulp is this many standard errors, and so many times as much as
+# it was at the start.
+_POLE_RESOLUTION, _POLE_SHARPENING = 1e-2, 1e4
+# A coordinate is on a surface if the smoothing changes its information by this share.
+_SHARPENED = 0.1
+# A start by an edge allows only a light barrier, along which Newton's method would crawl. The first
+# stage is begun up to so many times, for so many steps, while that allows a heavier one.
+_MOST_RETREATS, _RETREAT_STEPS = 10, 10
 # In two stages, a variance changes a hundredfold if it is due to the smoothing, and else hardly.
 _DUE_TO_SMOOTHING = 10
 # An edge is active if its barrier gives this share of the information in some direction.
@@ -43,12 +51,23 @@ class Stage(NamedTuple):
     objective: Unconstrained
     run: Run
     value: float
+    is_pole: bool  # Whether the objective outgrew the barrier, until rounding stopped the run.
 
     @property
     def is_close(self) -> bool:
         """Whether the smoothing has next to no effect."""
         allowed = _LAST_CHANGE * self.objective.unit + _NOISE_MULTIPLE * self.run.point.noise
         return bool(abs(self.run.point.value - self.value) <= allowed)
+
+    def centred(self) -> "Stage":
+        """Nearer its maximum than its value can show, since the multipliers must be accurate."""
+        point, information = self.run.point, self.run.information
+        for _ in range(_CENTRING_STEPS):
+            point = self.objective.at(point.u + information.solve(point.gradient))
+            if not (point.is_finite and point.value >= self.run.point.value - point.noise):
+                return self
+            information = information_at(self.objective, point)
+        return self._replace(run=self.run._replace(point=point, information=information))
 
     def variances(self) -> Array:
         first = self.objective.bounds.expand(self.run.point.u)[1]
@@ -59,14 +78,23 @@ class Stage(NamedTuple):
 def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 1) -> list[Stage]:
     """Follow the smoothed maximum from a `share` of the usual smoothing, until a stage fails."""
     stages: list[Stage] = []
-    smoothing, starts = share * _first_smoothing(objective, u), [u]
+    smoothing = share * _first_smoothing(objective, u)
+    for _ in range(_MOST_RETREATS if smoothing else 0):
+        smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
+        if (point := smoothed.at(u)).is_finite:
+            u = newton(smoothed, point, _RETREAT_STEPS).point.u
+        if not (heavier := share * _first_smoothing(objective, u)) > _SHRINKAGE * smoothing:
+            break
+        smoothing = heavier
+    starts, sharpness = [u], objective.at(u).resolution
     while smoothing and len(stages) < _MOST_STAGES:
         smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
         if not (point := smoothed.at(max(starts, key=smoothed.value))).is_finite:
             break
         run = newton(smoothed, point, limit)
-        stages.append(Stage(smoothed, run, objective.value(run.point.u)))
-        if len(stages) > 1 and not run.is_stationary:
+        is_pole = run.point.resolution > max(_POLE_RESOLUTION, _POLE_SHARPENING * sharpness)
+        stages.append(Stage(smoothed, run, objective.value(run.point.u), is_pole))
+        if is_pole or (len(stages) > 1 and not run.is_stationary):
             break
         if len(stages) >= _FEWEST_STAGES:
             change = np.ptp([run.point.value, stages[-1].value, stages[-2].value])
@@ -81,7 +109,8 @@ def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 
 def reached(stages: list[Stage]) -> list[Stage]:
     """The stages that converged, if they lead to a maximum of the exact objective."""
     kept = stages if not stages or stages[-1].run.is_stationary else stages[:-1]
-    return kept if len(kept) >= _FEWEST_STAGES and kept[-1].is_close else []
+    is_reached = len(kept) >= _FEWEST_STAGES and kept[-1].is_close and not stages[-1].is_pole
+    return kept if is_reached else []
 
 
 def _first_smoothing(objective: Unconstrained, u: Array) -> float:
@@ -95,13 +124,7 @@ def _first_smoothing(objective: Unconstrained, u: Array) -> float:
         if (change := change_by(smoothing)) <= most:
             break
     while 0 < change < least and smoothing < 10.0**_DECADES:
-        if (
-            not _SHARPER_THAN_EXACT * change
-            < (larger := change_by(_SHRINKAGE * smoothing))
-            < np.inf
-        ):
-            break
-        change, smoothing = larger, _SHRINKAGE * smoothing
+        change = change_by(smoothing := _SHRINKAGE * smoothing)
     return smoothing if 0 < change < np.inf else 0.0
 
 
@@ -109,18 +132,22 @@ def constrained(diagnostics: Diagnostics, u: Array, limit: int, share: float = 1
     """The end of the central path from `u`, and what kind of point it is; None if it is lost."""
     stages = central_path(diagnostics.objective, u, limit, share)
     if not (kept := reached(stages)):
-        return _diverged(diagnostics, stages[-1]) if stages else None
+        return _pole(diagnostics, stages[-1]) if stages else None
     point = diagnostics.objective.at(kept[-1].run.point.u)
     if not point.is_finite or diagnostics.is_unresolved(point):
         return None
     return _PathEnd(diagnostics, point, kept).optimum()
 
 
-def _diverged(diagnostics: Diagnostics, last: Stage) -> Optimum | None:
-    """A path may end at a pole, where the objective outgrows the barrier."""
-    optimum = diagnostics.unfinished(last.run)
-    is_pole = optimum.status == "no_maximum" and not last.run.is_stationary
-    return replace(optimum, value=last.value) if is_pole and np.isfinite(last.value) else None
+def _pole(diagnostics: Diagnostics, last: Stage) -> Optimum | None:
+    """No maximum, if the path ended where the objective has no bound."""
+    if not (last.is_pole and np.isfinite(last.value)):
+        return None
+    point = last.run.point
+    z, first, _ = last.objective.bounds.expand(point.u)
+    ulps = EPSILON * np.abs(z) * np.sqrt(np.abs(point.information.diagonal())) / first
+    involved = ulps > _POLE_RESOLUTION * np.nanmax(ulps)
+    return diagnostics.unverified(point._replace(value=last.value), "no_maximum", "pole", involved)
 
 
 class _PathEnd:
@@ -130,11 +157,11 @@ class _PathEnd:
         self._diagnostics, self._objective, self._point = diagnostics, diagnostics.objective, point
         gains = np.abs(np.diff([each.value for each in stages]))
         settled = np.flatnonzero(gains >= _SETTLED_GAIN * self._objective.unit).max(initial=0) + 2
-        self._before, _, self._stage = stages[: settled + 1][-3:]
+        self._before, self._stage = (each.centred() for each in stages[: settled + 1][-3::2])
         self._barrier = replace(self._stage.objective, variant="barrier")
-        first, last = (each.run.point.information.diagonal() for each in (stages[0], stages[-1]))
-        self._sharp = last > _SHARPER_THAN_EXACT * np.abs(point.information.diagonal())
-        self._sharp |= last > _SHARPER_THAN_FIRST * np.abs(first)
+        self._exact = self._objective.at(self._stage.run.point.u).information
+        added = (self._stage.run.point.information - self._exact).diagonal()
+        self._sharp = np.abs(added) > _SHARPENED * np.abs(self._exact.diagonal())
 
     def optimum(self) -> Optimum | None:
         diagnostics, point, stage, sharp = self._diagnostics, self._point, self._stage, self._sharp
@@ -152,8 +179,8 @@ class _PathEnd:
                 return found
 
         walled = self._barrier.at(u := stage.run.point.u)
-        walls = walled.information - self._objective.at(u).information
-        factor = np.where(held[:, None], 0, self._before.run.information.factor)
+        walls = walled.information - self._exact
+        factor = np.where(held[:, None], 0, stage.run.information.factor)
         on_edge = np.sum(factor * (walls @ factor)) > _ACTIVE_SHARE
         rounding = (stage.run.point.information - walled.information).diagonal()
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.information.diagonal()))

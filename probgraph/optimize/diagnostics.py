@@ -19,6 +19,8 @@ _EQUAL, _ROUNDING_MULTIPLE = 1e-7, 200
 # The quadratic model is tested by moves that should fall this far, and at least this many times
 # the rounding error. Their mean fall must be between these multiples of that.
 _TEST_FALL, _TEST_FALL_IN_NOISE, _QUADRATIC_FALLS = 1e-5, 1e3, (0.7, 1.4)
+# Along a curved valley the fall is larger, since the other coordinates are only searched for.
+_VALLEY_FALL = 1e-3
 # A fall of this share of a unit is clear, and this share of a clear fall is no longer level.
 _CLEAR_FALL, _LEVEL_SHARE = 1e-2, 0.1
 # Once a logarithm has moved further, overflow may be all that a fall shows.
@@ -46,7 +48,7 @@ _UNRESOLVED = 1e-2
 # standard errors.
 _NEAR_A_LIMIT = 1e-4
 # A log probability above this is a certainty.
-_CERTAIN = -1e-6
+CERTAIN = -1e-6
 
 
 class Surroundings(NamedTuple):
@@ -71,11 +73,11 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
         for direction in probe.candidates(start, unidentified):
             if probe.is_recession(direction):
                 return Surroundings(unidentified, direction)
-        profiled = np.flatnonzero(unidentified)[:_MOST_PROFILED]
-        falls = [probe.profile_falls(index) for index in profiled]
+        chosen = np.flatnonzero(unidentified)[:_MOST_PROFILED]
+        falls = [probe.profile_falls(index) for index in chosen]
     except _Higher as higher:
         return Surroundings(none, higher=higher.args[0])
-    is_peak = all(falls) and len(profiled) == unidentified.sum()
+    is_peak = all(falls) and len(chosen) == unidentified.sum()
     if is_peak and run.information.is_definite:
         return Surroundings(none)
     return Surroundings(unidentified)
@@ -89,6 +91,17 @@ def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surro
         return run, Surroundings(np.zeros(len(run.point.u), bool))
     around = surroundings(rest, run, u[~held]) if run.is_stationary else None
     return (run, around) if around and around.higher is None else None
+
+
+def profiled(objective: Unconstrained, u: Array, index: int) -> tuple[Array, float]:
+    """The best point near `u` with the same value of one coordinate, and the value there."""
+    held = np.arange(len(u)) == index
+    rest, moved = objective.restricted(u, held), u.copy()
+    if not (point := rest.at(u[~held])).is_finite:
+        return u, -np.inf
+    point = newton(rest, point, _PROFILE_STEPS).point
+    moved[~held] = point.u
+    return moved, point.value
 
 
 class _Higher(Exception):
@@ -151,21 +164,23 @@ class _Probe:
 
     def profile_falls(self, index: int) -> bool:
         """Whether moving one coordinate either way loses something, however the rest respond."""
-        u, sharpness = self._point.u, self._sharpness[index]
+        sharpness, error = self._sharpness[index], self._profiles[index, index]
         along = self._profiles[index] / self._profiles[index, index]
         unit = np.sqrt(self._objective.weight) / sharpness if sharpness else self._reach(along)
-        held, falls = np.arange(len(u)) == index, []
-        for distance in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel():
-            moved = u + distance * along
-            rest = self._objective.restricted(moved, held)
-            point = rest.at(moved[~held])
-            if point.is_finite:
-                point = newton(rest, point, _PROFILE_STEPS).point
-                moved[~held] = point.u
-                if self._is_higher(moved, point.value):
-                    raise _Higher(moved)
-            falls.append(self._point.value - point.value if point.is_finite else np.inf)
-        return bool(min(falls[-2:]) > self._tolerance)
+
+        def fall(distance: float) -> float:
+            u, value = profiled(self._objective, self._point.u + distance * along, index)
+            if self._is_higher(u, value):
+                raise _Higher(u)
+            return float(self._point.value - value)
+
+        falls = [fall(x) for x in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel()]
+        if min(falls[-2:]) > self._tolerance or not self._information.is_definite:
+            return min(falls[-2:]) > self._tolerance
+        # A straight line leaves a narrow, curved valley at once, but its profile is quadratic.
+        expected = max(_VALLEY_FALL * self._objective.unit, _TEST_FALL_IN_NOISE * self._point.noise)
+        distance, (least, most) = np.sqrt(2 * expected) * error, _QUADRATIC_FALLS
+        return all(least < fall(x) / expected < most for x in (distance, -distance))
 
     def _reach(self, direction: Array) -> float:
         """A distance along a direction without curvature at which the objective has fallen."""
@@ -234,11 +249,28 @@ class Diagnostics:
             if found := self._at_limit(point, far | coarse):
                 return found
         diverging = far & self._is_log
+        if is_exhausted and diverging.any() and not self._keeps_rising(run, diverging, travel):
+            diverging[:] = False
         if self.is_unresolved(point) or (diverging.any() and (is_slow or not is_exhausted)):
             return self._diverging(point, diverging if diverging.any() else far, travel)
         steepest = np.arange(len(far)) == np.nan_to_num(np.abs(point.gradient) / sharpness).argmax()
         reason: Reason = "exhausted" if is_exhausted else "stalled"
         return self.unverified(point, "failed", reason, steepest)
+
+    def _keeps_rising(self, run: Run, far: Array, travel: Array) -> bool:
+        """Whether some coordinate can go further. A scale may have come far and have settled."""
+        u, factor = run.point.u, run.information.factor
+        for index in np.flatnonzero(far)[:_MOST_PROFILED]:
+            tangent = factor @ factor[index] / (factor[index] @ factor[index])
+            moves = np.sign(travel[index]) * np.array([tangent, np.eye(len(u))[index]])
+            moves = np.vstack([moves, travel / abs(travel[index])])
+            start = max(u + moves, key=self.objective.value)
+            if (
+                profiled(self.objective, start, int(index))[1]
+                > run.point.value - self.objective.unit
+            ):
+                return True
+        return False
 
     def boundary(self, point: Point, singular: Array, reason: Reason, limit: Any = None) -> Optimum:
         """A maximum at which the `singular` coordinates have no standard error."""
@@ -264,7 +296,7 @@ class Diagnostics:
         if limit is None and onward.any():
             limit = self._limit(point.u, onward)
         # A degenerate objective that has reached certainty is only collapsing.
-        if limit is None or (self.geometry.is_degenerate and point.value > _CERTAIN):
+        if limit is None or (self.geometry.is_degenerate and point.value > CERTAIN):
             return None
         return self.boundary(point, singular, "limit", limit)
 

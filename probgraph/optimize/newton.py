@@ -56,6 +56,8 @@ _LARGEST_LOG = 330.0
 # The shares of a step to try in turn. They fall ever faster, since a poor start can be off by any
 # number of decades.
 BACKTRACKING = 0.5, 0.2, 0.05, *10.0 ** -np.array([2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100])
+# The bend of an edge is measured at this share of the straight step that was possible.
+_BEND_PROBE = 0.03
 # A step is idle if it gains less than this share of the decrement, and leaves more than this share
 # of it. So many in a row end the run.
 _IDLE_GAIN, _IDLE_DECREMENT, _MOST_IDLE_STEPS = 1e-6, 0.6, 4
@@ -182,7 +184,7 @@ def newton(
             return Run(point, information, termination, iteration)
         if iteration == limit:
             break
-        new, is_full = _line_search(objective, point, step)
+        new, is_full = _line_search(objective, point, information, step)
         if new is None or objective.log_step(new.u) > _LARGEST_LOG:
             return Run(point, information, termination, iteration)
         gained = new.value - point.value > point.noise + _IDLE_GAIN * min(decrement, unit)
@@ -227,7 +229,9 @@ def may_double(multiple: Any, log_step: Any) -> Any:
     return (multiple * log_step < _LONGEST_DOUBLED_LOG_STEP) & (multiple < _LARGEST_MULTIPLE)
 
 
-def _line_search(objective: Unconstrained, point: Point, step: Array) -> tuple[Point | None, bool]:
+def _line_search(
+    objective: Unconstrained, point: Point, information: Information, step: Array
+) -> tuple[Point | None, bool]:
     """The next point along a step, and whether it is the whole of it."""
     log_step = objective.log_step(step)
     if is_capped := log_step > LONGEST_LOG_STEP:
@@ -242,10 +246,31 @@ def _line_search(objective: Unconstrained, point: Point, step: Array) -> tuple[P
         if share * slope <= point.noise:
             break
         u = point.u + share * step
-        is_good = is_sufficient(point, objective.value(u), share * slope)
+        is_good = is_sufficient(point, value := objective.value(u), share * slope)
+        if is_good and objective.smoothing:
+            u = _bent(objective, point, information, step, share, value)
         if is_good and (new := objective.at(u)).is_finite:
             return new, False
     return None, False
+
+
+def _bent(
+    objective: Unconstrained,
+    point: Point,
+    information: Information,
+    step: Array,
+    share: float,
+    value: float,
+) -> Array:
+    """A point on Chebyshev's parabola, which follows a curved edge, or else a share of the step."""
+    near = _BEND_PROBE * share
+    gradient = objective.value_and_gradient(point.u + near * step)[1]
+    bend = information.solve(gradient - point.gradient + near * point.information @ step) / near**2
+    for longer in (x for x in (1, *BACKTRACKING) if x > share):
+        if value < objective.value(u := point.u + longer * step + longer**2 * bend) < np.inf:
+            return u
+    straight: Array = point.u + share * step
+    return straight
 
 
 def _doubled(objective: Unconstrained, point: Point, step: Array, value: float) -> Point | None:

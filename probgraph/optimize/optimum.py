@@ -20,6 +20,7 @@ Reason: TypeAlias = Literal[
     "barrier",  # They rest on a moving edge.
     "domain",  # They rest where the objective stops being defined.
     "recession",  # It rises for ever as they go to the ends that are the `detail`.
+    "pole",  # It has no bound as they bring it to an edge.
     "ridge",  # It is level along them.
     "saddle",
     "stalled",  # It rises in the one involved, but no step gains.

@@ -9,7 +9,7 @@ import numpy as np
 
 from probgraph.graph import Array
 from probgraph.optimize import corners
-from probgraph.optimize.diagnostics import FAR, Diagnostics, surroundings
+from probgraph.optimize.diagnostics import FAR, Diagnostics, profiled, surroundings
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
@@ -38,8 +38,11 @@ _FARTHEST_LOG = 4 * FAR
 SAME_VALUE = 1e-6
 # A gain that is of no account to a search nearby: it would not move the end of an interval.
 _CLOSE = 1e-3
-# A second path starts this share of the way back, with this share of the smoothing.
-_NEARBY = 1e-3
+# Strides along a valley double while they gain, so this many cross several decades.
+_VALLEY_STRIDES = 40
+# Later paths start this share of the way back from where Newton's method stopped. Each has its
+# share of the usual smoothing.
+_NEARBY, _SMOOTHING_SHARES = 1e-3, (1, 0.1, 1e-3)
 # Relative moves that may bring a point inside a moving edge, from an ulp's size to a thousand.
 _INWARD_MOVES = 4.0 ** np.arange(-20, 5)
 
@@ -94,6 +97,14 @@ def maximize(
             rival = first.value + SAME_VALUE * objective.unit
         for u in restarts(objective, first, starts.origin, geometry, options.seed):
             attempt(u)
+        is_free = options.method == "auto" and not options.max_iterations
+        is_lost = best().status in ("no_maximum", "failed") and not geometry.is_degenerate
+        if is_free and is_lost and len(starts.origin) <= _MOST_RESTARTED:
+            # Newton's first steps can leap past a regular maximum that shorter ones would reach.
+            cautious = options._replace(method="lbfgs", max_iterations=_NEWTON_STEPS)
+            last = search(objective, starts.origin, geometry, cautious, -np.inf)
+            if last and (last := geometry.review(last)).status == "optimum":
+                found.append(last)
     return best()
 
 
@@ -200,16 +211,25 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
     if geometry.has_kinks and (found := constrained(first)) and found.converged:
         return found
     optimum, run = _unconstrained(diagnostics, point, limit, options)
+    is_slow = run.termination == "exhausted" and not options.max_iterations
+    if is_slow and not optimum.converged and len(first) <= _MOST_RESTARTED:
+        further = _unconstrained(diagnostics, _along_valley(objective, run), limit, options)
+        optimum, run = further if further[0].status == "optimum" else (optimum, run)
     is_final = run.termination == "converged" or optimum.status == "boundary"
     is_final |= run.termination == "exhausted" and bool(options.max_iterations)
     if is_final or not geometry.has_surfaces():
         return optimum
     margin = SAME_VALUE * objective.unit + min(run.point.noise, objective.unit)
-    # The full smoothing may lead to a lower hill than the one that Newton's method was on.
-    for u, share in ((first, 1), (optimum.u + _NEARBY * (first - optimum.u), _NEARBY)):
+    # A heavy smoothing may lead to a plateau, or to a lower hill than Newton's method was on.
+    nearby = optimum.u + _NEARBY * (first - optimum.u)
+    for u, share in zip((first, nearby, nearby), _SMOOTHING_SHARES, strict=True):
         if (found := constrained(u, share)) and found.value >= optimum.value - margin:
-            is_higher = found.value > optimum.value + margin
-            return found if found.converged or is_higher or optimum.status == "failed" else optimum
+            if found.converged:
+                return found
+            if found.value > optimum.value + margin or optimum.status == "failed":
+                optimum = found
+            if found.status == "no_maximum":
+                break
     return optimum
 
 
@@ -229,6 +249,19 @@ def _unconstrained(
         if not (point := objective.at(around.higher)).is_finite:
             break
     return diagnostics.unfinished(run._replace(iterations=used)), run
+
+
+def _along_valley(objective: Unconstrained, run: Run) -> Point:
+    """A point further along a narrow, curved valley, in which straight steps must be short.
+
+    It strides in the coordinate that moves most, and the others are maximised after each stride.
+    """
+    u, value, move = run.point.u, run.point.value, run.information.solve(run.point.gradient)
+    index = int(np.argmax(move**2 * np.abs(run.point.information.diagonal())))
+    for _ in range(_VALLEY_STRIDES):
+        new, reached = profiled(objective, u + move, index)
+        u, value, move = (new, reached, 2 * (new - u)) if reached > value else (u, value, move / 4)
+    return point if (point := objective.at(u)).is_finite else run.point
 
 
 def _matrix_free(objective: Unconstrained, u: Array) -> Optimum:
