@@ -113,7 +113,8 @@ class FitResult(Tabular):
         with np.errstate(all="ignore"):
             products = joint.sum_of(joint.priors).evaluate(Request(optimum.z, 2, factor)).hessian
             shrinkage = -np.sum(factor * products, where=factor != 0)
-        if optimum.reason == "corner" and not any(term.traits.has_kink for term in joint.terms):
+        kinks = [any(x.traits.has_kink for x in each) for each in (joint.terms, joint.priors)]
+        if optimum.reason == "corner" and kinks == [False, True]:
             # The corner of a prior, such as the lasso's, holds a parameter altogether.
             shrinkage += np.count_nonzero(np.asarray(optimum.involved))
         return float(self.n_params - shrinkage)

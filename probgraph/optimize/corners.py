@@ -34,9 +34,11 @@ _CENTRING_STEPS = 4
 _POLE_RESOLUTION, _POLE_SHARPENING = 1e-2, 1e4
 # A coordinate is on a surface if the smoothing changes its information by this share.
 _SHARPENED = 0.1
-# A start by an edge allows only a light barrier, along which Newton's method would crawl. The first
-# stage is begun up to so many times, for so many steps, while that allows a heavier one.
-_MOST_RETREATS, _RETREAT_STEPS = 10, 10
+# Newton's method crawls along a barrier that is light beside what is left to gain. The first stage
+# is begun up to so many times, for so many steps, while a heavier one is called for.
+_MOST_ENTRIES, _ENTRY_STEPS = 10, 30
+# One that changes each term by this much is not made heavier, since it would distort the model.
+_HEAVY_ENOUGH = 0.005
 # In two stages, a variance changes a hundredfold if it is due to the smoothing, and else hardly.
 _DUE_TO_SMOOTHING = 10
 # An edge is active if its barrier gives this share of the information in some direction.
@@ -78,14 +80,7 @@ class Stage(NamedTuple):
 def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 1) -> list[Stage]:
     """Follow the smoothed maximum from a `share` of the usual smoothing, until a stage fails."""
     stages: list[Stage] = []
-    smoothing = share * _first_smoothing(objective, u)
-    for _ in range(_MOST_RETREATS if smoothing else 0):
-        smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
-        if (point := smoothed.at(u)).is_finite:
-            u = newton(smoothed, point, _RETREAT_STEPS).point.u
-        if not (heavier := share * _first_smoothing(objective, u)) > _SHRINKAGE * smoothing:
-            break
-        smoothing = heavier
+    u, smoothing = _entry(objective, u, share)
     starts, sharpness = [u], objective.at(u).resolution
     while smoothing and len(stages) < _MOST_STAGES:
         smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
@@ -104,6 +99,22 @@ def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 
         starts = [run.point.u, run.point.u + (run.point.u - u) / _SHRINKAGE]
         u, smoothing = run.point.u, smoothing / _SHRINKAGE
     return stages
+
+
+def _entry(objective: Unconstrained, u: Array, share: float) -> tuple[Array, float]:
+    """A point and a smoothing from which the path is easily reached; 0 if there is no path."""
+    smoothing = share * _first_smoothing(objective, u)
+    for _ in range(_MOST_ENTRIES if smoothing else 0):
+        smoothed = replace(objective, variant="smoothed", smoothing=smoothing)
+        if not (point := smoothed.at(u)).is_finite:
+            break
+        before, run = objective.value(u), newton(smoothed, point, _ENTRY_STEPS)
+        value = objective.value(u := run.point.u)
+        room = min(value - before, _HEAVY_ENOUGH * objective.weight)
+        if run.is_stationary or not room > abs(value - run.point.value):
+            break
+        smoothing *= _SHRINKAGE
+    return u, smoothing
 
 
 def reached(stages: list[Stage]) -> list[Stage]:
