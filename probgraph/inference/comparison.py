@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -20,10 +21,9 @@ from probgraph.fitting.arguments import name_of, progress_bar
 from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
 from probgraph.fitting.fit import fit
 from probgraph.fitting.model import ModelLike
-from probgraph.fitting.observations import Censored, gather
+from probgraph.fitting.observations import Censored, Observations, gather
 from probgraph.fitting.reports import Record, Table, Tabular, p_value_text, plain
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import summarise
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
@@ -51,6 +51,8 @@ _MORE_COMPONENTS = (
 _AT_A_BOUNDARY = "A fit ended on a boundary, where the chi-square p-value is only a guide."
 # Sums of weights that agree to this share differ by their order alone.
 _SAME = 1e-9
+# Enough that one row in 1e12 distinct ones is more than that share of its bucket.
+_BUCKETS = 4096
 
 MIXED_MEASURES = (
     "Some of these likelihoods are made of probabilities and others of densities, which depend on "
@@ -184,7 +186,8 @@ def compare(
             tick()
     names = models if isinstance(models, Mapping) else [each.name for each in candidates]
     candidates = list(_renamed(candidates, names))
-    require_same_data({each.name: each.result for each in candidates if each.result}, "compare")
+    if any(isinstance(model, FitResult) for model in listed):
+        require_same_data({x.name: x.result for x in candidates if x.result}, "compare")
     comparison = _ranking(candidates)
     if not share_a_measure(comparison.ranked.values()):
         warnings.warn(MIXED_MEASURES, stacklevel=2)
@@ -328,39 +331,52 @@ def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
 
     Of a bare function's data, only the number of rows can be checked.
     """
-    first = next(iter(results), "")
+    first, tally = next(iter(results), ""), cache(_tally)
     for name, result in list(results.items())[1:]:
         one, other = results[first]._joint, result._joint
         is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
-        if one.data and other.data and len(one.functions) == len(other.functions):
-            is_same &= _agree(one.data, other.data)
+        if is_same and one.data and other.data and len(one.functions) == len(other.functions):
+            is_same = np.allclose(tally(results[first]), tally(result), rtol=_SAME, atol=0)
         if not is_same:
             raise ValueError(
                 f"{what} needs fits to the same data, with the same weights and truncation, but "
-                f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in them."
+                f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in "
+                "them. Fit every model to the same rows."
             )
 
 
-def _tally(terms: list[DataTerm]) -> tuple[Array, Array] | None:
-    """The distinct rows and their weights; None for data too large to be all in the sample."""
-    if any(len(term.sample) < len(term.observations) for term in terms):
-        return None
-    tables = []
-    for rows in (term.sample for term in terms):
-        columns = [x.reshape(len(rows), -1) for x in (rows.lower, rows.top, *rows.window)]
-        tables.append(np.column_stack(columns))
-    width = max(table.shape[1] for table in tables)
-    table = np.concatenate([np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in tables])
-    distinct, which = np.unique(table, axis=0, return_inverse=True)
-    weights = np.bincount(which.ravel(), np.concatenate([x.sample.frequencies for x in terms]))
-    return distinct[weights > 0], weights[weights > 0]
+def _tally(result: FitResult) -> Array:
+    """A count-min sketch of the rows of a fit, which their order and grouping do not affect."""
+    if result.converged:
+        # A fit has no copy of large data, and the caller may have refilled them for the next one.
+        result._require_unchanged()
+    tables = [term.observations for term in result._joint.data]
+    return np.asarray(sum(part for rows in tables for part in rows.map_chunks(_sketch)))
 
 
-def _agree(one: list[DataTerm], other: list[DataTerm]) -> bool:
-    if (a := _tally(one)) and (b := _tally(other)):
-        return np.array_equal(a[0], b[0]) and np.allclose(a[1], b[1], rtol=_SAME, atol=0)
-    first, second = ({replace(x.summary, weight=0) for x in terms} for terms in (one, other))
-    return first == second
+def _sketch(rows: Observations, first: int) -> Array:
+    """The weight in each bucket, for four independent ways to hash rows into buckets."""
+    lower = _bits(rows.lower).reshape(len(rows), -1)
+    # Zero for an exact row, however it was given.
+    upper = _bits(0.0) if rows.upper is None else _bits(rows.upper) ^ _bits(rows.lower)
+    window = -np.inf if rows.low is None else rows.low, np.inf if rows.high is None else rows.high
+    hashes = np.zeros(1, np.uint64)
+    for column in (upper, *map(_bits, window), *lower.T):
+        hashes = _mixed(hashes + column.ravel())
+    buckets = hashes.view(np.uint16).reshape(-1, 4) % _BUCKETS
+    return np.stack([np.bincount(each, rows.weights, _BUCKETS) for each in buckets.T])
+
+
+def _bits(x: Array | float) -> Array:
+    """Floats as integers. Adding zero turns -0.0 into 0.0."""
+    return np.asarray(np.atleast_1d(x) + 0.0).view(np.uint64)
+
+
+def _mixed(x: Array) -> Array:
+    """SplitMix64's finaliser: a one-to-one map in which each bit affects all the others."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        x = (x ^ (x >> shift)) * np.uint64(factor)
+    return x
 
 
 def share_a_measure(results: Iterable[FitResult]) -> bool:

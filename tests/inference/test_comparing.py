@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -113,3 +114,68 @@ def test_the_ratio_test_refuses_what_cannot_be_nested():
             pg.likelihood_ratio_test(smaller, larger)
     with pytest.raises(TypeError, match="smaller must be the result of"):
         pg.likelihood_ratio_test(dist.Exponential, gamma)
+
+
+# More rows than a fit keeps as its sample. The first two are the extremes.
+MANY = np.append([0.001, 30.0], np.random.default_rng(0).gamma(2.0, 1.0, 20_000))
+LAST = np.arange(len(MANY)) == len(MANY) - 1
+
+
+def assert_refused(smaller, larger, message="same data"):
+    with pytest.raises(ValueError, match=message):
+        pg.likelihood_ratio_test(smaller, larger)
+    with pytest.raises(ValueError, match=message):
+        pg.compare([smaller, larger])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"data": np.where(LAST, np.nextafter(MANY, 0), MANY)}),
+        ({}, {"truncation": (0.0005, None)}),
+        ({"truncation": (None, 40)}, {"truncation": (None, np.where(LAST, 41, 40))}),
+        ({"weights": 1 + LAST}, {"weights": 1 + np.roll(LAST, -1)}),
+        (
+            {"data": pg.Censored.right(MANY, ~LAST)},
+            {"data": pg.Censored.right(MANY, ~np.roll(LAST, -1))},
+        ),
+    ],
+    ids=["value", "window", "one window", "weights", "censoring"],
+)
+def test_many_rows_that_differ_at_all_are_refused(one, other):
+    smaller = pg.fit(dist.Exponential, **{"data": MANY} | one)
+    assert_refused(smaller, pg.fit(dist.Gamma, **{"data": MANY} | other))
+
+
+def test_many_rows_may_be_shuffled_tallied_chunked_or_split_among_terms():
+    x = np.round(MANY - 1, 1)
+    values, counts = np.unique(x + 0.0, return_counts=True)
+    smaller = pg.fit(dist.Normal, x, fixed={"loc": 1.0})
+    statistic = len(x) * np.log(np.mean((x - 1) ** 2) / x.var())
+    for larger in [
+        pg.fit(
+            dist.Normal, pg.Censored(x[::-1], x[::-1]), truncation=(np.full(len(x), -np.inf), None)
+        ),
+        pg.fit(dist.Normal, np.append(values, 99), weights=np.append(counts, 0)),
+        pg.fit(dist.Normal, da.from_array(x, chunks=7000)),
+        pg.maximize([pg.Likelihood(dist.Normal, part) for part in np.split(x, [50])], {}),
+    ]:
+        assert_allclose(pg.likelihood_ratio_test(smaller, larger).statistic, statistic, atol=1e-6)
+
+
+def test_vectors_that_are_paired_differently_are_other_data():
+    x = np.random.default_rng(0).normal(size=(20_000, 2))
+    paired_anew = np.column_stack([x[:, 0], x[::-1, 1]])
+
+    def model(loc, scale=1.0):
+        return dist.Independent(dist.Normal(loc, scale), 1)
+
+    smaller = pg.fit(model, x, init={"loc": np.zeros(2)})
+    assert_refused(smaller, pg.fit(model, paired_anew, init={"loc": np.zeros(2), "scale": 1.0}))
+
+
+def test_an_array_that_was_refilled_between_fits_is_other_data():
+    x = np.tile(MANY, 30)
+    smaller = pg.fit(dist.Exponential, x)
+    x[2:1000] = 1.0
+    assert_refused(smaller, pg.fit(dist.Gamma, x), "data have changed")

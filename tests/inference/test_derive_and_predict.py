@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
@@ -62,6 +63,71 @@ def test_derive_explains_what_it_needs():
     with pytest.raises(TypeError, match="fn must be a function"):
         result.derive("scale")
     assert not pg.get_default_graph().get_operations()
+
+
+def test_derive_refuses_a_function_that_ignores_its_argument():
+    fans, girls = fits.case("genfan_weibull"), fits.case("menarche_logit")
+    law = fans.distribution
+    for result, fn in [
+        (fans, lambda p: fans.distribution.quantile(0.1)),
+        (fans, lambda p: law.mean() * pg.ones_like(p["scale"])),
+        (fans, lambda p: np.log(fans.params["scale"])),
+        (girls, lambda p: girls.predict(X=[1, 13], total_count=1).mean()),
+    ]:
+        with pytest.raises(ValueError, match=r"does not use the parameters.*Build the law from"):
+            result.derive(fn)
+
+
+def test_derive_warns_of_an_entry_that_was_read_from_the_result():
+    result = fits.case("genfan_weibull")
+    with pytest.warns(UserWarning, match="Some entries of fn do not depend") as caught:
+        result.derive(lambda p: [p["scale"], result.distribution.mean()])
+    assert caught[0].filename == __file__
+
+
+def test_a_quantile_of_counts_is_as_uncertain_as_their_rate():
+    result = pg.fit(dist.Poisson, [380, 421, 396, 402, 386])
+    found = result.derive(lambda p: [dist.Poisson(**p).quantile(0.9), p["rate"]])
+    ends = stats.poisson.ppf(0.9, stats.norm.interval(0.95, 397, np.sqrt(397 / 5)))
+    assert_allclose([found.low[0], found.high[0]], ends, rtol=0, atol=0.5)
+    assert_allclose(found.stderr[1], np.sqrt(397 / 5), rtol=1e-9)
+
+
+def test_steps_in_several_parameters_and_turning_points_have_errors():
+    result = pg.fit(dist.Normal, fits.normal_draws())
+    (loc, scale), errors = result.params.values(), result.stderr
+    spread = np.hypot(*errors.values())
+
+    def steps(p):
+        total = p["loc"] + p["scale"]
+        is_far = np.where(total > loc + scale + spread, 1.0, 0.0)
+        return [np.floor(100 * total) / 100, is_far, (p["loc"] - loc) ** 2]
+
+    right = [spread, np.sqrt(stats.norm.sf(1)), np.sqrt(3) * errors["loc"] ** 2]
+    assert_allclose(result.derive(steps).stderr, right, rtol=0.1)
+
+
+def test_draws_that_are_no_valid_law_are_left_out():
+    found = pg.fit(dist.Poisson, [1, 0]).derive(lambda p: dist.Poisson(**p).quantile(0.9))
+    rates = stats.truncnorm(-1, np.inf, 0.5, 0.5).ppf(np.linspace(0, 1, 2001)[1:-1])
+    right = np.sqrt(np.mean((stats.poisson.ppf(0.9, rates) - found.estimate) ** 2))
+    assert_allclose(found.stderr, right, rtol=0.02)
+
+
+def test_a_step_in_a_parameter_with_no_error_is_nan():
+    found = pg.fit(dist.Uniform, [0.2, 3.1, 7.4]).derive(lambda p: np.ceil(p["high"]))
+    assert np.isnan(found.stderr)
+    zeros = pg.fit(dist.Poisson, np.zeros(5))
+    assert np.isnan(zeros.derive(lambda p: dist.Poisson(**p).quantile(0.9)).stderr)
+
+
+def test_derive_says_how_to_pass_a_fixed_parameter():
+    x = np.random.default_rng(0).pareto(4, 200)
+    result = pg.fit(dist.GeneralizedPareto, x, fixed={"loc": 0.0})
+    with pytest.raises(TypeError, match=r"held fixed is not in the dict.*\*\*p, loc=0.0"):
+        result.derive(lambda p: dist.GeneralizedPareto(**p).mean())
+    found = result.derive(lambda p: dist.GeneralizedPareto(**p, loc=0.0).mean())
+    assert_allclose(found.estimate, result.distribution.mean())
 
 
 ROW = {"ecog": 1, "female": 0, "age": 60, "one": 1}
