@@ -3,7 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
@@ -30,8 +30,8 @@ _WHOLE_PART = re.compile(r"[-<]?\d+")
 class Frozen(Stored, dict[str, _Item]):
     """A dict that cannot be changed, with arrays that cannot either."""
 
-    def __init__(self, values: Mapping[str, _Item]) -> None:
-        super().__init__({name: read_only(value) for name, value in values.items()})
+    def __init__(self, values: Mapping[str, _Item] | Iterable[tuple[str, _Item]] = ()) -> None:
+        super().__init__({name: read_only(value) for name, value in dict(values).items()})
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("A result cannot be changed. Take a copy with dict(...).")
