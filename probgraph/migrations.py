@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from probgraph import fitting, inference
-from probgraph.fitting.columns import Covariate, MappedEnds
+from probgraph.fitting.columns import MappedEnds
+from probgraph.fitting.covariates import Covariate
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations

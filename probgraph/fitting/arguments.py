@@ -5,7 +5,8 @@ import inspect
 import numbers
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,6 +59,24 @@ def as_mapping(given: Mapping[str, Any] | None, what: str) -> Mapping[str, Any]:
             f"Write {what}={{'name': value}}."
         )
     return {} if given is None else given
+
+
+def warn_of(doubts: Iterable[str]) -> None:
+    """Tell the caller of the function that calls this what the input may have meant."""
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=3)
+
+
+def refuse(doubts: Sequence[str]) -> None:
+    """The same as an error, for the calls that have never accepted such input."""
+    if doubts:
+        raise ValueError(" ".join(doubts))
+
+
+def unset_defaults(source: object, given: Iterable[str]) -> list[str]:
+    """The arguments of a function that keep their defaults when it is called with some names."""
+    arguments = inspect.signature(source).parameters if callable(source) else {}
+    return [k for k, x in arguments.items() if x.default is not x.empty and k not in given]
 
 
 def name_of(source: object) -> str:

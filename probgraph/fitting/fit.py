@@ -10,14 +10,21 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from probgraph.fitting.arguments import as_seed, as_workers, check_search, progress_bar
+from probgraph.fitting.arguments import (
+    as_seed,
+    as_workers,
+    check_search,
+    progress_bar,
+    refuse,
+    warn_of,
+)
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
 from probgraph.fitting.likelihoods import Likelihood
 from probgraph.fitting.minibatch import Minibatch, train
 from probgraph.fitting.model import ModelLike, is_family
 from probgraph.fitting.observations import Censored
-from probgraph.fitting.result import FitResult
+from probgraph.fitting.result import FitResult, doubts_of
 from probgraph.fitting.solve import require_finite_functions, solve
 from probgraph.fitting.space import Parameter
 from probgraph.optimize import Options
@@ -72,9 +79,11 @@ def fit(
 
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
+        UserWarning: If the input is ambiguous, as when the indexes of pandas objects differ.
     """
-    term = Likelihood(model, data, covariates=covariates, weights=weights, truncation=truncation)
+    term = Likelihood._lenient(model, data, covariates, weights, truncation)
     joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
+    warn_of(doubts_of(joint))
     return _estimated(joint, method, max_iterations, progress)
 
 
@@ -108,7 +117,8 @@ def maximize(
         The estimates, with a `status` that says what they are.
 
     Raises:
-        ValueError: If a function is not finite at the start, or no term uses a parameter.
+        ValueError: If a function is not finite at the start, no term uses a parameter, or the
+            input is one of which `fit` would warn.
 
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
@@ -123,6 +133,7 @@ def maximize(
     if not (n_obs is None or (isinstance(n_obs, numbers.Real) and 0 < n_obs < math.inf)):
         raise ValueError(f"n_obs must be a positive number, but it is {n_obs!r}.")
     joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
+    refuse(doubts_of(joint))
     require_all_used(joint)
     return _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
 

@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.compiler import BLOCK_ROWS
-from probgraph.fitting.arguments import as_mapping, as_seed, as_workers, check_search, progress_bar
+from probgraph.fitting.arguments import (
+    as_mapping,
+    as_seed,
+    as_workers,
+    check_search,
+    progress_bar,
+    warn_of,
+)
 from probgraph.fitting.columns import numbered
 from probgraph.fitting.diagnosis import VERIFIED, ConvergenceWarning, LikelihoodGeometry
 from probgraph.fitting.evaluation import GroupLikelihood, has_specialised_plans
@@ -23,8 +30,9 @@ from probgraph.fitting.labels import AxisNames, entries_of
 from probgraph.fitting.likelihoods import Likelihood
 from probgraph.fitting.model import TRACES, ModelLike, changed
 from probgraph.fitting.observations import Censored, Observations
+from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Table, Tabular, by_name, counted, read_only, rounded
-from probgraph.fitting.result import FitResult
+from probgraph.fitting.result import FitResult, doubts_of
 from probgraph.fitting.solve import candidate_starts, solve
 from probgraph.fitting.space import Parameter
 from probgraph.fitting.validation import kinds_of, summarise
@@ -74,12 +82,14 @@ def fit_groups(
 
     Warns:
         ConvergenceWarning: Once, if some groups have no verified maximum.
+        UserWarning: If the input is ambiguous, as for `fit`.
     """
     check_search(method, max_iterations)
     options = Options(method, max_iterations, seed=as_seed(seed))
-    whole = Likelihood(model, data, covariates=covariates, weights=weights, truncation=truncation)
+    whole = Likelihood._lenient(model, data, covariates, weights, truncation)
     with np.errstate(all="ignore"):
         result = _Groups(whole, groups, init, fixed, options).fit(as_workers(workers), progress)
+    warn_of(result._doubts)
     if not result.converged.all():
         summary = f"Some groups have no verified maximum: {result._tally()}."
         warnings.warn(f"{summary} {result._complaints()[0]}", ConvergenceWarning, stacklevel=2)
@@ -91,11 +101,15 @@ class _Groups:
 
     def __init__(self, whole: Likelihood, labels: Any, init: Any, fixed: Any, how: Options) -> None:
         self._whole, self._init, self._options = whole, init, how
-        rows, self._shared = whole._split(as_mapping(fixed, "fixed"))
+        rows, self._shared, indexes = whole._split(as_mapping(fixed, "fixed"))
+        groups = read_labels(labels, "groups")
+        self._doubts = mispaired(indexes | {"groups": groups.index})
+        rows, labels = rows.loaded_with(groups.values)
         self._labels, numbers = numbered(labels, len(rows), "groups")
+        self._group_doubts: dict[int, list[str]] = {}
         # Narrow integers are sorted by radix, in linear time.
         order = np.argsort(numbers.astype(np.min_scalar_type(len(self._labels))), kind="stable")
-        self._rows, self._sizes = rows.loaded().take(order), np.bincount(numbers)
+        self._rows, self._sizes = rows.take(order), np.bincount(numbers)
         self._edges = np.concatenate([[0], np.cumsum(self._sizes)])
         self._errors: dict[int, ValueError] = {}
 
@@ -127,7 +141,11 @@ class _Groups:
                         builder.enter(group, FitResult._of(joint, optimum))
                     tick()
         n_obs = np.add.reduceat(self._rows.frequencies, self._edges[:-1])
-        return builder.result(n_obs, self._errors)
+        doubts = dict.fromkeys(self._doubts, "")
+        for group, own in sorted(self._group_doubts.items()):
+            doubts |= {x: f"Group {self._labels[group]}: " for x in own if x not in doubts}
+        shown = tuple(prefix + doubt for doubt, prefix in doubts.items())
+        return builder.result(n_obs, self._errors, shown[: len(self._doubts) + _MOST_NOTES])
 
     def _rows_of(self, first: int, last: int) -> Observations:
         return self._rows.take(slice(self._edges[first], self._edges[last + 1]))
@@ -150,9 +168,12 @@ class _Groups:
         own, seed = copy.copy(self._whole), self._options.seed
         for group in groups:
             columns = dict((rows := self._rows_of(group, group)).covariates)
-            own._rows = replace(rows, covariates={k: columns.pop(k) for k in own._column_names})
+            rows = replace(rows, covariates={k: columns.pop(k) for k in own._given.covariates})
+            own._given = own._given._replace(rows=rows, indexes={})
             try:
-                yield group, joined([own], self._init, self._shared | columns, None, seed, workers)
+                joint = joined([own], self._init, self._shared | columns, None, seed, workers)
+                self._group_doubts[group] = doubts_of(joint)
+                yield group, joint
             except ValueError as error:
                 self._errors[group] = error
 
@@ -163,9 +184,15 @@ class _Groups:
         is_complete = set(term.model.covariates) == set(rows.covariates)
         if term.model.mixes_rows or not (is_smooth and is_complete):
             return None
+        # Groups are read one by one if some index is doubtful, or some categories must be coded.
+        given, shown = self._whole._given.covariates, term.model.covariates
+        if any((shown[name].levels or {}) != each.levels for name, each in given.items()):
+            return None
         owners = np.repeat(np.arange(len(chosen)), self._sizes)
         if not chosen.all():
             rows, owners = rows.take(np.flatnonzero(chosen[owners])), owners[chosen[owners]]
+        if len(rows) and term.model.index_faults(rows):
+            return None
         values = rows.lower.reshape(len(rows), *term.observations.lower.shape[1:])
         rows = replace(rows, lower=values, weights=rows.frequencies)
         model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
@@ -238,6 +265,7 @@ class GroupFits(Tabular):
     status: Array
     message: Array
     _axis_names: AxisNames = field(kw_only=True)
+    _doubts: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def converged(self) -> Array:
@@ -277,7 +305,8 @@ class GroupFits(Tabular):
             rows = list(map(row, everyone))
         omitted = [f"Not shown: {counted(len(hidden), 'more parameter')}."] if hidden else []
         title = f"Fits of {counted(len(self), 'group')}: {self._tally()}"
-        return Table(title, [], header, rows, [*omitted, *self._complaints()])
+        doubts = [f"WARNING: {doubt}" for doubt in self._doubts]
+        return Table(title, [], header, rows, [*omitted, *self._complaints(), *doubts])
 
 
 class _Builder:
@@ -310,11 +339,15 @@ class _Builder:
         self._values[group] = result.log_likelihood
         self.status[group], self._message[group] = result.status, result.message
 
-    def result(self, n_obs: Array, errors: Mapping[int, ValueError]) -> GroupFits:
+    def result(
+        self, n_obs: Array, errors: Mapping[int, ValueError], doubts: tuple[str, ...]
+    ) -> GroupFits:
         for group, error in errors.items():
             self.status[group], self._message[group] = "failed", str(error)
         example, labels = self._example, read_only(self._labels)
         found = (by_name(each, example.space.start) for each in (self._params, self._stderr))
         params, stderr = map(Frozen, found)
         rest = map(read_only, (self._values, n_obs, self.status.astype(str), self._message))
-        return GroupFits(labels, params, stderr, *rest, _axis_names=example.axis_names)
+        return GroupFits(
+            labels, params, stderr, *rest, _axis_names=example.axis_names, _doubts=doubts
+        )

@@ -1,28 +1,40 @@
 """A model and its data as the user gives them, and the one place where the model's form matters."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.arguments import as_mapping, check_call, name_of
-from probgraph.fitting.columns import Covariate, as_column, column_names
-from probgraph.fitting.model import Model, ModelLike, changed, implied_ranges, is_family
+from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
+from probgraph.fitting.columns import is_dask
+from probgraph.fitting.covariates import Covariate, as_floats, least_exact
+from probgraph.fitting.lookups import NEGATIVE
+from probgraph.fitting.model import Model, ModelLike, implied_ranges, is_family
 from probgraph.fitting.observations import GATHERED_BYTES, Censored, Observations, gather
+from probgraph.fitting.reading import Input, RowIndex, as_column, coded, mispaired, read
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, entrywise, intersection, start_of
 from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
-from probgraph.fitting.validation import DataSummary, representatives, summarise
-from probgraph.graph import Shape, compatible
+from probgraph.fitting.validation import (
+    EVENTS_AS_ENDS,
+    DataSummary,
+    first_error,
+    raise_first,
+    representatives,
+    summarise,
+)
+from probgraph.graph import Array, Shape, compatible
 from probgraph.parameters import real
 from probgraph.pickling import Stored
 
 _Values: TypeAlias = Mapping[str, Any]
+_Indexes: TypeAlias = dict[str, RowIndex | None]
 
 # Data of up to this size are copied, so that a result is safe from later changes to them.
 _COPIED_BYTES = 2**22
@@ -45,6 +57,21 @@ class Likelihood(Stored):
         weights: ArrayLike | None = None,
         truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     ) -> None:
+        self._read(model, data, covariates, fixed, weights, truncation)
+        refuse(mispaired(self._split(self._fixed)[2]))
+
+    @classmethod
+    def _lenient(
+        cls, model: Any, data: Any, covariates: Any, weights: Any, truncation: Any
+    ) -> Self:
+        """One that leaves its doubts to its term, for the callers that only warn of them."""
+        likelihood = object.__new__(cls)
+        likelihood._read(model, data, covariates, None, weights, truncation)
+        return likelihood
+
+    def _read(
+        self, model: ModelLike, data: Any, covariates: Any, fixed: Any, weights: Any, window: Any
+    ) -> None:
         if not (isinstance(model, Distribution) or callable(model)):
             raise TypeError(
                 f"model must be a family such as dist.Normal, a distribution, or a function that "
@@ -58,8 +85,11 @@ class Likelihood(Stored):
                 "covariates need a model that says how to use them. Pass a function that takes "
                 "them by name and returns a distribution."
             )
-        self._rows = gather(data, weights, truncation, covariates)
-        self._column_names = {name: column_names(value) for name, value in covariates.items()}
+        self._given = gather(data, weights, window, covariates)
+
+    @property
+    def _rows(self) -> Observations:
+        return self._given.rows
 
     def __repr__(self) -> str:
         return f"<Likelihood of {name_of(self._model)} for {counted(len(self._rows), 'row')}>"
@@ -68,25 +98,27 @@ class Likelihood(Stored):
     def _is_law(self) -> bool:
         return is_family(self._model) or isinstance(self._model, Distribution)
 
-    def _split(self, fixed: Mapping[str, Any]) -> tuple[Observations, dict[str, Any]]:
-        """The rows, with the fixed values that have one for each; and the other fixed values."""
+    def _split(self, fixed: Mapping[str, Any]) -> tuple[Observations, dict[str, Any], _Indexes]:
+        """The rows, with the fixed values that have one for each; the others; and all indexes."""
         model, rows, ranks = self._model, self._rows, {}
         if isinstance(model, Distribution) and fixed:
             ranks = {leaf.name: leaf.ndims for leaf in model._leaves()}
         elif is_family(model) and fixed:
             ranks = {name: x.constraint.event_ndims for name, x in model._declarations().items()}
-        per_row = {}
+        per_row, indexes = {}, dict(self._given.indexes)
         for name, value in fixed.items():
-            column = as_column(value, f"fixed[{name!r}]")
+            given = read(value, what := f"fixed[{name!r}]")
+            column = given.values
             if column.ndim > ranks.get(name, 0) and len(column) == len(rows):
-                per_row[name] = column
+                per_row[name], indexes[what] = column, given.index
             elif name in ranks and column.ndim > ranks[name] and len(column) != 1:
                 raise ValueError(
                     f"fixed[{name!r}] has {len(column)} rows but data has {len(rows)}. "
                     "Give one value, or one per row."
                 )
         shared = fixed_values({name: x for name, x in fixed.items() if name not in per_row})
-        return replace(rows, covariates={**rows.covariates, **per_row}) if per_row else rows, shared
+        rows = replace(rows, covariates={**rows.covariates, **per_row}) if per_row else rows
+        return rows, shared, indexes
 
     def _term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
         source, fixed = self._model, {**fixed, **self._fixed}
@@ -96,7 +128,7 @@ class Likelihood(Stored):
         if is_family(source) and self._rows.upper is None:
             fixed = {**source._implied(self._rows.lower), **fixed}
         init = {name: value for name, value in init.items() if name not in self._fixed}
-        rows, shared = self._split(fixed)
+        rows, shared, indexes = self._split(fixed)
         if rows.nbytes <= _COPIED_BYTES and not rows.is_remote:
             rows = rows.with_columns(np.array)
         given = rows.lower
@@ -109,18 +141,66 @@ class Likelihood(Stored):
             check_call(source, "model", {**init, **shared, **rows.covariates})
             space = ParameterSpace.of(init)
 
-        def traced(rows: Observations) -> DataTerm:
-            facts = rows.outline(), summary.kinds, False, is_guessed
-            shown = _presentations(rows, self._column_names)
-            ways = [Model(source, space, shared, each, *facts) for each in shown]
-            return DataTerm(*_first_accepted(ways, rows), summary, seed, workers)
+        inputs = {k: self._given.covariates.get(k) or Input(x) for k, x in rows.covariates.items()}
 
-        term = traced(rows)
-        if term.model.trace.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
-            term = traced(replace(rows, lower=given))
-        _check_shapes(term.model.trace.law, term.observations)
-        narrowed = space.narrowed([] if self._is_law else implied_ranges(term.model.trace, space))
+        def traced(rows: Observations) -> tuple[Model, Observations]:
+            def model(shown: Mapping[str, Covariate], outline: Observations, mixes: bool) -> Model:
+                return Model(
+                    source, space, shared, shown, outline, summary.kinds, mixes, is_guessed
+                )
+
+            return _fastest_accepted(model, inputs, rows)
+
+        model, rows = traced(rows)
+        if model.trace.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
+            model, rows = traced(replace(rows, lower=rows.lower[:, None]))
+        for name, position in _categories_as_levels(model, inputs):
+            inputs[name] = _by_level(replace(inputs[name], values=rows.covariates[name]), position)
+            rows = replace(rows, covariates={**rows.covariates, name: inputs[name].values})
+            model, rows = traced(rows)
+        _check_shapes(model.trace.law, rows)
+        doubts = (*mispaired(indexes), *_doubts(model, rows))
+        index = next(filter(None, indexes.values()), None)
+        term = DataTerm(model, rows, summary, seed, workers, doubts, index)
+        narrowed = space.narrowed([] if self._is_law else implied_ranges(model.trace, space))
         return term if narrowed is space else term.within(narrowed)
+
+
+def _doubts(model: Model, rows: Observations) -> list[str]:
+    """What a model and its rows may have been meant to say. An impossible index is refused."""
+    faults = model.index_faults(rows)
+    raise_first(each for each in faults if each.problem != NEGATIVE)
+    doubts = [*dict.fromkeys(model.doubts), *([str(first_error(faults))] if faults else [])]
+    has_events = rows.upper is not None and rows.upper.dtype == bool and rows.lower.dtype != bool
+    return doubts + [EVENTS_AS_ENDS] * has_events
+
+
+def _categories_as_levels(model: Model, inputs: Mapping[str, Input]) -> list[tuple[str, int]]:
+    """The categorical columns of numbers that have an entry each, but not at their own values."""
+    found = {
+        (name, position)
+        for name, position, size in (model.lookups.direct() if model.has_integers else ())
+        if len(categories := inputs[name].categories.get(position, ())) == size
+        and not set(categories) <= set(range(-size, size))
+    }
+    return sorted(found)
+
+
+def _by_level(given: Input, position: int) -> Input:
+    """The same, with a categorical column's numbers replaced by their positions."""
+    levels, values = given.categories[position], given.values
+    convert = partial(_coded_column, levels, (slice(None), position) if given.names else ...)
+    if is_dask(values):
+        values = values.map_blocks(convert, meta=np.empty((0,) * values.ndim))
+    else:
+        values = convert(values)
+    return replace(given, values=values, levels={**given.levels, position: levels})
+
+
+def _coded_column(levels: tuple[Any, ...], where: Any, block: Array) -> Array:
+    codes = block.astype(float)
+    codes[where] = coded(block[where], levels, "A categorical covariate")
+    return codes
 
 
 def fixed_values(fixed: _Values) -> dict[str, Any]:
@@ -190,38 +270,44 @@ def _guess(family: Any, fixed: _Values, sample: Observations, summary: DataSumma
     return law.with_parameters({name: x[0] for name, x in columns.items()}) if columns else law
 
 
-def _presentations(rows: Observations, names: _Values) -> list[dict[str, Covariate]]:
-    """Ways to show the covariates: as floats, and if that fails, as what they can index with."""
-    given = {name: column.dtype.kind for name, column in rows.covariates.items()}
-    dtypes = [dict.fromkeys("biuf", "f8"), {"b": "?", "i": "i8", "u": "i8", "f": "f8"}]
-    ways = [{k: Covariate(np.dtype(t[x]), names.get(k)) for k, x in given.items()} for t in dtypes]
-    return ways[: 1 + (ways[0] != ways[1])]
-
-
-def _first_accepted(ways: list[Model], rows: Observations) -> tuple[Model, Observations]:
+def _fastest_accepted(
+    build: Callable[..., Model], inputs: Mapping[str, Input], rows: Observations
+) -> tuple[Model, Observations]:
     """The fastest way to call a model that it accepts and that is right for it.
 
-    Covariates are symbols unless the model needs real arrays or mixes rows. The errors of the
-    last way are the user's.
+    Covariates are symbols unless the model needs real arrays or mixes rows. The errors with real
+    arrays are the user's.
     """
-    for model in ways:
-        if (trace := model.symbolic) and _fits_data(trace.law, rows):
-            with suppress(Exception):  # A user's own formulas may need the number of rows.
-                if trace.has_independent_rows(model.kinds, rows):
-                    return model, rows
+
+    def accepted(outline: Observations, mixes_rows: bool) -> Model:
+        tried: list[Model] = []
+
+        def failure(shown: Mapping[str, Covariate]) -> Exception | None:
+            tried[:] = [build(shown, outline, mixes_rows)]
+            try:
+                _ = tried[0].trace
+            except Exception as error:  # Such code may fail in any way.
+                return error
+            return None
+
+        shown = least_exact(inputs, failure, by_column=mixes_rows)
+        return tried[0] if tried[0].covariates == shown else build(shown, outline, mixes_rows)
+
+    model = build(as_floats(inputs), rows.outline(), False)
+    with suppress(Exception):  # A user's own formulas may also need the number of rows.
+        model = model if model.symbolic else accepted(model.outline, mixes_rows=False)
+        if _fits_data(model.trace.law, rows) and model.trace.has_independent_rows(
+            model.kinds, rows
+        ):
+            return model, rows
     if rows.is_remote and rows.nbytes > GATHERED_BYTES:
         raise ValueError(
-            f"The model {ways[0].name} mixes rows, or needs its covariates as real arrays, so it "
+            f"The model {model.name} mixes rows, or needs its covariates as real arrays, so it "
             f"cannot be fitted chunk by chunk, and {rows.nbytes / 2**30:.1f} GiB is too much to "
             "gather. Compute lags and means beforehand, and pass them as covariates."
         )
     rows = rows.loaded() if rows.is_remote else rows
-    *others, last = (changed(model, ["symbolic"], outline=rows, mixes_rows=True) for model in ways)
-    for model in others:
-        with suppress(IndexError, TypeError):
-            if model.trace:
-                return model, rows
-    return last, rows
+    return accepted(rows, mixes_rows=True), rows
 
 
 def _fits_data(law: Distribution, rows: Observations) -> bool:

@@ -12,13 +12,15 @@ import numpy as np
 from probgraph.compiler import detach_constants
 from probgraph.distributions import Distribution
 from probgraph.fitting.arguments import name_of
-from probgraph.fitting.columns import Covariate
+from probgraph.fitting.columns import computed
+from probgraph.fitting.covariates import Covariate
 from probgraph.fitting.labels import AxisNames, coefficient_names
+from probgraph.fitting.lookups import Lookups
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace, entrywise
 from probgraph.fitting.tracing import CompiledModel, ModelTraits, Trace, compiled
-from probgraph.fitting.validation import Kind
-from probgraph.graph import Array, Spec, Tensor, Value, scratch, symbol
+from probgraph.fitting.validation import Fault, Kind
+from probgraph.graph import Array, Tensor, Value, scratch
 from probgraph.parameters import Constraint
 from probgraph.parameters.constraint import Satisfying, entries
 from probgraph.parameters.fields import Leaf
@@ -83,11 +85,35 @@ class Model(Stored):
         with scratch():
             params = self.space.symbols()
             for name, column in () if has_rows else columns.items():
-                spec = Spec(self.covariates[name].dtype, (None, *column.shape[1:]))
-                symbols[name] = symbol(spec, name)
-            law = self._call(params, self._shown(columns) if has_rows else symbols)
+                symbols[name] = self.covariates[name].symbol(name, column.shape[1:])
+            law = self._call(params, self._shown(columns, self.doubts) if has_rows else symbols)
         detach_constants(law._tensors())
-        return Trace(law, params, symbols, len(self.outline) if has_rows else None)
+        trace = Trace(law, params, symbols, len(self.outline) if has_rows else None)
+        if any(each.levels for each in self.covariates.values()):
+            Lookups(trace, self.covariates, columns).require_levels_only_index()
+        return trace
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """What the source was seen to do, while it was traced, that it may not have meant."""
+        return []
+
+    @property
+    def has_integers(self) -> bool:
+        """Whether it takes some covariate as integers, and so may have `lookups`."""
+        return any(each.has_integers for each in self.covariates.values())
+
+    @cached_property
+    def lookups(self) -> Lookups:
+        return Lookups(self.trace, self.covariates, self.outline.covariates)
+
+    def index_faults(self, rows: Observations) -> list[Fault]:
+        """What is wrong or doubtful in the indexes that it makes of some rows."""
+        if not self.has_integers:
+            return []
+        if self.mixes_rows:
+            return _index_faults(rows, 0, self)
+        return [each for found in rows.map_chunks(_index_faults, self) for each in found]
 
     @cached_property
     def symbolic(self) -> Trace | None:
@@ -108,8 +134,9 @@ class Model(Stored):
     def traits(self) -> ModelTraits:
         return self.compiled.traits
 
-    def _shown(self, columns: Mapping[str, Any]) -> dict[str, Array]:
-        return {name: self.covariates[name].present(x) for name, x in columns.items()}
+    def _shown(self, columns: Mapping[str, Any], doubts: list[str]) -> dict[str, Array]:
+        pairs = zip(columns, computed(list(columns.values())), strict=True)
+        return {name: self.covariates[name].present(name, x, doubts) for name, x in pairs}
 
     @cached_property
     def _hides_symbols(self) -> bool:
@@ -121,11 +148,11 @@ class Model(Stored):
 
     def distribution(self, params: Mapping[str, Array], covariates: Any) -> Distribution:
         """The law at plain values. For a model that mixes rows, None stands for its own rows."""
-        shown = self._shown(self.outline.covariates if covariates is None else covariates)
+        shown = self._shown(self.outline.covariates if covariates is None else covariates, [])
         trace = self.trace if covariates is None else self.symbolic
         if trace is None or self._hides_symbols:
             return self._call({name: params[name] for name in self.space.start}, shown)
-        return trace.evaluated(params, shown)
+        return trace.evaluated(params, {name: np.asarray(x) for name, x in shown.items()})
 
     @cached_property
     def leaf_names(self) -> dict[str, str]:
@@ -167,7 +194,12 @@ class Model(Stored):
         trace = self.symbolic or self.trace
         sources = {**self.outline.covariates, **trace.covariates}
         frames = {k: (x.names, sources[k]) for k, x in self.covariates.items() if x.names}
-        return coefficient_names(trace.law._tensors(), trace.params, frames) if frames else {}
+        names = coefficient_names(trace.law._tensors(), trace.params, frames) if frames else {}
+        return {**names, **self.lookups.axis_names()} if self.has_integers else names
+
+
+def _index_faults(rows: Observations, first: int, model: Model) -> list[Fault]:
+    return list(model.lookups.faults(rows.covariates, first))
 
 
 def changed(record: _Record, kept: Iterable[str], **fields: Any) -> _Record:

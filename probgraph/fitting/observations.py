@@ -1,20 +1,22 @@
 """All the per-row inputs of a fit, and the ways to visit them in pieces."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.extras import require
-from probgraph.fitting.columns import Column, MappedEnds, as_column, as_vector, bad_rows, is_dask
+from probgraph.fitting.columns import Column, MappedEnds, bad_rows, computed, is_dask
+from probgraph.fitting.reading import Input, RowIndex, read, read_vector, scipy_censored
 from probgraph.graph import Array
 from probgraph.pickling import Stored
 
 _Result = TypeVar("_Result")
+_Indexes = dict[str, RowIndex | None]
 # A chunk and its temporaries take some tens of megabytes.
 _NUMBERS_IN_A_CHUNK, _ROWS_IN_A_CHUNK = 2**22, 2**20
 # The most data that are brought into memory unasked.
@@ -33,20 +35,24 @@ class Censored(Stored):
     upper: Column
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        ends = _same_length({"lower": lower, "upper": upper})
-        vars(self).update(lower=ends[0], upper=ends[1])
+        ends, indexes = _same_length({"lower": lower, "upper": upper})
+        vars(self).update(lower=ends[0], upper=ends[1], _indexes=indexes)
 
     @classmethod
     def right(cls, time: ArrayLike, event: ArrayLike) -> Self:
         """Exact times where `event` is true, and `X > time` where it is false."""
-        times, seen = _same_length({"time": time, "event": event})
-        return cls(times, _exact_or(times, _flags(seen, "event"), np.inf))
+        (times, seen), indexes = _same_length({"time": time, "event": event})
+        return cls._of(times, _exact_or(times, _flags(seen, "event"), np.inf), indexes)
 
     @classmethod
     def left(cls, value: ArrayLike, detected: ArrayLike) -> Self:
         """Exact values where `detected` is true, and `X <= value` where it is false."""
-        values, seen = _same_length({"value": value, "detected": detected})
-        return cls(_exact_or(values, _flags(seen, "detected"), -np.inf), values)
+        (values, seen), indexes = _same_length({"value": value, "detected": detected})
+        return cls._of(_exact_or(values, _flags(seen, "detected"), -np.inf), values, indexes)
+
+    @classmethod
+    def _of(cls, lower: Column, upper: Column, indexes: _Indexes) -> Self:
+        return cls._from_stored({"lower": lower, "upper": upper, "_indexes": indexes})
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -55,8 +61,9 @@ class Censored(Stored):
         return f"<Censored data: {len(self)} rows>"
 
 
-def _same_length(given: dict[str, Any]) -> list[Column]:
-    columns = [as_vector(value, f"Censored: {name}") for name, value in given.items()]
+def _same_length(given: dict[str, Any]) -> tuple[list[Column], _Indexes]:
+    inputs = {name: read_vector(value, f"Censored: {name}") for name, value in given.items()}
+    columns = [each.values for each in inputs.values()]
     lengths = [len(column) for column in columns if column.ndim]
     if len(set(lengths)) > 1:
         first, second = given
@@ -64,7 +71,8 @@ def _same_length(given: dict[str, Any]) -> list[Column]:
             f"Censored: {first} has {lengths[0]} rows but {second} has {lengths[1]}. "
             "Give both one value per row."
         )
-    return [x if x.ndim else np.broadcast_to(x, max(lengths, default=1)) for x in columns]
+    columns = [x if x.ndim else np.broadcast_to(x, max(lengths, default=1)) for x in columns]
+    return columns, {f"Censored's {name}": each.index for name, each in inputs.items()}
 
 
 def _exact_or(values: Column, seen: Column, end: float) -> Column:
@@ -104,6 +112,8 @@ class Observations(Stored):
     high: Column | None = None  # Its upper end.
     # The model's other per-row arguments, by name.
     covariates: Mapping[str, Column] = field(default_factory=dict)
+    # The names of each frame's columns, by what messages call the frame.
+    column_names: Mapping[str, tuple[str, ...]] | None = None
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -149,6 +159,7 @@ class Observations(Stored):
         own = [getattr(self, name) for name in _FIELDS]
         changed: list[Any] = [x if x is None or not x.ndim else change(x) for x in own]
         changed.append({name: change(x) for name, x in self.covariates.items()})
+        changed.append(self.column_names)
         return type(self)(*changed)
 
     def outline(self) -> Self:
@@ -157,22 +168,41 @@ class Observations(Stored):
 
     def take(self, rows: slice | Array) -> Self:
         """Some rows in memory, with everything but the covariates in float64."""
+        if self.is_remote:
+            return self.with_values(computed([x[rows] for x in self.columns])).loaded()
         taken = self.with_columns(lambda column: np.asarray(column[rows]))
         own = {name: getattr(taken, name) for name in _FIELDS}
         other = {name: x for name, x in own.items() if x is not None and x.dtype != float}
-        return replace(taken, **{k: x.astype(float) for k, x in other.items()}) if other else taken
+        if not other:
+            return taken
+        return replace(taken, **{k: x.astype(float) for k, x in other.items()} | _on_limits(taken))
+
+    def with_values(self, columns: Iterable[Column]) -> Self:
+        """A copy in which `columns` are others."""
+        remaining = iter(columns)
+        return self.with_columns(lambda _: next(remaining))
+
+    def loaded_with(self, labels: Column, what: str | None = None) -> tuple[Self, Array]:
+        """The rows in memory, and labels that stay paired with them. See `in_memory` for `what`."""
+        if what:
+            self._require_small(what)
+        labels, *columns = computed([labels, *self.columns])
+        return self.with_values(columns).loaded(), labels
 
     def loaded(self) -> Self:
         return self.take(slice(None))
 
     def in_memory(self, what: str) -> Self:
         """The same, for work that is refused if they are too large."""
+        self._require_small(what)
+        return self.loaded()
+
+    def _require_small(self, what: str) -> None:
         if self.nbytes > GATHERED_BYTES:
             raise ValueError(
                 f"{what} works in memory, on up to 1 GiB of data, but these take "
                 f"{self.nbytes / 2**30:.1f} GiB. Fit a sample of the rows for it."
             )
-        return self.loaded()
 
     def chunks(self) -> list[slice]:
         """Ranges of rows that are small enough to work on in memory."""
@@ -201,12 +231,14 @@ class Observations(Stored):
         from_array = require("dask.array", "dask").from_array
         sizes = tuple(rows.stop - rows.start for rows in self.chunks())
 
-        def pieces(column: Column) -> Any:
+        def aligned(column: Column) -> Any:
             layout = (sizes, *column.shape[1:])
-            aligned = column.rechunk(layout) if is_dask(column) else from_array(column, layout)
-            return aligned.to_delayed().ravel()
+            return column.rechunk(layout) if is_dask(column) else from_array(column, layout)
 
-        return list(zip(*map(pieces, self.columns), strict=True))
+        # Optimised apart, columns would each repeat the work that they share, such as a shuffle.
+        columns = require("dask", "dask").optimize(*map(aligned, self.columns))
+        pieces = (column.to_delayed(optimize_graph=False).ravel() for column in columns)
+        return list(zip(*pieces, strict=True))
 
     def sample(self, size: int, seed: int) -> Self:
         """About `size` rows drawn evenly at random, with their weights, in memory."""
@@ -215,8 +247,7 @@ class Observations(Stored):
         if not self.is_remote:
             return self.take(_stratified(len(self), size, seed))
         parts = self.map_chunks(_sample_chunk, size / len(self), seed)
-        joined = map(np.concatenate, zip(*(part.columns for part in parts), strict=True))
-        return self.with_columns(lambda _: next(joined))
+        return self.with_values(map(np.concatenate, zip(*(x.columns for x in parts), strict=True)))
 
     def points(self) -> Array:
         """One representative value for each row of a table in memory."""
@@ -225,6 +256,24 @@ class Observations(Stored):
         lower = np.where(np.isfinite(self.lower), self.lower, self.upper)
         upper = np.where(np.isfinite(self.upper), self.upper, lower)
         return np.asarray(np.divide(lower, 2) + np.divide(upper, 2))
+
+
+@np.errstate(over="ignore")
+def _on_limits(rows: Observations) -> dict[str, Any]:
+    """The ends in float64, where any that only rounding puts outside its window is on the limit."""
+    ends = {k: x for k, x in (("lower", rows.lower), ("upper", rows.upper)) if x is not None}
+    moved = {}
+    for limit, is_beyond in ((rows.low, np.less), (rows.high, np.greater)):
+        if limit is None or rows.lower.shape[1:] not in ((), (1,)):
+            continue
+        floats = [x.dtype for x in (*ends.values(), limit) if x.dtype.kind == "f"]
+        narrow = min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(float))
+        limit = np.reshape(limit, (-1, *rows.lower.shape[1:]))
+        for name, end in ends.items() if narrow.itemsize < np.dtype(float).itemsize else ():
+            wide = moved.get(name, end.astype(float))
+            is_same = (end.astype(narrow) == limit.astype(narrow)) & np.isfinite(end)
+            moved[name] = np.where(is_same & is_beyond(wide, limit), limit, wide)
+    return moved
 
 
 def _stratified(count: int, size: int, seed: int) -> Array:
@@ -245,18 +294,31 @@ class _Job:
         self._function, self._outline, self._arguments = function, outline, arguments
 
     def run(self, first: int, *columns: Array) -> Any:
-        remaining = iter(columns)
-        rows = self._outline.with_columns(lambda _: next(remaining)).loaded()
+        rows = self._outline.with_values(columns).loaded()
         with np.errstate(all="ignore"):
             return self._function(rows, first, *self._arguments)
 
 
-def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, Any]) -> Observations:
+class Gathered(NamedTuple):
+    """Rows, and what their containers said about them."""
+
+    rows: Observations
+    covariates: dict[str, Input]
+    indexes: _Indexes  # Of each argument that has rows, by what messages call it.
+
+
+def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, Any]) -> Gathered:
     """Convert what a user passed to `fit`, and check that the lengths agree."""
-    if isinstance(data, Censored):
-        lower, upper = data.lower, data.upper
+    inputs: dict[str, Input] = {}
+    if blocks := scipy_censored(data):
+        lower, upper = np.concatenate(blocks).T.copy()
+        is_sorted = sum(len(block) > 0 for block in blocks) > 1
+        indexes: _Indexes = {"data": RowIndex((), is_sorted)} if is_sorted else {}
+    elif isinstance(data, Censored):
+        lower, upper, indexes = data.lower, data.upper, vars(data).get("_indexes", {})
     else:
-        lower, upper = as_column(data, "data"), None
+        inputs["data"] = read(data, "data")
+        lower, upper, indexes = inputs["data"].values, None, {}
     if lower.ndim == 0:
         raise ValueError(f"data must have one row per observation, but it is {lower}. Use a list.")
     if lower.size == 0:
@@ -268,10 +330,12 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
         )
     low, high = (None, None) if truncation is None else truncation
     given = {"weights": weights, "truncation low": low, "truncation high": high}
-    own = {what: x if x is None else as_vector(x, what) for what, x in given.items()}
-    others = {name: as_column(x, f"covariate {name!r}") for name, x in covariates.items()}
-    for what, column in [*own.items(), *((f"covariate {k!r}", x) for k, x in others.items())]:
-        if column is None or (column.ndim == 0 and what.startswith("truncation")):
+    own = {what: read_vector(x, what) for what, x in given.items() if x is not None}
+    others = {name: read(x, f"covariate {name!r}", {}) for name, x in covariates.items()}
+    beside = own | {f"covariate {name!r}": x for name, x in others.items()}
+    for what, each in beside.items():
+        column = each.values
+        if column.ndim == 0 and what.startswith("truncation"):
             continue
         if column.shape[:1] != lower.shape[:1]:
             found = f"{len(column)} rows" if column.ndim else "a single value"
@@ -279,11 +343,19 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
                 f"{what} has {found} but data has {len(lower)} rows. Give it one row per "
                 "observation; a constant of the model belongs in `fixed`."
             )
-    weights, low, high = own.values()
-    return Observations(lower, upper, weights, _end(low, -np.inf), _end(high, np.inf), others)
+        inputs[what] = each
+    weights, low, high = (own[what].values if what in own else None for what in given)
+    columns = {name: x.values for name, x in others.items()}
+    names = {what: x.names for what, x in inputs.items() if x.names} or None
+    rows = Observations(lower, upper, weights, _end(low, min), _end(high, max), columns, names)
+    return Gathered(rows, others, indexes | {what: x.index for what, x in inputs.items()})
 
 
-def _end(column: Column | None, open_end: float) -> Column | None:
+def _end(column: Column | None, outermost: Callable[..., float]) -> Column | None:
+    """One end of the window, or None if it is open."""
     if column is None or column.ndim:
         return column
-    return None if column == open_end else np.float64(column)
+    value = np.asarray(column)[()]
+    # A float32 limit of 10.7 may stand for its own value, or for the decimal that it prints as.
+    limit = outermost(float(value), float(str(value) if value.dtype.kind == "f" else value))
+    return None if limit == outermost(-np.inf, np.inf) else np.float64(limit)

@@ -14,9 +14,11 @@ from numpy.typing import ArrayLike
 import probgraph
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports
-from probgraph.fitting.arguments import check_count, check_level
+from probgraph.fitting.arguments import check_count, check_level, refuse, unset_defaults
+from probgraph.fitting.columns import computed, is_dask
 from probgraph.fitting.diagnosis import STATUS_WORDS, describe
 from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Table, Tabular
 from probgraph.graph import Array
 from probgraph.ops.random import generator
@@ -36,6 +38,7 @@ _IN_A_DICT = ("status", "converged", "message", "params", "stderr", "log_likelih
 _CHANGE, _CHANGE_SHARE, _DIVERGED_SHARE, _ROUNDING_MULTIPLE = 1e-4, 1e-10, 1e-2, 1e3
 # The criteria are shown to the digits that an error of this size would leave them.
 _CRITERION_ERROR = 0.1
+_NOTHING_FREE = "Nothing was estimated: there is no free parameter."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +71,9 @@ class FitResult(Tabular):
         if joint.priors:
             value = joint.sum_of(joint.terms).evaluate(Request(optimum.z, 0)).value
         known = {"params": Frozen(params), "log_likelihood": float(value), "status": optimum.status}
-        known |= {"message": describe(joint, optimum), "_history": Frozen(history or {})}
+        is_given = optimum.converged and not joint.space.size
+        message = _NOTHING_FREE if is_given else describe(joint, optimum)
+        known |= {"message": message, "_history": Frozen(history or {})}
         errors = _errors(joint, optimum, optimum.covariance_factor, params)
         result = cls(_joint=joint, _optimum=optimum, **known | errors)
         vars(result)["_is_as_fitted"] = True
@@ -205,7 +210,7 @@ class FitResult(Tabular):
             sampling_weights: Whether each weighted row is one observation that stands for many,
                 as in a survey, and not that many independent ones.
         """
-        return probgraph.inference.robust(self, cluster, sampling_weights)
+        return probgraph.inference.robust(*self._with_clusters(cluster), sampling_weights)
 
     def bootstrap(
         self,
@@ -225,7 +230,8 @@ class FitResult(Tabular):
         """
         check_count("n", n, least=2)
         rng = generator(seed)
-        return probgraph.inference.bootstrap(self, int(n), rng, parametric, cluster, progress)
+        result, labels = self._with_clusters(cluster)
+        return probgraph.inference.bootstrap(result, int(n), rng, parametric, labels, progress)
 
     def goodness_of_fit(
         self, n: int = 499, seed: int | np.random.Generator = 0, *, progress: bool | None = None
@@ -281,12 +287,27 @@ class FitResult(Tabular):
         notes = [", ".join(footer)]
         if math.isnan(self.n_obs):
             notes.append("BIC needs the number of observations: pass n_obs to maximize.")
+        notes += [f"WARNING: {doubt}" for doubt in doubts_of(joint)]
         span = (joint.data[0].summary.least, joint.data[0].summary.most) if joint.data else (0, 0)
         rows = reports.entry_rows(joint.axis_names, self.params, self.stderr, span=span)
         lead = [f"Status: {STATUS_WORDS[self.status]}", self.message]
         lead += [self._note] if isinstance(self, RobustResult) else []
         header = ["parameter", "estimate" if is_estimate else "last value", "std. error"]
         return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
+
+    def _with_clusters(self, cluster: Any) -> tuple[FitResult, Array | None]:
+        """The labels in memory, and a result whose rows are certain to be in their order."""
+        if cluster is None:
+            return self, None
+        joint, given = self._joint, read_labels(cluster, "cluster")
+        for term in joint.data if joint.has_one_law else ():
+            refuse(mispaired({"the fitted rows": term.index, "cluster": given.index}))
+            if is_dask(given.values) and term.observations.is_remote:
+                rows, labels = term.observations.loaded_with(given.values, "cluster")
+                return replace(
+                    self, _joint=joint.with_terms([replace(term, observations=rows)])
+                ), labels
+        return self, computed([given.values])[0]
 
     def _with_sandwich(self, factor: Array, clusters: Array | None, note: str) -> FitResult:
         state = self._stored_state() | _errors(self._joint, self._optimum, factor, self.params)
@@ -349,6 +370,21 @@ class RobustResult(FitResult):
 
     def confint(self, level: float = 0.95, method: Any = "wald", **keywords: Any) -> Intervals:
         return super().confint(level, method, **keywords)
+
+
+def doubts_of(joint: JointLikelihood) -> list[str]:
+    """What the input may have been meant to say, other than what is fitted."""
+    doubts = [doubt for term in joint.data for doubt in term.doubts]
+    if joint.space.size:
+        return doubts
+    calls = [(x.source, [*x.fixed]) for x in joint.functions]
+    calls += [(x.model.source, [*x.model.fixed, *x.model.covariates]) for x in joint.data]
+    if unset := [name for source, given in calls for name in unset_defaults(source, given)]:
+        doubts.append(
+            f"Nothing is estimated, because `init` is missing: the defaults of {', '.join(unset)} "
+            f"are constants. Pass init={{{unset[0]!r}: ...}} to estimate, or `fixed` to hold."
+        )
+    return doubts
 
 
 def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, params: Any) -> Any:

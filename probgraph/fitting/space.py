@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from probgraph import graph, ops
 from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
-from probgraph.fitting.columns import as_column
+from probgraph.fitting.reading import as_column
 from probgraph.graph import Array, Program, Spec, Tensor, Value
 from probgraph.parameters import Constraint, Interval, real
 from probgraph.parameters.constraint import entries

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from probgraph.fitting.columns import bad_rows
+from probgraph.fitting.columns import bad_rows, rows_with
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.reading import in_column
 from probgraph.graph import Array
 from probgraph.pickling import Stored
 
@@ -15,6 +16,10 @@ Kind: TypeAlias = Literal["exact", "right", "left", "interval"]
 
 # Enough values for any summary that a starting guess takes.
 _RESAMPLED_ROWS = 4096
+EVENTS_AS_ENDS = (
+    "Censored takes the two ends of each row, but its `upper` is all 0 or 1. For times and events, "
+    "write pg.Censored.right(time, event)."
+)
 
 
 class Fault(NamedTuple):
@@ -58,12 +63,15 @@ def summarise(observations: Observations) -> DataSummary:
 
 
 def raise_first(faults: Iterable[Fault]) -> None:
-    """Raise for the first sort of fault, counted over all chunks."""
-    found = list(faults)
-    if found:
-        what, problem, _, first, value, hint = found[0]
-        count = sum(fault.rows for fault in found if fault[:2] == (what, problem))
-        raise bad_rows(what, problem, count, first, value, hint)
+    if found := list(faults):
+        raise first_error(found)
+
+
+def first_error(faults: list[Fault]) -> ValueError:
+    """The error for the first sort of fault, counted over all chunks."""
+    what, problem, _, first, value, hint = faults[0]
+    count = sum(fault.rows for fault in faults if fault[:2] == (what, problem))
+    return bad_rows(what, problem, count, first, value, hint)
 
 
 def kinds_of(rows: Observations) -> dict[Kind, Array | None]:
@@ -86,9 +94,20 @@ def fault(
 ) -> Iterator[Fault]:
     """The fault of the rows where `wrong` is true, if there are any."""
     if wrong.any():
-        rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1))
+        rows = rows_with(wrong)
         shown = " to ".join(str(x[rows[0]] if x.ndim else x) for x in values)
         yield Fault(what, problem, len(rows), first + int(rows[0]), shown, hint)
+
+
+def _nan_faults(
+    rows: Observations, what: str, column: Array, first: int, hint: str
+) -> Iterator[Fault]:
+    """The rows with NaN, for each column of a frame in turn."""
+    if not (names := (rows.column_names or {}).get(what)):
+        yield from fault(what, "with NaN", np.isnan(column), [column], first, hint)
+    for position, name in enumerate(names or ()):
+        part = column[:, position] if column.ndim > 1 else column
+        yield from fault(in_column(what, name), "with NaN", np.isnan(part), [part], first, hint)
 
 
 def _validated_chunk(rows: Observations, first: int) -> tuple[tuple[Any, ...], list[Fault]]:
@@ -106,13 +125,17 @@ def _data_faults(rows: Observations, first: int, least: float, most: float) -> I
     ends = [rows.lower] if rows.upper is None else [rows.lower, rows.upper]
     lower, upper = ends[0], ends[-1]
     if not (least > -np.inf and most < np.inf):
-        hint = "Drop those rows." if len(ends) == 1 else "Write an open end as -inf or inf."
-        yield from fault("data", "with NaN", np.isnan(lower) | np.isnan(upper), ends, first, hint)
+        if rows.upper is None:
+            yield from _nan_faults(rows, "data", lower, first, "Drop those rows.")
+        else:
+            wrong, hint = np.isnan(lower) | np.isnan(upper), "Write an open end as -inf or inf."
+            yield from fault("data", "with NaN", wrong, ends, first, hint)
         hint = "A value that is only known to be large is pg.Censored(limit, inf)."
         infinite = (lower == np.inf) | (upper == -np.inf)
         yield from fault("data", "with an infinite value", infinite, ends, first, hint)
-    if rows.upper is not None:
-        yield from fault("data", "with lower > upper", lower > upper, ends, first, "Swap the ends.")
+    if rows.upper is not None and (crossed := lower > upper).any():
+        hint = EVENTS_AS_ENDS if np.isin(upper, (0, 1)).all() else "Swap the ends."
+        yield from fault("data", "with lower > upper", crossed, ends, first, hint)
     if rows.low is None and rows.high is None:
         return
     if lower.ndim > 1:
@@ -138,8 +161,7 @@ def _other_faults(rows: Observations, first: int) -> Iterator[Fault]:
     for name, column in rows.covariates.items():
         if column.dtype.kind == "f" and np.isnan(column.min(initial=0)):
             hint = "Drop those rows, or fill the values in."
-            wrong = np.isnan(column)
-            yield from fault(f"covariate {name!r}", "with NaN", wrong, [column], first, hint)
+            yield from _nan_faults(rows, f"covariate {name!r}", column, first, hint)
 
 
 def representatives(sample: Observations, summary: DataSummary) -> tuple[Array, dict[str, Array]]:

@@ -9,9 +9,13 @@ import numpy as np
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.batches import members
-from probgraph.fitting.columns import Covariate, as_column, column_names
+from probgraph.fitting.columns import computed
+from probgraph.fitting.covariates import Covariate
+from probgraph.fitting.lookups import NEGATIVE
+from probgraph.fitting.reading import Input, in_column, level_of, mispaired, named_columns, read
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import DataTerm
+from probgraph.fitting.validation import first_error, raise_first
 from probgraph.graph import Array
 
 # Parameters that agree to this share differ by the order of a sum at most.
@@ -27,13 +31,24 @@ def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
         return result.distribution
     result._require_same_model(for_new_rows=True)
     shapes = {name: column.shape[1:] for name, column in known.items()}
-    columns = {k: _converted(k, given[k], model.covariates[k], x) for k, x in shapes.items()}
+    parts = {name: _parts(name, given[name], model.covariates[name]) for name in shapes}
+    inputs = {what: x for each in parts.values() for what, x in each.items()}
+    values = dict(zip(inputs, computed([x.values for x in inputs.values()]), strict=True))
+    columns = {
+        name: _converted(name, {k: values[k] for k in parts[name]}, model.covariates[name], shape)
+        for name, shape in shapes.items()
+    }
     lengths = {name: len(x) for name, x in columns.items() if x.shape != shapes[name]}
     if len(set(lengths.values())) > 1:
         listed = " and ".join(f"{name} has {length}" for name, length in lengths.items())
         raise ValueError(f"predict: the covariates must have equally many rows, but {listed}.")
     count = max(lengths.values(), default=1)
     rows = {k: np.array(np.broadcast_to(x, (count, *shapes[k]))) for k, x in columns.items()}
+    doubts = mispaired({what: x.index for what, x in inputs.items()})
+    faults = list(model.lookups.faults(rows, 0, are_new=True)) if model.has_integers else []
+    raise_first(each for each in faults if each.problem != NEGATIVE)
+    for doubt in doubts + ([str(first_error(faults))] if faults else []):
+        warnings.warn(doubt, stacklevel=3)
     if model.mixes_rows and _depends_on_other_rows(term, params):
         warnings.warn(
             f"The model {model.name} mixes rows, so its means, lags and sums are now those "
@@ -61,10 +76,31 @@ def _check_names(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
         )
 
 
-def _converted(name: str, value: Any, shown: Covariate, shape: tuple[int, ...]) -> Array:
+def _parts(name: str, value: Any, shown: Covariate) -> dict[str, Input]:
+    """A covariate, or its named columns in the order of the fit, by what messages call each."""
+    what, levels = f"predict: {name}", shown.levels or {}
+    if shown.names is None or (columns := named_columns(value, what)) is None:
+        if shown.names and levels:
+            raise ValueError(f"{what} had text in the fit, so pass it as a frame or a dict.")
+        return {name: read(value, what, shown.levels)}
+    if missing := [each for each in shown.names if each not in columns]:
+        raise ValueError(
+            f"{what} lacks the column {missing[0]!r}. The fit used: {', '.join(shown.names)}."
+        )
+    if len(set(shown.names)) < len(shown.names):
+        raise ValueError(f"{what} had a repeated column name in the fit, so pass it as an array.")
+    return {
+        in_column(name, k): read(columns[k], in_column(what, k), level_of(levels, j))
+        for j, k in enumerate(shown.names)
+    }
+
+
+def _converted(name: str, parts: Mapping[str, Array], shown: Covariate, shape: Any) -> Array:
     """New values as an array of one row's `shape`, or of several such rows."""
     what = f"predict: {name}"
-    column = np.asarray(as_column(_in_order(what, value, shown.names), what))
+    if wrong := [title for title, part in parts.items() if np.isnan(part).any()]:
+        raise ValueError(f"predict: {wrong[0]} has NaN. Drop those rows, or fill the values in.")
+    column = parts[name] if name in parts else np.stack(np.broadcast_arrays(*parts.values()), -1)
     if shape == (1,) and column.ndim < 2 and column.shape != shape:
         column = column[..., None]
     if shape == () and column.shape[1:] == (1,):
@@ -73,30 +109,10 @@ def _converted(name: str, value: Any, shown: Covariate, shape: tuple[int, ...]) 
         raise ValueError(
             f"{what} has shape {column.shape}, but each of its rows had shape {shape} in the fit."
         )
-    if np.isnan(column).any():
-        raise ValueError(f"{what} has NaN. Drop those rows, or fill the values in.")
     with np.errstate(all="ignore"):
         if shown.dtype.kind != "f" and (column.astype(shown.dtype) != column).any():
             raise ValueError(f"{what} must hold {shown.dtype} values, as in the fit: got {column}.")
     return column
-
-
-def _in_order(what: str, value: Any, names: tuple[str, ...] | None) -> Any:
-    """The columns of a frame, a dict or a labelled row, in the order that they had in the fit."""
-    if names is None:
-        return value
-    if column_names(value) is not None:
-        keys = {str(key): key for key in value.columns}
-    elif hasattr(value, "keys") and any(isinstance(key, str) for key in list(value.keys())):
-        keys = {str(key): key for key in list(value.keys())}
-    else:
-        return value
-    if missing := [name for name in names if name not in keys]:
-        raise ValueError(
-            f"{what} lacks the column {missing[0]!r}. The fit used: {', '.join(names)}."
-        )
-    columns = [np.asarray(as_column(value[keys[name]], f"{what}[{name!r}]")) for name in names]
-    return np.stack(np.broadcast_arrays(*columns), axis=-1)
 
 
 def _depends_on_other_rows(term: DataTerm, params: Mapping[str, Array]) -> bool:

@@ -1,0 +1,145 @@
+"""Where a model indexes by covariates, as in `effects[group]`, and whether the rows allow it."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from probgraph import graph
+from probgraph.compiler import pure
+from probgraph.fitting.covariates import Covariate, only_indexes
+from probgraph.fitting.labels import AxisNames
+from probgraph.fitting.tracing import Trace
+from probgraph.fitting.validation import Fault, fault
+from probgraph.graph import Array, Tensor, constant_op, topological_order
+from probgraph.ops.indexing import Indices, Mask, as_index, getitem_op
+from probgraph.runtime import compile_program
+
+NEGATIVE = "with a negative index"
+
+
+class Lookup(NamedTuple):
+    """`table[index]` along an axis, or along None if that is not known."""
+
+    table: Tensor
+    index: Tensor
+    axis: int | None
+
+    @property
+    def size(self) -> int | None:
+        return None if self.axis is None or not self.table.shape else self.table.shape[self.axis]
+
+
+class Lookups:
+    """Those of a trace whose index comes from the covariates alone.
+
+    Attributes:
+        sources: For each node that is an integer covariate or column, its name and position.
+    """
+
+    def __init__(
+        self, trace: Trace, shown: Mapping[str, Covariate], columns: Mapping[str, Array]
+    ) -> None:
+        self._trace, self._shown = trace, shown
+        self._order = order = topological_order(trace.law._tensors())
+        self.sources = {x: (k, 0) for k, x in trace.covariates.items() if shown[k].has_integers}
+        self._constants = [
+            x for x in order if x.op is constant_op and trace.count in (x.shape or ())
+        ]
+        integers = [x for x in self._constants if x.dtype.kind == "i"]
+        for name, position, values in self._integers(columns) if integers else ():
+            same = (x for x in integers if np.array_equal(x.attrs["value"], values.astype(int)))
+            self.sources.update(dict.fromkeys(same, (name, position)))
+        by_row = set(graph.descendants([*self.sources, *integers], order))
+        by_row -= set(graph.descendants(trace.params.values(), order))
+        self._found = [x for node in order for x in _lookups(node) if x.index in by_row]
+
+    def _integers(self, columns: Mapping[str, Array]) -> list[tuple[str, int, Array]]:
+        return [(k, *each) for k, x in columns.items() for each in self._shown[k].integers(x)]
+
+    def _levels(self, node: Tensor) -> tuple[object, ...]:
+        name, position = self.sources.get(node, (None, 0))
+        return (self._shown[name].levels or {}).get(position, ()) if name else ()
+
+    def _title(self, name: str, position: int) -> str:
+        return self._shown[name].title(name, position)
+
+    def direct(self) -> Iterator[tuple[str, int, int | None]]:
+        """The name and position of each column that is itself an index, and the table's size."""
+        return ((*self.sources[x.index], x.size) for x in self._found if x.index in self.sources)
+
+    def require_levels_only_index(self) -> None:
+        """Refuse a graph that computes with the codes of text."""
+        for node in self._order:
+            for each in graph.value_inputs(node)[: 1 if node.op is getitem_op else None]:
+                if self._levels(each):
+                    raise only_indexes(self._title(*self.sources[each]))
+        if outputs := [x for x in self._trace.law._tensors() if self._levels(x)]:
+            raise only_indexes(self._title(*self.sources[outputs[0]]))
+        # In the matrix of a frame, text is NaN.
+        frames = [(k, min(x.levels)) for k, x in self._shown.items() if x.levels and x.names]
+        if frames and any(np.isnan(x.attrs["value"]).any() for x in self._constants):
+            raise only_indexes(self._title(*frames[0]))
+
+    def axis_names(self) -> AxisNames:
+        """The levels, for each parameter that has an entry for each."""
+        names, params = {}, {x: name for name, x in self._trace.params.items()}
+        for lookup in self._found:
+            if lookup.axis == 0 and len(levels := self._levels(lookup.index)) == lookup.size:
+                made_of = topological_order(
+                    [lookup.table], lambda x: x.inputs * x.op.is_elementwise
+                )
+                alike = (x for x in made_of if x in params and x.shape == lookup.table.shape)
+                names.update({params[x]: [str(level) for level in levels] for x in alike})
+        return names
+
+    def faults(
+        self, columns: Mapping[str, Array], first: int, are_new: bool = False
+    ) -> Iterator[Fault]:
+        """The rows whose index is no whole number, is beyond its table, or is negative."""
+        integers = self._integers(columns)
+        for name, position, values in integers:
+            wrong = (values != values.astype(int)) & (values.dtype.kind == "f")
+            problem, hint = "that cannot index", "The model indexes with it: use whole numbers."
+            yield from fault(self._title(name, position), problem, wrong, [values], first, hint)
+        own = {(name, position): values for name, position, values in integers}
+        if are_new and self._trace.count is not None:  # The graph holds the rows of the fit.
+            indexes = [(self._title(k, j), own[k, j], size) for k, j, size in self.direct()]
+        else:
+            indexes = list(self._indexes(columns, [self._title(*each) for each in own]))
+        if not self._found:  # An array that is indexed before it meets a Tensor leaves no lookup.
+            indexes = [(self._title(*each), values, None) for each, values in own.items()]
+        for what, values, size in indexes:
+            if size is not None:
+                hint = "Positions count from 0, and each level needs an entry in `init`."
+                wrong, problem = (values >= size) | (values < -size), f"beyond {size} entries"
+                yield from fault(what, f"with an index {problem}", wrong, [values], first, hint)
+            hint = (
+                "That counts from the end, but -1 is also pandas' code for a missing category. "
+                "Drop those rows, or give them a position of their own."
+            )
+            yield from fault(what, NEGATIVE, values < 0, [values], first, hint)
+
+    def _indexes(
+        self, columns: Mapping[str, Array], titles: list[str]
+    ) -> Iterator[tuple[str, Array, int | None]]:
+        symbols, nodes = self._trace.covariates, [x.index for x in self._found]
+        given = {x: np.asarray(columns[name], x.dtype) for name, x in symbols.items()}
+        if not given.keys() >= set(nodes):
+            with graph.scratch():
+                program = compile_program(pure(list(given), nodes))
+            given = dict(zip(nodes, program(*given.values()), strict=True))
+        for lookup in self._found:
+            used = [self.sources[x] for x in topological_order([lookup.index]) if x in self.sources]
+            what = " and ".join([self._title(*x) for x in used] or titles)
+            what = what if lookup.index in self.sources else f"The index made from {what}"
+            yield what, np.atleast_1d(given[lookup.index]), lookup.size
+
+
+def _lookups(node: Tensor) -> Iterator[Lookup]:
+    if node.op is getitem_op:
+        pattern, (table, *inputs) = node.attrs["pattern"], node.inputs
+        is_plain = not any(x is None or x is ... or isinstance(x, Mask) for x in pattern)
+        for axis, (entry, index) in enumerate(zip(pattern, as_index(pattern, inputs), strict=True)):
+            if isinstance(entry, Indices):
+                yield Lookup(table, index, axis if is_plain else None)
