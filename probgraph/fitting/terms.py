@@ -16,6 +16,7 @@ from probgraph.fitting.arguments import name_of
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.reading import RowIndex
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, entrywise
 from probgraph.fitting.tracing import ModelTraits, Trace, has_kink, thresholds
@@ -38,6 +39,8 @@ class DataTerm(Stored):
     summary: DataSummary
     seed: int = 0
     workers: int = 1
+    doubts: tuple[str, ...] = ()  # What the input may have meant, other than what was fitted.
+    index: RowIndex | None = None
 
     @property
     def space(self) -> ParameterSpace:

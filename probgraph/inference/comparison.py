@@ -22,7 +22,7 @@ from probgraph.fitting.fit import fit
 from probgraph.fitting.model import ModelLike
 from probgraph.fitting.observations import Censored, gather
 from probgraph.fitting.reports import Record, Table, Tabular, p_value_text, plain
-from probgraph.fitting.result import FitResult
+from probgraph.fitting.result import FitResult, doubts_of
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import summarise
 from probgraph.graph import Array
@@ -137,6 +137,9 @@ class Comparison(Tabular):
         ranked, notes = self.ranked, self._reasons()
         notes += [f"{name}: {x.message}" for name, x in ranked.items() if x.status == "boundary"]
         notes += [] if share_a_measure(ranked.values()) else [f"WARNING: {MIXED_MEASURES}"]
+        notes += dict.fromkeys(
+            f"WARNING: {x}" for r in ranked.values() for x in doubts_of(r._joint)
+        )
         header = ["model", "parameters", "log-likelihood", "AIC", "BIC", "delta AIC", "weight"]
         title = f"Models for {self.best._joint.data_title}" if ranked else "NO MODEL CONVERGED"
         return Table(title, [], header, [_row(each) for each in self], notes)
@@ -176,7 +179,7 @@ def compare(
         if data is None:
             raise ValueError("compare needs data, unless every model is the result of a fit.")
         # Bad data are the caller's error, and no model's failure.
-        summarise(gather(data, keywords.get("weights"), keywords.get("truncation"), {}))
+        summarise(gather(data, keywords.get("weights"), keywords.get("truncation"), {}).rows)
     candidates = []
     with progress_bar(keywords.pop("progress", None), "Comparing", len(listed)) as tick:
         for model in listed:
