@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from types import EllipsisType
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -39,13 +40,35 @@ class _Codes(np.ndarray[Any, Any]):
         return super().__array_function__(function, types, args, keywords)
 
 
-class _CodeSymbol(Tensor):
-    """A plain Tensor would be unequal to any text, and leave no trace of that in the graph."""
+class CovariateSymbol(Tensor):
+    """The symbol of a covariate that has levels, or columns with dtypes of their own."""
 
-    __slots__ = ()
+    __slots__ = ("shown", "taken")
 
-    def _compare(self, function: np.ufunc, other: Any) -> NoReturn:
-        raise only_indexes(f"covariate {self.name!r}")
+    def __init__(self, shown: "Covariate", spec: Spec, name: str) -> None:
+        super().__init__(placeholder_op, (), {}, spec, get_default_graph(), name)
+        self.shown = shown
+        self.taken: dict[Tensor, int] = {}  # The position of each such column in the graph.
+
+    def __getitem__(self, index: Any) -> Tensor:
+        chosen = super().__getitem__(index)
+        if (position := _column_of(index, self.shape)) in (exact := self.shown.exact or {}):
+            chosen = chosen.astype(exact[position])
+            self.taken[chosen] = position
+        return chosen
+
+    def _compare(self, function: np.ufunc, other: Any) -> Tensor:
+        if self.shown.levels:  # A Tensor is unequal to any text, with no sign of that in the graph.
+            raise only_indexes(f"covariate {self.name!r}")
+        return super()._compare(function, other)
+
+
+def _column_of(index: Any, shape: Any) -> Any:
+    """The position of the one column that an index takes from a matrix, or None."""
+    match index:
+        case (slice() | EllipsisType(), int() | np.integer() as column) if len(shape) == 2:
+            return range(shape[1])[column]
+    return None
 
 
 def _noting_no_axis(name: str) -> Callable[..., Any]:
@@ -77,9 +100,8 @@ class Frame(np.ndarray[Any, Any]):
                 return self[:, self._position(index)]
             case [str(), *_] if isinstance(index, list):
                 plain, index = plain[:, [self._position(name) for name in index]], ...
-            case (slice() as rows, int(column)) if self.exact:
-                position = range(self.shape[1])[column]
-                return self.exact.get(position, plain[:, position])[rows]
+        if (position := _column_of(index, self.shape)) in self.exact:
+            return self.exact[position][index[0]]
         chosen = plain[index]
         if np.ndim(chosen) == 2 and not isinstance(index, tuple):  # A frame in pandas too.
             chosen = chosen.view(Frame)
@@ -104,11 +126,11 @@ class Covariate(Stored):
 
     def symbol(self, name: str, shape: tuple[int, ...]) -> Tensor:
         spec = Spec(self.dtype, (None, *shape))
-        if not self.levels:
-            return symbol(spec, name)
-        if self.names:
+        if self.levels and self.names:
             raise TypeError(f"The text in covariate {name!r} needs real arrays.")
-        return _CodeSymbol(placeholder_op, (), {}, spec, get_default_graph(), name)
+        return (
+            CovariateSymbol(self, spec, name) if self.levels or self.exact else symbol(spec, name)
+        )
 
     def present(self, name: str, column: Array, doubts: list[str]) -> Array:
         """The column in the right dtype, read-only, and with its names if it has any."""
@@ -179,7 +201,6 @@ def _kinds(given: Input) -> str:
 def least_exact(
     inputs: Mapping[str, Input],
     failure: Callable[[dict[str, Covariate]], Exception | None],
-    by_column: bool,
 ) -> dict[str, Covariate]:
     """The way to show covariates that a model accepts with the fewest integers and booleans.
 
@@ -189,9 +210,7 @@ def least_exact(
     kinds = {(k, j): kind for k, each in inputs.items() for j, kind in enumerate(_kinds(each))}
     floats = frozenset(column for column, kind in kinds.items() if kind == "f")
     wholes = [frozenset(column for column in kinds if column[0] == name) for name in inputs]
-    if not by_column:  # A symbol has one dtype, which a matrix with fractions cannot change.
-        wholes = [each for each in wholes if len(each) == 1 or not each & floats]
-    everything: _Columns = frozenset().union(*wholes)
+    everything: _Columns = frozenset(kinds)
 
     def way(chosen: _Columns) -> dict[str, Covariate]:
         dtypes = {column: _BOOLEAN if kinds[column] == "b" else _INTEGER for column in chosen}
@@ -204,12 +223,13 @@ def least_exact(
     def error(chosen: _Columns) -> Exception | None:
         return failure(way(chosen))
 
-    for chosen in (frozenset(), *wholes, everything - floats, everything):
+    declared = everything - floats
+    for chosen in (frozenset(), *wholes, declared, everything):
         if error(chosen) is None:
-            for part in [*wholes, *(frozenset([x]) for x in sorted(chosen) if by_column)]:
+            for part in [*wholes, *(frozenset([x]) for x in sorted(chosen))]:
                 chosen = chosen if error(chosen - part) else chosen - part
             if all(isinstance(error(chosen - {x}), IndexError) for x in chosen & floats):
                 return way(chosen)
-    as_given = error(everything - floats)
+    as_given = error(declared)
     assert as_given is not None
     raise (isinstance(as_given, IndexError) and error(everything)) or as_given

@@ -179,7 +179,7 @@ def _categories_as_levels(model: Model, inputs: Mapping[str, Input]) -> list[tup
     """The categorical columns of numbers that have an entry each, but not at their own values."""
     found = {
         (name, position)
-        for name, position, size in (model.lookups.direct() if model.has_integers else ())
+        for name, position, size in (model.lookups.direct() if model.lookups else ())
         if len(categories := inputs[name].categories.get(position, ())) == size
         and not set(categories) <= set(range(-size, size))
     }
@@ -280,18 +280,15 @@ def _fastest_accepted(
     """
 
     def accepted(outline: Observations, mixes_rows: bool) -> Model:
-        tried: list[Model] = []
+        traced: list[Model] = []  # Only the last is kept, since a trace may hold all the rows.
 
         def failure(shown: Mapping[str, Covariate]) -> Exception | None:
-            tried[:] = [build(shown, outline, mixes_rows)]
-            try:
-                _ = tried[0].trace
-            except Exception as error:  # Such code may fail in any way.
-                return error
-            return None
+            error = (model := build(shown, outline, mixes_rows)).failure()
+            traced[:] = traced if error else [model]
+            return error
 
-        shown = least_exact(inputs, failure, by_column=mixes_rows)
-        return tried[0] if tried[0].covariates == shown else build(shown, outline, mixes_rows)
+        shown = least_exact(inputs, failure)
+        return traced[0] if traced[0].covariates == shown else build(shown, outline, mixes_rows)
 
     model = build(as_floats(inputs), rows.outline(), False)
     with suppress(Exception):  # A user's own formulas may also need the number of rows.
@@ -307,7 +304,9 @@ def _fastest_accepted(
             "gather. Compute lags and means beforehand, and pass them as covariates."
         )
     rows = rows.loaded() if rows.is_remote else rows
-    return accepted(rows, mixes_rows=True), rows
+    model = accepted(rows, mixes_rows=True)
+    _ = model.symbolic  # For new rows. By then, what the function closes over may have changed.
+    return model, rows
 
 
 def _fits_data(law: Distribution, rows: Observations) -> bool:

@@ -1,13 +1,13 @@
 """Where a model indexes by covariates, as in `effects[group]`, and whether the rows allow it."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from probgraph import graph
 from probgraph.compiler import pure
-from probgraph.fitting.covariates import Covariate, only_indexes
+from probgraph.fitting.covariates import Covariate, CovariateSymbol, only_indexes
 from probgraph.fitting.labels import AxisNames
 from probgraph.fitting.tracing import Trace
 from probgraph.fitting.validation import Fault, fault
@@ -15,14 +15,21 @@ from probgraph.graph import Array, Tensor, constant_op, topological_order
 from probgraph.ops.indexing import Indices, Mask, as_index, getitem_op
 from probgraph.runtime import compile_program
 
+# Indexes, each with what messages call it and the size of its table.
+_Indexes: TypeAlias = Iterable[tuple[str, Array, int | None]]
+
 NEGATIVE = "with a negative index"
+_FROM_THE_END = (
+    "That counts from the end, but -1 is also pandas' code for a missing category. Drop those "
+    "rows, or give them a position of their own."
+)
 
 
 class Lookup(NamedTuple):
-    """`table[index]` along an axis, or along None if that is not known."""
+    """`table[positions]` along an axis, or along None if that is not known."""
 
     table: Tensor
-    index: Tensor
+    positions: Tensor
     axis: int | None
 
     @property
@@ -34,7 +41,7 @@ class Lookups:
     """Those of a trace whose index comes from the covariates alone.
 
     Attributes:
-        sources: For each node that is an integer covariate or column, its name and position.
+        sources: For each node that is a covariate or an integer column, its name and position.
     """
 
     def __init__(
@@ -42,17 +49,25 @@ class Lookups:
     ) -> None:
         self._trace, self._shown = trace, shown
         self._order = order = topological_order(trace.law._tensors())
-        self.sources = {x: (k, 0) for k, x in trace.covariates.items() if shown[k].has_integers}
+        self.sources = {x: (k, 0) for k, x in trace.covariates.items()}
+        for name, x in trace.covariates.items():
+            taken = x.taken if isinstance(x, CovariateSymbol) else {}
+            self.sources.update({node: (name, position) for node, position in taken.items()})
         self._constants = [
             x for x in order if x.op is constant_op and trace.count in (x.shape or ())
         ]
         integers = [x for x in self._constants if x.dtype.kind == "i"]
+        is_derived = False  # Whether some other constant may have been computed from a covariate.
         for name, position, values in self._integers(columns) if integers else ():
-            same = (x for x in integers if np.array_equal(x.attrs["value"], values.astype(int)))
+            same = [x for x in integers if np.array_equal(x.attrs["value"], values.astype(int))]
             self.sources.update(dict.fromkeys(same, (name, position)))
-        by_row = set(graph.descendants([*self.sources, *integers], order))
+            is_derived |= not same
+        by_row = set(graph.descendants([*self.sources, *integers * is_derived], order))
         by_row -= set(graph.descendants(trace.params.values(), order))
-        self._found = [x for node in order for x in _lookups(node) if x.index in by_row]
+        self._found = [x for node in order for x in _lookups(node) if x.positions in by_row]
+
+    def __bool__(self) -> bool:
+        return bool(self._found) or any(each.has_integers for each in self._shown.values())
 
     def _integers(self, columns: Mapping[str, Array]) -> list[tuple[str, int, Array]]:
         return [(k, *each) for k, x in columns.items() for each in self._shown[k].integers(x)]
@@ -66,7 +81,9 @@ class Lookups:
 
     def direct(self) -> Iterator[tuple[str, int, int | None]]:
         """The name and position of each column that is itself an index, and the table's size."""
-        return ((*self.sources[x.index], x.size) for x in self._found if x.index in self.sources)
+        return (
+            (*self.sources[x.positions], x.size) for x in self._found if x.positions in self.sources
+        )
 
     def require_levels_only_index(self) -> None:
         """Refuse a graph that computes with the codes of text."""
@@ -85,7 +102,7 @@ class Lookups:
         """The levels, for each parameter that has an entry for each."""
         names, params = {}, {x: name for name, x in self._trace.params.items()}
         for lookup in self._found:
-            if lookup.axis == 0 and len(levels := self._levels(lookup.index)) == lookup.size:
+            if lookup.axis == 0 and len(levels := self._levels(lookup.positions)) == lookup.size:
                 made_of = topological_order(
                     [lookup.table], lambda x: x.inputs * x.op.is_elementwise
                 )
@@ -94,46 +111,54 @@ class Lookups:
         return names
 
     def faults(
-        self, columns: Mapping[str, Array], first: int, are_new: bool = False
+        self,
+        columns: Mapping[str, Array],
+        first: int = 0,
+        weights: Any = None,
+        are_new: bool = False,
     ) -> Iterator[Fault]:
-        """The rows whose index is no whole number, is beyond its table, or is negative."""
-        integers = self._integers(columns)
-        for name, position, values in integers:
-            wrong = (values != values.astype(int)) & (values.dtype.kind == "f")
-            problem, hint = "that cannot index", "The model indexes with it: use whole numbers."
-            yield from fault(self._title(name, position), problem, wrong, [values], first, hint)
-        own = {(name, position): values for name, position, values in integers}
-        if are_new and self._trace.count is not None:  # The graph holds the rows of the fit.
+        """The rows with weight whose index is no whole number, beyond its table, or negative."""
+
+        def rows(
+            what: str, problem: str, wrong: Array, values: Array, hint: str
+        ) -> Iterator[Fault]:
+            if weights is not None and len(wrong) == len(weights):
+                wrong = (wrong.T & (weights > 0)).T
+            return fault(what, problem, wrong, [values], first, hint)
+
+        own = {(name, position): values for name, position, values in self._integers(columns)}
+        for column, values in own.items():
+            if values.dtype.kind == "f":
+                wrong, hint = values != values.astype(int), "The model needs whole numbers there."
+                yield from rows(self._title(*column), "that cannot index", wrong, values, hint)
+        if not self._found:  # An array that is indexed before it meets a Tensor leaves no lookup.
+            indexes: _Indexes = [(self._title(*each), x, None) for each, x in own.items()]
+        elif are_new and self._trace.count is not None:  # The graph holds the rows of the fit.
             indexes = [(self._title(k, j), own[k, j], size) for k, j, size in self.direct()]
         else:
-            indexes = list(self._indexes(columns, [self._title(*each) for each in own]))
-        if not self._found:  # An array that is indexed before it meets a Tensor leaves no lookup.
-            indexes = [(self._title(*each), values, None) for each, values in own.items()]
+            indexes = self._indexes(columns, [self._title(*each) for each in own])
         for what, values, size in indexes:
             if size is not None:
                 hint = "Positions count from 0, and each level needs an entry in `init`."
-                wrong, problem = (values >= size) | (values < -size), f"beyond {size} entries"
-                yield from fault(what, f"with an index {problem}", wrong, [values], first, hint)
-            hint = (
-                "That counts from the end, but -1 is also pandas' code for a missing category. "
-                "Drop those rows, or give them a position of their own."
-            )
-            yield from fault(what, NEGATIVE, values < 0, [values], first, hint)
+                wrong = (values >= size) | (values < -size)
+                yield from rows(what, f"with an index beyond {size} entries", wrong, values, hint)
+            yield from rows(what, NEGATIVE, values < 0, values, _FROM_THE_END)
 
-    def _indexes(
-        self, columns: Mapping[str, Array], titles: list[str]
-    ) -> Iterator[tuple[str, Array, int | None]]:
-        symbols, nodes = self._trace.covariates, [x.index for x in self._found]
+    def _indexes(self, columns: Mapping[str, Array], titles: list[str]) -> _Indexes:
+        symbols, nodes = self._trace.covariates, [x.positions for x in self._found]
         given = {x: np.asarray(columns[name], x.dtype) for name, x in symbols.items()}
         if not given.keys() >= set(nodes):
             with graph.scratch():
                 program = compile_program(pure(list(given), nodes))
             given = dict(zip(nodes, program(*given.values()), strict=True))
         for lookup in self._found:
-            used = [self.sources[x] for x in topological_order([lookup.index]) if x in self.sources]
-            what = " and ".join([self._title(*x) for x in used] or titles)
-            what = what if lookup.index in self.sources else f"The index made from {what}"
-            yield what, np.atleast_1d(given[lookup.index]), lookup.size
+            inputs = topological_order(
+                [lookup.positions], lambda x: x.inputs * (x not in self.sources)
+            )
+            used = [self._title(*self.sources[x]) for x in inputs if x in self.sources]
+            what = " and ".join(used or titles)
+            what = what if lookup.positions in self.sources else f"The index made from {what}"
+            yield what, np.atleast_1d(given[lookup.positions]), lookup.size
 
 
 def _lookups(node: Tensor) -> Iterator[Lookup]:

@@ -98,18 +98,17 @@ class Model(Stored):
         """What the source was seen to do, while it was traced, that it may not have meant."""
         return []
 
-    @property
-    def has_integers(self) -> bool:
-        """Whether it takes some covariate as integers, and so may have `lookups`."""
-        return any(each.has_integers for each in self.covariates.values())
-
     @cached_property
-    def lookups(self) -> Lookups:
-        return Lookups(self.trace, self.covariates, self.outline.covariates)
+    def lookups(self) -> Lookups | None:
+        """Where it indexes by covariates; false if it does not."""
+        is_possible = self.is_function and self.covariates
+        return (
+            Lookups(self.trace, self.covariates, self.outline.covariates) if is_possible else None
+        )
 
     def index_faults(self, rows: Observations) -> list[Fault]:
         """What is wrong or doubtful in the indexes that it makes of some rows."""
-        if not self.has_integers:
+        if not self.lookups:
             return []
         if self.mixes_rows:
             return _index_faults(rows, 0, self)
@@ -120,6 +119,15 @@ class Model(Stored):
         """The trace for any rows; None if the source needs its covariates as real arrays."""
         with suppress(Exception):  # Such code may fail in any way. A true error recurs in `trace`.
             return self._traced(has_rows=False)
+        return None
+
+    def failure(self) -> Exception | None:
+        """What the source raises when it is traced. If nothing, the trace is kept."""
+        try:
+            trace = self._traced(self.mixes_rows)
+        except Exception as error:  # Such code may fail in any way.
+            return error
+        vars(self).update(dict.fromkeys(["trace"] if self.mixes_rows else TRACES, trace))
         return None
 
     @cached_property
@@ -195,11 +203,11 @@ class Model(Stored):
         sources = {**self.outline.covariates, **trace.covariates}
         frames = {k: (x.names, sources[k]) for k, x in self.covariates.items() if x.names}
         names = coefficient_names(trace.law._tensors(), trace.params, frames) if frames else {}
-        return {**names, **self.lookups.axis_names()} if self.has_integers else names
+        return {**names, **self.lookups.axis_names()} if self.lookups else names
 
 
 def _index_faults(rows: Observations, first: int, model: Model) -> list[Fault]:
-    return list(model.lookups.faults(rows.covariates, first))
+    return list(model.lookups.faults(rows.covariates, first, rows.weights)) if model.lookups else []
 
 
 def changed(record: _Record, kept: Iterable[str], **fields: Any) -> _Record:

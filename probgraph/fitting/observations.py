@@ -236,8 +236,7 @@ class Observations(Stored):
             return column.rechunk(layout) if is_dask(column) else from_array(column, layout)
 
         # Optimised apart, columns would each repeat the work that they share, such as a shuffle.
-        columns = require("dask", "dask").optimize(*map(aligned, self.columns))
-        pieces = (column.to_delayed(optimize_graph=False).ravel() for column in columns)
+        pieces = (aligned(x).to_delayed(optimize_graph=False).ravel() for x in self.columns)
         return list(zip(*pieces, strict=True))
 
     def sample(self, size: int, seed: int) -> Self:
@@ -262,7 +261,7 @@ class Observations(Stored):
 def _on_limits(rows: Observations) -> dict[str, Any]:
     """The ends in float64, where any that only rounding puts outside its window is on the limit."""
     ends = {k: x for k, x in (("lower", rows.lower), ("upper", rows.upper)) if x is not None}
-    moved = {}
+    moved: dict[str, Array] = {}
     for limit, is_beyond in ((rows.low, np.less), (rows.high, np.greater)):
         if limit is None or rows.lower.shape[1:] not in ((), (1,)):
             continue

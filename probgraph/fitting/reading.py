@@ -6,7 +6,7 @@ before the user has imported it, and narwhals only for what is not a number, a l
 
 import datetime
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -135,7 +135,7 @@ def named_columns(value: Any, what: str) -> dict[str, Any] | None:
     if _is(value, "xarray", "DataArray"):
         value = value.to_pandas()
     if _is(value, "dask.dataframe", "DataFrame"):
-        value = value.compute()
+        return {str(key): value[key] for key in value.columns}
     if isinstance(value, Mapping) or _is(value, "pandas", "Series"):
         entries = dict(value.items())
         is_named = any(isinstance(key, str) for key in entries)
@@ -264,7 +264,7 @@ def _array(value: Any, what: str) -> Array:
         raise TypeError(f"{what} must be numbers, but it is {value!r}. Pass its value: .eval().")
     if _is(value, "scipy.sparse", "sparray") or _is(value, "scipy.sparse", "spmatrix"):
         return np.asarray(value.toarray())
-    if isinstance(value, Iterator | Mapping | Set):
+    if isinstance(value, Iterator | Mapping | MappingView | Set):
         hint = "Pass one of its entries." if isinstance(value, Mapping) else "Pass list(...) of it."
         raise ValueError(f"{what} is a {type(value).__name__}, not an array of numbers. {hint}")
     if _has_mask(value):
@@ -317,11 +317,9 @@ def _parsed(array: Array, categories: Any, what: str, levels: Levels | None) -> 
     is_given = ~are_missing(array)
     examples = {type(x): x for x in array[is_given]}.values() if array.size else []
     sorts = set(map(_sort, examples))
-    if sorts <= {"number"} and array.dtype.kind not in "mMc":
+    if sorts <= {"number"} and (array.dtype == object or not array.size):
         is_boolean = is_given.all() and all(isinstance(x, bool | np.bool_) for x in examples)
-        values = (
-            np.where(is_given, array, np.nan) if array.dtype == object else np.empty(array.shape)
-        )
+        values = np.where(is_given, array.astype(object, copy=False), np.nan)
         return Input(values.astype(bool if is_boolean else float), categories=own)
     if levels is not None and (categories or sorts == {"text"}):
         found = categories or tuple(sorted(set(array[is_given].tolist())))

@@ -16,9 +16,11 @@ Kind: TypeAlias = Literal["exact", "right", "left", "interval"]
 
 # Enough values for any summary that a starting guess takes.
 _RESAMPLED_ROWS = 4096
+# Events are written as 0 and 1, or in R's way as 1 and 2.
+_EVENT_CODES = (0, 1, 2)
 EVENTS_AS_ENDS = (
-    "Censored takes the two ends of each row, but its `upper` is all 0 or 1. For times and events, "
-    "write pg.Censored.right(time, event)."
+    "Censored takes the two ends of each row, but its `upper` looks like events. For times and "
+    "events, write pg.Censored.right(time, event)."
 )
 
 
@@ -134,7 +136,7 @@ def _data_faults(rows: Observations, first: int, least: float, most: float) -> I
         infinite = (lower == np.inf) | (upper == -np.inf)
         yield from fault("data", "with an infinite value", infinite, ends, first, hint)
     if rows.upper is not None and (crossed := lower > upper).any():
-        hint = EVENTS_AS_ENDS if np.isin(upper, (0, 1)).all() else "Swap the ends."
+        hint = EVENTS_AS_ENDS if np.isin(upper, _EVENT_CODES).all() else "Swap the ends."
         yield from fault("data", "with lower > upper", crossed, ends, first, hint)
     if rows.low is None and rows.high is None:
         return

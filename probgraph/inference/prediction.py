@@ -44,8 +44,8 @@ def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
         raise ValueError(f"predict: the covariates must have equally many rows, but {listed}.")
     count = max(lengths.values(), default=1)
     rows = {k: np.array(np.broadcast_to(x, (count, *shapes[k]))) for k, x in columns.items()}
-    doubts = mispaired({what: x.index for what, x in inputs.items()})
-    faults = list(model.lookups.faults(rows, 0, are_new=True)) if model.has_integers else []
+    doubts = mispaired({what: x.index for what, x in inputs.items()})[:1]
+    faults = list(model.lookups.faults(rows, are_new=True)) if model.lookups else []
     raise_first(each for each in faults if each.problem != NEGATIVE)
     for doubt in doubts + ([str(first_error(faults))] if faults else []):
         warnings.warn(doubt, stacklevel=3)

@@ -63,6 +63,16 @@ TYPES = {
     "a frame of integers": (by_name, {"X": pd.DataFrame({"n": PEOPLE, "g": G})}, CUBE),
     "a mixed frame": (by_name, {"X": pl.DataFrame({"n": 1.0 * PEOPLE, "g": G})}, CUBE),
     "a frame with text": (by_name, {"X": pd.DataFrame({"n": PEOPLE, "g": TEXT})}, CUBE),
+    "a matrix of integers": (
+        lambda m, b, X: m[X[:, 0]] + b * 1e-21 * X[:, -1] ** 3,
+        {"X": np.c_[G, PEOPLE]},
+        CUBE,
+    ),
+    "a real matrix": (
+        lambda m, b, X: np.eye(3)[X[:, 0]] @ m + b * X[:, 1],
+        {"X": np.c_[G, CUBE]},
+        CUBE,
+    ),
     "a matrix": (lambda m, b, X: m[X[:, 0]] + b * X[:, 1], {"X": np.c_[G, CUBE]}, CUBE),
 }
 
@@ -149,7 +159,7 @@ def test_a_design_with_text_is_refused():
     ("g", "words"),
     [
         (np.r_[G[:-1], 0.5], r"'g' has 1 row that cannot index; the first is row 59 \(0.5\)"),
-        (G + 1, "'g' has 20 rows with an index beyond 3 entries"),
+        (np.r_[G[:-1], 3], "'g' has 1 row with an index beyond 3 entries"),
         ([*TEXT[:-1], "d"], "'g' has 1 row with an index beyond 3 entries"),
         ([*TEXT[:-1], None], "'g' has 1 row with NaN"),
         (pd.Categorical([*TEXT[:-1], None]), "'g' has 1 row with NaN"),
@@ -158,11 +168,9 @@ def test_a_design_with_text_is_refused():
 def test_an_impossible_index(g, words):
     with pytest.raises(ValueError, match=words):
         fit(effects, g=g, x=CUBE)
-    fits_fail = pytest.warns(pg.ConvergenceWarning, match="Group 1: covariate 'g' has")
-    if words.count("1 row"):
-        with fits_fail:
-            labels = np.arange(N) // 30
-            pg.fit_groups(model_of(effects), Y, labels, init=INIT, covariates={"g": g, "x": CUBE})
+    labels = np.arange(N) // 5
+    with pytest.warns(pg.ConvergenceWarning, match="Group 11: covariate 'g' has 1 row"):
+        pg.fit_groups(model_of(effects), Y, labels, init=INIT, covariates={"g": g, "x": CUBE})
 
 
 def test_floats_do_not_become_integers_for_bitwise_logic():
@@ -174,6 +182,7 @@ def test_floats_do_not_become_integers_for_bitwise_logic():
     ("mean", "shift"),
     [
         (effects, 0),
+        (lambda m, b, g, x: m[g.astype(int)] + b * x, 0),
         (lambda m, b, g, x: m[g - 1] + b * x, 1),
         (lambda m, b, g, x: np.eye(3)[g] @ m + b * x, 0),
         (lambda m, b, g, x: m[g] + b * np.asarray(x), 0),
@@ -190,8 +199,16 @@ def test_a_negative_index_is_doubted(mean, shift):
         result.predict(**covariates)
     with pytest.raises(ValueError, match=words):
         pg.maximize(pg.Likelihood(model_of(mean), Y, covariates=covariates), INIT)
-    with pytest.warns(UserWarning, match="Group 11: .*negative index"), np.errstate(all="ignore"):
+    with pytest.warns(UserWarning, match="Group 11: .*negative index"):
         pg.fit_groups(model_of(mean), Y, np.arange(N) // 5, init=INIT, covariates=covariates)
+
+
+def test_an_index_is_not_doubted_without_cause():
+    lagged = fit(lambda m, b, g, x: m[g] + (b * x)[np.arange(N) - 1], g=G, x=np.roll(CUBE, -1))
+    assert_is_least_squares(lagged, CUBE)
+    covariates = {"g": np.r_[G, -1, 99], "x": np.r_[CUBE, 0, 0]}
+    given = {"init": INIT, "covariates": covariates, "weights": np.arange(N + 2) < N}
+    assert_is_least_squares(pg.fit(model_of(effects), np.r_[Y, 0, 0], **given), CUBE)
 
 
 FRAME = pd.DataFrame({"x": CUBE, "u": 10.0 * U, "g": G})

@@ -115,6 +115,8 @@ MERGED = LEFT.merge(RIGHT)
 LAZY = {
     "merged": lambda: dd.from_pandas(LEFT, 4).merge(dd.from_pandas(RIGHT, 3), broadcast=False),
     "shuffled": lambda: dd.from_pandas(MERGED, 6).shuffle("key", npartitions=2),
+    # A shuffle's order changes on some runs only, and this one's on every run.
+    "redrawn": lambda: dd.from_pandas(MERGED, 2).map_partitions(lambda part: part.sample(frac=1)),
 }
 SHAPES = {"init": {"b": 0.0}, "fixed": {"s": 1.0}}
 
@@ -130,6 +132,16 @@ ON_A_FRAME = {
     "groups": lambda x: pg.fit_groups(line, x.y, x.site, covariates={"x": x.x}, **SHAPES).params[
         "b"
     ],
+    "predict": lambda frame: np.sort(
+        pg.fit(
+            lambda b, X, y: dist.Normal(X @ b - y, 1.0),
+            np.ones(COUNT),
+            init={"b": [0.0]},
+            covariates={"X": MERGED[["x"]], "y": MERGED.y},
+        )
+        .predict(X=frame, y=frame.y)
+        .loc
+    ),
     "clusters": lambda frame: slope(frame).robust(frame.family).stderr["b"],
 }
 

@@ -41,6 +41,8 @@ REFUSED = {
     "masked rows": (list(MASKED[:, None]), ROW_3),
     "LazyFrame": (pl.LazyFrame({"x": X}), r"is a LazyFrame.*\.collect\(\)"),
     "generator": ((x for x in X), r"is a generator.*list\(\.\.\.\)"),
+    "view": (dict(enumerate(X)).values(), "is a dict_values"),
+    "records": (np.rec.fromarrays([X, X]), "must be real numbers"),
     "set": (set(X), "is a set"),
     "Dataset": (xr.Dataset({"x": ("row", X)}), "is a Dataset"),
     "dates": (DAYS, "4 rows of dates.*Subtract an origin"),
@@ -137,7 +139,7 @@ def test_the_next_float32_is_outside():
 
 
 def test_events_given_as_upper_ends():
-    for event in (X < 5, [1, 1, 0, 1]):
+    for event in (X < 5, [1, 1, 0, 1], [2, 2, 1, 2]):
         with pytest.raises(ValueError, match=r"pg\.Censored\.right\(time, event\)"):
             pg.fit(dist.Weibull, pg.Censored(X, event))
     with pytest.raises(ValueError, match="Swap the ends"):
