@@ -29,7 +29,7 @@ from probgraph.fitting.joint import JointLikelihood, joined
 from probgraph.fitting.labels import AxisNames, entries_of
 from probgraph.fitting.likelihoods import Likelihood
 from probgraph.fitting.model import TRACES, ModelLike, changed
-from probgraph.fitting.observations import Censored, Observations
+from probgraph.fitting.observations import Censored, Observations, loaded_together
 from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Table, Tabular, by_name, counted, read_only, rounded
 from probgraph.fitting.result import FitResult, doubts_of
@@ -104,7 +104,7 @@ class _Groups:
         rows, self._shared, indexes = whole._split(as_mapping(fixed, "fixed"))
         groups = read_labels(labels, "groups")
         self._doubts = mispaired(indexes | {"groups": groups.index})
-        rows, labels = rows.loaded_with(groups.values)
+        (rows,), labels = loaded_together([rows], groups.values)
         self._labels, numbers = numbered(labels, len(rows), "groups")
         self._group_doubts: dict[int, list[str]] = {}
         # Narrow integers are sorted by radix, in linear time.
@@ -169,7 +169,7 @@ class _Groups:
         for group in groups:
             columns = dict((rows := self._rows_of(group, group)).covariates)
             rows = replace(rows, covariates={k: columns.pop(k) for k in own._given.covariates})
-            own._given = own._given._replace(rows=rows, indexes={})
+            own._given = replace(own._given, rows=rows, indexes={})
             try:
                 joint = joined([own], self._init, self._shared | columns, None, seed, workers)
                 self._group_doubts[group] = doubts_of(joint)

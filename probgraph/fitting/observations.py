@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -182,27 +182,20 @@ class Observations(Stored):
         remaining = iter(columns)
         return self.with_columns(lambda _: next(remaining))
 
-    def loaded_with(self, labels: Column, what: str | None = None) -> tuple[Self, Array]:
-        """The rows in memory, and labels that stay paired with them. See `in_memory` for `what`."""
-        if what:
-            self._require_small(what)
-        labels, *columns = computed([labels, *self.columns])
-        return self.with_values(columns).loaded(), labels
-
     def loaded(self) -> Self:
         return self.take(slice(None))
 
     def in_memory(self, what: str) -> Self:
         """The same, for work that is refused if they are too large."""
-        self._require_small(what)
-        return self.loaded()
+        return self.small(what).loaded()
 
-    def _require_small(self, what: str) -> None:
+    def small(self, what: str) -> Self:
         if self.nbytes > GATHERED_BYTES:
             raise ValueError(
                 f"{what} works in memory, on up to 1 GiB of data, but these take "
                 f"{self.nbytes / 2**30:.1f} GiB. Fit a sample of the rows for it."
             )
+        return self
 
     def chunks(self) -> list[slice]:
         """Ranges of rows that are small enough to work on in memory."""
@@ -257,6 +250,12 @@ class Observations(Stored):
         return np.asarray(np.divide(lower, 2) + np.divide(upper, 2))
 
 
+def loaded_together(tables: list[Observations], labels: Column) -> tuple[list[Observations], Any]:
+    """Some rows in memory, and labels that stay paired with them."""
+    columns = iter(computed([*(column for rows in tables for column in rows.columns), labels]))
+    return [rows.with_values(columns).loaded() for rows in tables], next(columns)
+
+
 @np.errstate(over="ignore")
 def _on_limits(rows: Observations) -> dict[str, Any]:
     """The ends in float64, where any that only rounding puts outside its window is on the limit."""
@@ -298,7 +297,8 @@ class _Job:
             return self._function(rows, first, *self._arguments)
 
 
-class Gathered(NamedTuple):
+@dataclass(eq=False)
+class Gathered(Stored):
     """Rows, and what their containers said about them."""
 
     rows: Observations

@@ -43,8 +43,8 @@ class RowIndex(Stored):
         return bool(index(self.labels).equals(index(other.labels)))
 
 
-@dataclass(slots=True)
-class Input:
+@dataclass(eq=False)
+class Input(Stored):
     """An argument as an array, and what its container said about it."""
 
     values: Column

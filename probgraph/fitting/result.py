@@ -15,9 +15,9 @@ import probgraph
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports
 from probgraph.fitting.arguments import check_count, check_level, refuse, unset_defaults
-from probgraph.fitting.columns import computed, is_dask
 from probgraph.fitting.diagnosis import STATUS_WORDS, describe
 from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.observations import loaded_together
 from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Table, Tabular
 from probgraph.graph import Array
@@ -210,7 +210,7 @@ class FitResult(Tabular):
             sampling_weights: Whether each weighted row is one observation that stands for many,
                 as in a survey, and not that many independent ones.
         """
-        return probgraph.inference.robust(*self._with_clusters(cluster), sampling_weights)
+        return probgraph.inference.robust(*self._paired(cluster, "robust"), sampling_weights)
 
     def bootstrap(
         self,
@@ -230,7 +230,7 @@ class FitResult(Tabular):
         """
         check_count("n", n, least=2)
         rng = generator(seed)
-        result, labels = self._with_clusters(cluster)
+        result, labels = self._paired(cluster, "bootstrap")
         return probgraph.inference.bootstrap(result, int(n), rng, parametric, labels, progress)
 
     def goodness_of_fit(
@@ -295,19 +295,20 @@ class FitResult(Tabular):
         header = ["parameter", "estimate" if is_estimate else "last value", "std. error"]
         return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
 
-    def _with_clusters(self, cluster: Any) -> tuple[FitResult, Array | None]:
-        """The labels in memory, and a result whose rows are certain to be in their order."""
-        if cluster is None:
-            return self, None
-        joint, given = self._joint, read_labels(cluster, "cluster")
-        for term in joint.data if joint.has_one_law else ():
-            refuse(mispaired({"the fitted rows": term.index, "cluster": given.index}))
-            if is_dask(given.values) and term.observations.is_remote:
-                rows, labels = term.observations.loaded_with(given.values, "cluster")
-                return replace(
-                    self, _joint=joint.with_terms([replace(term, observations=rows)])
-                ), labels
-        return self, computed([given.values])[0]
+    def _paired(self, cluster: Any, what: str) -> tuple[FitResult, Array | None]:
+        """The result and the labels in memory, since Dask's rows may change order between runs."""
+        joint, labels = self._joint, None
+        if cluster is not None:
+            given = read_labels(cluster, "cluster")
+            labels, index = given.values, joint.data[0].index if joint.has_one_law else None
+            refuse(mispaired({"the fitted rows": index, "cluster": given.index}))
+        remote = [term for term in joint.data if term.observations.is_remote]
+        tables, labels = loaded_together([x.observations.small(what) for x in remote], labels)
+        loaded: dict[Any, Any] = {
+            x: replace(x, observations=rows) for x, rows in zip(remote, tables, strict=True)
+        }
+        terms = (loaded.get(term, term) for term in joint.terms)
+        return replace(self, _joint=joint.with_terms(terms)) if remote else self, labels
 
     def _with_sandwich(self, factor: Array, clusters: Array | None, note: str) -> FitResult:
         state = self._stored_state() | _errors(self._joint, self._optimum, factor, self.params)

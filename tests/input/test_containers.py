@@ -202,6 +202,15 @@ def test_a_frame_may_repeat_a_name():
         fits[1].predict(X={"a": 1, "b": 0})
 
 
+@pytest.mark.parametrize("container", ["pandas", "pandas categories", "xarray"])
+def test_a_pickle_needs_neither_the_container_nor_a_path_inside_the_package(container):
+    likelihood = pg.Likelihood(lifetime, **arguments(*CONTAINERS[container]) | {"fixed": None})
+    stored = pickle.dumps([likelihood, fitted(*CONTAINERS[container])])
+    assert not any(name in stored for name in (b"pandas", b"xarray", b"probgraph."))
+    again = pg.maximize(pickle.loads(stored)[0], INIT, fixed={"shape": TABLE["shape"].to_numpy()})
+    assert_allclose(numbers(again), expected("fit"), rtol=1e-7)
+
+
 def test_scipys_censored_data():
     data = stats.CensoredData([1, 2, 4], left=[1.5], right=[3, 5], interval=[[2, 3.5]])
     same = pg.Censored([1, 2, 4, -np.inf, 3, 5, 2], [1, 2, 4, 1.5, np.inf, np.inf, 3.5])

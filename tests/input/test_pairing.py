@@ -142,6 +142,7 @@ ON_A_FRAME = {
         .predict(X=frame, y=frame.y)
         .loc
     ),
+    "weights": lambda x: pg.fit(dist.Normal, x.y, weights=x.y**2).robust().stderr["loc"],
     "clusters": lambda frame: slope(frame).robust(frame.family).stderr["b"],
 }
 
