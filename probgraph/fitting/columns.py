@@ -41,7 +41,7 @@ def computed(columns: list[Column]) -> list[Column]:
     """Dask arrays in memory. They take one run, since two may shuffle their rows differently."""
     if not any(map(is_dask, columns)):
         return columns
-    return list(require("dask", "dask").compute(*columns, traverse=False))
+    return list(require("dask", "dask").compute(*columns, traverse=False, optimize_graph=False))
 
 
 def bad_rows(what: str, problem: str, count: int, row: int, value: object, hint: str) -> ValueError:

@@ -5,6 +5,7 @@ before the user has imported it, and narwhals only for what is not a number, a l
 """
 
 import datetime
+import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -39,7 +40,7 @@ class RowIndex(Stored):
         return {**vars(self), "labels": np.asarray(self.labels)}
 
     def equals(self, other: "RowIndex") -> bool:
-        index = require("pandas", "all").Index
+        index = importlib.import_module("pandas").Index
         return bool(index(self.labels).equals(index(other.labels)))
 
 

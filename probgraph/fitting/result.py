@@ -15,6 +15,7 @@ import probgraph
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports
 from probgraph.fitting.arguments import check_count, check_level, refuse, unset_defaults
+from probgraph.fitting.columns import is_dask
 from probgraph.fitting.diagnosis import STATUS_WORDS, describe
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.observations import loaded_together
@@ -302,6 +303,11 @@ class FitResult(Tabular):
             given = read_labels(cluster, "cluster")
             labels, index = given.values, joint.data[0].index if joint.has_one_law else None
             refuse(mispaired({"the fitted rows": index, "cluster": given.index}))
+            if is_dask(labels) and any(term.model.mixes_rows for term in joint.data):
+                raise ValueError(
+                    "cluster is lazy, but the model mixes rows, so they were gathered in a run "
+                    "whose order Dask need not repeat. Call .compute() on the frame before the fit."
+                )
         remote = [term for term in joint.data if term.observations.is_remote]
         tables, labels = loaded_together([x.observations.small(what) for x in remote], labels)
         loaded: dict[Any, Any] = {

@@ -142,7 +142,10 @@ ON_A_FRAME = {
         .predict(X=frame, y=frame.y)
         .loc
     ),
-    "weights": lambda x: pg.fit(dist.Normal, x.y, weights=x.y**2).robust().stderr["loc"],
+    # With a free scale, the order of the rows would move the start, and so the last digits.
+    "weights": lambda x: (
+        pg.fit(dist.Normal, x.y, weights=x.y**2, fixed={"scale": 1}).robust().stderr["loc"]
+    ),
     "clusters": lambda frame: slope(frame).robust(frame.family).stderr["b"],
 }
 
@@ -151,3 +154,10 @@ ON_A_FRAME = {
 @pytest.mark.parametrize("how", LAZY)
 def test_columns_of_a_reordered_dask_frame_stay_paired(how, call):
     assert_allclose(ON_A_FRAME[call](LAZY[how]()), ON_A_FRAME[call](MERGED), rtol=1e-7)
+
+
+def test_lazy_clusters_cannot_follow_rows_that_were_gathered():
+    frame = LAZY["redrawn"]()
+    result = slope(frame, lambda b, s, x: line(b, s, x - x.mean()))
+    with pytest.raises(ValueError, match="cluster is lazy"):
+        result.robust(frame.family)
