@@ -34,7 +34,7 @@ def assert_clear(error):
 
 def test_every_distribution_is_listed():
     exported = filter(inspect.isclass, (getattr(dist, name) for name in dist.__all__))
-    listed = {type(each.law) for each in SUBJECTS} | {dist.Distribution, dist.Interval}
+    listed = {type(each.law) for each in SUBJECTS} | {dist.Distribution, dist.Interval, dist.Traits}
     assert set(exported) <= listed
 
 
