@@ -97,16 +97,16 @@ class LikelihoodGeometry(Geometry):
     def _escape(self, z: Array) -> str | None:
         """The limit in which a mixture's component lies beyond every right-censored row."""
         for term in self._joint.data:
-            if "right" in term.summary.kinds and not term.model.covariates:
-                for prefix, part in term.law(self._joint.space.params(z))._parts():
-                    is_inner = prefix and term.traits.extra_components
-                    if is_inner and isinstance(part, Distribution) and not part._has_atoms:
-                        if np.any(
-                            np.asarray(part.log_survival_function(term.points.max())) > CERTAIN
-                        ):
-                            return (
-                                "a component moves beyond all the data, as a share that never fails"
-                            )
+            is_censored_mixture = term.traits.extra_components and "right" in term.summary.kinds
+            if not is_censored_mixture or term.model.covariates:
+                continue
+            parts = [part for _, part in term.law(self._joint.space.params(z))._parts()]
+            laws = [x for x in parts[1:] if isinstance(x, Distribution) and not x._has_atoms]
+            if any(
+                np.max(np.asarray(x.log_survival_function(term.points.max()))) > CERTAIN
+                for x in laws
+            ):
+                return "a component moves beyond all the data, as a share that never fails"
         return None
 
     def parameters(self, z: Array) -> Iterator[LawParameter]:

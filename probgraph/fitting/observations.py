@@ -174,7 +174,9 @@ class Observations(Stored):
         given: Any = [x if x is None or not x.ndim else np.asarray(x[rows]) for x in own]
         taken = type(self)(*[*given, {k: np.asarray(x[rows]) for k, x in self.covariates.items()}])
         pairs = zip(_FIELDS, given, strict=True)
-        if not (other := {k: x.astype(float) for k, x in pairs if x is not None and x.dtype != float}):
+        if not (
+            other := {k: x.astype(float) for k, x in pairs if x is not None and x.dtype != float}
+        ):
             return taken
         return replace(taken, **other | _on_limits(taken))
 

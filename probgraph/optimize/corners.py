@@ -192,7 +192,7 @@ class _PathEnd:
         walled = self._barrier.at(u := stage.run.point.u)
         walls = walled.information - self._exact
         factor = np.where(held[:, None], 0, stage.run.information.factor)
-        on_edge = np.sum(factor * (walls @ factor)) > _ACTIVE_SHARE
+        on_edge = np.linalg.norm(factor.T @ walls @ factor) > _ACTIVE_SHARE
         rounding = (stage.run.point.information - walled.information).diagonal()
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.information.diagonal()))
         growth = stage.variances() / self._before.variances()
