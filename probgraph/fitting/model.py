@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
+from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import detach_constants
 from probgraph.distributions import Distribution
 from probgraph.fitting.arguments import name_of
@@ -237,16 +238,25 @@ def direct_leaves(trace: Trace) -> Iterator[tuple[str, Leaf]]:
             yield names[leaf.value], leaf
 
 
+def _require_constant_counts(trace: Trace) -> None:
+    """Refuse a parameter that moves a field which must be a whole number."""
+    for leaf in trace.leaves:
+        interval = entrywise(leaf.role.constraint)
+        if interval and interval.integer and isinstance(leaf.value, Tensor):
+            for name, x in trace.params.items():
+                if leaf.value in differentiable_paths([leaf.value], [x])[1]:
+                    raise ValueError(
+                        f"{leaf.name} must be a whole number, so {name} cannot be estimated. Pass "
+                        "it in `fixed`, and fit once for each value worth trying."
+                    )
+
+
 def implied_ranges(trace: Trace, space: ParameterSpace) -> Iterator[tuple[str, Constraint]]:
     """The ranges outside which parameters would make a law invalid, where they are its fields."""
+    _require_constant_counts(trace)
     for name, leaf in direct_leaves(trace):
         constraint, start = leaf.role.constraint, space.start[name]
-        if interval := entrywise(constraint):
-            if interval.integer:
-                raise ValueError(
-                    f"{name} must be a whole number, so it cannot be estimated. Pass it in "
-                    "`fixed`, and fit once for each value worth trying."
-                )
+        if entrywise(constraint):
             yield name, constraint
         # Logits are tied only to identify them. A function may do that in its own way.
         elif not isinstance(entries(constraint), Satisfying):

@@ -15,7 +15,7 @@ from probgraph.compiler import FLOAT, RowFunction, Statement, graph_key, pure, r
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
-from probgraph.fitting.space import ParameterSpace, entrywise
+from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind
 from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Interval, Parameterized
@@ -208,19 +208,6 @@ def thresholds(outputs: Sequence[Tensor], params: Mapping[str, Tensor]) -> list[
     return [name for name, nodes in moved.items() if nodes.isdisjoint(outputs)]
 
 
-def _require_constant_counts(trace: Trace) -> None:
-    """Refuse a parameter that moves a field which must be a whole number."""
-    for leaf in trace.leaves:
-        interval = entrywise(leaf.role.constraint)
-        if interval and interval.integer and isinstance(leaf.value, Tensor):
-            for name, x in trace.params.items():
-                if leaf.value in differentiable_paths([leaf.value], [x])[1]:
-                    raise ValueError(
-                        f"{leaf.name} must be a whole number, so {name} cannot be estimated. Pass "
-                        "it in `fixed`, and fit once for each value worth trying."
-                    )
-
-
 class ModelTraits:
     """What the traits and the graph of a traced law say about its likelihood.
 
@@ -237,7 +224,6 @@ class ModelTraits:
         self.moving_ends, self.has_kink = tuple(trace.moving_ends()), has_kink(law)
         self.moving_leaves = set(trace.moving({leaf.name: leaf.value for leaf in trace.leaves}))
         self.thresholds = thresholds(law._tensors(), trace.params)
-        _require_constant_counts(trace)
         self.is_network = any(part.traits.is_network for part in parts)
         # A subclass may have changed the formulas, so it must make this claim for itself.
         self.single_peak = law.traits.single_peak and "traits" in vars(type(law))

@@ -72,9 +72,7 @@ class Stage(NamedTuple):
         return self._replace(run=self.run._replace(point=point, information=information))
 
     def variances(self) -> Array:
-        first = self.objective.bounds.expand(self.run.point.u)[1]
-        variances: Array = np.square(first[:, None] * self.run.information.factor).sum(1)
-        return variances
+        return _variances(self.objective, self.run.point.u, self.run.information.factor)
 
 
 def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 1) -> list[Stage]:
@@ -175,54 +173,57 @@ class _PathEnd:
         self._sharp = np.abs(added) > _SHARPENED * np.abs(self._exact.diagonal())
 
     def optimum(self) -> Optimum | None:
-        diagnostics, point, stage, sharp = self._diagnostics, self._point, self._stage, self._sharp
+        diagnostics, point, sharp = self._diagnostics, self._point, self._sharp
         if not (rest := rest_of(self._objective, point.u, sharp)):
             return None
         held, recession = np.zeros(len(sharp), bool), np.zeros(len(sharp))
         held[~sharp] = rest[1].unidentified
-        found = None
-        if held.any():
-            # Besides, some coordinates are on their own bounds, at a limit, or not identified.
-            recession[~sharp] = 0 if rest[1].recession is None else rest[1].recession
-            around = Surroundings(held, recession if recession.any() else None)
-            found = diagnostics.stationary(stage.run._replace(point=point), around)
-            if not (found.converged and sharp.any()):
-                return found
+        if not held.any():
+            return self._on_surfaces(held)
+        # Besides, some coordinates are on their own bounds, at a limit, or not identified.
+        recession[~sharp] = 0 if rest[1].recession is None else rest[1].recession
+        around = Surroundings(held, recession if recession.any() else None)
+        found = diagnostics.stationary(self._stage.run._replace(point=point), around)
+        if not (found.converged and sharp.any()):
+            return found
+        if not (own := self._on_surfaces(held)).converged:
+            return own
+        return replace(found, covariance_factor=own.covariance_factor, singular=own.singular)
 
-        walled = self._barrier.at(u := stage.run.point.u)
-        walls = walled.information - self._exact
+    def _on_surfaces(self, held: Array) -> Optimum:
+        diagnostics, point, stage, sharp = self._diagnostics, self._point, self._stage, self._sharp
+        walled = self._barrier.at(stage.run.point.u).information
         factor = np.where(held[:, None], 0, stage.run.information.factor)
-        on_edge = np.linalg.norm(factor.T @ walls @ factor) > _ACTIVE_SHARE
-        rounding = (stage.run.point.information - walled.information).diagonal()
-        kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.information.diagonal()))
-        growth = stage.variances() / self._before.variances()
-        if (ridge := (growth > _DUE_TO_SMOOTHING) & ~held).any() and not kinked.any():
-            return diagnostics.unverified(point, "not_identified", "ridge", ridge)
-        covariance = self._at_kink(kinked, held) if kinked.any() else self._curved(u, held)
-        if covariance is None and kinked.any() and not self._objective.objective.has_terms:
-            status: Status = "boundary" if on_edge or found else "optimum"
+        on_edge = np.linalg.norm(factor.T @ (walled - self._exact) @ factor) > _ACTIVE_SHARE
+        rounding = (stage.run.point.information - walled).diagonal()
+        kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.diagonal()))
+        ridge = (stage.variances() > _DUE_TO_SMOOTHING * self._before.variances()) & ~held
+        if not kinked.any():
+            covariance = None if ridge.any() else self._curved(stage.run.point.u, held)
+        elif self._objective.objective.has_terms:
+            covariance = self._at_kink(kinked, held)
+        else:
+            status: Status = "boundary" if on_edge else "optimum"
             return replace(diagnostics.boundary(point, sharp | held, "corner"), status=status)
         if covariance is None:
-            return diagnostics.unverified(point, "not_identified", "ridge", sharp | ridge | held)
-        pinned = held.copy()
-        if on_edge:
-            # A coordinate that the edges alone decide keeps no variance once the barrier is gone.
-            wider = replace(self._barrier, smoothing=self._before.objective.smoothing)
-            weaker = _factor(wider, self._before.run.point.u, held).factor
-            stronger = _factor(self._barrier, u, held).factor
-            scale = self._objective.bounds.expand
-            ratio = np.linalg.norm(weaker, axis=1) / np.linalg.norm(stronger, axis=1)
-            ratio *= scale(self._before.run.point.u)[1] / scale(u)[1]
-            pinned |= ratio**2 > _DUE_TO_SMOOTHING
+            involved = ridge if ridge.any() and not kinked.any() else sharp | ridge | held
+            return diagnostics.unverified(point, "not_identified", "ridge", involved)
+        pinned = held | self._pinned(held) if on_edge else held
         optimum = diagnostics.regular(point, np.where(pinned[:, None], 0, covariance))
-        singular = pinned if pinned.any() else None
-        if found:
-            return replace(found, covariance_factor=optimum.covariance_factor, singular=singular)
+        optimum = replace(optimum, singular=pinned if pinned.any() else None)
         if on_edge:
             reason: Reason = "barrier" if diagnostics.geometry.has_moving_edges else "domain"
-            optimum = replace(optimum, reason=reason, involved=sharp | pinned, singular=singular)
-            return replace(optimum, status="boundary")
+            return replace(optimum, status="boundary", reason=reason, involved=sharp | pinned)
         return replace(optimum, reason="corner", involved=kinked) if kinked.any() else optimum
+
+    def _pinned(self, held: Array) -> Array:
+        """The coordinates that the edges alone decide, whose variance vanishes with the barrier."""
+
+        def variances(stage: Stage) -> Array:
+            barrier, u = replace(stage.objective, variant="barrier"), stage.run.point.u
+            return _variances(barrier, u, _factor(barrier, u, held).factor)
+
+        return variances(self._before) > _DUE_TO_SMOOTHING * variances(self._stage)
 
     def _curved(self, u: Array, held: Array) -> Array | None:
         """The covariance factor from the curvature at `u`, if that is a maximum's."""
@@ -236,8 +237,6 @@ class _PathEnd:
         """
         objective, u = self._objective, self._stage.run.point.u
         scores = replace(objective, variant="outer_product")
-        if not objective.objective.has_terms:
-            return None
         if not self._diagnostics.geometry.has_kinks:
             products = scores.at(u).information
             both = [self._curved(x, held) for x in (u, 2 * self._point.u - u)]
@@ -252,6 +251,12 @@ class _PathEnd:
         others = _factor(self._barrier, u, kinked | held)
         is_known = own.signs.all() and others.is_definite
         return np.hstack([own.factor, others.factor]) if is_known else None
+
+
+def _variances(objective: Unconstrained, u: Array, factor: Array) -> Array:
+    """Those of the bounded coordinates, given a covariance factor of the unconstrained ones."""
+    variances: Array = np.square(objective.bounds.expand(u)[1][:, None] * factor).sum(1)
+    return variances
 
 
 def _factor(objective: Unconstrained, u: Array, held: Array) -> Information:
