@@ -170,15 +170,12 @@ class Observations(Stored):
         """Some rows in memory, with everything but the covariates in float64."""
         if self.is_remote:
             return self.with_values(computed([x[rows] for x in self.columns])).loaded()
-        own = [getattr(self, name) for name in _FIELDS]
-        given: Any = [x if x is None or not x.ndim else np.asarray(x[rows]) for x in own]
-        taken = type(self)(*[*given, {k: np.asarray(x[rows]) for k, x in self.covariates.items()}])
-        pairs = zip(_FIELDS, given, strict=True)
-        if not (
-            other := {k: x.astype(float) for k, x in pairs if x is not None and x.dtype != float}
-        ):
+        taken = self.with_columns(lambda column: np.asarray(column[rows]))
+        other = [k for k in _FIELDS if (x := getattr(taken, k)) is not None and x.dtype != float]
+        if not other:
             return taken
-        return replace(taken, **other | _on_limits(taken))
+        floats = {name: getattr(taken, name).astype(float) for name in other}
+        return replace(taken, **floats | _on_limits(taken))
 
     def with_values(self, columns: Iterable[Column]) -> Self:
         """A copy in which `columns` are others."""

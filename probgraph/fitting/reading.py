@@ -244,11 +244,10 @@ def _columns(value: Any, what: str) -> tuple[tuple[str, ...] | None, list[Any]]:
 def _series(series: Any, what: str, levels: Levels | None) -> Input:
     import narwhals.stable.v2 as nw
 
+    categories = tuple(series.dtype.categories) if series.dtype == nw.Enum else None
     # Polars shares the categories of its Categorical among columns, so they have no order.
-    is_listed = series.dtype == nw.Enum or (
-        series.dtype == nw.Categorical and not series.implementation.is_polars()
-    )
-    categories = tuple(series.cat.get_categories().to_list()) if is_listed else None
+    if series.dtype == nw.Categorical and not series.implementation.is_polars():
+        categories = tuple(series.cat.get_categories().to_list())
     return _parsed(_values(series), categories, what, levels)
 
 

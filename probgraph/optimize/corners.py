@@ -13,7 +13,7 @@ import numpy as np
 
 from probgraph.graph import Array
 from probgraph.optimize.diagnostics import Diagnostics, Surroundings, rest_of
-from probgraph.optimize.newton import STATIONARY, Information, Run, information_at, newton
+from probgraph.optimize.newton import STATIONARY, Information, Run, factored, information_at, newton
 from probgraph.optimize.objective import EPSILON, Point, Unconstrained
 from probgraph.optimize.optimum import Optimum, Reason, Status
 
@@ -64,9 +64,10 @@ class Stage(NamedTuple):
     def centred(self) -> "Stage":
         """Nearer its maximum than its value can show, since the multipliers must be accurate."""
         point, information = self.run.point, self.run.information
+        least = point.value - _SETTLED_GAIN * self.objective.unit
         for _ in range(_CENTRING_STEPS):
             point = self.objective.at(point.u + information.solve(point.gradient))
-            if not (point.is_finite and point.value >= self.run.point.value - point.noise):
+            if not (point.is_finite and point.value >= least - point.noise):
                 return self
             information = information_at(self.objective, point)
         return self._replace(run=self.run._replace(point=point, information=information))
@@ -265,6 +266,10 @@ def _factor(objective: Unconstrained, u: Array, held: Array) -> Information:
     if not (point := rest.at(u[~held])).is_finite:
         return Information(np.zeros((len(u), 1)), np.zeros(1))
     information = information_at(rest, point)
+    if information.is_definite and (axes := information.factor).size:
+        # Beside an edge, large terms cancel in the Hessian, but not in its products with these.
+        again = factored(axes.T @ rest.information_times(point.u, axes))
+        information = again._replace(factor=axes @ again.factor)
     factor = np.zeros((len(u), len(point.u)))
     factor[~held] = information.factor
     return information._replace(factor=factor)

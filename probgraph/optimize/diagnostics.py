@@ -57,6 +57,7 @@ class Surroundings(NamedTuple):
     unidentified: Array  # The coordinates along whose profiles the objective is not quadratic.
     # A direction in which the objective rises for ever, if there is one.
     recession: Array | None = None
+    is_quadratic: bool = False  # Whether it falls on all sides just as its information says.
     higher: Array | None = None  # A better point, if one was seen; then the rest is not known.
 
 
@@ -79,7 +80,7 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
         return Surroundings(none, higher=higher.args[0])
     is_peak = all(falls) and len(chosen) == unidentified.sum()
     if is_peak and run.information.is_definite:
-        return Surroundings(none)
+        return Surroundings(none, is_quadratic=not unidentified.any())
     return Surroundings(unidentified)
 
 
@@ -265,10 +266,9 @@ class Diagnostics:
             moves = np.sign(travel[index]) * np.array([tangent, np.eye(len(u))[index]])
             moves = np.vstack([moves, travel / abs(travel[index])])
             start = max(u + moves, key=self.objective.value)
-            if (
-                profiled(self.objective, start, int(index))[1]
-                > run.point.value - self.objective.unit
-            ):
+            value = profiled(self.objective, start, int(index))[1]
+            # Where every such move crosses an edge, the run is being drawn into a pole there.
+            if value > run.point.value - self.objective.unit or value == -np.inf:
                 return True
         return False
 

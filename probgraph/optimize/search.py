@@ -212,12 +212,14 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
         return found
     optimum, run = _unconstrained(diagnostics, point, limit, options)
     is_slow = run.termination == "exhausted" and not options.max_iterations
-    if is_slow and not optimum.converged and len(first) <= _MOST_RESTARTED:
+    # With a moving edge, a slow run is one into a pole, and striding on would only cost time.
+    is_valley = is_slow and optimum.status == "failed" and not geometry.has_moving_edges
+    if is_valley and len(first) <= _MOST_RESTARTED:
         further = _unconstrained(diagnostics, _along_valley(objective, run), limit, options)
         optimum, run = further if further[0].status == "optimum" else (optimum, run)
     is_final = run.termination == "converged" or optimum.status == "boundary"
     is_final |= run.termination == "exhausted" and bool(options.max_iterations)
-    if is_final or not geometry.has_surfaces():
+    if is_final or not geometry.has_surfaces() or geometry.review(optimum) is not optimum:
         return optimum
     margin = SAME_VALUE * objective.unit + min(run.point.noise, objective.unit)
     # A heavy smoothing may lead to a plateau, or to a lower hill than Newton's method was on.
@@ -228,8 +230,8 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
                 return found
             if found.value > optimum.value + margin or optimum.status == "failed":
                 optimum = found
-            if found.status == "no_maximum":
-                break
+        if is_slow or optimum.status == "no_maximum":
+            break
     return optimum
 
 
@@ -245,7 +247,8 @@ def _unconstrained(
         if run.termination == "converged":
             return diagnostics.regular(run.point, run.information.factor), run
         if (around := surroundings(objective, run, diagnostics.start)).higher is None:
-            return diagnostics.stationary(run, around), run
+            verified = run._replace(termination="converged") if around.is_quadratic else run
+            return diagnostics.stationary(run, around), verified
         if not (point := objective.at(around.higher)).is_finite:
             break
     return diagnostics.unfinished(run._replace(iterations=used)), run

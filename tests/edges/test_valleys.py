@@ -27,7 +27,7 @@ def reference():
     """The maximum, its value and its errors: Levenberg-Marquardt, then Newton to 40 digits."""
     tight = dict.fromkeys(["xtol", "ftol", "gtol"], 1e-15)
     found = optimize.least_squares(
-        lambda v: FORMS["power"](*v, T) - Y, [300, 25, -1.5], "cs", method="lm", **tight
+        lambda v: FORMS["power"](*v, T) - Y, [300, 25, -1.5], method="lm", **tight
     )
 
     def half_squares(a, b, c):

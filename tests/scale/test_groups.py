@@ -153,8 +153,11 @@ def test_bad_groups_spoil_no_other():
     labels[-1] = 12
     arguments = {"model": dist.Weibull, "data": pg.Censored(x, upper), "weights": weights}
     fits = assert_fitted_as_alone(arguments, labels)
-    assert list(np.flatnonzero(fits.converged)) == [8, 9, 10, 11]
-    with pytest.warns(pg.ConvergenceWarning, match="4 optimum.* Group 0: data has 1 row") as caught:
+    assert list(np.flatnonzero(fits.converged)) == [7, 8, 9, 10, 11]
+    # Even the group with a row of 1e300 has a maximum, where the shape's profile score is zero.
+    logs, shape = np.log(x[210:240]), fits.params["concentration"][7]
+    assert_allclose(np.average(logs, weights=np.exp(shape * logs)) - logs.mean(), 1 / shape, 1e-6)
+    with pytest.warns(pg.ConvergenceWarning, match="5 optimum.* Group 0: data has 1 row") as caught:
         pg.fit_groups(groups=labels, **arguments)
     assert len(caught) == 1
 
