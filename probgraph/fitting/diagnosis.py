@@ -76,7 +76,7 @@ class LikelihoodGeometry(Geometry):
 
     def has_surfaces(self) -> bool:
         found = (each.surfaces for term in self._joint.parts for each in term.row_functions)
-        return any(each.edges or each.kinks for each in found)
+        return self.has_kinks or any(each.edges or each.has_stated_kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
         data, functions = self._joint.data, self._joint.functions

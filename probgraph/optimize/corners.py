@@ -34,6 +34,8 @@ _CENTRING_STEPS = 4
 _POLE_RESOLUTION, _POLE_SHARPENING = 1e-2, 1e4
 # A coordinate is on a surface if the smoothing changes its information by this share.
 _SHARPENED = 0.1
+# It is on a kink, and not just near some, if rounding them adds this many times the exact one.
+_SHARPER_AT_A_KINK = 3
 # Newton's method crawls along a barrier that is light beside what is left to gain. The first stage
 # is begun up to so many times, for so many steps, while a heavier one is called for.
 _MOST_ENTRIES, _ENTRY_STEPS = 10, 30
@@ -133,7 +135,7 @@ def _first_smoothing(objective: Unconstrained, u: Array) -> float:
     for smoothing in 10.0 ** -np.arange(_DECADES):
         if (change := change_by(smoothing)) <= most:
             break
-    while 0 < change < least and smoothing < 10.0**_DECADES:
+    while change < least and smoothing < 10.0**_DECADES:
         change = change_by(smoothing := _SHRINKAGE * smoothing)
     return smoothing if 0 < change < np.inf else 0.0
 
@@ -198,6 +200,7 @@ class _PathEnd:
         on_edge = np.linalg.norm(factor.T @ (walled - self._exact) @ factor) > _ACTIVE_SHARE
         rounding = (stage.run.point.information - walled).diagonal()
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.diagonal()))
+        kinked &= np.abs(rounding) > _SHARPER_AT_A_KINK * np.abs(self._exact.diagonal())
         ridge = (stage.variances() > _DUE_TO_SMOOTHING * self._before.variances()) & ~held
         if not kinked.any():
             covariance = None if ridge.any() else self._curved(stage.run.point.u, held)
