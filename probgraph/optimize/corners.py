@@ -34,7 +34,7 @@ _CENTRING_STEPS = 4
 _POLE_RESOLUTION, _POLE_SHARPENING = 1e-2, 1e4
 # A coordinate is on a surface if the smoothing changes its information by this share.
 _SHARPENED = 0.1
-# It is on a kink, and not just near some, if rounding them adds this many times the exact one.
+# It is on a kink, and not just near some, if the last stage has this many times the exact one.
 _SHARPER_AT_A_KINK = 3
 # Newton's method crawls along a barrier that is light beside what is left to gain. The first stage
 # is begun up to so many times, for so many steps, while a heavier one is called for.
@@ -171,6 +171,7 @@ class _PathEnd:
         settled = np.flatnonzero(gains >= _SETTLED_GAIN * self._objective.unit).max(initial=0) + 2
         self._before, self._stage = (each.centred() for each in stages[: settled + 1][-3::2])
         self._barrier = replace(self._stage.objective, variant="barrier")
+        self._last = stages[-1].run.point.information
         self._exact = self._objective.at(self._stage.run.point.u).information
         added = (self._stage.run.point.information - self._exact).diagonal()
         self._sharp = np.abs(added) > _SHARPENED * np.abs(self._exact.diagonal())
@@ -200,7 +201,7 @@ class _PathEnd:
         on_edge = np.linalg.norm(factor.T @ (walled - self._exact) @ factor) > _ACTIVE_SHARE
         rounding = (stage.run.point.information - walled).diagonal()
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.diagonal()))
-        kinked &= np.abs(rounding) > _SHARPER_AT_A_KINK * np.abs(self._exact.diagonal())
+        kinked &= self._last.diagonal() > _SHARPER_AT_A_KINK * np.abs(point.information.diagonal())
         ridge = (stage.variances() > _DUE_TO_SMOOTHING * self._before.variances()) & ~held
         if not kinked.any():
             covariance = None if ridge.any() else self._curved(stage.run.point.u, held)

@@ -81,3 +81,11 @@ def test_a_hinge_on_a_row_has_errors_between_those_of_its_two_sides(form, origin
 
     least, most = sorted([slope_error(X > 5), slope_error(X >= 5)])
     assert least * (1 - 1e-6) <= result.stderr["b"] <= most * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1.0, 1e12])
+def test_a_level_top_between_two_rows_is_a_corner_in_any_units(unit):
+    result = pg.fit(dist.Laplace, unit * np.array([-3.0, -1.0, 0.0, 1.0, 2.0, 5.0]))
+    assert result.status == "optimum"
+    assert 0 <= result.params["loc"] <= unit
+    assert_allclose(list(result.stderr.values()), 2 * unit / np.sqrt(6), rtol=1e-6)
