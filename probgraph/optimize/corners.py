@@ -206,7 +206,7 @@ class _PathEnd:
         if not kinked.any():
             covariance = None if ridge.any() else self._curved(stage.run.point.u, held)
         elif self._objective.objective.has_terms:
-            covariance = self._at_kink(kinked, held)
+            covariance = self._at_kink(kinked, held, bool(on_edge))
         else:
             status: Status = "boundary" if on_edge else "optimum"
             return replace(diagnostics.boundary(point, sharp | held, "corner"), status=status)
@@ -235,7 +235,7 @@ class _PathEnd:
         information = _factor(self._barrier, u, held)
         return information.factor if information.is_definite else None
 
-    def _at_kink(self, kinked: Array, held: Array) -> Array | None:
+    def _at_kink(self, kinked: Array, held: Array, on_edge: bool) -> Array | None:
         """The mean of the covariances on the two sides or, if a density has the kink, the scores'.
 
         Such a density has no curvature. The outer product of the terms' slopes estimates the same.
@@ -253,7 +253,7 @@ class _PathEnd:
         if self._diagnostics.is_unresolved(scores.at(self._point.u)):
             return None
         own = _factor(scores, self._point.u, ~kinked)
-        others = _factor(self._barrier, u, kinked | held)
+        others = _factor(self._barrier, u if on_edge else self._point.u, kinked | held)
         is_known = own.signs.all() and others.is_definite
         return np.hstack([own.factor, others.factor]) if is_known else None
 
