@@ -15,7 +15,7 @@ import numpy as np
 
 import probgraph as pg
 from benchmarks.oracle import METHODS, mp, true_gradients, true_values
-from benchmarks.scipy_laws import SCIPY_LAWS, scipy_value
+from benchmarks.scipy_laws import scipy_value, twin
 from probgraph import distributions as dist
 
 
@@ -201,7 +201,7 @@ def probgraph_misses(family, output):
 def scipy_is_right(family, output):
     with warnings.catch_warnings(action="ignore"):
         try:
-            law = SCIPY_LAWS[family](**output.parameters)
+            law = twin(getattr(dist, family), **output.parameters)
             return output.accepts(scipy_value(law, output.method, output.x))
         except (OverflowError, TypeError):
             return False

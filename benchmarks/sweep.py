@@ -9,8 +9,10 @@ Usage: python benchmarks/sweep.py [fits per family] [family ...]
 import sys
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 import probgraph as pg
 from probgraph import distributions as dist
@@ -25,42 +27,23 @@ def spread(rng, low, high):
     return np.exp(rng.uniform(np.log(low), np.log(high)))
 
 
-# Each takes a generator, a unit s and an offset m; a family that has neither ignores them.
-LAWS = {
-    "Normal": lambda r, s, m: dist.Normal(m, s),
-    "LogNormal": lambda r, s, m: dist.LogNormal(np.log(s), spread(r, 0.1, 3)),
-    "HalfNormal": lambda r, s, m: dist.HalfNormal(s),
-    "SkewNormal": lambda r, s, m: dist.SkewNormal(m, s, r.uniform(-5, 5)),
-    "Logistic": lambda r, s, m: dist.Logistic(m, s),
-    "LogLogistic": lambda r, s, m: dist.LogLogistic(np.log(s), spread(r, 0.1, 2)),
-    "Laplace": lambda r, s, m: dist.Laplace(m, s),
-    "Cauchy": lambda r, s, m: dist.Cauchy(m, s),
-    "StudentT": lambda r, s, m: dist.StudentT(spread(r, 1, 30), m, s),
-    "Uniform": lambda r, s, m: dist.Uniform(m, m + s),
-    "Exponential": lambda r, s, m: dist.Exponential(1 / s),
-    "Gamma": lambda r, s, m: dist.Gamma(spread(r, 0.2, 100), 1 / s),
-    "InverseGamma": lambda r, s, m: dist.InverseGamma(spread(r, 0.5, 50), s),
-    "Chi2": lambda r, s, m: dist.Chi2(spread(r, 0.5, 200)),
-    "Beta": lambda r, s, m: dist.Beta(spread(r, 0.5, 50), spread(r, 0.5, 50)),
-    "Weibull": lambda r, s, m: dist.Weibull(spread(r, 0.3, 20), s),
-    "Gumbel": lambda r, s, m: dist.Gumbel(m, s),
-    "GeneralizedExtremeValue": lambda r, s, m: dist.GeneralizedExtremeValue(
-        m, s, r.uniform(-0.4, 0.8)
-    ),
-    "GeneralizedPareto": lambda r, s, m: dist.GeneralizedPareto(m, s, r.uniform(-0.4, 0.8)),
-    "Pareto": lambda r, s, m: dist.Pareto(spread(r, 0.5, 10), s),
-    "InverseGaussian": lambda r, s, m: dist.InverseGaussian(s, s * spread(r, 0.3, 30)),
-    "Bernoulli": lambda r, s, m: dist.Bernoulli(probs=r.uniform(0.05, 0.95)),
-    "Binomial": lambda r, s, m: dist.Binomial(r.integers(2, 200), probs=r.uniform(0.05, 0.95)),
-    "Poisson": lambda r, s, m: dist.Poisson(spread(r, 0.2, 1e6)),
-    "Geometric": lambda r, s, m: dist.Geometric(probs=spread(r, 1e-4, 0.8)),
-    "NegativeBinomial": lambda r, s, m: dist.NegativeBinomial(
-        spread(r, 0.3, 30), probs=r.uniform(0.2, 0.98)
-    ),
-    "BetaBinomial": lambda r, s, m: dist.BetaBinomial(
-        r.integers(5, 60), spread(r, 0.5, 20), spread(r, 0.5, 20)
-    ),
-}
+def random_law(family, rng, unit, origin):
+    """A law from the wide ranges of a family's listing, for data with a unit and an origin."""
+    parameters = {}
+    for name, role in family._declarations().items():
+        listed = family._listing.ranges[name]
+        low, high = listed.wide or (listed.low, listed.high)
+        if role.constraint.integer:
+            value = rng.integers(low, high)
+        else:
+            value = (
+                low if low == high else (spread if low > 0 else Generator.uniform)(rng, low, high)
+            )
+        parameters[name] = listed.in_units(value, unit, origin)
+    return family(**parameters)
+
+
+LAWS = {name: partial(random_law, family) for name, family in dist.univariate._FAMILIES.items()}
 
 
 def draw(name, index):
@@ -82,7 +65,7 @@ def draw(name, index):
 
 def trial(name, index):
     law, data, truth = draw(name, index)
-    counted = {"total_count": law.total_count} if name in ("Binomial", "BetaBinomial") else {}
+    counted = {name: x.value for name, x in law._declared().items() if not x.free}
     with warnings.catch_warnings(action="ignore", category=pg.ConvergenceWarning):
         result = pg.fit(type(law), data, fixed=counted)
     return result, result.converged and result.log_likelihood < truth - 1e-6, len(data)

@@ -43,4 +43,4 @@ __all__ = [
 ]
 __all__ += compound.__all__
 __all__ += multivariate.__all__
-__all__ += univariate.__all__
+__all__ += univariate._FAMILIES

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions import arguments, interval_mass, masking, starting_values
 from probgraph.distributions.fit_hints import FitHints
+from probgraph.distributions.listing import Listing
 from probgraph.distributions.numerical import modes, moments, quantiles
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
@@ -33,6 +34,8 @@ class Distribution(FitHints):
     and need not mind the support, NaN or broadcasting: what they return outside the support is
     discarded.
     """
+
+    _listing: ClassVar[Listing]  # Only a built-in univariate family has one.
 
     @property
     def support(self) -> Constraint:

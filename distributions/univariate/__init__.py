@@ -1,59 +1,40 @@
-"""The univariate families, one in each file."""
+"""The registry of univariate families: each has a file, and one line here.
 
-from probgraph.distributions.univariate.bernoulli import Bernoulli
-from probgraph.distributions.univariate.beta import Beta
-from probgraph.distributions.univariate.beta_binomial import BetaBinomial
-from probgraph.distributions.univariate.binomial import Binomial
-from probgraph.distributions.univariate.cauchy import Cauchy
-from probgraph.distributions.univariate.chi2 import Chi2
-from probgraph.distributions.univariate.exponential import Exponential
-from probgraph.distributions.univariate.gamma import Gamma
-from probgraph.distributions.univariate.generalized_extreme_value import GeneralizedExtremeValue
-from probgraph.distributions.univariate.generalized_pareto import GeneralizedPareto
-from probgraph.distributions.univariate.geometric import Geometric
-from probgraph.distributions.univariate.gumbel import Gumbel
-from probgraph.distributions.univariate.half_normal import HalfNormal
-from probgraph.distributions.univariate.inverse_gamma import InverseGamma
-from probgraph.distributions.univariate.inverse_gaussian import InverseGaussian
-from probgraph.distributions.univariate.laplace import Laplace
-from probgraph.distributions.univariate.log_logistic import LogLogistic
-from probgraph.distributions.univariate.log_normal import LogNormal
-from probgraph.distributions.univariate.logistic import Logistic
-from probgraph.distributions.univariate.negative_binomial import NegativeBinomial
-from probgraph.distributions.univariate.normal import Normal
-from probgraph.distributions.univariate.pareto import Pareto
-from probgraph.distributions.univariate.poisson import Poisson
-from probgraph.distributions.univariate.skew_normal import SkewNormal
-from probgraph.distributions.univariate.student_t import StudentT
-from probgraph.distributions.univariate.uniform import Uniform
-from probgraph.distributions.univariate.weibull import Weibull
+The exports, the conformance tests, the sweep, the manual's tables and the candidates of
+`compare("auto")` follow from that line and from the family's `_listing`.
+"""
 
-__all__ = [
-    "Bernoulli",
-    "Beta",
-    "BetaBinomial",
-    "Binomial",
-    "Cauchy",
-    "Chi2",
-    "Exponential",
-    "Gamma",
-    "GeneralizedExtremeValue",
-    "GeneralizedPareto",
-    "Geometric",
-    "Gumbel",
-    "HalfNormal",
-    "InverseGamma",
-    "InverseGaussian",
-    "Laplace",
-    "LogLogistic",
-    "LogNormal",
-    "Logistic",
-    "NegativeBinomial",
-    "Normal",
-    "Pareto",
-    "Poisson",
-    "SkewNormal",
-    "StudentT",
-    "Uniform",
-    "Weibull",
-]
+from typing import TYPE_CHECKING
+
+from .bernoulli import Bernoulli as Bernoulli
+from .beta import Beta as Beta
+from .beta_binomial import BetaBinomial as BetaBinomial
+from .binomial import Binomial as Binomial
+from .cauchy import Cauchy as Cauchy
+from .chi2 import Chi2 as Chi2
+from .exponential import Exponential as Exponential
+from .gamma import Gamma as Gamma
+from .generalized_extreme_value import GeneralizedExtremeValue as GeneralizedExtremeValue
+from .generalized_pareto import GeneralizedPareto as GeneralizedPareto
+from .geometric import Geometric as Geometric
+from .gumbel import Gumbel as Gumbel
+from .gumbel_min import GumbelMin as GumbelMin
+from .half_normal import HalfNormal as HalfNormal
+from .inverse_gamma import InverseGamma as InverseGamma
+from .inverse_gaussian import InverseGaussian as InverseGaussian
+from .laplace import Laplace as Laplace
+from .log_logistic import LogLogistic as LogLogistic
+from .log_normal import LogNormal as LogNormal
+from .logistic import Logistic as Logistic
+from .negative_binomial import NegativeBinomial as NegativeBinomial
+from .normal import Normal as Normal
+from .pareto import Pareto as Pareto
+from .poisson import Poisson as Poisson
+from .skew_normal import SkewNormal as SkewNormal
+from .student_t import StudentT as StudentT
+from .uniform import Uniform as Uniform
+from .weibull import Weibull as Weibull
+
+_FAMILIES = {name: x for name, x in globals().items() if hasattr(x, "_listing")}
+if not TYPE_CHECKING:  # Type checkers read the exports from the imports.
+    __all__ = list(_FAMILIES)

@@ -4,6 +4,11 @@ from typing import Self
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOGITS,
+    PROBS,
+    Listing,
+)
 from probgraph.distributions.univariate.summaries import success_rate
 from probgraph.graph import Array, Value
 from probgraph.parameters import (
@@ -28,6 +33,11 @@ class Bernoulli(Distribution):
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = Interval(0.0, 1.0, integer=True)
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"probs": PROBS, "logits": LOGITS},
+        to_scipy=lambda stats, probs: stats.bernoulli(probs),
+        from_scipy={"bernoulli": lambda p: Bernoulli(probs=p)},
+    )
 
     @property
     def _chance(self) -> Chance:

@@ -8,6 +8,10 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
 from probgraph.distributions.univariate.sampling import logit_beta_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
@@ -28,6 +32,16 @@ class Beta(Distribution):
     concentration0: Field = parameter(positive)
     support = unit_interval
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {
+            "concentration1": Range(0.5, 4.5, 40, wide=(0.5, 50)),
+            "concentration0": Range(0.5, 1.7, 40, wide=(0.5, 50)),
+        },
+        to_scipy=lambda stats, concentration1, concentration0: stats.beta(
+            concentration1, concentration0
+        ),
+        from_scipy={"beta": lambda a, b: Beta(a, b)},
+    )
 
     def _log_prob(self, x: Value) -> Value:
         return log_beta_density(self.concentration1, self.concentration0, x)

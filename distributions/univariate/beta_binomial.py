@@ -6,6 +6,10 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
+from probgraph.distributions.listing import (
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.binomial import known_total_count
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
@@ -28,6 +32,17 @@ class BetaBinomial(CountDistribution):
     concentration0: Field = parameter(positive)
     traits = Traits(
         limits={("concentration1", inf): "Binomial", ("concentration0", inf): "Binomial"}
+    )
+    _listing = Listing(
+        {
+            "total_count": Range(1, 12, 200, wide=(5, 60)),
+            "concentration1": Range(0.5, 4.5, 40, wide=(0.5, 20)),
+            "concentration0": Range(0.5, 1.7, 40, wide=(0.5, 20)),
+        },
+        to_scipy=lambda stats, total_count, concentration1, concentration0: stats.betabinom(
+            total_count, concentration1, concentration0
+        ),
+        from_scipy={"betabinom": lambda n, a, b: BetaBinomial(n, a, b)},
     )
 
     @property

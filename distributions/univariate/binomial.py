@@ -5,6 +5,12 @@ from typing import Self
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOGITS,
+    PROBS,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw
 from probgraph.distributions.univariate.summaries import success_rate
@@ -37,6 +43,11 @@ class Binomial(CountDistribution):
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"total_count": Range(1, 12, 200, wide=(2, 200)), "probs": PROBS, "logits": LOGITS},
+        to_scipy=lambda stats, total_count, probs: stats.binom(total_count, probs),
+        from_scipy={"binom": lambda n, p: Binomial(n, probs=p)},
+    )
 
     @property
     def support(self) -> Interval:

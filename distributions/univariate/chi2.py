@@ -4,6 +4,10 @@ from typing import Self
 
 import numpy as np
 
+from probgraph.distributions.listing import (
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.gamma import GammaFormulas
 from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
@@ -16,6 +20,12 @@ class Chi2(GammaFormulas):
 
     df: Field = parameter(positive)
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"df": Range(0.5, 4.5, 40, wide=(0.5, 200))},
+        to_scipy=lambda stats, df: stats.chi2(df),
+        from_scipy={"chi2": lambda df: Chi2(df)},
+        is_candidate=False,  # It has no scale, and Gamma holds it.
+    )
 
     def _shape_and_rate(self) -> tuple[Value, Value]:
         return self.df / 2, 0.5

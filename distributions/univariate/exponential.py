@@ -6,6 +6,10 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    RATE,
+    Listing,
+)
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
@@ -19,6 +23,11 @@ class Exponential(Distribution):
     rate: Field = parameter(positive)
     support = nonnegative
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"rate": RATE},
+        to_scipy=lambda stats, rate: stats.expon(scale=1 / rate),
+        from_scipy={"expon": lambda: Exponential(1.0)},
+    )
 
     def _log_prob(self, x: Value) -> Value:
         return ops.log(self.rate) - self.rate * x

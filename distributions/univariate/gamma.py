@@ -8,6 +8,11 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    RATE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
@@ -83,6 +88,11 @@ class Gamma(GammaFormulas):
     concentration: Field = parameter(positive)
     rate: Field = parameter(positive)
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"concentration": Range(0.5, 4.5, 40, wide=(0.2, 100)), "rate": RATE},
+        to_scipy=lambda stats, concentration, rate: stats.gamma(concentration, scale=1 / rate),
+        from_scipy={"gamma": lambda a: Gamma(a, 1.0)},
+    )
 
     def _shape_and_rate(self) -> tuple[Value, Value]:
         return self.concentration, self.rate

@@ -7,6 +7,12 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    TAIL_INDEX,
+    Listing,
+)
 from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
 from probgraph.distributions.univariate.summaries import typical
@@ -26,6 +32,13 @@ class GeneralizedExtremeValue(Distribution):
     scale: Field = parameter(positive)
     concentration: Field = parameter(real)
     traits = Traits(irregular_below={"concentration": -0.5}, unbounded_below={"concentration": -1})
+    _listing = Listing(
+        {"loc": LOCATION, "scale": SCALE, "concentration": TAIL_INDEX},
+        to_scipy=lambda stats, loc, scale, concentration: stats.genextreme(
+            -concentration, loc, scale
+        ),
+        from_scipy={"genextreme": lambda c: GeneralizedExtremeValue(0.0, 1.0, -c)},
+    )
 
     @property
     def support(self) -> Interval:

@@ -7,6 +7,12 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    TAIL_INDEX,
+    Listing,
+)
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import median_and_spread, positive_part, typical
 from probgraph.graph import Array, Value
@@ -25,6 +31,13 @@ class GeneralizedPareto(Distribution):
     scale: Field = parameter(positive)
     concentration: Field = parameter(real)
     traits = Traits(irregular_below={"concentration": -0.5}, unbounded_below={"concentration": -1})
+    _listing = Listing(
+        {"loc": LOCATION, "scale": SCALE, "concentration": TAIL_INDEX},
+        to_scipy=lambda stats, loc, scale, concentration: stats.genpareto(
+            concentration, loc, scale
+        ),
+        from_scipy={"genpareto": lambda c: GeneralizedPareto(0.0, 1.0, c)},
+    )
 
     @property
     def support(self) -> Interval:

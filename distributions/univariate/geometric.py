@@ -4,6 +4,11 @@ from typing import Self
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOGITS,
+    Listing,
+    Range,
+)
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
@@ -32,6 +37,10 @@ class Geometric(Distribution):
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"probs": Range(0.02, 0.35, 0.98, wide=(1e-4, 0.8)), "logits": LOGITS},
+        to_scipy=lambda stats, probs: stats.geom(probs, loc=-1),
+    )
 
     @property
     def _chance(self) -> Chance:

@@ -6,51 +6,59 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    Listing,
+)
+from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 
 
-class Gumbel(Distribution):
+class Gumbel(LocationScale):
     """The law of maxima with cdf exp(-exp(-z)), for z = (x - loc) / scale."""
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
-    support = real
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"loc": LOCATION, "scale": SCALE},
+        to_scipy=lambda stats, loc, scale: stats.gumbel_r(loc, scale),
+        from_scipy={"gumbel_r": lambda: Gumbel(0.0, 1.0)},
+    )
 
-    def _log_prob(self, x: Value) -> Value:
-        z = (x - self.loc) / self.scale
-        return ops.guard(z > -inf, -z - ops.exp(-z) - ops.log(self.scale), -inf)
+    def _standard_log_prob(self, z: Value) -> Value:
+        return ops.guard(z > -inf, -z - ops.exp(-z), -inf)
 
-    def _log_cdf(self, x: Value) -> Value:
-        return -ops.exp((self.loc - x) / self.scale)
+    def _standard_log_cdf(self, z: Value) -> Value:
+        return -ops.exp(-z)
 
-    def _log_survival_function(self, x: Value) -> Value:
+    def _standard_log_survival_function(self, z: Value) -> Value:
         # Its own op: log1mexp(log_cdf) is -inf once exp(-z) underflows.
-        return special.log1mexp_of_exp((self.loc - x) / self.scale)
+        return special.log1mexp_of_exp(-z)
 
-    def _log_hazard(self, x: Value) -> Value:
-        return gumbel_log_hazard((x - self.loc) / self.scale) - ops.log(self.scale)
+    def _standard_log_hazard(self, z: Value) -> Value:
+        return gumbel_log_hazard(z)
 
-    def _quantile(self, p: Value) -> Value:
-        return self.loc - self.scale * ops.log(-ops.log(p))
+    def _standard_quantile(self, p: Value) -> Value:
+        return -ops.log(-ops.log(p))
 
-    def _inverse_survival_function(self, p: Value) -> Value:
-        return self.loc - self.scale * ops.log(-ops.log1p(-p))
+    def _standard_inverse_survival_function(self, p: Value) -> Value:
+        return -ops.log(-ops.log1p(-p))
 
-    def _mean(self) -> Value:
-        return self.loc + np.euler_gamma * self.scale
+    def _standard_mean(self) -> Value:
+        return np.euler_gamma
 
-    def _variance(self) -> Value:
-        return ops.square(pi * self.scale) / 6
+    def _standard_variance(self) -> Value:
+        return pi**2 / 6
 
-    def _mode(self) -> Value:
-        return self.loc
+    def _standard_mode(self) -> Value:
+        return 0.0
 
-    def _entropy(self) -> Value:
-        return ops.log(self.scale) + np.euler_gamma + 1
+    def _standard_entropy(self) -> Value:
+        return np.euler_gamma + 1
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

@@ -7,6 +7,10 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    SCALE,
+    Listing,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -22,6 +26,11 @@ class HalfNormal(Distribution):
     scale: Field = parameter(positive)
     support = nonnegative
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"scale": SCALE},
+        to_scipy=lambda stats, scale: stats.halfnorm(scale=scale),
+        from_scipy={"halfnorm": lambda: HalfNormal(1.0)},
+    )
 
     def _log_prob(self, x: Value) -> Value:
         return log_normal_density(x / self.scale) + (LOG_2 - ops.log(self.scale))

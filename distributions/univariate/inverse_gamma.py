@@ -8,6 +8,11 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.gamma import gamma_shape_and_mean, log_gamma_entropy
 from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import positive_part
@@ -26,6 +31,11 @@ class InverseGamma(Distribution):
     scale: Field = parameter(positive)
     support = positive
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"concentration": Range(0.5, 4.5, 40, wide=(0.5, 50)), "scale": SCALE},
+        to_scipy=lambda stats, concentration, scale: stats.invgamma(concentration, scale=scale),
+        from_scipy={"invgamma": lambda a: InverseGamma(a, 1.0)},
+    )
 
     def _log_prob(self, x: Value) -> Value:
         mass = log_poisson_mass(self.concentration, self.scale / x, log_quotient(self.scale, x))

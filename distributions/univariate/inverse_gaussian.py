@@ -8,6 +8,11 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.ops import RandomSource, RuntimeShape
@@ -29,6 +34,13 @@ class InverseGaussian(Distribution):
     concentration: Field = parameter(positive)
     support = positive
     traits = Traits(limits={("loc", inf): "Levy"}, single_peak=True)
+    _listing = Listing(
+        {"loc": SCALE, "concentration": Range(0.5, 4.5, 40, wide=(0.3, 30), power=1)},
+        to_scipy=lambda stats, loc, concentration: stats.invgauss(
+            loc / concentration, scale=concentration
+        ),
+        from_scipy={"invgauss": lambda mu: InverseGaussian(mu, 1.0)},
+    )
 
     def _deviate(self, x: Value) -> tuple[Value, Value]:
         """The z for which the density falls as exp(-z^2 / 2), and w = sqrt(concentration / x)."""

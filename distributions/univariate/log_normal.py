@@ -4,47 +4,31 @@ from typing import Self
 
 import numpy as np
 
-from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
+from probgraph import ops
+from probgraph.distributions.listing import (
+    LOG_SCALE,
+    Listing,
+    Range,
+)
+from probgraph.distributions.univariate.location_scale import LogLocationScale
+from probgraph.distributions.univariate.normal import Normal
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
-from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
-from probgraph.special.kernels.remainders import HALF_LOG_2PI
-from probgraph.special.normal import log_normal_density, log_normal_hazard
 
 
-class LogNormal(Distribution):
+class LogNormal(LogLocationScale):
     """The law of exp(Y) for Y ~ Normal(loc, scale)."""
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
-    support = positive
     traits = Traits(single_peak=True)
-
-    def _standardize(self, x: Value) -> Value:
-        return (ops.log(x) - self.loc) / self.scale
-
-    def _log_prob(self, x: Value) -> Value:
-        return log_normal_density(self._standardize(x)) - ops.log(self.scale) - ops.log(x)
-
-    def _log_cdf(self, x: Value) -> Value:
-        return special.log_ndtr(self._standardize(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return special.log_ndtr(-self._standardize(x))
-
-    def _log_hazard(self, x: Value) -> Value:
-        return log_normal_hazard(self._standardize(x)) - ops.log(self.scale) - ops.log(x)
-
-    def _quantile(self, p: Value) -> Value:
-        return ops.exp(self.loc + self.scale * special.ndtri(p))
-
-    def _inverse_survival_function(self, p: Value) -> Value:
-        return ops.exp(self.loc - self.scale * special.ndtri(p))
-
-    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
-        return ops.exp(self.loc + self.scale * source.normal(shape))
+    _standard = Normal(0.0, 1.0)
+    _listing = Listing(
+        {"loc": LOG_SCALE, "scale": Range(0.1, 0.3, 1.5, wide=(0.1, 3))},
+        to_scipy=lambda stats, loc, scale: stats.lognorm(scale, scale=np.exp(loc)),
+        from_scipy={"lognorm": lambda s: LogNormal(0.0, s)},
+    )
 
     def _mean(self) -> Value:
         return ops.exp(self.loc + ops.square(self.scale) / 2)
@@ -55,9 +39,6 @@ class LogNormal(Distribution):
 
     def _mode(self) -> Value:
         return ops.exp(self.loc - ops.square(self.scale))
-
-    def _entropy(self) -> Value:
-        return self.loc + ops.log(self.scale) + HALF_LOG_2PI + 0.5
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

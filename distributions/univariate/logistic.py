@@ -4,7 +4,12 @@ from math import pi, sqrt
 from typing import Self
 
 from probgraph import ops
-from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    Listing,
+)
+from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -12,45 +17,40 @@ from probgraph.special.definition import with_expansion
 from probgraph.special.logarithms import log_quotient
 
 
-class Logistic(Distribution):
+class Logistic(LocationScale):
     """The cdf 1 / (1 + exp(-z)), for z = (x - loc) / scale."""
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
-    support = real
+    _is_symmetric = True
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"loc": LOCATION, "scale": SCALE},
+        to_scipy=lambda stats, loc, scale: stats.logistic(loc, scale),
+        from_scipy={"logistic": lambda: Logistic(0.0, 1.0)},
+    )
 
-    def _log_prob(self, x: Value) -> Value:
-        z = (x - self.loc) / self.scale
+    def _standard_log_prob(self, z: Value) -> Value:
         careful = -ops.softplus(-z) - ops.softplus(z)
-        return with_expansion(careful, lambda: z - 2 * ops.softplus(z)) - ops.log(self.scale)
+        return with_expansion(careful, lambda: z - 2 * ops.softplus(z))
 
-    def _log_cdf(self, x: Value) -> Value:
-        return -ops.softplus((self.loc - x) / self.scale)
+    def _standard_log_cdf(self, z: Value) -> Value:
+        return -ops.softplus(-z)
 
-    def _log_survival_function(self, x: Value) -> Value:
-        return -ops.softplus((x - self.loc) / self.scale)
+    def _standard_log_survival_function(self, z: Value) -> Value:
+        return -ops.softplus(z)
 
-    def _log_hazard(self, x: Value) -> Value:
-        return self._log_cdf(x) - ops.log(self.scale)
+    def _standard_log_hazard(self, z: Value) -> Value:
+        return self._standard_log_cdf(z)
 
-    def _quantile(self, p: Value) -> Value:
-        return self.loc + self.scale * log_quotient(p, 1 - p)
+    def _standard_quantile(self, p: Value) -> Value:
+        return log_quotient(p, 1 - p)
 
-    def _inverse_survival_function(self, p: Value) -> Value:
-        return self.loc - self.scale * log_quotient(p, 1 - p)
+    def _standard_variance(self) -> Value:
+        return pi**2 / 3
 
-    def _mean(self) -> Value:
-        return self.loc
-
-    def _variance(self) -> Value:
-        return ops.square(pi * self.scale) / 3
-
-    def _mode(self) -> Value:
-        return self.loc
-
-    def _entropy(self) -> Value:
-        return ops.log(self.scale) + 2
+    def _standard_entropy(self) -> Value:
+        return 2.0
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

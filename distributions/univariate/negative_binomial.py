@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import scipy.special
 
 from probgraph import ops
+from probgraph.distributions.listing import (
+    LOGITS,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.binomial import log_binomial_cdf
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
@@ -46,6 +51,15 @@ class NegativeBinomial(CountDistribution):
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
     support = nonnegative_integers
     traits = Traits(limits={("total_count", inf): "Poisson"})
+    _listing = Listing(
+        {
+            "total_count": Range(0.5, 4.5, 40, wide=(0.3, 30)),
+            "probs": Range(0.02, 0.35, 0.98, wide=(0.2, 0.98)),
+            "logits": LOGITS,
+        },
+        to_scipy=lambda stats, total_count, probs: stats.nbinom(total_count, 1 - probs),
+        from_scipy={"nbinom": lambda n, p: NegativeBinomial(n, probs=1 - p)},
+    )
 
     @staticmethod
     def from_mean_dispersion(mean: ValueLike, dispersion: ValueLike) -> "NegativeBinomial":

@@ -7,6 +7,11 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, parameter, positive
@@ -18,6 +23,11 @@ class Pareto(Distribution):
 
     concentration: Field = parameter(positive)
     scale: Field = parameter(positive)
+    _listing = Listing(
+        {"concentration": Range(0.5, 4.5, 40, wide=(0.5, 10)), "scale": SCALE},
+        to_scipy=lambda stats, concentration, scale: stats.pareto(concentration, scale=scale),
+        from_scipy={"pareto": lambda b: Pareto(b, 1.0)},
+    )
 
     @property
     def support(self) -> Interval:

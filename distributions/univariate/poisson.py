@@ -3,6 +3,10 @@
 from typing import Self
 
 from probgraph import ops
+from probgraph.distributions.listing import (
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import poisson_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
@@ -31,6 +35,11 @@ class Poisson(CountDistribution):
     log_rate: OptionalField = alternative(real, to="rate", default=None, kw_only=True)
     support = nonnegative_integers
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"rate": Range(0.5, 4.5, 40, wide=(0.2, 1e6)), "log_rate": Range(-3, 0.7, 3)},
+        to_scipy=lambda stats, rate: stats.poisson(rate),
+        from_scipy={"poisson": lambda mu: Poisson(mu)},
+    )
 
     def _rate_and_log(self) -> tuple[Value, Value]:
         if self.rate is not None:

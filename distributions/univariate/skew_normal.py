@@ -7,6 +7,12 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -36,6 +42,11 @@ class SkewNormal(Distribution):
             ("skewness", inf): "HalfNormal",
             ("skewness", -inf): "mirrored HalfNormal",
         }
+    )
+    _listing = Listing(
+        {"loc": LOCATION, "scale": SCALE, "skewness": Range(-8, 2.5, 8, wide=(-5, 5))},
+        to_scipy=lambda stats, loc, scale, skewness: stats.skewnorm(skewness, loc, scale),
+        from_scipy={"skewnorm": lambda a: SkewNormal(0.0, 1.0, a)},
     )
 
     def _log_prob(self, x: Value) -> Value:

@@ -8,6 +8,12 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import median_and_spread
@@ -31,6 +37,11 @@ class StudentT(Distribution):
     scale: Field = parameter(positive)
     support = real
     traits = Traits(limits={("df", inf): "Normal"})
+    _listing = Listing(
+        {"df": Range(0.5, 4.5, 40, wide=(1, 30)), "loc": LOCATION, "scale": SCALE},
+        to_scipy=lambda stats, df, loc, scale: stats.t(df, loc, scale),
+        from_scipy={"t": lambda df: StudentT(df, 0.0, 1.0)},
+    )
 
     def _log_peak(self) -> Value:
         """The log density of z at zero, in terms that each vanish as df grows."""

@@ -6,6 +6,11 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    LOCATION,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Field, Interval, greater_than, parameter, real
@@ -17,6 +22,11 @@ class Uniform(Distribution):
 
     low: Field = parameter(real)
     high: Field = parameter(real)
+    _listing = Listing(
+        {"low": LOCATION, "high": Range(3.5, 4, 9, wide=(1, 1), is_position=True)},
+        to_scipy=lambda stats, low, high: stats.uniform(low, high - low),
+        from_scipy={"uniform": lambda: Uniform(0.0, 1.0)},
+    )
 
     @property
     def support(self) -> Interval:

@@ -6,6 +6,11 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.listing import (
+    SCALE,
+    Listing,
+    Range,
+)
 from probgraph.distributions.univariate.extremes import variance_exponent
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale
 from probgraph.distributions.univariate.summaries import positive_part
@@ -21,6 +26,11 @@ class Weibull(Distribution):
     scale: Field = parameter(positive)
     support = nonnegative
     traits = Traits(single_peak=True)
+    _listing = Listing(
+        {"concentration": Range(0.5, 1.7, 40, wide=(0.3, 20)), "scale": SCALE},
+        to_scipy=lambda stats, concentration, scale: stats.weibull_min(concentration, scale=scale),
+        from_scipy={"weibull_min": lambda c: Weibull(c, 1.0)},
+    )
 
     def _log_prob(self, x: Value) -> Value:
         return self._log_hazard(x) + self._log_survival_function(x)

@@ -35,6 +35,7 @@ STATUS_WORDS: Mapping[Status, str] = {
 }
 VERIFIED = "A local maximum, verified by its gradient and curvature."
 _NO_MAXIMUM = "The likelihood has no maximum"
+_AS_INTERVALS = "give the data as intervals, pg.Censored(x - h, x + h) for a rounding error h"
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -141,16 +142,18 @@ class LikelihoodGeometry(Geometry):
 
     def _unbounded(self, optimum: Optimum) -> str | None:
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
-            limit = traits.unbounded_below.get(field, -np.inf)
             margin = _THRESHOLD_MARGIN if is_free and optimum.status != "optimum" else 0
-            if np.min(value, initial=np.inf) >= limit + margin or term.model.trace.law._has_atoms:
+            is_doubtful = not optimum.converged or (is_free and "exact" in term.summary.kinds)
+            if not is_doubtful or term.model.trace.law._has_atoms:
                 continue
-            if not optimum.converged or (is_free and "exact" in term.summary.kinds):
-                return (
-                    f"{name} {'runs' if is_free else 'is held'} below {limit:g}, where it grows "
-                    "without bound as the end of the support nears the last row. "
-                    f"{'Fix or bound' if is_free else 'Raise'} it, or choose another family."
-                )
+            for sign, side, limit in traits._thresholds(field, unbounded=True):
+                if np.any(sign * (value - limit) > -margin):
+                    cure = "Fix or bound" if is_free else "Raise" if sign < 0 else "Lower"
+                    return (
+                        f"{name} {'runs' if is_free else 'is held'} {side} {limit:g}, where it "
+                        f"grows without bound as the end of the support nears a row. {cure} it, "
+                        f"choose another family, or {_AS_INTERVALS}."
+                    )
         return None
 
     def _collapse(self, optimum: Optimum) -> str | None:
@@ -191,12 +194,12 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
     if optimum.converged and any(term.traits.has_caveats for term in joint.data):
         with suppress(ValueError):
             for each in LikelihoodGeometry(joint).parameters(optimum.z):
-                limit = each.traits.irregular_below.get(each.field, -np.inf)
-                if np.any(each.value < limit):
-                    message += (
-                        f" But {each.name} is below {limit:g}, where the usual theory does not "
-                        "hold: standard errors and intervals are unreliable."
-                    )
+                for sign, side, limit in each.traits._thresholds(each.field, unbounded=False):
+                    if np.any(sign * (each.value - limit) > 0):
+                        message += (
+                            f" But {each.name} is {side} {limit:g}, where the usual theory does "
+                            "not hold: standard errors and intervals are unreliable."
+                        )
     return message
 
 
@@ -223,7 +226,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "pole":
             return (
                 f"{_NO_MAXIMUM}: it grows without bound through {names}, as the density at a row "
-                "becomes infinite. Fix or bound a parameter, or say how the data were rounded."
+                f"becomes infinite. Fix or bound a parameter, or {_AS_INTERVALS}."
             )
         case "ridge":
             cause, which = "it has no effect on these rows", "it"

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import is_dask
 from probgraph.fitting.covariates import Covariate, as_floats, least_exact
@@ -72,6 +73,7 @@ class Likelihood(Stored):
     def _read(
         self, model: ModelLike, data: Any, covariates: Any, fixed: Any, weights: Any, window: Any
     ) -> None:
+        model = adopted(model)
         if not (isinstance(model, Distribution) or callable(model)):
             raise TypeError(
                 f"model must be a family such as dist.Normal, a distribution, or a function that "

@@ -229,7 +229,7 @@ class ModelTraits:
         self.single_peak = law.traits.single_peak and "traits" in vars(type(law))
         with graph.scratch():
             self.extra_components = sum(each._extra_components for each in laws)
-        is_irregular = any(x.traits.irregular_below or x.traits.unbounded_below for x in laws)
+        is_irregular = any(x.traits._has_thresholds for x in laws)
         self.has_caveats = is_irregular or bool(self.extra_components)
 
 

@@ -17,6 +17,7 @@ from scipy import special
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import name_of, progress_bar
 from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
 from probgraph.fitting.fit import fit
@@ -200,7 +201,7 @@ def compare(
 def _listed(models: _Entrants) -> list[_Entrant]:
     if not isinstance(models, Iterable) or isinstance(models, str):
         raise TypeError(f"models must be a list or a dict of models, but it is {models!r}.")
-    listed = list(models.values() if isinstance(models, Mapping) else models)
+    listed = list(map(adopted, models.values() if isinstance(models, Mapping) else models))
     for model in listed:
         if not (isinstance(model, Distribution | FitResult) or callable(model)):
             raise TypeError(f"models holds {model!r}, which is neither a model nor a result.")

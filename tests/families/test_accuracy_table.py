@@ -1,4 +1,4 @@
-"""Every value and gradient of the reference table, for the families without a wrapper."""
+"""Every value and gradient of the reference tables, for the families without a wrapper."""
 
 import json
 from collections import defaultdict
@@ -13,9 +13,10 @@ from tests.support import ROOT, run
 METHODS = ["log_prob", "log_cdf", "log_survival_function"]
 
 GROUPS = defaultdict(list)
-for line in (ROOT / "tests/data/accuracy.jsonl").read_text().splitlines():
-    if (entry := json.loads(line))["wrap"] is None:
-        GROUPS[entry["family"], tuple(entry["params"])].append(entry)
+for table in "accuracy", "accuracy_more":
+    for line in (ROOT / f"tests/data/{table}.jsonl").read_text().splitlines():
+        if (entry := json.loads(line))["wrap"] is None and entry["family"] in univariate.__all__:
+            GROUPS[entry["family"], tuple(entry["params"])].append(entry)
 
 each_form = pytest.mark.parametrize(
     ("family", "names"), GROUPS, ids=[f"{family}-{names[-1]}" for family, names in GROUPS]
@@ -41,7 +42,7 @@ def misses(row, method, value, gradients):
     ]
 
 
-def test_the_table_covers_every_family():
+def test_the_tables_cover_every_family():
     assert {family for family, _ in GROUPS} == set(univariate.__all__)
 
 

@@ -1,5 +1,7 @@
 """What every family must satisfy, for parameters that Hypothesis chooses."""
 
+import importlib
+import pkgutil
 import warnings
 
 import numpy as np
@@ -23,9 +25,11 @@ def draw(case, data):
     return case.build(**parameters), case.like(**parameters)
 
 
-def test_every_exported_family_is_listed():
-    listed = {type(case.law) for case in CASES}
-    assert {getattr(dist, name) for name in dist.univariate.__all__} <= listed
+def test_every_family_that_has_a_listing_is_registered():
+    files = pkgutil.iter_modules(dist.univariate.__path__, f"{dist.univariate.__name__}.")
+    found = (x for file in files for x in vars(importlib.import_module(file.name)).values())
+    listed = {x for x in found if isinstance(x, type) and "_listing" in vars(x)}
+    assert listed == {case.build for case in CASES if isinstance(case.build, type)}
 
 
 @every_case
