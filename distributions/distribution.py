@@ -13,11 +13,12 @@ from probgraph import ops, special
 from probgraph.distributions import arguments, interval_mass, masking, starting_values
 from probgraph.distributions.fit_hints import FitHints
 from probgraph.distributions.listing import Listing
-from probgraph.distributions.numerical import modes, moments, quantiles
+from probgraph.distributions.numerical import expectations, modes, quantiles
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
 from probgraph.parameters import Constraint, Interval
 from probgraph.parameters.constraint import entries
+from probgraph.parameters.interval import is_unbounded
 from probgraph.parameters.results import finish
 from probgraph.parameters.signatures import pointwise, sampler, summary
 from probgraph.parameters.values import cover, known_shape
@@ -205,19 +206,19 @@ class Distribution(FitHints):
         return self._quantile(source.uniform(shape))
 
     def _mean(self) -> Value:
-        return moments.mean(self._plain("mean"))
+        return expectations.mean(self._plain("mean"))
 
     def _variance(self) -> Value:
-        return moments.variance(self._plain("variance"))
+        return expectations.variance(self._plain("variance"))
 
     def _stddev(self) -> Value:
         return ops.sqrt(self._variance())
 
     def _entropy(self) -> Value:
-        return moments.entropy(self._plain("entropy"))
+        return expectations.entropy(self._plain("entropy"))
 
     def _mode(self) -> Value:
-        return modes.search(self._plain("mode"))
+        return modes.mode(self._plain("mode"))
 
     def _mode_candidates(self) -> list[Value]:
         """Points that the search for the mode should try, each spanning at most the batch."""
@@ -260,6 +261,16 @@ class Distribution(FitHints):
         """The point inside the support, if any, where the density has a corner."""
         return None
 
+    def _breakpoints(self) -> list[Value]:
+        """Points where the density may jump or have a corner, in this law or in its parts."""
+        points = [self._range.low, self._range.high, self._kink]
+        for _, part, absorbed in self._children():
+            if isinstance(part, Distribution) and not part._range.integer:
+                for point in part._breakpoints():
+                    has_components = absorbed and known_shape(point)
+                    points += ops.unstack(point, axis=-1) if has_components else [point]
+        return [point for point in points if point is not None and not is_unbounded(point)]
+
     def _log_interval_mass(self, lower: Value, upper: Value) -> Value:
         """log P[lower < X <= upper]; either end may be infinite."""
         if interval_mass.is_always(upper, math.inf):
@@ -301,11 +312,6 @@ class Distribution(FitHints):
         """This law, if `quantity` can be found for it numerically."""
         if self.support.event_ndims:
             raise self._missing(f"a formula for its {quantity}", f"_{quantity}")
-        if self._symbolic:
-            raise NotImplementedError(
-                f"The {quantity} of {type(self).__name__} is found numerically, which needs plain "
-                "parameters. Evaluate the Tensors first, and pass them to with_parameters."
-            )
         return self
 
     def _missing(self, what: str, definition: str) -> NotImplementedError:

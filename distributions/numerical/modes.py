@@ -1,4 +1,4 @@
-"""The mode of a univariate law with plain parameters, by a search over its quantiles."""
+"""The mode of a univariate law, by a search over its quantiles."""
 
 from __future__ import annotations
 
@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from probgraph import ops
+from probgraph.autodiff import gradients
 from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.numerical.substitution import require_fixed_atoms, summarize
+from probgraph.graph import Tensor, Value
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -17,6 +21,40 @@ _PEAKS = 4
 # Each round narrows the bracket eightfold.
 _FRACTIONS = np.linspace(0, 1, 17)
 _ROUNDS = 20
+# The search ends this close to the top of a corner, in log density.
+_AT_CORNER = 1e-13
+
+
+def mode(law: Distribution) -> Value:
+    """The point of highest density or mass."""
+    return summarize(law, search, _mode_rule)
+
+
+def _mode_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
+    """A mode at a breakpoint moves with it; a smooth one keeps the slope of the density zero."""
+    if law._range.integer:
+        return 0.0, g
+    require_fixed_atoms(law)
+    slope, curvature = _slope_and_curvature(law, y)
+    # One Newton step recovers the digits that the search cannot see on a flat peak.
+    step = ops.stop_gradient(slope / curvature)
+    slope, curvature = _slope_and_curvature(law, y - ops.where(ops.is_finite(step), step, 0.0))
+    moved: Value = slope
+    weights = ops.chain(g, -1 / curvature)
+    points, top = law._breakpoints(), law.log_prob(y)
+    matches = [(point, law.log_prob(point) >= top - _AT_CORNER) for point in points]
+    for point, there in matches + [(point, y == point) for point in points]:
+        moved, weights = ops.where(there, point, moved), ops.where(there, g, weights)
+    return moved, ops.where(is_atom(law, y), 0.0, weights)
+
+
+def _slope_and_curvature(law: Distribution, x: Value) -> tuple[Tensor, Tensor]:
+    point = ops.identity(x)
+    derivatives = [law.log_prob(point)]
+    for _ in range(2):
+        (found,) = gradients(derivatives[-1], [point])
+        derivatives.append(ops.zeros_like(point) if found is None else found)
+    return derivatives[1], derivatives[2]
 
 
 def search(law: Distribution) -> Floats:

@@ -6,14 +6,15 @@ power law that is summed in closed form or found to diverge; anything else is an
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
 from probgraph.distributions.interval_mass import just_below
-from probgraph.distributions.numerical.panels import Integrand, Panels, expectation
+from probgraph.distributions.numerical.panels import Integrand, Panels, estimate, expectation
+from probgraph.graph import Value
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -24,6 +25,10 @@ _REACHES = 2.0 ** np.array(
 _LARGEST = 1e300
 # A tail index that is this close to the order of a moment counts as equal to it.
 _INDEX_NOISE = 1e-10
+# A node that adds less than this to a standardized moment adds nothing to its derivatives either.
+_NEGLIGIBLE_TERM = 1e-30
+# Nodes cannot stand in for a law if more than this of the moment lies beyond them.
+_NEGLIGIBLE_REMAINDER = 1e-12
 
 
 class _Frame(NamedTuple):
@@ -61,6 +66,31 @@ def entropy(law: Distribution) -> Floats:
     return _for_each(law, of_frame)
 
 
+def rules(law: Distribution, order: int) -> list[Floats]:
+    """For each member of the batch, a row of nodes above a row of their probabilities.
+
+    They resolve the log density, and so its derivatives, and the moment of the given `order`. The
+    probabilities are NaN if that moment diverges, or still counts beyond the last node.
+    """
+    found: list[Floats] = []
+
+    def collect(frame: _Frame) -> Floats:
+        some, centre, _ = frame
+        power = _power(frame, order)
+        panels, remainder = _layout(frame, order, some._breakpoints())
+        for integrand in (None, power):
+            _, panels = expectation(some, integrand, panels, centre)
+        *_, nodes, shares = estimate(some, power, panels, centre.size)
+        counts = shares * (1 + np.abs(power(nodes, panels.owner))) > _NEGLIGIBLE_TERM
+        shares = np.where(np.abs(remainder[panels.owner]) < _NEGLIGIBLE_REMAINDER, shares, np.nan)
+        table = np.array([nodes, shares])
+        found.extend(table[:, counts & (panels.owner == i)] for i in range(centre.size))
+        return remainder
+
+    _for_each(law, collect)
+    return found
+
+
 def _for_each(law: Distribution, quantity: Callable[[_Frame], Floats]) -> Floats:
     def of_block(some: Distribution, count: int) -> Floats:
         levels = np.broadcast_to([[0.25], [0.5], [0.75]], (3, count))
@@ -74,15 +104,21 @@ def _for_each(law: Distribution, quantity: Callable[[_Frame], Floats]) -> Floats
 
 def _moment(frame: _Frame, order: int) -> Floats:
     """E[z**order] for z = (X - centre) / spread."""
+    return _integrate(frame, _power(frame, order), order)
 
-    def power(x: Floats, owner: Indices) -> Floats:
-        return ((x - frame.centre[owner]) / frame.spread[owner]) ** order
 
-    return _integrate(frame, power, order)
+def _power(frame: _Frame, order: int) -> Callable[[Floats, Indices], Floats]:
+    return lambda x, owner: ((x - frame.centre[owner]) / frame.spread[owner]) ** order
 
 
 def _integrate(frame: _Frame, integrand: Integrand, order: int) -> Floats:
     """The expected value of an integrand that grows like z**order."""
+    panels, remainder = _layout(frame, order)
+    return expectation(frame.law, integrand, panels, frame.centre)[0] + remainder
+
+
+def _layout(frame: _Frame, order: int, cuts: Sequence[Value] = ()) -> tuple[Panels, Floats]:
+    """The first panels, which do not straddle the `cuts`, and E[z**order] beyond them."""
     law, centre, spread = frame
     support = law._range
     low, high = flat(just_below(law, support.low), centre.shape), flat(support.high, centre.shape)
@@ -91,13 +127,15 @@ def _integrate(frame: _Frame, integrand: Integrand, order: int) -> Floats:
     first = np.where(np.isfinite(low), low, edges[0])
     last = np.where(np.isfinite(high), high, edges[-1])
     edges = np.vstack([first, edges, last])
-    owner = np.broadcast_to(np.arange(centre.size), edges[1:].shape)
-    panels = Panels(owner.ravel(), edges[:-1].ravel(), edges[1:].ravel())
-    total = expectation(law, integrand, panels.select(panels.lower < panels.upper), centre)
+    total = np.zeros(centre.size)
     for side, end, outermost in ((-1.0, low, edges[1:4]), (1.0, high, edges[-2:-5:-1])):
         if np.isinf(end).any():
             total += side**order * _remainder(frame, outermost, np.isinf(end), order)
-    return total
+    inner = [flat(cut, centre.shape).clip(first, last) for cut in cuts]
+    edges = np.sort(np.vstack([edges, *inner]), axis=0)
+    owner = np.broadcast_to(np.arange(centre.size), edges[1:].shape)
+    panels = Panels(owner.ravel(), edges[:-1].ravel(), edges[1:].ravel())
+    return panels.select(panels.lower < panels.upper), total
 
 
 def _remainder(frame: _Frame, points: Floats, unbounded: Floats, order: int) -> Floats:

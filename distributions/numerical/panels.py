@@ -36,23 +36,28 @@ class Panels(NamedTuple):
         return Panels(self.owner[keep], self.lower[keep], self.upper[keep])
 
 
-class _Estimate(NamedTuple):
+class Estimate(NamedTuple):
     value: Floats
     size: Floats  # The same sum with absolute values.
     noise: Floats  # What rounding the nodes to floats may do to the value.
     mass: Floats
     resolved: NDArray[np.bool_]  # The nodes account for the panel's mass.
+    nodes: Floats
+    shares: Floats  # The probability that each node stands for.
 
 
-def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre: Floats) -> Floats:
-    """For each law, the sum over its `panels` of the integrand times the probability.
+def expectation(
+    law: Distribution, integrand: Integrand, panels: Panels, centre: Floats
+) -> tuple[Floats, Panels]:
+    """For each law, the sum of the integrand times the probability; and the panels that gave it.
 
     A panel is split until its halves agree with it, and until its nodes account for the mass
     that the tails give it; so no spike, atom or singular end can hide between the nodes.
     """
     count = centre.size
     total, size, spent = np.zeros((3, count))
-    whole = _estimate(law, integrand, panels, count).value
+    whole = estimate(law, integrand, panels, count).value
+    final = []
     while panels.owner.size:
         spent += np.bincount(panels.owner, minlength=count)
         if spent.max() > _MOST_PANELS:
@@ -63,7 +68,7 @@ def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre:
         owner, lower, upper = panels
         middle = _middle(law, panels, centre)
         halves = Panels(np.tile(owner, 2), np.append(lower, middle), np.append(middle, upper))
-        parts = _estimate(law, integrand, halves, count)
+        parts = estimate(law, integrand, halves, count)
         value, extent, noise, mass = (field.reshape(2, -1).sum(axis=0) for field in parts[:4])
         scale = size + np.bincount(owner, np.nan_to_num(extent, posinf=0.0), count)
         settled = np.abs(value - whole) <= _TOLERANCE * (scale[owner] / 10 + extent) + noise
@@ -75,8 +80,9 @@ def expectation(law: Distribution, integrand: Integrand, panels: Panels, centre:
         total += np.bincount(owner[settled], value[settled], count)
         size += np.bincount(owner[settled], extent[settled], count)
         unsettled = np.tile(~settled, 2)
+        final.append(halves.select(~unsettled & (halves.lower < halves.upper)))
         panels, whole = halves.select(unsettled), parts.value[unsettled]
-    return total
+    return total, Panels(*map(np.concatenate, zip(panels, *final, strict=True)))
 
 
 def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
@@ -104,7 +110,8 @@ def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
     return np.clip(middle, first, last)
 
 
-def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int) -> _Estimate:
+def estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int) -> Estimate:
+    """Apply the four-point rule to each panel of a vector of `count` laws."""
     owner, lower, upper = panels
     law = members(law, (count,), owner)
     integer = law._range.integer
@@ -130,10 +137,12 @@ def _estimate(law: Distribution, integrand: Integrand, panels: Panels, count: in
     shares *= np.where((excess <= mass * blur) | (excess > _MASS_NOISE), mass, found)
     heights = -log_density if integrand is None else integrand(nodes, owner)
     heights = np.where(shares > 0, heights, 0.0)
-    return _Estimate(
+    return Estimate(
         value=(shares * heights).sum(axis=0),
         size=(shares * np.abs(heights)).sum(axis=0),
         noise=4 * jitter * np.ptp(heights, axis=0) * shares.sum(axis=0),
         mass=shares.sum(axis=0),
         resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur)),
+        nodes=nodes,
+        shares=shares,
     )

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from probgraph import ops
-from probgraph.autodiff import gradients
 from probgraph.distributions.batches import Floats, Indices, flat, members
 from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.numerical.roots import first_crossing
+from probgraph.distributions.numerical.substitution import partials, substitute
 from probgraph.graph import Array, Shape, Tensor, Value, op
 from probgraph.parameters.construction import common_shape
 from probgraph.parameters.results import spanned_shape
@@ -37,12 +36,6 @@ def rough(law: Distribution, p: Array, *, upper: bool) -> Value | None:
     return law._quantile_guess(p, upper=upper)
 
 
-def _substitute(law: Distribution, values: tuple[Value, ...]) -> Distribution:
-    """The law with `values` in the place of its Tensors."""
-    replacements = dict(zip(map(id, law._tensors()), values, strict=True))
-    return law._map(lambda leaf: replacements.get(id(leaf.value), leaf.value))
-
-
 def _result_shape(p: Shape, *_: Shape, law: Distribution, upper: bool) -> Shape:
     return common_shape({"p": p, "the parameters": law.batch_shape}, type(law).__name__)
 
@@ -50,7 +43,7 @@ def _result_shape(p: Shape, *_: Shape, law: Distribution, upper: bool) -> Shape:
 @op(shape=_result_shape)
 def tail_inverse(p: Array, *values: Array, law: Distribution, upper: bool) -> Array:
     """Invert one tail of `law`, whose Tensors have the given `values`."""
-    law = _substitute(law, values) if values else law
+    law = substitute(law, values)
     shape = np.broadcast_shapes(np.shape(p), spanned_shape(law))
     levels = flat(p, shape)
     solvable = (levels > 0) & (levels < 1)
@@ -79,7 +72,7 @@ def _tail_inverse_vjp(
     # x solves log_tail(x, values) = log(p). It does not depend on these copies, so gradients
     # with respect to them are partial derivatives, and remain functions of x for higher orders.
     copies = tuple(ops.identity(value) for value in values)
-    law = _substitute(law, copies)
+    law = substitute(law, copies)
     log_tail = law.log_survival_function if upper else law.log_cdf
     level, log_density = log_tail(x), law.log_prob(x)
     g = -g if upper else g
@@ -88,10 +81,7 @@ def _tail_inverse_vjp(
         jump = ops.abs(level - log_tail(just_below(law, x)))
         g = ops.where(jump < 1e-9 * ops.abs(level), g, 0.0)
     by_level = ops.chain(g, ops.exp(level - log_density))
-    needed = list(itertools.compress(copies, wanted[1:]))
-    found = iter(gradients(level, needed, grad_ys=-by_level) if needed else [])
-    by_values = [next(found) if want else None for want in wanted[1:]]
-    return ops.chain(g, ops.exp(-log_density)), *by_values
+    return ops.chain(g, ops.exp(-log_density)), *partials(level, -by_level, copies, wanted[1:])
 
 
 def _search(law: Distribution, p: Floats, upper: bool) -> Floats:

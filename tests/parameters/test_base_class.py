@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import probgraph as pg
+from probgraph import distributions as dist
 from tests.parameters.families import Bell, DensityOnly, Failures, Flat, Rayleigh
 
 CASES = [
@@ -123,6 +124,91 @@ def test_quantiles_have_implicit_derivatives_to_second_order(upper):
     assert_allclose(derivatives(found), derivatives(formula), rtol=1e-11)
 
 
+def bare(law):
+    """The base class's numerical summaries of a law that has formulas for them."""
+    names = ("_mean", "_variance", "_entropy", "_mode")
+    with np.errstate(all="ignore"):
+        return [getattr(dist.Distribution, name)(law) for name in names]
+
+
+def formulas(law):
+    return [law.mean(), law.variance(), law.entropy(), law.mode()]
+
+
+def to_second_order(y, theta):
+    (forward,) = pg.fwd_gradients([y], [theta])
+    return pg.Session().run([y, forward, pg.jacobian(y, theta), pg.hessian(y, theta)])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: dist.Gamma(a + 1, b),
+        lambda a, b: dist.Laplace(a * b, b),
+        lambda a, b: dist.Pareto(a + 4, a * b),
+        lambda a, b: dist.GeneralizedExtremeValue(a, b, -a / 5),
+        lambda a, b: dist.NegativeBinomial(300 * a, probs=b),
+    ],
+    ids=["smooth", "corner", "moving start", "moving end", "counts"],
+)
+def test_numerical_summaries_have_the_derivatives_of_the_formulas(build):
+    theta = pg.constant([1.5, 0.7])
+    law = build(theta[0], theta[1])
+    for found, formula in zip(bare(law), formulas(law), strict=True):
+        formula = formula + 0 * pg.reduce_sum(theta**3)
+        pairs = zip(to_second_order(found, theta), to_second_order(formula, theta), strict=True)
+        for got, expected in pairs:
+            assert_allclose(got, expected, atol=1e-9 * max(1, np.abs(expected).max()))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: dist.Truncated(dist.Laplace(a, b), b, 3 * a),
+        lambda a, b: dist.Truncated(dist.Gamma(b, a), high=a),
+        lambda a, b: dist.ZeroInflated(dist.Laplace(a, b), probs=b / 2),
+        lambda a, b: dist.MixtureSameFamily(
+            dist.Categorical(probs=[0.3, 0.7]), dist.Laplace(pg.stack([a, -b]), b)
+        ),
+        lambda a, b: dist.Mixture(
+            dist.Categorical(probs=[0.3, 0.7]), [dist.Normal(a, 1.0), dist.Pareto(6.0, b)]
+        ),
+    ],
+    ids=["window", "pole", "atom", "corners", "jump"],
+)
+def test_numerical_summaries_of_compound_laws_match_finite_differences(build):
+    t, h = pg.constant(0.0), 1e-2
+    plain = [bare(build(1.5 + k * h, 0.7 - k * h / 3)) for k in range(-2, 3)]
+    for found, values in zip(bare(build(1.5 + t, 0.7 - t / 3)), np.transpose(plain), strict=True):
+        value, _, slope, curvature = to_second_order(found, t)
+        assert value == values[2]
+        assert_allclose(slope, values @ [1, -8, 0, 8, -1] / (12 * h), atol=1e-7)
+        assert_allclose(curvature, values @ [-1, 16, -30, 16, -1] / (12 * h**2), atol=1e-6)
+
+
+def test_atoms_that_a_tensor_moves_are_refused():
+    step = pg.constant(0.5)
+    grid = dist.TransformedDistribution(dist.Poisson(3.0), pg.bijectors.Scale(step))
+    with pytest.raises(NotImplementedError, match="Scale move the law's atoms"):
+        pg.gradients(dist.Truncated(grid, 0.2).mean(), [step])
+
+
+def test_numerical_summaries_take_batches_that_are_fed_and_partly_invalid():
+    high = pg.placeholder(np.float64)
+    law, feed = Flat([[0.0], [1.0]], high), {high: [3.0, 0.5]}
+    width = np.array([[3.0, 0.5], [2.0, nan]])
+    assert_allclose(law.variance().eval(feed), width**2 / 12, rtol=1e-12)
+    (slope,) = pg.gradients(law.entropy()[:, 0], [high])
+    assert_allclose(slope.eval(feed), [1 / 3 + 1 / 2, 0], rtol=1e-12)
+
+
+def test_a_moment_that_diverges_has_no_derivative():
+    df = pg.constant([1.5, 5.0])
+    variance = bare(dist.StudentT(df, 0.0, 1.0))[1]
+    assert_allclose(variance.eval(), [inf, 5 / 3])
+    assert_allclose(pg.gradients(variance, [df])[0].eval(), [nan, -2 / 9])
+
+
 def test_one_tensor_may_serve_as_two_parameters():
     both = pg.constant(2.0)
     (slope,) = pg.gradients(Bell(both, both).quantile(0.8), [both])
@@ -142,7 +228,6 @@ def test_quantiles_reach_the_far_tails():
     [
         (lambda: DensityOnly(1.0).cdf(1.0), NotImplementedError, "DensityOnly.*define _log_cdf"),
         (lambda: DensityOnly(1.0).sample(), NotImplementedError, "define _log_cdf"),
-        (lambda: Bell(pg.constant(0.0)).mean(), NotImplementedError, "needs plain parameters"),
         (lambda: Bell(0.0).cdf("a"), TypeError, "Bell: x cannot be read"),
         (lambda: Bell([0.0, 1.0]).cdf([1, 2, 3]), ValueError, r"x \(3,\), the parameters \(2,\)"),
         (lambda: Bell(0.0).sample(2.5), TypeError, "sample_shape must be an integer"),
