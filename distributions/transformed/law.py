@@ -247,6 +247,11 @@ class TransformedDistribution(Wrapper, VectorDistribution):
             return self.bijector._forward(self.distribution.mode())
         return super()._mode()
 
+    def _breakpoints(self) -> list[Value]:
+        inner = self.distribution
+        images = [] if inner._range.integer else map(self.bijector._forward, inner._breakpoints())
+        return [self._range.low, self._range.high, *images]
+
     def _mode_candidates(self) -> list[Value]:
         return [self.bijector._forward(x) for x in self.distribution._mode_candidates()]
 

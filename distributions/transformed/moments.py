@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,8 @@ from probgraph import ops
 from probgraph.bijectors import Bijector
 from probgraph.distributions.batches import Floats, in_blocks
 from probgraph.distributions.distribution import Distribution
-from probgraph.graph import Value
+from probgraph.distributions.numerical.substitution import summarize
+from probgraph.graph import Array, Tensor, Value, op
 from probgraph.ops import diagonals
 
 if TYPE_CHECKING:
@@ -23,9 +25,31 @@ _NEGLIGIBLE = 1e-16
 _MOST_TERMS = 10_000_000
 
 
-def summed(law: TransformedDistribution, order: int) -> Floats:
-    """The mean, or for `order` 2 the variance, as a sum over a plain law on the whole numbers."""
+def summed(law: TransformedDistribution, order: int) -> Value:
+    """The mean, or for `order` 2 the variance, as a sum over a law on the whole numbers."""
+    return summarize(law, partial(_summed, order=order), partial(_summed_rule, order=order))
 
+
+def _summed_rule(
+    law: TransformedDistribution, y: Tensor, g: Tensor, order: int
+) -> tuple[Value, Value]:
+    inner, levels = law.distribution, ops.full_like(ops.stop_gradient(y), _TAIL)
+    ends = inner.quantile(levels), inner.inverse_survival_function(levels)
+    counts = _counts_between(*map(ops.stop_gradient, ends))
+    masses, images = inner.prob(counts), law.bijector.forward(counts)
+    if order == 2:
+        images = ops.square(images - ops.reduce_sum(ops.chain(masses, images), 0))
+    return ops.reduce_sum(ops.chain(masses, images), 0), g
+
+
+@op(shape=lambda first, _: None if first is None else (None, *first))
+def _counts_between(first: Array, last: Array) -> Array:
+    """Along a new first axis, the counts from `first` to at least `last`."""
+    length = np.max(last - first, initial=0, where=~np.isnan(first)) + 1
+    return np.add.outer(np.arange(length), first)
+
+
+def _summed(law: TransformedDistribution, order: int) -> Floats:
     def of_block(some: TransformedDistribution, count: int) -> Floats:
         inner, levels = some.distribution, np.full(count, _TAIL)
         first, last = inner.quantile(levels), inner.inverse_survival_function(levels)
