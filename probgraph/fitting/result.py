@@ -28,7 +28,17 @@ from probgraph.optimize import EPSILON, Optimum, Request, Status
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from probgraph.inference import Bootstrap, Derived, GoodnessOfFit, Intervals, Quantity
+    from probgraph.inference import (
+        Bootstrap,
+        Derived,
+        GoodnessOfFit,
+        Intervals,
+        Link,
+        Method,
+        Property,
+        Quantity,
+        Side,
+    )
     from probgraph.viz.canvas import AxesLike
 
 # A covariance matrix of this many parameters takes 3 GB.
@@ -174,14 +184,43 @@ class FitResult(Tabular):
         check_level(level)
         return probgraph.inference.confint(self, level, method, names, progress)
 
-    def derive(self, fn: Quantity, level: float = 0.95) -> Derived:
-        """A function of the parameters, with its error and interval by the delta method.
+    def derive(
+        self, fn: Quantity, level: float = 0.95, *, method: Method = "delta", side: Side = "both"
+    ) -> Derived:
+        """A function of the parameters, with its standard error and its interval.
 
-        `fn` takes the dict of parameters, as Tensors, and returns a number or an array: for a B10
-        life, `lambda p: dist.Weibull(**p).quantile(0.1)`.
+        `fn` takes the dict of parameters, as Tensors, and returns a number or an array, as in
+        `lambda p: -p["a"] / p["b"]`. `method` and `side` are as for `estimate`.
         """
         check_level(level)
-        return probgraph.inference.derive(self, fn, level)
+        return probgraph.inference.derive(self, fn, level, method, side)
+
+    def estimate(
+        self,
+        fn: Property,
+        at: Any = None,
+        *,
+        level: float = 0.95,
+        method: Method | None = None,
+        side: Side = "both",
+        link: Link | None = None,
+    ) -> Derived:
+        """A property of the fitted law, with its standard error and its interval.
+
+        Args:
+            fn: Takes the law, before truncation, and returns a number or an array: for a B10 life,
+                `lambda law: law.quantile(0.1)`.
+            at: The covariates of new rows, as for `predict`, in a dict or a data frame. By default
+                the law is that of the fit's own rows.
+            level: The chance that the interval covers the true value.
+            method: "profile" gives the values that a likelihood-ratio test would not reject, and
+                stays in the property's range. "delta" gives the estimate less and plus a multiple
+                of its error. It is the default, and the only choice, for a `robust` result.
+            side: "lower" or "upper" for one limit alone, such as a bound on a reliability.
+            link: "log" or "logit", the scale on which the delta method's interval is symmetric.
+        """
+        check_level(level)
+        return probgraph.inference.estimate(self, fn, at, level, method, side, link)
 
     def predict(self, /, **covariates: ArrayLike) -> Distribution:
         """The fitted law at new covariates, before truncation.

@@ -17,7 +17,7 @@ from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind
-from probgraph.graph import Array, Spec, Tensor, Value
+from probgraph.graph import Spec, Tensor, Value
 from probgraph.parameters import Interval, Parameterized
 from probgraph.parameters.fields import Leaf, Nested
 from probgraph.runtime import Compiled, compile_program
@@ -63,11 +63,14 @@ class Trace:
         is_ours = all(type(part).__module__.startswith("probgraph.") for _, part in self.parts)
         return is_ours and all(None not in _options(part) for _, part in self.parts)
 
-    def evaluated(self, params: Mapping[str, Array], covariates: Mapping[str, Any]) -> Distribution:
-        """The plain law at some values of the symbols."""
+    def evaluated(self, params: Mapping[str, Any], covariates: Mapping[str, Any]) -> Distribution:
+        """The law at some values of the symbols. It is plain unless the parameters are Tensors."""
         known = {x: params[name] for name, x in self.params.items()}
         known |= {x: covariates[name] for name, x in self.covariates.items()}
-        if not known.keys() >= set(self._outputs):
+        if any(isinstance(x, Tensor) for x in params.values()):
+            known = {x: graph.convert_to_tensor(value) for x, value in known.items()}
+            known = dict(zip(self._outputs, graph.substitute(self._outputs, known), strict=True))
+        elif not known.keys() >= set(self._outputs):
             with np.errstate(all="ignore"):
                 known = dict(zip(self._outputs, self._program(*known.values()), strict=True))
         return self.law._map(

@@ -7,9 +7,10 @@ from probgraph.inference.comparison import (
     compare,
     likelihood_ratio_test,
 )
-from probgraph.inference.delta import Derived, Quantity, derive
+from probgraph.inference.delta import Quantity
 from probgraph.inference.goodness import GoodnessOfFit, goodness_of_fit
 from probgraph.inference.intervals import Intervals, confint, profile_curves
 from probgraph.inference.prediction import predict
+from probgraph.inference.quantities import Derived, Link, Method, Property, Side, derive, estimate
 from probgraph.inference.resampling import Bootstrap, bootstrap
 from probgraph.inference.sandwich import robust, scores

@@ -2,16 +2,17 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 from scipy import special
 
+from probgraph import ops
 from probgraph.autodiff import fwd_gradients
-from probgraph.fitting.reports import Record, Table, by_name, entry_rows, read_only
+from probgraph.fitting.reports import by_name
 from probgraph.fitting.result import FitResult
 from probgraph.graph import (
     Array,
@@ -20,10 +21,11 @@ from probgraph.graph import (
     ValueLike,
     convert_to_tensor,
     placeholder,
+    substitute,
     topological_order,
     value_inputs,
 )
-from probgraph.inference.intervals import half_width
+from probgraph.inference.profile import expanded
 from probgraph.runtime import Session
 
 Quantity: TypeAlias = Callable[[dict[str, Tensor]], ValueLike]
@@ -36,66 +38,50 @@ _PROBES = (-0.9, -0.01, 0.01, 1.0)
 _ROUNDING = 1e-12
 _USE_P = (
     "A result's params, distribution and predict hold plain numbers, which carry no uncertainty. "
-    "Build the law from fn's argument instead, as in lambda p: dist.Weibull(**p).mean(), or call "
-    "your model function with it: lambda p: model(**p, age=13).mean()."
+    "Use fn's argument instead. For a property of the law, call estimate, as in "
+    "result.estimate(lambda law: law.mean(), at={'age': 13})."
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Derived(Record):
-    """A quantity's `estimate` and `stderr`, and its Wald interval from `low` to `high`.
+def standard_errors(result: FitResult, quantity: "TracedQuantity") -> tuple[Array, Array]:
+    """The errors, and the part of each that comes from the slopes in parameters with an error.
 
-    Each has the quantity's shape. The last three are NaN where the quantity depends on a
-    parameter that has no standard error.
+    Each column of the covariance factor is carried through the quantity in forward mode. A slope
+    of zero does not show that a quantity is certain: it may move in steps, or be at a turning
+    point. So wherever the slope is zero, the parameters are moved to see.
     """
-
-    estimate: Array
-    stderr: Array
-    low: Array
-    high: Array
-    level: float
-
-    def _table(self) -> Table:
-        columns = self.estimate, self.stderr, self.low, self.high
-        rows = entry_rows({}, *({"value": each} for each in columns))
-        title = f"Derived by the delta method, with {100 * self.level:g}% limits"
-        return Table(title, [], ["", "estimate", "std. error", "low", "high"], rows)
-
-
-@np.errstate(all="ignore")
-def derive(result: FitResult, fn: Quantity, level: float) -> Derived:
-    """Carry each column of the covariance factor through `fn`, in forward mode.
-
-    A slope of zero does not show that a quantity is certain: it may move in steps, or be at a
-    turning point. So wherever the slope is zero, the parameters are moved to see.
-    """
-    result._require_maximum("derive")
-    quantity, has_no_error = _Traced(result, fn), np.isnan(result._covariance_factor[:, 0])
-    factor, estimate = np.nan_to_num(result._covariance_factor), quantity.estimate
-    stderr = np.where(np.isfinite(estimate), 0, np.nan)
+    factor = np.nan_to_num(result._covariance_factor)
+    stderr = np.where(np.isfinite(quantity.estimate), 0, np.nan)
     for column in factor.T:
         stderr = np.hypot(stderr, quantity.slope(column))
+    linear = stderr
     if (stderr == 0).any():
         stderr = np.where(stderr == 0, _simulated_error(quantity, factor), stderr)
-    for index in np.flatnonzero(has_no_error):
+    for index in np.flatnonzero(np.isnan(result._covariance_factor[:, 0])):
         if not np.isnan(stderr).all():
             stderr = np.where(quantity.depends_on(index), np.nan, stderr)
-    if (stderr == 0).any() and _refers_to(fn, result):
-        message = f"Some entries of fn do not depend on its argument, and have error 0. {_USE_P}"
-        warnings.warn(message, stacklevel=4)
-    reach = half_width(level) * stderr
-    numbers = (estimate, stderr, estimate - reach, estimate + reach)
-    estimate, stderr, low, high = map(read_only, numbers)
-    return Derived(estimate, stderr, low, high, level)
+    return stderr, linear
 
 
-class _Traced:
+def warn_of_constants(result: FitResult, fn: object, stderr: Array) -> None:
+    """Entries with no error are suspect if `fn` names the result, as a global or in its closure."""
+    with suppress(TypeError, ValueError):
+        scopes = inspect.getclosurevars(fn)  # type: ignore[arg-type]
+        named = [*scopes.globals.values(), *scopes.nonlocals.values()]
+        if (stderr == 0).any() and any(x is result for x in named):
+            message = (
+                f"Some entries of fn do not depend on its argument, and have error 0. {_USE_P}"
+            )
+            warnings.warn(message, stacklevel=6)
+
+
+class TracedQuantity:
     """A quantity near the estimate. Moves and directions are vectors, ordered as `covariance`."""
 
     def __init__(self, result: FitResult, fn: Quantity) -> None:
-        self._params = params = result.params
+        self._params, self._space, params = result.params, result._joint.space, result.params
         self._point = np.concatenate([np.zeros(0), *map(np.ravel, params.values())])
-        with Graph().as_default():
+        with Graph().as_default() as self._graph:
             inputs = {name: placeholder(np.float64, x.shape) for name, x in params.items()}
             self._inputs = list(inputs.values())
             self._directions = [placeholder(np.float64, x.shape) for x in params.values()]
@@ -120,6 +106,30 @@ class _Traced:
             return np.full(self.estimate.shape, np.nan)
         return np.where(np.abs(change) <= _ROUNDING * np.abs(self.estimate), 0, change)
 
+    def values(self, z: Array) -> Array:
+        """The flattened quantity at some coordinates; NaN if they make it invalid."""
+        point = np.concatenate(list(map(np.ravel, self._space.params(z).values())))
+        with suppress(ValueError, IndexError):
+            return self._run(self._value, point).ravel()
+        return np.full(self.estimate.size, np.nan)
+
+    def expansion(self, index: int, z: Array, order: int) -> Sequence[Array]:
+        """An entry at some coordinates and, for an order above 0, its gradient and Hessian."""
+        coordinates, position, outputs = self._in_coordinates
+        with suppress(ValueError, IndexError):
+            fetches = list(outputs if order else outputs[:1])
+            return list(self._session.run(fetches, {coordinates: z, position: index}))
+        return [np.array(np.nan)]
+
+    @cached_property
+    def _in_coordinates(self) -> tuple[Tensor, Tensor, Sequence[Tensor]]:
+        with self._graph.as_default():
+            z, index = placeholder(np.float64, [self._space.size]), placeholder(np.int64, [])
+            values = (x.value(ops.reshape(z[x.span], x.shape)) for x in self._space.slots.values())
+            symbols = dict(zip(self._inputs, map(convert_to_tensor, values), strict=True))
+            entry = ops.reshape(substitute([self._value], symbols)[0], [-1])[index]
+            return z, index, expanded(entry, z)
+
     def depends_on(self, index: np.intp) -> Array:
         """Which entries respond to one entry of the parameters."""
         axis = np.arange(len(self._point)) == index
@@ -129,7 +139,7 @@ class _Traced:
         return responds
 
 
-def _simulated_error(quantity: _Traced, factor: Array) -> Array:
+def _simulated_error(quantity: TracedQuantity, factor: Array) -> Array:
     """The root mean square change, over a Latin hypercube from the estimates' normal law."""
     scores = special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
     draws = np.random.default_rng(0).permuted(np.tile(scores, (factor.shape[1], 1)), axis=1)
@@ -141,30 +151,12 @@ def _simulated_error(quantity: _Traced, factor: Array) -> Array:
 
 
 def _called(fn: Quantity, inputs: Mapping[str, Tensor]) -> Tensor:
-    if not callable(fn):
-        raise TypeError(f"fn must be a function of the dict of parameters, but it is {fn!r}.")
-    try:
-        quantity = convert_to_tensor(fn(dict(inputs)))
-    except (KeyError, TypeError) as error:
-        error.add_note(
-            f"derive calls fn with one dict of Tensors, named {', '.join(inputs)}. It must return "
-            "a number or an array, made with operators, NumPy functions or a law's methods. What "
-            "the fit held fixed is not in the dict: pass that yourself, as in Law(**p, loc=0.0)."
-        )
-        raise
+    quantity = convert_to_tensor(fn(dict(inputs)))
     if inputs and set(inputs.values()).isdisjoint(topological_order([quantity], value_inputs)):
         raise ValueError(
-            f"fn does not use the parameters that it is given ({', '.join(inputs)}), so its error "
-            f"would be 0. {_USE_P}"
+            f"fn does not use the parameters ({', '.join(inputs)}), so its error would be 0. "
+            + _USE_P
         )
     if quantity.dtype.kind != "f":
         raise TypeError(f"fn must return floats that vary smoothly, but it gave {quantity.dtype}.")
     return quantity
-
-
-def _refers_to(fn: Quantity, result: FitResult) -> bool:
-    """Whether a function names the result, as a global or through its closure."""
-    with suppress(TypeError, ValueError):
-        scopes = inspect.getclosurevars(fn)
-        return any(x is result for x in [*scopes.globals.values(), *scopes.nonlocals.values()])
-    return False

@@ -13,7 +13,7 @@ from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.labels import Entry, entries_of
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
-from probgraph.inference.profile import Neighbourhood, Profile, ProfileConstraint
+from probgraph.inference.profile import Neighbourhood, Profile, ProfileConstraint, ProfilePoint
 
 Intervals: TypeAlias = dict[str, tuple[Array, Array]]
 _Names: TypeAlias = str | Iterable[str] | None
@@ -28,6 +28,7 @@ _CURVE_POINTS, _LOGARITHMIC_RATIO = 61, 8
 # in its own scale.
 _VIEW, _LOGS_IN_VIEW, _SCALES_IN_VIEW = 1.9, 3.0, 4.0
 _LABELS_LISTED = 10
+_FEWER = 'Choose some with `names`, or use method="wald".'
 
 
 def half_width(level: float) -> float:
@@ -48,7 +49,7 @@ def confint(
         return {name: (params[name] - x, params[name] + x) for name, x in reach.items()}
     ends = {name: tuple(np.empty(params[name].shape) for _ in range(2)) for name in chosen}
     entries = [entry for name in ends for entry in entries_of(name, params[name].shape)]
-    profiles = _Profiles(result, level, len(entries))
+    profiles = Profiles(result, level, len(entries))
     with progress_bar(progress, "Profiling", len(entries)) as tick:
         for entry in entries:
             low, high = ends[entry.name]
@@ -92,80 +93,91 @@ def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
         labels = ", ".join(each.label(axis_names) for each in entries[:_LABELS_LISTED])
         raise ValueError(f"There is no entry {name!r}. Those of {owner} begin: {labels}.")
     result._require_maximum("plot_profile")
-    profiles = _Profiles(result, level, len(chosen))
+    profiles = Profiles(result, level, len(chosen))
     curves = [profiles.curve(entry) for entry in chosen]
     profiles.warn()
     return curves
 
 
-class _Profiles:
+class Profiles:
     """The profiles of one fit."""
 
-    def __init__(self, result: FitResult, level: float, count: int) -> None:
+    def __init__(self, result: FitResult, level: float, count: int, cure: str = _FEWER) -> None:
         result._require_likelihood("A profile")
         if count > _MOST_ENTRIES or result.n_params > _MOST_PARAMETERS:
             raise ValueError(
                 f"Profiling is limited to {_MOST_ENTRIES} entries of a model with "
                 f"{_MOST_PARAMETERS} parameters, but this is {count:,} of {result.n_params:,}. "
-                'Choose some with `names`, or use method="wald".'
+                + cure
             )
         result._require_unchanged()
         self._result, self._level, self._space = result, level, result._joint.space
-        self._near = Neighbourhood(result._joint, result._optimum)
-        self._doubts: dict[Entry, str] = {}
+        self.near = Neighbourhood(result._joint, result._optimum)
+        self._doubts: dict[str, str] = {}
+        self.on_rows = np.zeros(self._space.size, bool)  # The support's ends that rest on a row.
+        self.cutoff_on_a_row = -2 * math.log1p(-level)
         for name, errors in result.stderr.items():
             for where in np.argwhere(np.isnan(errors)):
-                self._leave_plateau(self.of(Entry(name, tuple(where))))
+                profile = self.of(entry := Entry(name, tuple(where)))
+                self.on_rows[profile.constraint.span] = self._rests_on_a_row(
+                    entry, profile.constraint
+                )
+                self._leave_plateau(profile)
 
     def _leave_plateau(self, profile: Profile) -> None:
         """Move the start of later searches to where the likelihood responds to this entry."""
         points = (profile.crossing(side, _OFF_THE_PLATEAU) for side in (-1, 1))
         if point := next((x for x in points if x and x.deviance > _OFF_THE_PLATEAU / 2), None):
-            self._near.inside[profile.constraint.span] = point.u[profile.constraint.span]
+            self.near.inside[profile.constraint.span] = point.u[profile.constraint.span]
 
     def of(self, entry: Entry) -> Profile:
         errors, slot = self._result.stderr[entry.name], self._space.slots[entry.name]
         index = int(np.ravel_multi_index(entry.where, errors.shape)) if entry.where else 0
-        return Profile(self._near, slot, index, has_error=bool(errors[entry.where] > 0))
+        return Profile(self.near, self.near.constraint(slot, index), bool(errors[entry.where] > 0))
 
-    def cutoff(self, entry: Entry, profile: Profile) -> float:
+    def cutoff(self, profile: Profile) -> float:
         """The deviance that a true value exceeds with probability 1 - level.
 
         It is chi-square with one degree of freedom. But for an end of the support that rests on a
         row it has two, since the gap from the true end is exponential.
         """
-        if self._rests_on_a_row(entry, profile.constraint):
-            return -2 * math.log1p(-self._level)
-        return half_width(self._level) ** 2
+        is_on_a_row = self.on_rows[profile.constraint.span].all()
+        return self.cutoff_on_a_row if is_on_a_row else half_width(self._level) ** 2
 
     def _rests_on_a_row(self, entry: Entry, constraint: ProfileConstraint) -> bool:
-        space, index, (estimate, stderr) = self._space, constraint.span.start, self._numbers(entry)
-        if not np.isnan(stderr) or space.is_tied[index] or not self._near.geometry.has_moving_edges:
+        space, index, estimate = self._space, constraint.span.start, self._numbers(entry)[0]
+        if space.is_tied[index] or not self.near.geometry.has_moving_edges:
             return False
         if estimate in constraint.ends:
             return estimate not in (space.low[index], space.high[index])
         # Against a row the likelihood is still steep, where on the way to a limit it is flat.
-        is_steep = self._near.local_scale(np.eye(space.size)[index]) < 1
+        is_steep = self.near.local_scale(np.eye(space.size)[index]) < 1
         return is_steep or not constraint.is_logarithmic
 
     def interval(self, entry: Entry, profile: Profile) -> tuple[float, float]:
         """The two crossings, or the end of the range on a side that has none."""
         estimate, ends = self._numbers(entry)[0], list(profile.constraint.ends)
+        label = entry.label(self._result._joint.axis_names)
         for which, side in enumerate((-1, 1)):
-            if ends[which] == estimate:
-                continue
-            if point := profile.crossing(side, self.cutoff(entry, profile)):
-                ends[which] = point.value
-            if point and not point.is_verified:
-                self._doubts[entry] = "the other parameters could not be fitted at an end"
-        if any(point.is_higher for point in profile.points):
-            self._doubts[entry] = "it rises above the fit's maximum, so that side is left open"
+            if ends[which] != estimate:
+                point = self.crossing(label, profile, side, self.cutoff(profile))
+                ends[which] = point.value if point else ends[which]
         return min(ends[0], estimate), max(ends[1], estimate)
+
+    def crossing(
+        self, label: str, profile: Profile, side: int, goal: float, hint: Array | None = None
+    ) -> ProfilePoint | None:
+        """That of a profile, with any doubt about it noted."""
+        if (point := profile.crossing(side, goal, hint)) and not point.is_verified:
+            self._doubts[label] = "the other parameters could not be fitted at an end"
+        if any(each.is_higher for each in profile.points):
+            self._doubts[label] = "it rises above the fit's maximum, so that side is left open"
+        return point
 
     def curve(self, entry: Entry) -> Curve:
         """The profile at evenly spaced values."""
         profile, label = self.of(entry), entry.label(self._result._joint.axis_names)
-        interval, cutoff = self.interval(entry, profile), self.cutoff(entry, profile)
+        interval, cutoff = self.interval(entry, profile), self.cutoff(profile)
         if interval[0] == interval[1]:
             raise ValueError(f"{label} is always {interval[0]:g}, so it has no profile.")
         (estimate, stderr), (low, high) = self._numbers(entry), profile.constraint.ends
@@ -177,12 +189,11 @@ class _Profiles:
         x, deviances = np.transpose(sorted(found + [(estimate, 0.0)] * (first <= estimate <= last)))
         return Curve(label, estimate, stderr, x, deviances, self._level, cutoff, interval, is_log)
 
-    def warn(self) -> None:
+    def warn(self, depth: int = 5) -> None:
         """Say which profiles are in doubt, to the caller of the result's method."""
-        for entry, doubt in self._doubts.items():
-            label = entry.label(self._result._joint.axis_names)
+        for label, doubt in self._doubts.items():
             message = f"The profile of {label} is unreliable: {doubt}. Try bootstrap()."
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+            warnings.warn(message, ConvergenceWarning, stacklevel=depth)
 
     def _numbers(self, entry: Entry) -> tuple[float, float]:
         name, where = entry

@@ -1,12 +1,13 @@
 """The fitted law at new covariates."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from probgraph import ops
 from probgraph.distributions import Distribution
 from probgraph.distributions.batches import members
 from probgraph.fitting.columns import computed
@@ -16,7 +17,7 @@ from probgraph.fitting.reading import Input, in_column, level_of, mispaired, nam
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import first_error, raise_first
-from probgraph.graph import Array
+from probgraph.graph import Array, Value
 
 # Parameters that agree to this share differ by the order of a sum at most.
 _SAME = 1e-9
@@ -24,11 +25,43 @@ _SAME = 1e-9
 
 def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
     """A batch with one law for each new row; one law, if every covariate is a single row."""
+    return _predicted(result, given)[0]
+
+
+def law_of_parameters(result: FitResult, at: Any) -> Callable[[Mapping[str, Any]], Distribution]:
+    """The fitted law as a function of Tensors, at new rows or for None at those of the fit."""
+    term = result._joint.only_term("estimate")
+    known = term.observations.covariates
+    if at is None:
+        plain, rows = result.distribution, None if term.model.mixes_rows else known
+    elif (columns := at if isinstance(at, Mapping) else named_columns(at, "at")) is None:
+        raise TypeError(
+            f"at must be a dict or a data frame with the covariates ({', '.join(known) or 'none'}) "
+            f"by name, but it is {at!r}."
+        )
+    else:
+        # A frame may have other columns, but a dict's are more likely misspelt.
+        wanted = [name for name in columns if name in known or isinstance(at, Mapping)]
+        plain, rows = _predicted(result, {name: columns[name] for name in wanted})
+
+    def law(params: Mapping[str, Any]) -> Distribution:
+        shapes = (np.asarray(leaf.value).shape for leaf in plain._leaves())
+        return term.model.distribution(params, rows)._map(lambda x: _shaped(x.value, next(shapes)))
+
+    return law
+
+
+def _shaped(value: Value, shape: tuple[int, ...]) -> Value:
+    return value if getattr(value, "shape", ()) == shape else ops.reshape(value, shape)
+
+
+def _predicted(result: FitResult, given: Mapping[str, Any]) -> tuple[Distribution, Any]:
+    """That law, and the rows as the model takes them."""
     term, params = result._joint.only_term("predict"), result.params
     model, known = term.model, term.observations.covariates
     _check_names(given, known)
     if not known:
-        return result.distribution
+        return result.distribution, None if model.mixes_rows else {}
     result._require_same_model(for_new_rows=True)
     shapes = {name: column.shape[1:] for name, column in known.items()}
     parts = {name: _parts(name, given[name], model.covariates[name]) for name in shapes}
@@ -48,12 +81,12 @@ def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
     faults = list(model.lookups.faults(rows, are_new=True)) if model.lookups else []
     raise_first(each for each in faults if each.problem != NEGATIVE)
     for doubt in doubts + ([str(first_error(faults))] if faults else []):
-        warnings.warn(doubt, stacklevel=3)
+        warnings.warn(doubt, stacklevel=4)
     if model.mixes_rows and _depends_on_other_rows(term, params):
         warnings.warn(
             f"The model {model.name} mixes rows, so its means, lags and sums are now those "
             "of the new rows. To keep the original ones, compute them before the fit.",
-            stacklevel=3,
+            stacklevel=4,
         )
     law = model.distribution(params, rows)
     if law.batch_shape not in ((), (1,), (count,)):
@@ -61,7 +94,7 @@ def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
             f"predict was given {count} rows, but the model made a batch of shape "
             f"{law.batch_shape}. It closes over an array of the data: pass that as a covariate."
         )
-    return law if lengths else members(law, (1,), 0)
+    return law if lengths else members(law, (1,), 0), rows
 
 
 def _check_names(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:

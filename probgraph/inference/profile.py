@@ -5,9 +5,10 @@ log-likelihood from its maximum. Use all of this with NumPy's floating-point war
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,10 +19,13 @@ from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot
-from probgraph.graph import Array, Program, Spec, scratch, symbol
+from probgraph.graph import Array, Program, Spec, Tensor, scratch, symbol
 from probgraph.optimize import Bounds, Objective, Optimum, Request, Sum, Sums, Unconstrained
 from probgraph.optimize.search import local_maximum
 from probgraph.runtime import compile_program
+
+# A function's value at some coordinates and, if the order is above 0, its gradient and Hessian.
+Expansion: TypeAlias = Callable[[Array, int], Sequence[Array]]
 
 # A large coordinate has diverged if it can move by this share of itself at little cost.
 _DIVERGED = 0.01
@@ -86,31 +90,25 @@ class ProfileConstraint:
 
 
 class Penalised(ProfileConstraint):
-    """An entry that depends on several coordinates, as a share on a simplex does.
+    """A function of several coordinates, as a share on a simplex or a quantile is.
 
     Wherever l(u) - k (h(u) - c)^2 / 2 is greatest, l is greatest among the points with the same
     position h. So a penalty of any stiffness k lands exactly on the profile, somewhere near c.
     """
 
-    def __init__(self, slot: Slot, index: int) -> None:
-        size = slot.span.stop - slot.span.start
-        corners = optimize.TO_THE_END * np.concatenate([np.eye(size), np.ones((1, size))])
-        values = (slot.value(corner.reshape(slot.shape)) for corner in (*corners, *-corners))
-        extremes = np.array([np.ravel(np.asarray(each))[index] for each in values])
-        extremes = np.where(abs(extremes) > _UNBOUNDED, extremes * np.inf, extremes)
-        super().__init__(slot.span, np.nanmin(extremes), np.nanmax(extremes))
-        with scratch():
-            raw = symbol(Spec(np.dtype(np.float64), (size,)))
-            entry = ops.reshape(slot.value(ops.reshape(raw, slot.shape)), [-1])[index]
-            (slope,) = gradients(entry, [raw])
-            outputs = (entry, ops.zeros_like(raw) if slope is None else slope, hessian(entry, raw))
-            self._entry = compile_program(Program((raw,), outputs))
+    def __init__(self, function: Expansion, span: slice, bounds: Bounds, ends: Array) -> None:
+        super().__init__(span, ends[0], ends[1])
+        self._function, self._own = function, Bounds(bounds.low[span], bounds.high[span])
 
     def locate(self, u: Array) -> tuple[float, Array]:
-        raw, slope = u[self.span], np.zeros(len(u))
-        while self.ends[0] < self.ends[1] and self._entry(raw)[0] in self.ends and raw.any():
-            raw = _INWARD * raw
-        position, slope[self.span], _ = self.expansion(raw)
+        own, slope = u[self.span], np.zeros(len(u))
+        while self.ends[0] < self.ends[1] and own.any():
+            if self._function(self._own.constrain(own), 0)[0] not in self.ends:
+                break
+            own = _INWARD * own
+        z, rates, _ = self._own.expand(own)
+        position, gradient, _ = self.expansion(z, 2)
+        slope[self.span] = rates * gradient
         return position, slope
 
     def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
@@ -119,13 +117,34 @@ class Penalised(ProfileConstraint):
         parts = [(objective.objective, every), (penalty, every[self.span])]
         return replace(objective, objective=Sum(parts))
 
-    def expansion(self, raw: Array) -> tuple[float, Array, Array]:
-        """The position with its gradient and Hessian; NaN on an end of the range."""
-        value, gradient, second = self._entry(raw)
-        position = np.nan if value in self.ends else self.position_of(float(value))
+    def expansion(self, z: Array, order: int) -> tuple[float, Array, Array]:
+        """The position, NaN unless it is inside the range, and its gradient and Hessian."""
+        value, *derivatives = self._function(z, order)
+        position = self.position_of(float(value)) if self.ends[0] < value < self.ends[1] else np.nan
+        gradient, second = derivatives or (np.zeros(len(z)), 0.0)
         _, rate, bend = self._bounds.expand(np.array([position]))
         slope = gradient / rate
         return position, slope, (second - bend * np.outer(slope, slope)) / rate
+
+
+def _tied_entry(slot: Slot, index: int, bounds: Bounds) -> Penalised:
+    size = slot.span.stop - slot.span.start
+    corners = optimize.TO_THE_END * np.concatenate([np.eye(size), np.ones((1, size))])
+    values = (slot.value(corner.reshape(slot.shape)) for corner in (*corners, *-corners))
+    extremes = np.array([np.ravel(np.asarray(each))[index] for each in values])
+    extremes = np.where(abs(extremes) > _UNBOUNDED, extremes * np.inf, extremes)
+    with scratch():
+        raw = symbol(Spec(np.dtype(np.float64), (size,)))
+        entry = ops.reshape(slot.value(ops.reshape(raw, slot.shape)), [-1])[index]
+        program = compile_program(Program((raw,), expanded(entry, raw)))
+    ends = np.array([np.nanmin(extremes), np.nanmax(extremes)])
+    return Penalised(lambda z, _: program(z), slot.span, bounds, ends)
+
+
+def expanded(value: Tensor, z: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """A number with its gradient and Hessian in a vector."""
+    (slope,) = gradients(value, [z])
+    return value, ops.zeros_like(z) if slope is None else slope, hessian(value, z)
 
 
 @dataclass
@@ -135,7 +154,7 @@ class _Penalty(Objective):
     stiffness: float
 
     def evaluate(self, request: Request) -> Sums:
-        position, slope, second = self.constraint.expansion(request.z)
+        position, slope, second = self.constraint.expansion(request.z, request.order)
         pull = self.stiffness * (position - self.goal)
         matrix = -self.stiffness * np.outer(slope, slope) - pull * second
         matrix = matrix if request.directions is None else matrix @ request.directions
@@ -181,7 +200,7 @@ class Neighbourhood:
     def constraint(self, slot: Slot, index: int) -> ProfileConstraint:
         """The way to hold the entry at a flat index of a parameter."""
         if slot.tie:
-            return Penalised(slot, index)
+            return _tied_entry(slot, index, self.objective.bounds)
         at, bounds = slot.span.start + index, self.objective.bounds
         size = abs(self.u[at])
         is_far = size > optimize.TO_THE_END and not (
@@ -218,9 +237,8 @@ class Profile:
         points: Those found so far; the first is the maximum.
     """
 
-    def __init__(self, near: Neighbourhood, slot: Slot, index: int, has_error: bool) -> None:
-        self.constraint = constraint = near.constraint(slot, index)
-        self._near = near
+    def __init__(self, near: Neighbourhood, constraint: ProfileConstraint, has_error: bool) -> None:
+        self.constraint, self._near = constraint, near
         position, slope = constraint.locate(near.u)
         self.points = [ProfilePoint(position, constraint.value_at(position), 0.0, near.u)]
         moves = slope @ near.covariance_factor
@@ -235,7 +253,7 @@ class Profile:
             strides = _Strides(*np.multiply(_IN_LOCAL_SCALES, local))
         self._strides = _IN_LOGARITHMS if constraint.is_logarithmic else strides
 
-    def at(self, position: float) -> ProfilePoint:
+    def at(self, position: float, hint: Array | None = None) -> ProfilePoint:
         """The profile at a position; its deviance is infinite if no start there is possible."""
         near, constraint, origin = self._near, self.constraint, self.points[0].position
         objective = constraint.applied(near.objective, position, self.scale)
@@ -250,6 +268,7 @@ class Profile:
             return max((u + move)[objective.free], u[objective.free], key=objective.value)
 
         warm = start(nearest.u, (position - nearest.position) * tangent)
+        warm = warm if hint is None else max(warm, hint[objective.free], key=objective.value)
         # A neighbour may have run onto a plateau, from which no slope leads back.
         straight = np.clip(position - origin, -_STRAIGHT * self.scale, _STRAIGHT * self.scale)
         fresh = start(near.inside, straight * self._tangent)
@@ -261,13 +280,18 @@ class Profile:
         self.points.append(ProfilePoint(position, value, 2 * fall, best.u, best.is_verified))
         return self.points[-1]
 
-    def crossing(self, side: int, goal: float) -> ProfilePoint | None:
-        """Where the deviance first reaches `goal`, going down (-1) or up (1); None if never."""
+    def crossing(self, side: int, goal: float, hint: Array | None = None) -> ProfilePoint | None:
+        """Where the deviance first reaches `goal`, going down (-1) or up (1); None if never.
+
+        The `hint` is that point on the profile of a similar quantity.
+        """
         near, strides, is_level = self.points[0], self._strides, False
         origin, end = near.position, self.constraint.ends[side > 0]
         stride = min(_FIRST_OVERSHOOT * self.scale * math.sqrt(goal), strides.first)
+        if hint is not None and (reach := side * (self.constraint.locate(hint)[0] - origin)) > 0:
+            stride = _FIRST_OVERSHOOT * reach
         for _ in range(_MOST_STRIDES):
-            far = self.at(near.position + side * stride)
+            far, hint = self.at(near.position + side * stride, hint), None
             if far.is_higher or (is_level and far.deviance >= goal and not far.is_verified):
                 return None
             if far.deviance == math.inf:

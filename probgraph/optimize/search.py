@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -42,7 +44,7 @@ _CLOSE = 1e-3
 _VALLEY_STRIDES = 40
 # Later paths start this share of the way back from where Newton's method stopped. Each has its
 # share of the usual smoothing.
-_NEARBY, _SMOOTHING_SHARES = 1e-3, (1, 0.1, 1e-3)
+_NEARBY, _SMOOTHING_SHARES = 1e-3, (0.1, 1e-3)
 # Relative moves that may bring a point inside a moving edge, from an ulp's size to a thousand.
 _INWARD_MOVES = 4.0 ** np.arange(-20, 5)
 
@@ -66,7 +68,7 @@ def maximize(
     Call it with NumPy's floating-point warnings off. Raises ValueError if no start is finite.
     """
     found: list[Optimum] = []
-    rival = floor = -np.inf
+    rival = -np.inf
 
     def attempt(u: Array) -> None:
         nonlocal rival
@@ -76,8 +78,11 @@ def maximize(
             rival = found[-1].value if found[-1].converged else rival
 
     def best() -> Optimum:
-        # A maximum below the start is no answer, since the search from there says more.
-        above = [each for each in found if not each.value < floor] or found
+        above = found
+        if found[1:] and starts.origin is not None:
+            # A maximum below the start is no answer, since the search from there says more.
+            floor = objective.value(starts.origin) - SAME_VALUE * objective.unit
+            above = [each for each in found if not each.value < floor] or found
         return next((each for each in reversed(above) if each.converged), above[0])
 
     for u in starts.always:
@@ -90,8 +95,6 @@ def maximize(
     if not found:
         raise ValueError("The objective or its derivatives are not finite at any start.")
     if starts.origin is not None:
-        if found[1:]:
-            floor = objective.value(starts.origin) - SAME_VALUE * objective.unit
         if (first := best()).status == "not_identified":
             # A ridge stands unless it is clearly beaten: a point on it can pass for a maximum.
             rival = first.value + SAME_VALUE * objective.unit
@@ -201,6 +204,7 @@ def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
 def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:
     """Newton's method on the objective as it is and, if a surface stops that, along the surface."""
     objective, geometry, first = diagnostics.objective, diagnostics.geometry, point.u
+    floor = point.value - SAME_VALUE * objective.unit - point.noise
 
     def constrained(u: Array, share: float = 1) -> Optimum | None:
         found = corners.constrained(diagnostics, u, limit, share)
@@ -208,24 +212,26 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
         travel = objective.log_step(found.u - diagnostics.start) if found else 0
         return None if geometry.is_degenerate and travel >= FAR else found
 
-    if geometry.has_kinks and (found := constrained(first)) and found.converged:
+    from_start = cache(lambda: constrained(first))
+    if geometry.has_kinks and (found := from_start()) and found.converged and found.value >= floor:
         return found
-    optimum, run = _unconstrained(diagnostics, point, limit, options)
+    optimum, run, is_smooth = _unconstrained(diagnostics, point, limit, options)
     is_slow = run.termination == "exhausted" and not options.max_iterations
     # With a moving edge, a slow run is one into a pole, and striding on would only cost time.
     is_valley = is_slow and optimum.status == "failed" and not geometry.has_moving_edges
     if is_valley and len(first) <= _MOST_RESTARTED:
         further = _unconstrained(diagnostics, _along_valley(objective, run), limit, options)
-        optimum, run = further if further[0].status == "optimum" else (optimum, run)
-    is_final = run.termination == "converged" or optimum.status == "boundary"
+        if further[0].status == "optimum":
+            optimum, run, is_smooth = further
+    is_final = is_smooth or optimum.status == "boundary"
     is_final |= run.termination == "exhausted" and bool(options.max_iterations)
     if is_final or not geometry.has_surfaces() or geometry.review(optimum) is not optimum:
         return optimum
     margin = SAME_VALUE * objective.unit + min(run.point.noise, objective.unit)
     # A heavy smoothing may lead to a plateau, or to a lower hill than Newton's method was on.
     nearby = optimum.u + _NEARBY * (first - optimum.u)
-    for u, share in zip((first, nearby, nearby), _SMOOTHING_SHARES, strict=True):
-        if (found := constrained(u, share)) and found.value >= optimum.value - margin:
+    for found in chain([from_start()], (constrained(nearby, x) for x in _SMOOTHING_SHARES)):
+        if found and found.value >= optimum.value - margin:
             if found.converged:
                 return found
             if found.value > optimum.value + margin or optimum.status == "failed":
@@ -237,7 +243,8 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
 
 def _unconstrained(
     diagnostics: Diagnostics, point: Point, limit: int, options: Options
-) -> tuple[Optimum, Run]:
+) -> tuple[Optimum, Run, bool]:
+    """The optimum, the last run, and whether the objective was seen to be quadratic there."""
     objective, used = diagnostics.objective, 0
     for _ in range(_RESUMPTIONS):
         run = newton(objective, point, max(limit - used, 0), options.report)
@@ -245,13 +252,12 @@ def _unconstrained(
         if diagnostics.is_unresolved(run.point) or not run.is_stationary:
             break
         if run.termination == "converged":
-            return diagnostics.regular(run.point, run.information.factor), run
+            return diagnostics.regular(run.point, run.information.factor), run, True
         if (around := surroundings(objective, run, diagnostics.start)).higher is None:
-            verified = run._replace(termination="converged") if around.is_quadratic else run
-            return diagnostics.stationary(run, around), verified
+            return diagnostics.stationary(run, around), run, around.is_quadratic
         if not (point := objective.at(around.higher)).is_finite:
             break
-    return diagnostics.unfinished(run._replace(iterations=used)), run
+    return diagnostics.unfinished(run._replace(iterations=used)), run, False
 
 
 def _along_valley(objective: Unconstrained, run: Run) -> Point:

@@ -74,7 +74,7 @@ def test_derive_refuses_a_function_that_ignores_its_argument():
         (fans, lambda p: np.log(fans.params["scale"])),
         (girls, lambda p: girls.predict(X=[1, 13], total_count=1).mean()),
     ]:
-        with pytest.raises(ValueError, match=r"does not use the parameters.*Build the law from"):
+        with pytest.raises(ValueError, match=r"does not use the parameters.*call estimate"):
             result.derive(fn)
 
 
