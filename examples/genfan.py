@@ -19,9 +19,8 @@ def main():
         low, high = result.confint(method=method)["scale"]
         print(f"95% interval for the scale, {method}: {low:,.0f} to {high:,.0f} hours")
 
-    # The delta method is most accurate for the logarithm of a positive quantity.
-    b10 = result.derive(lambda p: np.log(dist.Weibull(**p).quantile(0.1)))
-    life, low, high = np.exp([b10.estimate, b10.low, b10.high])
+    b10 = result.estimate(lambda law: law.quantile(0.1))
+    life, low, high = b10.estimate, b10.low, b10.high
     print(f"A tenth of the fans fail within {life:,.0f} hours ({low:,.0f} to {high:,.0f}).\n")
 
     # Do fans wear out? A concentration of 1 is a constant hazard.

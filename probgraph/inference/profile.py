@@ -6,9 +6,10 @@ log-likelihood from its maximum. Use all of this with NumPy's floating-point war
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -182,13 +183,13 @@ class Neighbourhood:
     Attributes:
         u: The maximum or, if that is on an edge, a point within rounding of it.
         inside: A start for searches. It is `u`, until it is moved off any plateau.
-        covariance_factor: That of `u`.
+        covariance_factor: That of `u`, for use with the slopes at the point `sloping`.
     """
 
     def __init__(self, joint: JointLikelihood, optimum: Optimum) -> None:
         self.objective, self.geometry = joint.objective(), LikelihoodGeometry(joint)
         self.value, self.u = optimum.value, interior_point(joint, optimum)
-        self.inside, factor = self.u.copy(), optimum.covariance_factor
+        self.inside, self.sloping, factor = self.u.copy(), self.u, optimum.covariance_factor
         factor = np.zeros((len(self.u), 1)) if factor is None else factor
         self.covariance_factor = np.nan_to_num(factor / joint.bounds.expand(self.u)[1][:, None])
 
@@ -196,6 +197,14 @@ class Neighbourhood:
     def _derivatives(self) -> tuple[Array, Array]:
         point = self.objective.at(self.u)
         return point.gradient, point.information
+
+    def without_plateaus(self) -> Self:
+        """The same, with a stand-in for each missing error: what holds at `inside`."""
+        other, no_error = copy(self), ~self.covariance_factor.any(axis=1)
+        sizes = np.where(self.objective.is_bounded, 1, abs(self.inside - self.u))
+        other.covariance_factor = np.hstack([self.covariance_factor, np.diag(sizes)[:, no_error]])
+        other.sloping = self.inside
+        return other
 
     def constraint(self, slot: Slot, index: int) -> ProfileConstraint:
         """The way to hold the entry at a flat index of a parameter."""
@@ -241,7 +250,7 @@ class Profile:
         self.constraint, self._near = constraint, near
         position, slope = constraint.locate(near.u)
         self.points = [ProfilePoint(position, constraint.value_at(position), 0.0, near.u)]
-        moves = slope @ near.covariance_factor
+        moves = constraint.locate(near.sloping)[1] @ near.covariance_factor
         self.scale = float(np.linalg.norm(moves)) if has_error else 0.0
         if self.scale:
             self._tangent = near.covariance_factor @ (moves / self.scale) / self.scale

@@ -172,7 +172,8 @@ class _QuantityProfiles:
         self._profiles, self._quantity = profiles, quantity
         self._values, self._errors, self._linear = quantity.estimate.ravel(), errors, linear
         self._labels = [x.label({}) for x in entries_of("value", quantity.estimate.shape)]
-        self._ranges = _probed_ranges(profiles.near, quantity)
+        self._near = profiles.near.without_plateaus()
+        self._ranges = _probed_ranges(self._near, quantity)
         self._hints: dict[int, Array | None] = {}
 
     def limits(self, wanted: dict[int, float], by_delta: Array) -> Array:
@@ -195,29 +196,28 @@ class _QuantityProfiles:
         ends = self._ranges[:, index]
         if not reach or value == ends[int(side > 0)]:
             return value
-        limit, is_crossed = self._end(index, ends, side, reach**2)
-        if not is_crossed and limit == ends[int(side > 0)] and math.isfinite(limit):
-            # The probes may have missed that the quantity goes further.
-            further = self._end(index, _LINE, side, reach**2)[0]
-            limit = further if side * further > side * limit else limit
+        limit = self._end(index, ends, side, reach**2)
         return max(limit, value) if side > 0 else min(limit, value)
 
-    def _end(self, index: int, ends: Array, side: int, goal: float) -> tuple[float, bool]:
+    def _end(self, index: int, ends: Array, side: int, goal: float) -> float:
         """Where the profile crosses the goal or, if it does not, as far as the quantity goes."""
-        profiles, near = self._profiles, self._profiles.near
-        function, every = partial(self._quantity.expansion, index), slice(0, len(near.u))
-        constraint = Penalised(function, every, near.objective.bounds, ends)
-        profile = Profile(near, constraint, has_error=bool(self._linear[index] > 0))
+        profiles, near, end = self._profiles, self._near, float(ends[int(side > 0)])
+        function, bounds = partial(self._quantity.expansion, index), near.objective.bounds
+        constraint = Penalised(function, slice(0, len(near.u)), bounds, ends)
+        profile = Profile(near, constraint, has_error=True)
         if not self._linear[index] and constraint.locate(near.u)[1][profiles.on_rows].any():
             goal = profiles.cutoff_on_a_row
         point = profiles.crossing(self._labels[index], profile, side, goal, self._hints.get(side))
         self._hints[side] = point and point.u
         if point:
-            return point.value, True
-        origin, last = profile.points[0].position, profile.points[-1]
-        way = side * (constraint.position_of(last.value) - origin)
-        is_bound = not last.is_higher and way < _FOLLOWING * side * (last.position - origin)
-        return last.value if is_bound else ends[int(side > 0)], False
+            return point.value
+        origin, last = profile.points[0], profile.points[-1]
+        way = side * (constraint.position_of(last.value) - origin.position)
+        if not last.is_higher and way < _FOLLOWING * side * (last.position - origin.position):
+            return last.value
+        # The probes may have missed that the quantity passes this end.
+        beyond = self._quantity.values(bounds.constrain(2 * last.u - origin.u))[index]
+        return self._end(index, _LINE, side, goal) if side * beyond > side * end else end
 
 
 def _probed_ranges(near: Neighbourhood, quantity: TracedQuantity) -> Array:
@@ -226,11 +226,9 @@ def _probed_ranges(near: Neighbourhood, quantity: TracedQuantity) -> Array:
     A profile does not depend on them, but is far easier to follow on a scale that has no end.
     """
     bounds, factor = near.objective.bounds, near.covariance_factor
-    rng, no_error = np.random.default_rng(0), ~factor.any(axis=1)
-    factor = np.column_stack(
-        [factor, np.diag(no_error * np.fmax(1, abs(near.inside)))[:, no_error]]
+    directions = (
+        np.random.default_rng(0).normal(size=(_PROBED_DIRECTIONS, factor.shape[1])) @ factor.T
     )
-    directions = rng.normal(size=(_PROBED_DIRECTIONS, factor.shape[1])) @ factor.T
     moves = np.concatenate([x * directions for x in (*_PROBED_ERRORS, *-_PROBED_ERRORS)])
     moves = np.where(bounds.is_bounded, moves.clip(-_PROBED_LOGS, _PROBED_LOGS), moves)
     seen = [quantity.estimate.ravel(), *map(quantity.values, bounds.constrain(near.inside + moves))]

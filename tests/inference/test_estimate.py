@@ -124,6 +124,12 @@ def test_the_end_of_a_uniform_law_keeps_its_own_cutoff():
     assert_allclose(limits(found), [3.7, 3.7 * 20 ** (1 / len(x))], 1e-6)
 
 
+def test_a_quantity_of_two_ends_that_rest_on_rows():
+    found = pg.fit(dist.Uniform, np.linspace(1, 2, 20)).estimate(lambda law: law.mean())
+    reach = (20 ** (1 / 20) - 1) / 2  # One end moves, and the other stays on its row.
+    assert_allclose(limits(found), [1.5 - reach, 1.5 + reach], 1e-6)
+
+
 def test_a_fixed_parameter_is_in_the_law():
     x = dist.GeneralizedPareto(2.0, 1.0, 0.1).sample(200, seed=0)
     result = pg.fit(dist.GeneralizedPareto, x, fixed={"loc": 2.0})

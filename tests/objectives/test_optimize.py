@@ -57,3 +57,48 @@ def test_a_subclass_does_not_inherit_the_claim_of_one_peak():
 
     result = pg.fit(Folded(0.0, 1.0), [0.0, 1.0, 5.0])
     assert not result._joint.data[0].traits.single_peak
+
+
+class HillBesideASlope(Objective):
+    """A hill of height about -2.4 near log z = -1.5, and a rise without end from 0 at log z = 0."""
+
+    weight, has_hessian = 1.0, False
+
+    def evaluate(self, request):
+        (z,), bump = request.z, np.exp(-8 * (np.log(request.z[0]) + 1.5) ** 2)
+        value = 3 * np.log(z) + 2 * bump
+        slope = (3 - 32 * (np.log(z) + 1.5) * bump) / z
+        return Sums(value, abs(value), np.array([slope]), None)
+
+
+def test_a_restart_does_not_win_from_below_the_start():
+    geometry, start = Geometry(), np.zeros(1)
+    geometry.is_multimodal = True
+    objective = Unconstrained(HillBesideASlope(), Bounds(np.zeros(1), np.full(1, np.inf)))
+    with np.errstate(all="ignore"):
+        found = maximize(objective, Starts([start], origin=start), geometry, Options())
+        assert found.value >= objective.value(start)
+    assert found.status == "no_maximum"
+
+
+class SpikeBesideAHill(Objective):
+    """A narrow peak of height 1.5 at z = 0, which a smoothing erases, and a hill of 0 at z = 3."""
+
+    weight = 100.0
+
+    def evaluate(self, request):
+        (z,), width = request.z, 1e-3 + request.smoothing
+        spike = 6e-3 / width * np.exp(-0.5 * (z / width) ** 2)
+        slope = 3 - z - spike * z / width**2
+        curvature = spike * ((z / width) ** 2 - 1) / width**2 - 1
+        return Sums(spike - (z - 3) ** 2 / 2, 1.0, np.array([slope]), np.array([[curvature]]))
+
+
+def test_a_smoothed_path_does_not_lead_below_the_start():
+    geometry, line = Geometry(), Bounds(np.full(1, -np.inf), np.full(1, np.inf))
+    geometry.has_kinks = True
+    objective = Unconstrained(SpikeBesideAHill(), line)
+    with np.errstate(all="ignore"):
+        found = maximize(objective, Starts([np.zeros(1)]), geometry, Options())
+    assert found.converged
+    assert_allclose(found.value, 1.5, 1e-5)
