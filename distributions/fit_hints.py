@@ -1,16 +1,19 @@
 """What the fitter asks of a law, beyond its likelihood and its traits."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from probgraph.graph import Array
+from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Parameterized
 
 
 class FitHints(Parameterized):
     """Defaults for a regular family. Mixtures, and the laws around them, override the methods."""
+
+    # For a family whose values number as many classes as the data have: whether order matters.
+    _classes_are: ClassVar[Literal["ordered", "unordered"] | None] = None
 
     @classmethod
     def _is_multivariate(cls) -> bool:
@@ -32,6 +35,11 @@ class FitHints(Parameterized):
 
     def _titled_parts(self) -> "Sequence[FitHints]":
         return [part for _, part, _ in self._children() if isinstance(part, FitHints)]
+
+    @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        """log P[X = inf], or None for a law that is finite whatever its parameters."""
+        return None
 
     @property
     def _extra_components(self) -> int:

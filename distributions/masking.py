@@ -32,7 +32,9 @@ def log_prob(law: Distribution, x: Value) -> Value:
 
     def outside() -> Value:
         numbers = all_of_last(ops.logical_not(ops.is_nan(x)), support.event_ndims)
-        return ops.where(numbers, -math.inf, math.nan)
+        nothing: Value = ops.where(numbers, -math.inf, math.nan)
+        never = law._log_mass_at_infinity
+        return nothing if never is None else ops.where(x == math.inf, never, nothing)
 
     return unless(support.contains(x), law._log_prob(x), outside)
 

@@ -1,11 +1,13 @@
-"""Starting values for a family that has no rule of its own."""
+"""The rows from which a start is guessed, and the guess of a family with no rule of its own."""
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +22,76 @@ Family = TypeVar("Family", bound="Distribution")
 
 _ROWS = 500
 _COMBINATIONS = 2000
+# Enough values for any summary that a starting guess takes.
+_RESAMPLED_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """A value and a weight for each of some rows, and the parameters that need no guess."""
+
+    values: Array
+    weights: Array
+    is_event: Array  # False where the value is only a lower bound.
+    known: Mapping[str, Value]
+    columns: Mapping[str, Array]  # What is known row by row.
+
+    @property
+    def pattern(self) -> dict[str, Value]:
+        """One value for everything that is known, which is the first row's if it varies."""
+        return {**self.known, **{name: x[0] for name, x in self.columns.items()}}
+
+    def given(self, name: str) -> Value | None:
+        return self.columns.get(name, self.known.get(name))
+
+    def where(self, chosen: Array) -> Self:
+        """Some of the rows, or all of them if those have no weight."""
+        if not self.weights[chosen].any():
+            return self
+        rows = (x[chosen] for x in (self.values, self.weights, self.is_event))
+        values, weights, is_event = rows
+        columns = {name: x[chosen] for name, x in self.columns.items()}
+        return type(self)(values, weights, is_event, self.known, columns)
+
+    def moved(self, origin: Value) -> Self:
+        return replace(self, values=np.asarray(self.values - origin))
+
+    def share(self, chosen: Array) -> float:
+        """The share of the weight that some rows have, moved off 0 and 1 by half a row."""
+        margin = 0.5 / max(self.weights.sum(), len(self.weights))
+        share = self.weights[chosen].sum() / self.weights.sum()
+        return float(np.clip(share, max(margin, 1e-15), 1 - max(margin, 1e-15)))
+
+    def score(self, law: Distribution) -> float:
+        """The log-likelihood, as if every value were exact."""
+        heights = law.log_prob(self.values)
+        return float(
+            np.nan_to_num(self.weights @ np.where(self.weights > 0, heights, 0), nan=-np.inf)
+        )
+
+    def guess(self, family: type[Family]) -> Family:
+        """A bare family's own guess, with the values of `pattern`."""
+        rows = resampled(self.weights)
+        if self.values.ndim == 1:  # A start must have all the data in its support.
+            rows = np.append(rows, np.setdiff1d([self.values.argmin(), self.values.argmax()], rows))
+        known = {**self.known, **{name: x[rows] for name, x in self.columns.items()}}
+        return guess(family, self.values[rows], known).with_parameters(self.pattern)
+
+
+def resampled(weights: Array) -> Array:
+    """Positions among some rows, each about as often as its weight asks."""
+    shares = np.cumsum(weights)
+    size = int(min(_RESAMPLED_ROWS, max(shares[-1], len(weights))))
+    return np.searchsorted(shares, (np.arange(size) + 0.5) * (shares[-1] / size))
+
+
+def guess(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:
+    """A family's `initial_guess`, which is told as much of what is `known` as it takes."""
+    if known:
+        accepted = inspect.signature(family.initial_guess).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
+            known = {name: value for name, value in known.items() if name in accepted}
+    return family.initial_guess(data, **known)
 
 
 def search(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:

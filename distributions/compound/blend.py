@@ -7,6 +7,7 @@ from functools import reduce
 from probgraph import ops
 from probgraph.distributions import arguments
 from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.defective import MaybeInfinite
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
@@ -19,7 +20,7 @@ from probgraph.parameters.signatures import pointwise
 from probgraph.parameters.structured import log_shares
 
 
-class Blend(TailsFromOdds):
+class Blend(MaybeInfinite, TailsFromOdds):
     """A weighted average of laws. Subclasses give the `_weights` and the `_laws`."""
 
     @property
@@ -88,6 +89,12 @@ class Blend(TailsFromOdds):
     @property
     def _has_atoms(self) -> bool:
         return any(law._has_atoms for law in self._laws)
+
+    @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        if all(law._log_mass_at_infinity is None for law in self._laws):
+            return None
+        return self._weights._log_average(self._each(lambda law: law.log_prob(math.inf)))
 
     @pointwise
     def posterior_probs(self, x: ValueLike) -> Value:

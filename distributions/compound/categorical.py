@@ -18,6 +18,7 @@ from probgraph.parameters import (
     simplex,
 )
 from probgraph.parameters.structured import log_shares
+from probgraph.parameters.values import static_shape
 
 _MOST_GUESSED_CLASSES = 1_000_000
 
@@ -30,6 +31,7 @@ class Categorical(TailsFromOdds):
 
     probs: OptionalField = parameter(simplex, default=None, kw_only=True)
     logits: OptionalField = alternative(log_weights, to="probs", default=None, kw_only=True)
+    _classes_are = "unordered"
 
     @property
     def support(self) -> Interval:
@@ -90,11 +92,7 @@ class Categorical(TailsFromOdds):
 
     def _look_up(self, table: Value, x: Value) -> Value:
         """table[..., x] for each member of the batch; anything for an x that is no class."""
-        index = ops.cast(ops.where(self.support.contains(x), x, 0.0), np.int64)
-        if self.batch_shape != ():
-            positions = ops.reshape(ops.range(ops.size(table)), ops.shape_of(table))
-            index = index + ops.gather(positions, 0, axis=-1)
-        return ops.gather(ops.reshape(table, (-1,)), index)
+        return look_up(table, ops.where(self.support.contains(x), x, 0.0))
 
     def _log_prob(self, x: Value) -> Value:
         return self._look_up(self._log_shares(), x)
@@ -133,6 +131,15 @@ class Categorical(TailsFromOdds):
 
     def _entropy(self) -> Value:
         return 0.0 - ops.reduce_sum(ops.chain(self._shares(), self._log_shares()), axis=-1)
+
+
+def look_up(table: Value, position: Value) -> Value:
+    """table[..., position], where the positions broadcast against the leading axes."""
+    index, shape = ops.cast(position, np.int64), static_shape(table)
+    if shape is None or len(shape) > 1:
+        positions = ops.reshape(ops.range(ops.size(table)), ops.shape_of(table))
+        index = index + ops.gather(positions, 0, axis=-1)
+    return ops.gather(ops.reshape(table, (-1,)), index)
 
 
 def _draw_classes(rng: np.random.Generator, shares: Array, size: tuple[int, ...]) -> Array:

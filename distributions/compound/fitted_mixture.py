@@ -8,7 +8,7 @@ import numpy as np
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.distribution import Distribution
-from probgraph.graph import Array, Value
+from probgraph.graph import Array
 from probgraph.parameters import Interval, lower_cholesky
 from probgraph.parameters.constraint import entries
 from probgraph.parameters.interval import is_unbounded
@@ -48,21 +48,13 @@ class FittedMixture(Blend):
     def _separable(self) -> bool:
         return not self._symbolic and self.batch_shape == ()
 
-    @classmethod
-    def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """A mixture has no guess of its own: fit an instance, which says what it mixes."""
-        raise ValueError(
-            f"{cls.__name__} does not say which laws it mixes, or how many. Fit an instance; "
-            "other starts are tried besides its values."
-        )
-
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         if not self._separable or len(laws := self._separate()) > len(data):
             return []
         if len(data) > _ROWS_FOR_STARTS:
             data = data[rng.choice(len(data), _ROWS_FOR_STARTS, replace=False)]
         starts, seen = [], set()
-        for labels in _partitions(data.reshape(len(data), -1), len(laws), rng):
+        for labels in partitions(data.reshape(len(data), -1), len(laws), rng):
             # Which group goes to which component matters only among those of different kinds.
             groups = _standard_order(
                 laws, [(float(np.argmax(labels == j)),) for j in range(len(laws))]
@@ -81,7 +73,7 @@ class FittedMixture(Blend):
         if not self._separable:
             return self
         laws = [law._ordered() for law in self._separate()]
-        order = _standard_order(laws, [_position(law) for law in laws])
+        order = in_standard_order(laws)
         weights = self._weights._map(lambda leaf: np.asarray(leaf.value)[order])
         return self._assemble(weights, [laws[index] for index in order])
 
@@ -90,15 +82,24 @@ class FittedMixture(Blend):
             return None
         shares = np.nan_to_num(np.asarray(self.posterior_probs(data)))
         for index, law in enumerate(self._separate()):
-            name = law._collapse(data)
-            if name is None and _has_collapsed(law, data, shares[:, index]):
-                name = _spread_parameter(law)
+            name = collapsed(law, data, shares[:, index])
             if name is not None and (own := self._own_name(index, name)) is not None:
                 return own
         return None
 
 
-def _partitions(rows: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
+def in_standard_order(laws: list[Distribution]) -> list[int]:
+    """The permutation that sorts interchangeable components by where they lie."""
+    return _standard_order(laws, [_position(law) for law in laws])
+
+
+def collapsed(law: Distribution, data: Array, shares: Array) -> str | None:
+    """The parameter by which a component with these shares of the rows has collapsed, if any."""
+    name = law._collapse(data)
+    return _spread_parameter(law) if name is None and _has_collapsed(law, data, shares) else name
+
+
+def partitions(rows: Array, count: int, rng: np.random.Generator) -> Iterator[Array]:
     """Ways to label the rows with `count` groups: by position, by remoteness and by k-means."""
     rows = rows - np.median(rows, axis=0)
     rows = rows / np.where(rows.any(axis=0), np.abs(rows).mean(axis=0), 1.0)

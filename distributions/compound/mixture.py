@@ -1,13 +1,22 @@
 """A mixture of separately given laws."""
 
+import numbers
 from collections.abc import Sequence
-from typing import Self
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
 
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import FittedMixture
+from probgraph.distributions.compound.family import Family, FamilyLike, Guess
+from probgraph.distributions.compound.fitted_mixture import FittedMixture, partitions
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.starting_values import Sample
 from probgraph.graph import compatible
 from probgraph.parameters import part
+
+# The first few of the ways to split rows, which need no clustering.
+_PLAIN_SPLITS = 3
 
 
 class Mixture(FittedMixture):
@@ -19,6 +28,43 @@ class Mixture(FittedMixture):
 
     cat: Categorical = part(Categorical)
     components: Sequence[Distribution] = part(Distribution, many=True)
+
+    @classmethod
+    def of(cls, families: "FamilyLike | Sequence[FamilyLike]", count: int | None = None) -> Family:
+        """The mixtures of a list of families, or of `count` laws of one family.
+
+        The parameters are `cat.probs`, `components.0.*`, `components.1.*` and so on.
+        """
+        if isinstance(families, list | tuple):
+            if count not in (None, len(families)):
+                raise ValueError(
+                    f"Mixture.of: count is {count!r}, but the list has {len(families)} families. "
+                    "Leave count out."
+                )
+            return cls._family({"cat": Categorical, "components": families})
+        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
+            raise ValueError(
+                f"Mixture.of: count must be a whole number, 1 or more, but it is {count!r}. Write "
+                "Mixture.of(dist.Normal, 2), or pass a list of families."
+            )
+        return cls.of([families] * count)
+
+    @classmethod
+    def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
+        """The likelier of the two splits of the rows by position, or the split by remoteness."""
+        guesses, rows = inner[1:], sample.values.reshape(len(sample.values), -1)
+        count, starts, errors = len(guesses), [], []
+        for labels in islice(partitions(rows, count, np.random.default_rng(0)), _PLAIN_SPLITS):
+            shares = np.array([sample.share(labels == j) for j in range(count)])
+            try:
+                laws = [guess(sample.where(labels == j)) for j, guess in enumerate(guesses)]
+            except ValueError as error:  # A family may suit only some of the rows.
+                errors.append(error)
+            else:
+                starts.append(cls(Categorical(probs=shares / shares.sum()), laws))
+        if not starts:
+            raise errors[0]
+        return max(starts, key=sample.score)
 
     @property
     def _weights(self) -> Categorical:

@@ -3,10 +3,11 @@
 import math
 
 from probgraph import ops
+from probgraph.distributions.compound.family import Family, FamilyLike
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.masking import unless
 from probgraph.distributions.numerical import quantiles
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, structure
 from probgraph.parameters.constraint import Satisfying
@@ -28,6 +29,13 @@ class QuantizedDistribution(CutOffWrapper):
 
     low: OptionalField = structure(_whole_low, default=None)
     high: OptionalField = structure(_whole_high, default=None)
+
+    @classmethod
+    def of(
+        cls, family: FamilyLike, low: "ValueLike | None" = None, high: "ValueLike | None" = None
+    ) -> Family:
+        """The family of quantized laws of `family`, which has the same parameters."""
+        return cls._family({"distribution": family}, low=low, high=high)
 
     @property
     def support(self) -> Interval:

@@ -1,16 +1,18 @@
 """A law conditioned on a window."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from probgraph import ops
+from probgraph.distributions.compound.family import Family, FamilyLike
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.interval_mass import just_below
+from probgraph.distributions.interval_mass import just_below, step_down
 from probgraph.distributions.numerical import quantiles
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, OptionalField, extended_real, structure
 from probgraph.parameters.values import all_true
@@ -30,6 +32,13 @@ class Truncated(CutOffWrapper, TailsFromOdds):
 
     low: OptionalField = structure(extended_real, default=None)
     high: OptionalField = structure(extended_real, default=None)
+
+    @classmethod
+    def of(
+        cls, family: FamilyLike, low: "ValueLike | None" = None, high: "ValueLike | None" = None
+    ) -> Family:
+        """The family of truncated laws of `family`, which has the same parameters."""
+        return cls._family({"distribution": family}, low=low, high=high)
 
     @property
     def support(self) -> Interval:
@@ -68,6 +77,11 @@ class Truncated(CutOffWrapper, TailsFromOdds):
     @property
     def _has_atoms(self) -> bool:
         return self.distribution._has_atoms
+
+    @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        mass = super()._log_mass_at_infinity
+        return None if mass is None else mass - self._log_mass()
 
     def _log_mass(self) -> Value:
         """The log probability of the window."""
@@ -131,3 +145,23 @@ class Truncated(CutOffWrapper, TailsFromOdds):
 def windowed(law: Distribution, low: Value | None, high: Value | None) -> Distribution:
     """A law truncated to a window, if there is one."""
     return law if low is None and high is None else Truncated(law, low, high)
+
+
+def given_above(law: Distribution, point: Value) -> Distribution:
+    """The law given X > point, which the caller knows to be possible."""
+    if law._range.integer:
+        point = ops.floor(point) + 1
+    elif law._has_atoms:  # The window itself starts one step below its end.
+        point = -step_down(step_down(-point))
+    return Truncated._unchecked(distribution=law, low=point)
+
+
+def require_mass(
+    owner: Distribution, field: str, where: str, log_mass: Callable[[Distribution], Value]
+) -> None:
+    """Refuse a plain part that has no mass where its owner needs some."""
+    law = getattr(owner, field)
+    if not law._symbolic and np.any(log_mass(law) == -np.inf):
+        raise ValueError(
+            f"{type(owner).__name__}: {field} must have some mass {where}, but {law!r} has none."
+        )

@@ -1,36 +1,55 @@
 """What laws that modify one univariate law have in common."""
 
-from typing import Self
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from probgraph import ops
+from probgraph.distributions.compound.defective import MaybeInfinite
+from probgraph.distributions.compound.family import Guess
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, OptionalField, extended_real, part, structure
 from probgraph.parameters.constraint import Satisfying
+from probgraph.parameters.fields import Nested, Numeric
 
 
-class Wrapper(Distribution):
-    """A law made from one univariate `distribution`, to which it passes the fitter's questions."""
+def require_univariate(owner: Distribution, field: str, law: Distribution) -> None:
+    if law.support.event_ndims:
+        raise ValueError(
+            f"{type(owner).__name__}: {field} must be univariate, but {type(law).__name__} has "
+            f"event shape {law.event_shape}."
+        )
+
+
+class Wrapper(MaybeInfinite):
+    """A law made from one univariate `distribution`, to which it passes the fitter's questions.
+
+    The inner parameters keep their names, unless the wrapper has one of those itself. They are
+    then all under `distribution.`.
+    """
 
     distribution: Distribution = part(Distribution, name="")
 
     def _check(self) -> None:
-        if self.distribution.support.event_ndims:
-            raise ValueError(
-                f"{type(self).__name__}: distribution must be univariate, but "
-                f"{type(self.distribution).__name__} has event shape "
-                f"{self.distribution.event_shape}."
-            )
+        require_univariate(self, "distribution", self.distribution)
 
-    @classmethod
-    def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """A wrapper has no guess of its own: fit an instance, whose values are the start."""
-        raise ValueError(
-            f"{cls.__name__} does not say which law it wraps. Fit an instance, such as "
-            f"{cls.__name__}(Poisson(1.0), ...), whose values are the start."
+    def _members(self, field: str, role: Nested) -> Iterator[tuple[str, object]]:
+        return super()._members(
+            field, role if role.name or self._is_flat else replace(role, name=field)
         )
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        own = {
+            role.name for role in self._roles.values() if isinstance(role, Numeric) and role.name
+        }
+        return not own or own.isdisjoint(self.distribution._declared())
 
     def _inner_data(self, data: Array) -> Array:
         """The observations that say something about the inner law."""
@@ -69,6 +88,17 @@ class CutOffWrapper(Wrapper):
         if (low := self.low) is None or self.high is None:
             return {}
         return {"high": Satisfying(lambda high: high >= low, "at least low")}
+
+    @classmethod
+    def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
+        return cls(inner[0](sample), **settings)
+
+    @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        mass = self.distribution._log_mass_at_infinity
+        if mass is None or self.high is None:
+            return mass
+        return ops.where(self.high == math.inf, mass, -math.inf)
 
     def _clip(self, x: Value) -> Value:
         """`x` moved between the cut-offs."""

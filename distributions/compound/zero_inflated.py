@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.family import Family, FamilyLike, Guess
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -17,10 +23,10 @@ from probgraph.parameters import (
     Traits,
     alternative,
     parameter,
-    part,
     real,
     unit_interval,
 )
+from probgraph.parameters.fields import Numeric
 from probgraph.special.definition import with_expansion
 
 
@@ -29,14 +35,36 @@ class ZeroInflated(Wrapper, Blend):
 
     Around a continuous law, `log_prob` is the log mass of the atom at zero and a log density
     everywhere else, which is the likelihood of such data.
+
+    `zero` is `probs` under the name that `of` gives it, beside which the inner parameters keep
+    their own names.
     """
 
-    distribution: Distribution = part(Distribution)
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)
     logits: OptionalField = alternative(real, to="probs", default=None, kw_only=True)
+    zero: OptionalField = alternative(unit_interval, to="probs", default=None, kw_only=True)
     traits = Traits(
-        limits={("probs", 0.0): "its inner law", ("logits", -math.inf): "its inner law"}
+        limits=dict.fromkeys(
+            [("probs", 0.0), ("zero", 0.0), ("logits", -math.inf)], "its inner law"
+        )
     )
+
+    @classmethod
+    def of(cls, family: FamilyLike) -> Family:
+        """The family of zero-inflated laws of `family`, with its parameters and `zero`."""
+        return cls._family({"distribution": family})
+
+    @classmethod
+    def _own_parameters(cls) -> dict[str, Numeric]:
+        return {"zero": Numeric(unit_interval, "zero", free=True, optional=False)}
+
+    @cached_property
+    def _is_flat(self) -> bool:
+        return self.zero is not None and "zero" not in self.distribution._declared()
+
+    @property
+    def _probs(self) -> Value | None:
+        return self.probs if self.zero is None else self.zero
 
     @property
     def _laws(self) -> Sequence[Distribution]:
@@ -44,8 +72,8 @@ class ZeroInflated(Wrapper, Blend):
 
     @property
     def _weights(self) -> Categorical:
-        if self.probs is not None:
-            return Categorical._unchecked(probs=ops.stack([self.probs, 1 - self.probs], axis=-1))
+        if (probs := self._probs) is not None:
+            return Categorical._unchecked(probs=ops.stack([probs, 1 - probs], axis=-1))
         logits = ops.stack([self.logits, ops.zeros_like(self.logits)], axis=-1)
         return Categorical._unchecked(logits=logits)
 
@@ -56,8 +84,8 @@ class ZeroInflated(Wrapper, Blend):
         own = (
             log_prob if inner._range.integer else ops.where(is_atom(inner, x), log_prob, -math.inf)
         )
-        if self.probs is not None:
-            rest, log_rest = 1 - self.probs, ops.log1p(-self.probs)
+        if (probs := self._probs) is not None:
+            rest, log_rest = 1 - probs, ops.log1p(-probs)
             at_zero = self._weights._log_average(ops.stack([ops.zeros_like(own), own], axis=-1))
         else:
             log_rest = ops.log_sigmoid(ops.negative(self.logits))
@@ -67,6 +95,13 @@ class ZeroInflated(Wrapper, Blend):
         near_one = ops.log1p(rest * ops.expm1(own))
         careful = with_expansion(ops.where(at_zero > -0.5, near_one, at_zero), lambda: at_zero)
         return ops.where(x == 0, careful, log_rest + log_prob)
+
+    @classmethod
+    def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
+        law, zeros = inner[0](sample.where(sample.values != 0)), sample.share(sample.values == 0)
+        own = float(np.mean(np.where(np.asarray(is_atom(law, 0.0)), law.prob(0.0), 0)))
+        # Where the inner law has zeros enough, the start is still clear of the edge.
+        return cls(law, zero=max((zeros - own) / (1 - own) if own < zeros else 0, zeros / 4))
 
     def _inner_data(self, data: Array) -> Array:
         return data if self.distribution._has_atoms else data[data != 0]
@@ -89,4 +124,4 @@ class _Zero(Distribution):
     def _mean(self) -> Value:
         return 0.0
 
-    _variance = _mode = _mean
+    _variance = _mode = _entropy = _mean

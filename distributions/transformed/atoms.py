@@ -19,7 +19,7 @@ from probgraph.parameters.values import all_of_last, all_true
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
-    from probgraph.distributions.transformed.law import TransformedDistribution
+    from probgraph.distributions.transformed.law import Image
 
 _EPSILON = float(np.finfo(np.float64).eps)
 _TINY = float(np.finfo(np.float64).tiny)
@@ -35,40 +35,42 @@ def is_discrete(law: Distribution) -> bool:
     return isinstance(values, Interval) and values.integer
 
 
-def support(law: TransformedDistribution, image: Interval) -> Interval:
+def support(law: Image, image: Interval) -> Interval:
     """`image`, marked as whole numbers if each step only shifts or scales by one."""
-    if law.bijector._symbolic or not is_discrete(law.distribution):
+    if law._bijector._symbolic or not is_discrete(law.distribution):
         return image
     whole = (
         (slope := step._linear_part()) is not None
         and all(all_true(integers.contains(each)) for each in (slope, step._forward(0.0)))
-        for step in law.bijector._steps()
+        for step in law._bijector._steps()
     )
     return replace(image, integer=all(whole))
 
 
-def snapped(law: TransformedDistribution, y: Value) -> Value:
+def snapped(law: Image, y: Value) -> Value:
     """`y`, moved onto the image of a whole number if it is within rounding of one."""
-    image = law.bijector._forward(ops.round(law.bijector._inverse(as_value(y))))
+    image = law._bijector._forward(ops.round(law._bijector._inverse(as_value(y))))
     return ops.where(ops.abs(image - y) < _SAME * ops.abs(y), image, y)
 
 
-def source(law: TransformedDistribution, y: Value, x: Value) -> Value:
+def source(law: Image, y: Value, x: Value) -> Value:
     """Mend `x`, the inverse of `y`, to be on the same side of a whole number as it should be."""
     whole = ops.round(x)
-    image = law.bijector._forward(whole)
+    image = law._bijector._forward(whole)
     above = ops.equal(y > image, law._increasing)
     gap = _CLEAR * ops.abs(whole) + _TINY
     beside = ops.where(above, ops.maximum(x, whole + gap), ops.minimum(x, whole - gap))
     return ops.where(ops.abs(x - whole) < 0.25, ops.where(y == image, whole, beside), x)
 
 
-def log_mass_of_vectors(law: TransformedDistribution, y: Value) -> Value:
+def log_mass_of_vectors(law: Image, y: Value) -> Value:
     """The log mass of the vector of whole numbers that maps to `y`, if there is one."""
-    whole = ops.round(law.bijector._inverse(y))
+    whole = ops.round(law._bijector._inverse(y))
     # A matrix product rounds in proportion to its largest term.
     size = ops.reduce_max(ops.abs(y), axis=-1, keepdims=True)
-    hits = all_of_last(ops.abs(law.bijector._forward(whole) - y) <= _CLEAR * size, law._event_ndims)
+    hits = all_of_last(
+        ops.abs(law._bijector._forward(whole) - y) <= _CLEAR * size, law._event_ndims
+    )
     return ops.where(hits, law.distribution.log_prob(whole), -math.inf)
 
 

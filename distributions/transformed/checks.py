@@ -1,9 +1,12 @@
 """Refuse a bijector and a law whose combination would not be a probability law."""
 
+import numpy as np
+
 from probgraph.bijectors import Bijector, Invert, Permute, composition
 from probgraph.bijectors.ranges import escapes
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.transformed.atoms import is_discrete
+from probgraph.graph import Tensor
 from probgraph.parameters import Constraint, Interval, simplex
 from probgraph.parameters.constraint import entries
 
@@ -30,7 +33,14 @@ def check(law: Distribution, bijector: Bijector) -> None:
             _check_shape(step, shape)
             shape = step.forward_event_shape(shape)
     # A map whose direction has to be found by trial says here if it has none.
-    composition.image(bijector, support)
+    image = composition.image(bijector, support)
+    if law._log_mass_at_infinity is not None and isinstance(image, Interval):
+        rises = composition.increases_on(bijector, law._range)
+        if any(not isinstance(x, Tensor) and not np.all(x) for x in (rises, image.high == np.inf)):
+            raise ValueError(
+                f"{_OWNER}: {name} may be infinite, and {type(bijector).__name__} does not keep "
+                "that value infinite. Transform the law inside it instead."
+            )
 
 
 def _check_values(step: Bijector, values: Constraint) -> None:

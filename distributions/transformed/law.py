@@ -28,41 +28,28 @@ _NARROW = 1e-4
 _ROUNDING = 1e-13
 
 
-class TransformedDistribution(Wrapper, VectorDistribution):
-    """The law of Y = bijector.forward(X), for X from `distribution`.
+class Image(Wrapper):
+    """The formulas of Y = f(X), for a bijector f that a subclass gives."""
 
-    Its density at y is that of X at x = bijector.inverse(y), times |det dx/dy|; the masses of a
-    discrete law are only moved. If the law is univariate and the bijector is monotone, in either
-    direction, it has tails and quantiles, and can be truncated, quantized and censored.
-
-    A bijector of single numbers acts on each entry of a vector event. Its parameters then
-    broadcast against the event, as in `Scale([1.0, 2.0])`.
-    """
-
-    distribution: Distribution = part(Distribution)
-    bijector: Bijector = part(Bijector)
-
-    def _check(self) -> None:
-        checks.check(self.distribution, self.bijector)
-
-    def _absorbed_ndims(self, field: str, index: int) -> int:
-        return max(self._extra_ndims, 0) if field == "bijector" else 0
+    @property
+    def _bijector(self) -> Bijector:
+        raise NotImplementedError
 
     @property
     def _extra_ndims(self) -> int:
         """The number of axes of an event beyond those that the bijector acts on together."""
-        return self.distribution.support.event_ndims - self.bijector.forward_min_event_ndims
+        return self.distribution.support.event_ndims - self._bijector.forward_min_event_ndims
 
     @property
     def _event_ndims(self) -> int:
-        return self.bijector.inverse_min_event_ndims + self._extra_ndims
+        return self._bijector.inverse_min_event_ndims + self._extra_ndims
 
     @property
     def support(self) -> Constraint:
         """The image of the inner support."""
         if self._event_ndims and self._has_atoms:
             return of_rank(real, self._event_ndims)
-        image = composition.image(self.bijector, self.distribution.support)
+        image = composition.image(self._bijector, self.distribution.support)
         if isinstance(image, Interval) and self._has_atoms:
             return atoms.support(self, image)
         return image
@@ -71,12 +58,12 @@ class TransformedDistribution(Wrapper, VectorDistribution):
     def event_shape(self) -> Shape:
         """The shape of the image of an inner event."""
         inner = self.distribution.event_shape
-        return None if inner is None else self.bijector.forward_event_shape(inner)
+        return None if inner is None else self._bijector.forward_event_shape(inner)
 
     def _event_shape(self) -> RuntimeShape:
         if is_static(shape := self.event_shape):
             return shape
-        image = self.bijector._forward(ops.zeros(self.distribution._event_shape()))
+        image = self._bijector._forward(ops.zeros(self.distribution._event_shape()))
         return ops.shape_of(image)[-self._event_ndims :]
 
     @property
@@ -84,13 +71,17 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         return self.distribution._has_atoms
 
     @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        return self.distribution._log_mass_at_infinity
+
+    @property
     def _kink(self) -> Value | None:
         kink = self.distribution._kink
-        return None if kink is None else self.bijector._forward(kink)
+        return None if kink is None else self._bijector._forward(kink)
 
     @property
     def _increasing(self) -> Value:
-        return composition.increases_on(self.bijector, self.distribution._range)
+        return composition.increases_on(self._bijector, self.distribution._range)
 
     def _at(self, x: ValueLike, formula: Callable[[Self, Value], Value], name: str = "x") -> Value:
         if name != "x" or not self._has_atoms:
@@ -107,8 +98,8 @@ class TransformedDistribution(Wrapper, VectorDistribution):
 
     def _pulled_back(self, y: Value) -> tuple[Point, Value]:
         """The point that maps to `y`, and the logarithm of the factor that its density takes."""
-        inner, least = self.distribution, self.bijector.inverse_min_event_ndims
-        x, log_det = self.bijector._inverse_with_log_det(y)
+        inner, least = self.distribution, self._bijector.inverse_min_event_ndims
+        x, log_det = self._bijector._inverse_with_log_det(y)
         if self._has_atoms:
             x = atoms.source(self, y, x)
             factor = 0.0 if inner._range.integer else ops.where(is_atom(inner, x), 0.0, log_det)
@@ -117,7 +108,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         return point, total_log_det(log_det, y, least, self._event_ndims)
 
     def _log_source(self, y: Value) -> Value | None:
-        return None if self._event_ndims else composition.log_inverse(self.bijector, y)
+        return None if self._event_ndims else composition.log_inverse(self._bijector, y)
 
     def _log_hazard(self, y: Value) -> Value:
         inner, (point, log_det) = self.distribution, self._pulled_back(y)
@@ -133,7 +124,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
     def _cut(self, y: Value) -> Point:
         """The t for which Y <= y means X <= t, or X > t, for a `y` inside the support."""
         y = as_value(y)
-        x = self.bijector._inverse(y)
+        x = self._bijector._inverse(y)
         if not self._has_atoms:
             return Point(x, self._log_source(y))
         x = atoms.source(self, y, x)
@@ -202,7 +193,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
             return ops.where(is_p, ops.log(p), ops.log1p(-p))
 
         x = either(self._increasing, lambda: same(p), reflected)
-        return tails.forward(self.distribution, self.bijector, x, log_tail) + 0.0
+        return tails.forward(self.distribution, self._bijector, x, log_tail) + 0.0
 
     # Draws and summaries.
 
@@ -214,41 +205,33 @@ class TransformedDistribution(Wrapper, VectorDistribution):
             region = (inner.log_survival_function if side > 0 else inner.log_cdf)(tails.edge(side))
             return ops.stop_gradient(region) + ops.log(source.uniform(shape))
 
-        return tails.forward(inner, self.bijector, inner._sample(shape, source), log_tail)
+        return tails.forward(inner, self._bijector, inner._sample(shape, source), log_tail)
 
     @property
     def _is_affine(self) -> bool:
-        return all(step._linear_part() is not None for step in self.bijector._steps())
+        return all(step._linear_part() is not None for step in self._bijector._steps())
 
     def _mean(self) -> Value:
         if self._is_affine:
-            return self.bijector._forward(self.distribution.mean())
+            return self._bijector._forward(self.distribution.mean())
         if atoms.is_discrete(self.distribution):
             return moments.summed(self._plain("mean"), order=1)
         return super()._mean()
 
     def _variance(self) -> Value:
         if self._is_affine:
-            return moments.variance(self.distribution, self.bijector)
+            return moments.variance(self.distribution, self._bijector)
         if atoms.is_discrete(self.distribution):
             return moments.summed(self._plain("variance"), order=2)
         return super()._variance()
 
-    def _covariance(self) -> Value:
-        if not self._is_affine or self._event_ndims != 1:
-            raise NotImplementedError(
-                "TransformedDistribution has a covariance only for an affine map of vectors. "
-                "Estimate it from a sample."
-            )
-        return moments.covariance(self.distribution, self.bijector)
-
     def _mode(self) -> Value:
         if self._is_affine or atoms.is_discrete(self.distribution):
-            return self.bijector._forward(self.distribution.mode())
+            return self._bijector._forward(self.distribution.mode())
         return super()._mode()
 
     def _mode_candidates(self) -> list[Value]:
-        return [self.bijector._forward(x) for x in self.distribution._mode_candidates()]
+        return [self._bijector._forward(x) for x in self.distribution._mode_candidates()]
 
     def _entropy(self) -> Value:
         inner = self.distribution
@@ -257,7 +240,7 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         if not self._is_affine or self._has_atoms:
             return super()._entropy()
         anywhere = ops.zeros(inner._event_shape())
-        log_det = self.bijector.forward_log_det_jacobian(anywhere, inner.support.event_ndims)
+        log_det = self._bijector.forward_log_det_jacobian(anywhere, inner.support.event_ndims)
         return inner.entropy() + log_det
 
     def _plain(self, quantity: str) -> Self:
@@ -269,8 +252,41 @@ class TransformedDistribution(Wrapper, VectorDistribution):
         return super()._plain(quantity)
 
     def _inner_data(self, data: Array) -> Array:
-        x = self.bijector.inverse(data)
+        x = self._bijector.inverse(data)
         return x[np.isfinite(x).reshape(len(x), -1).all(axis=1)]
+
+
+class TransformedDistribution(Image, VectorDistribution):
+    """The law of Y = bijector.forward(X), for X from `distribution`.
+
+    Its density at y is that of X at x = bijector.inverse(y), times |det dx/dy|; the masses of a
+    discrete law are only moved. If the law is univariate and the bijector is monotone, in either
+    direction, it has tails and quantiles, and can be truncated, quantized and censored.
+
+    A bijector of single numbers acts on each entry of a vector event. Its parameters then
+    broadcast against the event, as in `Scale([1.0, 2.0])`.
+    """
+
+    distribution: Distribution = part(Distribution)
+    bijector: Bijector = part(Bijector)
+
+    def _check(self) -> None:
+        checks.check(self.distribution, self.bijector)
+
+    def _absorbed_ndims(self, field: str, index: int) -> int:
+        return max(self._extra_ndims, 0) if field == "bijector" else 0
+
+    @property
+    def _bijector(self) -> Bijector:
+        return self.bijector
+
+    def _covariance(self) -> Value:
+        if not self._is_affine or self._event_ndims != 1:
+            raise NotImplementedError(
+                "TransformedDistribution has a covariance only for an affine map of vectors. "
+                "Estimate it from a sample."
+            )
+        return moments.covariance(self.distribution, self._bijector)
 
 
 def _stretched(log_density: Value, log_det: Value) -> Value:

@@ -15,7 +15,7 @@ from probgraph.graph import Value
 from probgraph.ops import diagonals
 
 if TYPE_CHECKING:
-    from probgraph.distributions.transformed.law import TransformedDistribution
+    from probgraph.distributions.transformed.law import Image
 
 # A sum over atoms leaves out this much of each tail, and must have died away by then.
 _TAIL = 1e-300
@@ -23,10 +23,10 @@ _NEGLIGIBLE = 1e-16
 _MOST_TERMS = 10_000_000
 
 
-def summed(law: TransformedDistribution, order: int) -> Floats:
+def summed(law: Image, order: int) -> Floats:
     """The mean, or for `order` 2 the variance, as a sum over a plain law on the whole numbers."""
 
-    def of_block(some: TransformedDistribution, count: int) -> Floats:
+    def of_block(some: Image, count: int) -> Floats:
         inner, levels = some.distribution, np.full(count, _TAIL)
         first, last = inner.quantile(levels), inner.inverse_survival_function(levels)
         width = np.max(last - first) + 1
@@ -37,7 +37,7 @@ def summed(law: TransformedDistribution, order: int) -> Floats:
             )
         # One more on each side shows what the sum leaves out, which is nothing beyond an end.
         counts = first + np.arange(-1, width + 1)[:, None]
-        masses, images = inner.prob(counts), some.bijector.forward(counts)
+        masses, images = inner.prob(counts), some._bijector.forward(counts)
         terms = ops.chain(masses, images)
         if order == 2:
             terms = ops.chain(masses, np.square(images - terms.sum(axis=0)))

@@ -182,7 +182,11 @@ class _Groups:
         (term,), space, rows = example.data, example.space, self._rows
         is_smooth = space.size and not (space.is_tied.any() or term.traits.has_kink)
         is_complete = set(term.model.covariates) == set(rows.covariates)
-        if term.model.mixes_rows or not (is_smooth and is_complete):
+        if (
+            term.model.mixes_rows
+            or self._whole._given.categories
+            or not (is_smooth and is_complete)
+        ):
             return None
         # Groups are read one by one if some index is doubtful, or some categories must be coded.
         given, shown = self._whole._given.covariates, term.model.covariates

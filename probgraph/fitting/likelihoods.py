@@ -1,7 +1,6 @@
 """A model and its data as the user gives them, and the one place where the model's form matters."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
+from probgraph.distributions.starting_values import guess
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import is_dask
 from probgraph.fitting.covariates import Covariate, as_floats, least_exact
@@ -29,6 +30,7 @@ from probgraph.fitting.validation import (
     raise_first,
     representatives,
     summarise,
+    weighted_sample,
 )
 from probgraph.graph import Array, Shape, compatible
 from probgraph.parameters import real
@@ -136,9 +138,16 @@ class Likelihood(Stored):
         given = rows.lower
         if given.shape[1:] == (1,) and not (is_family(source) and source._is_multivariate()):
             rows = replace(rows, lower=given[:, 0])
-        summary, is_guessed = summarise(rows), is_family(source) and not init
+        categories, classes = self._given.categories, None
+        if categories and is_family(source) and (classes := categories.for_family(source)):
+            rows = replace(rows, lower=categories.numbered(rows.lower, classes))
+        summary = summarise(rows)
+        # A family of several parts has more starts to try than its guess.
+        is_guessed = is_family(source) and not isinstance(source, Family) and not init
         if isinstance(source, Distribution) or is_family(source):
-            source, space = _law(source, init, shared, rows, summary, seed)
+            # A category without rows is a class all the same.
+            reach = replace(summary, most=len(classes) - 1) if classes else summary
+            source, space = _law(source, init, shared, rows, reach, seed)
         else:
             check_call(source, "model", {**init, **shared, **rows.covariates})
             space = ParameterSpace.of(init)
@@ -161,6 +170,10 @@ class Likelihood(Stored):
             rows = replace(rows, covariates={**rows.covariates, name: inputs[name].values})
             model, rows = traced(rows)
         _check_shapes(model.trace.law, rows)
+        if categories and not classes and (classes := categories.for_law(model.trace.law)):
+            rows = replace(rows, lower=categories.numbered(rows.lower, classes))
+            summary = summarise(rows)
+            model, rows = traced(rows)
         doubts = (*mispaired(indexes), *_doubts(model, rows))
         index = next(filter(None, indexes.values()), None)
         term = DataTerm(model, rows, summary, seed, workers, doubts, index)
@@ -232,18 +245,19 @@ def _law(
         declared[name].constraint._require(np.asarray(value, float), owner, name)
     if is_family(source) and rows.lower.ndim > 1 and not source._is_multivariate():
         raise _wrong_data_shape(owner, (), rows)
-    law = _guess(source, fixed, sample, summary) if is_family(source) else source
+    given = {name: start_of(value, name) for name, value in init.items()}
+    starts = {name: value for name, (value, _) in given.items()}
+    law = _guess(source, starts, fixed, sample, summary) if is_family(source) else source
     if law._symbolic:
         raise TypeError(
             f"fit needs a law with plain parameters, but {law!r} holds Tensors. "
             "Pass their values, which serve as the start."
         )
-    given = {name: start_of(value, name) for name, value in init.items()}
     if given or fixed:
-        law = law.with_parameters({name: pair[0] for name, pair in given.items()} | dict(fixed))
-    start, constraints = {}, {}
+        law = law.with_parameters(starts | dict(fixed))
+    start, constraints, redundant = {}, {}, _redundant(law, held) - given.keys()
     for name, (value, constraint, free) in law._declared().items():
-        if free and name not in held:
+        if free and name not in held and name not in redundant:
             bounds = given[name][1] if name in given else real
             if bounds is not real and not entrywise(constraint):
                 raise ValueError(
@@ -254,20 +268,27 @@ def _law(
     return law, ParameterSpace(start, constraints)
 
 
-def _guess(family: Any, fixed: _Values, sample: Observations, summary: DataSummary) -> Any:
-    points, columns = representatives(sample, summary)
-    known = {**fixed, **columns}
+def _redundant(law: Distribution, fixed: Collection[str]) -> set[str]:
+    return {
+        prefix + name
+        for prefix, part in law._parts()
+        for name in part._redundant([x.removeprefix(prefix) for x in fixed if x.startswith(prefix)])
+    }
+
+
+def _guess(
+    family: Any, init: _Values, fixed: _Values, sample: Observations, summary: DataSummary
+) -> Any:
     for name, role in family._declarations().items():
-        if not role.free and name not in known:
+        if not role.free and name not in fixed and name not in sample.covariates:
             raise ValueError(
                 f"{family.__name__}'s {name} is not estimated. Pass fixed={{{name!r}: ...}}, "
                 "as one number or one per row."
             )
-    if known:
-        accepted = inspect.signature(family.initial_guess).parameters
-        if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
-            known = {name: value for name, value in known.items() if name in accepted}
-    law = family.initial_guess(points, **known)
+    if isinstance(family, Family):
+        return family._start(weighted_sample(sample, summary, {**init, **fixed}))
+    points, columns = representatives(sample, summary)
+    law = guess(family, points, {**fixed, **columns})
     # The law is only a pattern, in which each per-row value will be replaced.
     return law.with_parameters({name: x[0] for name, x in columns.items()}) if columns else law
 

@@ -12,6 +12,7 @@ import numpy as np
 from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import detach_constants
 from probgraph.distributions import Distribution
+from probgraph.distributions.compound.family import Family, FamilyLike
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.columns import computed
 from probgraph.fitting.covariates import Covariate
@@ -32,8 +33,9 @@ _Record = TypeVar("_Record", bound=Any)
 TRACES = ("symbolic", "trace")
 
 
-def is_family(model: object) -> TypeGuard[type[Distribution]]:
-    return isinstance(model, type) and issubclass(model, Distribution)
+def is_family(model: object) -> TypeGuard[FamilyLike]:
+    """Whether a model is a bare family, or one that `.of` has made."""
+    return issubclass(model, Distribution) if isinstance(model, type) else isinstance(model, Family)
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,5 +262,6 @@ def implied_ranges(trace: Trace, space: ParameterSpace) -> Iterator[tuple[str, C
             yield name, constraint
         # Logits are tied only to identify them. A function may do that in its own way.
         elif not isinstance(entries(constraint), Satisfying):
-            inside, beside = (np.asarray(constraint.contains(x)).all() for x in (start, start + 1))
-            yield from [(name, constraint)] if inside and not beside else []
+            probes = start, start + 1, -np.cumsum(np.ones_like(start), axis=-1)
+            inside, *beside = (np.asarray(constraint.contains(x)).all() for x in probes)
+            yield from [(name, constraint)] if inside and not all(beside) else []

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.extras import require
+from probgraph.fitting.classes import Categories
 from probgraph.fitting.columns import Column, MappedEnds, bad_rows, computed, is_dask
 from probgraph.fitting.reading import Input, RowIndex, read, read_vector, scipy_censored
 from probgraph.graph import Array
@@ -304,11 +305,13 @@ class Gathered(Stored):
     rows: Observations
     covariates: dict[str, Input]
     indexes: _Indexes  # Of each argument that has rows, by what messages call it.
+    categories: Categories | None = None  # Of the data.
 
 
 def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, Any]) -> Gathered:
     """Convert what a user passed to `fit`, and check that the lengths agree."""
     inputs: dict[str, Input] = {}
+    categories = None
     if blocks := scipy_censored(data):
         lower, upper = np.concatenate(blocks).T.copy()
         is_sorted = sum(len(block) > 0 for block in blocks) > 1
@@ -316,7 +319,7 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
     elif isinstance(data, Censored):
         lower, upper, indexes = data.lower, data.upper, vars(data).get("_indexes", {})
     else:
-        inputs["data"] = read(data, "data")
+        inputs["data"], categories = Categories.read(data)
         lower, upper, indexes = inputs["data"].values, None, {}
     if lower.ndim == 0:
         raise ValueError(f"data must have one row per observation, but it is {lower}. Use a list.")
@@ -347,7 +350,8 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
     columns = {name: x.values for name, x in others.items()}
     names = {what: x.names for what, x in inputs.items() if x.names} or None
     rows = Observations(lower, upper, weights, _end(low, min), _end(high, max), columns, names)
-    return Gathered(rows, others, indexes | {what: x.index for what, x in inputs.items()})
+    indexes = indexes | {what: x.index for what, x in inputs.items()}
+    return Gathered(rows, others, indexes, categories)
 
 
 def _end(column: Column | None, outermost: Callable[..., float]) -> Column | None:

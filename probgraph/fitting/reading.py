@@ -131,6 +131,22 @@ def read_labels(value: Any, what: str) -> Input:
     return Input(_unmasked_labels(value))
 
 
+def categories_of(value: Any, what: str) -> tuple[tuple[Any, ...], bool] | None:
+    """Those of one categorical column, and whether their order is its own; otherwise None."""
+    columns = _columns(value._meta if _is_partitioned(value) else value, what)[1]
+    if len(columns) != 1:
+        return None
+    import narwhals.stable.v2 as nw
+
+    if _is_partitioned(value):
+        is_known = value.ndim == 1 and value.dtype == "category" and value.cat.known
+        return (tuple(value.cat.categories.tolist()), True) if is_known else None
+    if own := _categories(columns[0]):
+        return own, True
+    is_unordered = columns[0].dtype == nw.Categorical
+    return (tuple(sorted(columns[0].drop_nulls().unique())), False) if is_unordered else None
+
+
 def named_columns(value: Any, what: str) -> dict[str, Any] | None:
     """The columns of a frame or a dict, or the entries of a labelled row. None if it is neither."""
     if _is(value, "xarray", "DataArray"):
@@ -242,13 +258,16 @@ def _columns(value: Any, what: str) -> tuple[tuple[str, ...] | None, list[Any]]:
 
 
 def _series(series: Any, what: str, levels: Levels | None) -> Input:
+    return _parsed(_values(series), _categories(series), what, levels)
+
+
+def _categories(series: Any) -> tuple[Any, ...] | None:
     import narwhals.stable.v2 as nw
 
-    categories = tuple(series.dtype.categories) if series.dtype == nw.Enum else None
     # Polars shares the categories of its Categorical among columns, so they have no order.
     if series.dtype == nw.Categorical and not series.implementation.is_polars():
-        categories = tuple(series.cat.get_categories().to_list())
-    return _parsed(_values(series), categories, what, levels)
+        return tuple(series.cat.get_categories().to_list())
+    return tuple(series.dtype.categories) if series.dtype == nw.Enum else None
 
 
 def _values(series: Any) -> Array:

@@ -1,11 +1,12 @@
 """One pass over the data, which refuses bad rows and notes what the fit needs to know."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from probgraph.distributions.starting_values import Sample, resampled
 from probgraph.fitting.columns import bad_rows, rows_with
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.reading import in_column
@@ -14,10 +15,9 @@ from probgraph.pickling import Stored
 
 Kind: TypeAlias = Literal["exact", "right", "left", "interval"]
 
-# Enough values for any summary that a starting guess takes.
-_RESAMPLED_ROWS = 4096
 # Events are written as 0 and 1, or in R's way as 1 and 2.
 _EVENT_CODES = (0, 1, 2)
+_SAYS_NOTHING = "data says nothing: every row runs from -inf to inf."
 EVENTS_AS_ENDS = (
     "Censored takes the two ends of each row, but its `upper` looks like events. For times and "
     "events, write pg.Censored.right(time, event)."
@@ -171,17 +171,35 @@ def representatives(sample: Observations, summary: DataSummary) -> tuple[Array, 
     points, columns = sample.points(), dict(sample.covariates)
     rows: Array | slice = slice(None)
     if sample.weights is not None and sample.weights.any():
-        shares = np.cumsum(sample.weights)
-        size = int(min(_RESAMPLED_ROWS, max(shares[-1], len(sample))))
-        rows = np.searchsorted(shares, (np.arange(size) + 0.5) * (shares[-1] / size))
+        rows = resampled(sample.weights)
     if sample.upper is not None and not np.isfinite(points).all():
         rows = np.arange(len(points))[rows]
         rows = rows[np.isfinite(points[rows])]
         if not rows.size:
-            raise ValueError("data says nothing: every row runs from -inf to inf.")
+            raise ValueError(_SAYS_NOTHING)
     points, columns = points[rows], {name: column[rows] for name, column in columns.items()}
     if points.ndim == 1 and not columns:
         # A start must have all the data in its support.
         low, high = summary.least < points.min(), summary.most > points.max()
         points = np.append(points, [summary.least] * bool(low) + [summary.most] * bool(high))
     return points, columns
+
+
+def weighted_sample(rows: Observations, summary: DataSummary, known: Mapping[str, Any]) -> Sample:
+    """The same with weights and censoring, for a family that gives each part its own rows."""
+    points, weights = rows.points(), rows.frequencies
+    is_event = np.ones(len(rows), bool) if rows.upper is None else rows.upper < np.inf
+    kept = (weights > 0) & np.isfinite(points).reshape(len(rows), -1).all(axis=1)
+    if not kept.any():
+        raise ValueError(_SAYS_NOTHING)
+    points, weights, is_event = points[kept], weights[kept], is_event[kept]
+    if points.ndim == 1 and not rows.covariates:
+        beyond = [x for x in summary.finite_ends if not points.min() <= x <= points.max()]
+        points, weights = (
+            np.append(points, beyond),
+            np.append(weights, [weights.min()] * len(beyond)),
+        )
+        is_event = np.append(is_event, np.ones(len(beyond), bool))
+    return Sample(
+        points, weights, is_event, known, {k: x[kept] for k, x in rows.covariates.items()}
+    )

@@ -51,11 +51,15 @@ def members(value: object, role: Nested) -> Iterator[tuple[str, object]]:
         yield prefix, value
 
 
-def check_alternatives(values: Mapping[str, object], first: str, second: str, owner: str) -> None:
-    """Require exactly one of two fields that say the same thing."""
-    if (values[first] is None) == (values[second] is None):
-        given = "neither was" if values[first] is None else "both were"
-        raise ValueError(f"{owner}: pass exactly one of {first} and {second}, but {given} given.")
+def check_alternatives(
+    values: Mapping[str, object], roles: Mapping[str, Numeric | Nested], usual: str, owner: str
+) -> None:
+    """Require exactly one of the field `usual` and the others that say the same thing."""
+    forms = [usual, *(k for k, x in roles.items() if getattr(x, "instead_of", None) == usual)]
+    if len(given := [field for field in forms if values[field] is not None]) != 1:
+        first, second, *_ = given or forms
+        found = "both were" if given else "neither was"
+        raise ValueError(f"{owner}: pass exactly one of {first} and {second}, but {found} given.")
 
 
 def common_shape(shapes: Mapping[str, Shape], owner: str) -> Shape:

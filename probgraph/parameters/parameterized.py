@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, dataclass_transform
@@ -82,7 +82,7 @@ class Parameterized(Stored):
                 state[field] = construction.nested_field(given, role, owner, field)
                 continue
             if role.instead_of is not None:
-                construction.check_alternatives(state, role.instead_of, field, owner)
+                construction.check_alternatives(state, self._roles, role.instead_of, owner)
             if given is None and role.optional:
                 continue
             value = state[field] = construction.numeric_field(
@@ -160,6 +160,18 @@ class Parameterized(Stored):
         """
         return 0
 
+    def _members(self, field: str, role: Nested) -> Iterator[tuple[str, object]]:
+        """The objects in a nested field, each with the prefix of its parameters' names."""
+        return construction.members(self.__dict__[field], role)
+
+    def _redundant(self, fixed: Collection[str]) -> list[str]:
+        """The parameters that a fit holds unless `init` names them, given those that are fixed."""
+        return []
+
+    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+        """The traits that hold at these plain values, if the parameters in `free` are estimated."""
+        return self.traits
+
     # Views of the tree of parts.
 
     @classmethod
@@ -180,8 +192,7 @@ class Parameterized(Stored):
         """Each directly nested object, between its name prefix and its absorbed axes."""
         for field, role in self._roles.items():
             if isinstance(role, Nested):
-                items = construction.members(self.__dict__[field], role)
-                for index, (prefix, item) in enumerate(items):
+                for index, (prefix, item) in enumerate(self._members(field, role)):
                     if isinstance(item, Parameterized):
                         yield prefix, item, self._absorbed_ndims(field, index)
 
@@ -220,7 +231,7 @@ class Parameterized(Stored):
         for field, role in self._roles.items():
             old = self.__dict__[field]
             if isinstance(role, Nested):
-                items = list(construction.members(old, role))
+                items = list(self._members(field, role))
                 mapped = tuple(
                     item._map(
                         change,
@@ -252,7 +263,7 @@ class Parameterized(Stored):
     @classmethod
     def _unchecked(cls, **fields: object) -> Self:
         """Build from values that are derived from checked ones; other fields are None."""
-        return _build(cls, dict.fromkeys(cls._roles) | fields, check=False)
+        return _build(cls, fields, check=False)
 
     def _replace(self, *, check: bool = True, **fields: object) -> Self:
         """A copy with some of its own fields replaced."""
@@ -302,11 +313,11 @@ class Parameterized(Stored):
 
 
 def _build(cls: type[Built], fields: Mapping[str, object], check: bool = True) -> Built:
-    """Make an object from its fields, whatever the signature of its constructor.
+    """Make an object from its fields, whatever the signature of its constructor. Others are None.
 
     Unversioned pickles call this function by its path.
     """
     built = object.__new__(cls)
-    built.__dict__.update(fields, _checked=check)
+    built.__dict__.update(dict.fromkeys(cls._roles), **fields, _checked=check)
     built.__post_init__()
     return built

@@ -1,0 +1,83 @@
+"""A law moved along its axis."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from probgraph.bijectors import Bijector, Shift
+from probgraph.distributions.compound.family import Family, FamilyLike, Guess
+from probgraph.distributions.starting_values import Sample
+from probgraph.distributions.transformed.law import Image
+from probgraph.graph import Array
+from probgraph.parameters import Field, Traits, parameter, real
+
+# A start lies below the least value by the span of this share of the distinct values.
+_LOWEST_SHARE = 0.1
+# If the cdf starts as a lower power than this, the information on the shift is infinite.
+_REGULAR_POWER = 2
+# That power is read off between two quantiles, and is right to this share.
+_PROBES, _SAME_POWER = np.array([1e-30, 1e-20]), 1e-3
+
+
+class Shifted(Image):
+    """The law of shift + X, for X from a univariate `distribution`.
+
+    Around a law of positive values, `shift` is a threshold: `Shifted.of(Weibull)` is the
+    three-parameter Weibull family.
+    """
+
+    shift: Field = parameter(real)
+
+    @classmethod
+    def of(cls, family: FamilyLike) -> Family:
+        """The family of shifted laws of `family`, with its parameters and `shift`."""
+        return cls._family({"distribution": family})
+
+    @property
+    def _bijector(self) -> Bijector:
+        return Shift._unchecked(shift=self._arguments()["shift"])
+
+    @classmethod
+    def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
+        if (given := sample.given("shift")) is not None:
+            return cls(inner[0](sample.moved(given)), np.mean(np.asarray(given)))
+        # A row that was only seen to survive may lie below the threshold.
+        shift = _below(sample.where(sample.is_event).values)
+        law = inner[0](sample.where(sample.values > shift).moved(shift))
+        if law._has_atoms:
+            raise ValueError(
+                f"Shifted: {law._title} has point masses, so the likelihood has no slope in shift. "
+                "Pass it in `fixed`, and fit once for each value worth trying."
+            )
+        return cls(law, shift)
+
+    def _redundant(self, fixed: Collection[str]) -> list[str]:
+        return ["shift"] * self._has_atoms
+
+    def _inner_data(self, data: Array) -> Array:
+        return data - np.mean(np.asarray(self.shift))
+
+    def _restarted(self, data: Array) -> Self:
+        is_kept = self._has_atoms or self.batch_shape != () or not data.size
+        return Image._restarted(self if is_kept else self._replace(shift=_below(data)), data)
+
+    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+        inner = self.distribution
+        if "shift" not in free or inner.batch_shape != () or inner._range.low == -math.inf:
+            return self.traits
+        try:
+            gaps = inner.quantile(_PROBES) - inner._range.low
+        except NotImplementedError:
+            return self.traits
+        power = np.ptp(np.log(_PROBES)) / np.ptp(np.log(np.asarray(gaps)))
+        shapes = (k for k, x in self.parameters.items() if np.allclose(x, power, _SAME_POWER, 0))
+        return Traits(irregular_below={k: _REGULAR_POWER for k in shapes if k != "shift"})
+
+
+def _below(values: Array) -> float:
+    """A threshold that leaves room under all the values, in any units."""
+    distinct = np.unique(values)
+    span = distinct[min(math.ceil(_LOWEST_SHARE * distinct.size), distinct.size - 1)] - distinct[0]
+    return float(distinct[0] - (span or abs(distinct[0]) or 1.0))
