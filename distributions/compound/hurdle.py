@@ -55,27 +55,12 @@ class Hurdle(Wrapper, Partition):
         rest = ops.log1p(-self.zero) + self._positive.log_prob(x)
         return ops.where(x == 0, ops.log(self.zero), rest)
 
-    @property
-    def _is_nonnegative(self) -> bool:
-        """Whether the inner law loses only its zeros, which add nothing to its moments."""
-        return all_true(self.distribution._range.low >= 0)
-
     def _mean(self) -> Value:
-        if not self._is_nonnegative:
+        inner = self.distribution
+        if not all_true(inner._range.low >= 0):
             return super()._mean()
-        inner = self.distribution
+        # The inner law loses only its zeros, which add nothing to its mean.
         return ops.chain(1 - self.zero, inner.mean() / inner.survival_function(0.0))
-
-    def _variance(self) -> Value:
-        # The formula cancels where nearly all the mass is at 1, so a plain law is summed.
-        if not (self._symbolic and self._is_nonnegative):
-            return super()._variance()
-        inner = self.distribution
-        above = inner.survival_function(0.0)
-        excess = ops.chain(self.zero - inner.cdf(0.0), ops.square(inner.mean() / above))
-        variance = inner.variance()
-        total = ops.where(ops.is_inf(variance), variance, variance / above + excess)
-        return ops.chain(1 - self.zero, total)
 
     @classmethod
     def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:

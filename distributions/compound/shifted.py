@@ -6,11 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from probgraph import ops
 from probgraph.bijectors import Bijector, Shift
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
+from probgraph.distributions.interval_mass import step_down
 from probgraph.distributions.starting_values import Sample
-from probgraph.distributions.transformed.law import Image
-from probgraph.graph import Array
+from probgraph.distributions.transformed.law import Image, _is_narrow
+from probgraph.graph import Array, Tensor, Value
 from probgraph.parameters import Field, Traits, parameter, real
 
 # A start lies below the least value by the span of this share of the distinct values.
@@ -38,6 +40,26 @@ class Shifted(Image):
     @property
     def _bijector(self) -> Bijector:
         return Shift._unchecked(shift=self._arguments()["shift"])
+
+    def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
+        if self._has_atoms:
+            return super()._log_cell_mass(lower, upper)
+        # Rounding the ends changes the width of a narrow cell, and its mass in proportion.
+        start, stop = lower - self.shift, upper - self.shift
+        is_narrow = _is_narrow(start, stop) & (lower < upper)
+        start = ops.where(is_narrow & (start == stop), step_down(start), start)
+        stretch = ops.where(is_narrow, (upper - lower) / (stop - start), 1.0)
+        return self.distribution._log_interval_mass(start, stop) + ops.log(
+            ops.stop_gradient(stretch)
+        )
+
+    def _breakpoints(self) -> list[Value]:
+        if self._has_atoms and isinstance(self.shift, Tensor):
+            raise NotImplementedError(
+                "Shifted: a numerical summary has no derivative while a Tensor moves the law's "
+                "atoms. Give shift as a plain number."
+            )
+        return super()._breakpoints()
 
     @classmethod
     def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:

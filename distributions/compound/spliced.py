@@ -74,6 +74,9 @@ class Spliced(Partition):
             x <= self.at, ops.log(self.weight) + first, ops.log1p(-self.weight) + second
         )
 
+    def _breakpoints(self) -> list[Value]:
+        return [*super()._breakpoints(), self.at]
+
     def _mode_candidates(self) -> list[Value]:
         return [*super()._mode_candidates(), self.at, np.nextafter(np.asarray(self.at), np.inf)]
 
