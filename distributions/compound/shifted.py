@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -20,7 +21,9 @@ _LOWEST_SHARE = 0.1
 # If the cdf starts as a lower power than this, the information on the shift is infinite.
 _REGULAR_POWER = 2
 # That power is read off between two quantiles, and is right to this share.
-_PROBES, _SAME_POWER = np.array([1e-30, 1e-20]), 1e-3
+_PROBES, _SAME_POWER = [1e-30, 1e-20], 1e-3
+# A threshold this many interquartile ranges below the quartiles is on its way to -inf.
+_RECEDED = 1000
 
 
 class Shifted(Image):
@@ -85,17 +88,28 @@ class Shifted(Image):
         is_kept = self._has_atoms or self.batch_shape != () or not data.size
         return Image._restarted(self if is_kept else self._replace(shift=_below(data)), data)
 
-    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+    def _gaps(self, levels: list[float], free: Collection[str]) -> Array:
+        """How far some quantiles lie above an estimated threshold; NaN if there is none."""
         inner = self.distribution
-        if "shift" not in free or inner.batch_shape != () or inner._range.low == -math.inf:
-            return self.traits
-        try:
-            gaps = inner.quantile(_PROBES) - inner._range.low
-        except NotImplementedError:
-            return self.traits
-        power = np.ptp(np.log(_PROBES)) / np.ptp(np.log(np.asarray(gaps)))
-        shapes = (k for k, x in self.parameters.items() if np.allclose(x, power, _SAME_POWER, 0))
-        return Traits(irregular_below={k: _REGULAR_POWER for k in shapes if k != "shift"})
+        if "shift" in free and inner.batch_shape == () and inner._range.low > -math.inf:
+            with suppress(NotImplementedError):
+                return np.asarray(inner.quantile(levels) - inner._range.low)
+        return np.full(len(levels), np.nan)
+
+    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+        power = np.ptp(np.log(_PROBES)) / np.ptp(np.log(self._gaps(_PROBES, free)))
+        shapes = [k for k, x in self.parameters.items() if np.allclose(x, power, _SAME_POWER, 0)]
+        return Traits(irregular_below={name: _REGULAR_POWER for name in shapes if name != "shift"})
+
+    def _divergence(self, free: Collection[str]) -> str | None:
+        first, third = self._gaps([0.25, 0.75], free)
+        if not first > _RECEDED * (third - first):
+            return None
+        return (
+            "it keeps rising as the threshold goes to -inf, since the data are skewed less to the "
+            f"right than any {self.distribution._title} law. Fix shift, or choose a family without "
+            "a threshold."
+        )
 
 
 def _below(values: Array) -> float:

@@ -172,6 +172,10 @@ class Parameterized(Stored):
         """The traits that hold at these plain values, if the parameters in `free` are estimated."""
         return self.traits
 
+    def _divergence(self, free: Collection[str]) -> str | None:
+        """Why there is no maximum, if a search for one has failed at these plain values."""
+        return None
+
     # Views of the tree of parts.
 
     @classmethod
