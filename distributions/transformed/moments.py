@@ -17,7 +17,7 @@ from probgraph.graph import Array, Tensor, Value, op
 from probgraph.ops import diagonals
 
 if TYPE_CHECKING:
-    from probgraph.distributions.transformed.law import TransformedDistribution
+    from probgraph.distributions.transformed.law import Image
 
 # A sum over atoms leaves out this much of each tail, and must have died away by then.
 _TAIL = 1e-300
@@ -25,18 +25,16 @@ _NEGLIGIBLE = 1e-16
 _MOST_TERMS = 10_000_000
 
 
-def summed(law: TransformedDistribution, order: int) -> Value:
+def summed(law: Image, order: int) -> Value:
     """The mean, or for `order` 2 the variance, as a sum over a law on the whole numbers."""
     return summarize(law, partial(_summed, order=order), partial(_summed_rule, order=order))
 
 
-def _summed_rule(
-    law: TransformedDistribution, y: Tensor, g: Tensor, order: int
-) -> tuple[Value, Value]:
+def _summed_rule(law: Image, y: Tensor, g: Tensor, order: int) -> tuple[Value, Value]:
     inner, levels = law.distribution, ops.full_like(ops.stop_gradient(y), _TAIL)
     ends = inner.quantile(levels), inner.inverse_survival_function(levels)
     counts = _counts_between(*map(ops.stop_gradient, ends))
-    masses, images = inner.prob(counts), law.bijector.forward(counts)
+    masses, images = inner.prob(counts), law._bijector.forward(counts)
     if order == 2:
         images = ops.square(images - ops.reduce_sum(ops.chain(masses, images), 0))
     return ops.reduce_sum(ops.chain(masses, images), 0), g
@@ -49,8 +47,8 @@ def _counts_between(first: Array, last: Array) -> Array:
     return np.add.outer(np.arange(length), first)
 
 
-def _summed(law: TransformedDistribution, order: int) -> Floats:
-    def of_block(some: TransformedDistribution, count: int) -> Floats:
+def _summed(law: Image, order: int) -> Floats:
+    def of_block(some: Image, count: int) -> Floats:
         inner, levels = some.distribution, np.full(count, _TAIL)
         first, last = inner.quantile(levels), inner.inverse_survival_function(levels)
         width = np.max(last - first) + 1
@@ -61,7 +59,7 @@ def _summed(law: TransformedDistribution, order: int) -> Floats:
             )
         # One more on each side shows what the sum leaves out, which is nothing beyond an end.
         counts = first + np.arange(-1, width + 1)[:, None]
-        masses, images = inner.prob(counts), some.bijector.forward(counts)
+        masses, images = inner.prob(counts), some._bijector.forward(counts)
         terms = ops.chain(masses, images)
         if order == 2:
             terms = ops.chain(masses, np.square(images - terms.sum(axis=0)))
