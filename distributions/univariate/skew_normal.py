@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import (
     LOCATION,
     SCALE,
     Listing,
     Range,
 )
+from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -26,7 +26,7 @@ _NEWTON_STEPS = 9  # From the start used below, enough for any skewness.
 _SPACING = 0.3
 
 
-class SkewNormal(Distribution):
+class SkewNormal(LocationScale):
     """The density 2 phi(z) Phi(skewness z) / scale, for z = (x - loc) / scale.
 
     phi and Phi are the standard normal density and cdf. The law is normal for a skewness of zero,
@@ -36,7 +36,6 @@ class SkewNormal(Distribution):
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
     skewness: Field = parameter(real)
-    support = real
     traits = Traits(
         limits={
             ("skewness", inf): "HalfNormal",
@@ -49,34 +48,29 @@ class SkewNormal(Distribution):
         from_scipy={"skewnorm": lambda a: SkewNormal(0.0, 1.0, a)},
     )
 
-    def _log_prob(self, x: Value) -> Value:
-        z = (x - self.loc) / self.scale
-        tilt = special.log_ndtr(ops.chain(self.skewness, z))
-        return log_normal_density(z) + tilt + (LOG_2 - ops.log(self.scale))
+    def _standard_log_prob(self, z: Value) -> Value:
+        return log_normal_density(z) + special.log_ndtr(ops.chain(self.skewness, z)) + LOG_2
 
-    def _log_cdf(self, x: Value) -> Value:
-        return _standard_log_cdf((x - self.loc) / self.scale, self.skewness)
+    def _standard_log_cdf(self, z: Value) -> Value:
+        return _log_lower_tail(z, self.skewness)
 
-    def _log_survival_function(self, x: Value) -> Value:
-        return _standard_log_cdf((self.loc - x) / self.scale, -self.skewness)
+    def _standard_log_survival_function(self, z: Value) -> Value:
+        return _log_lower_tail(-z, -self.skewness)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
 
-    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+    def _standard_sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         z = self.skewness * ops.abs(source.normal(shape)) + source.normal(shape)
-        return self.loc + self.scale * z / ops.hypot(1, self.skewness)
+        return z / ops.hypot(1, self.skewness)
 
     def _standard_mean(self) -> Value:
         return sqrt(2 / pi) * self.skewness / ops.hypot(1, self.skewness)
 
-    def _mean(self) -> Value:
-        return self.loc + self.scale * self._standard_mean()
+    def _standard_variance(self) -> Value:
+        return 1 - ops.square(self._standard_mean())
 
-    def _variance(self) -> Value:
-        return ops.square(self.scale) * (1 - ops.square(self._standard_mean()))
-
-    def _mode(self) -> Value:
+    def _standard_mode(self) -> Value:
         # The mode is at z = skewness r, where log(r) = log hazard(-skewness^2 r).
         squared = ops.square(self.skewness)
         log_size = log1p_square(self.skewness)
@@ -84,9 +78,9 @@ class SkewNormal(Distribution):
         for _ in range(_NEWTON_STEPS):
             w = squared * ops.exp(log_r)
             log_r = log_r - (log_r - log_normal_hazard(-w)) / (1 + w * normal_excess(-w))
-        return self.loc + self.scale * self.skewness * ops.exp(log_r)
+        return self.skewness * ops.exp(log_r)
 
-    def _entropy(self) -> Value:
+    def _standard_entropy(self) -> Value:
         # The mean of log Phi(skewness z), by the trapezoid rule in t = z sqrt(1 + skewness^2).
         stretch = ops.expand_dims(ops.hypot(1, self.skewness), -1)
         z = _SPACING * np.arange(-32, 33) / stretch
@@ -96,7 +90,7 @@ class SkewNormal(Distribution):
             * _SPACING
             * ops.reduce_sum(ops.exp(log_normal_density(z) + tilt) * tilt / stretch, -1)
         )
-        return ops.log(self.scale) + (HALF_LOG_2PI + 0.5 - LOG_2) - mean_tilt
+        return HALF_LOG_2PI + 0.5 - LOG_2 - mean_tilt
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -110,7 +104,7 @@ class SkewNormal(Distribution):
         return cls(mean - deviation * shift, scale, delta / sqrt(1 - delta**2))
 
 
-def _standard_log_cdf(z: Value, skewness: Value) -> Value:
+def _log_lower_tail(z: Value, skewness: Value) -> Value:
     """Each tail is a wedge of the plane, or a sum of one with a larger and simpler region."""
     # Not abs, whose slope at zero would belong to neither side.
     left = z < 0
