@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import (
     LOCATION,
     SCALE,
@@ -16,12 +15,13 @@ from probgraph.distributions.listing import (
 from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
 from probgraph.distributions.univariate.summaries import typical
+from probgraph.distributions.univariate.tail_index import TailIndexed
 from probgraph.graph import Array, Value
-from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
-from probgraph.special.box_cox import scaled_expm1, scaled_log1p
+from probgraph.parameters import Field, Traits, parameter, positive, real
+from probgraph.special.box_cox import scaled_expm1
 
 
-class GeneralizedExtremeValue(Distribution):
+class GeneralizedExtremeValue(TailIndexed):
     """The cdf exp(-(1 + c z)^(-1 / c)), for z = (x - loc) / scale and c = concentration.
 
     The upper tail is heavy for c > 0 and ends for c < 0. At c = 0 the law is Gumbel's. SciPy's
@@ -40,46 +40,31 @@ class GeneralizedExtremeValue(Distribution):
         from_scipy={"genextreme": lambda c: GeneralizedExtremeValue(0.0, 1.0, -c)},
     )
 
-    @property
-    def support(self) -> Interval:
-        """The side of loc - scale / concentration on which `loc` lies."""
-        c = self.concentration
-        end = self.loc - ops.divide(self.scale, c)
-        return Interval(ops.where(c > 0, end, -inf), ops.where(c < 0, end, inf), open_low=True)
-
-    def _to_gumbel(self, x: Value) -> Value:
-        """The matching point of the standard Gumbel law."""
-        return scaled_log1p(x - self.loc, self.scale, self.concentration)
-
-    def _from_gumbel(self, y: Value) -> Value:
-        return self.loc + self.scale * scaled_expm1(y, self.concentration)
-
     def _log_prob(self, x: Value) -> Value:
-        y = self._to_gumbel(x)
-        # At an end of the support y is infinite, and rounding may put x there.
+        y = self._to_standard(x)
         density = -ops.chain(1 + self.concentration, y) - ops.exp(-y) - ops.log(self.scale)
         return ops.guard(y > -inf, density, -inf)
 
     def _log_cdf(self, x: Value) -> Value:
-        return -ops.exp(-self._to_gumbel(x))
+        return -ops.exp(-self._to_standard(x))
 
     def _log_survival_function(self, x: Value) -> Value:
-        return special.log1mexp_of_exp(-self._to_gumbel(x))
+        return special.log1mexp_of_exp(-self._to_standard(x))
 
     def _log_hazard(self, x: Value) -> Value:
-        y = self._to_gumbel(x)
+        y = self._to_standard(x)
         hazard = gumbel_log_hazard(y) - ops.chain(self.concentration, y) - ops.log(self.scale)
         return ops.guard(y > -inf, hazard, -inf)
 
     def _quantile(self, p: Value) -> Value:
-        return self._from_gumbel(-ops.log(-ops.log(p)))
+        return self._from_standard(-ops.log(-ops.log(p)))
 
     def _inverse_survival_function(self, p: Value) -> Value:
-        return self._from_gumbel(-ops.log(-ops.log1p(-p)))
+        return self._from_standard(-ops.log(-ops.log1p(-p)))
 
     def _mean(self) -> Value:
         c = self.concentration
-        return ops.where(c < 1, self._from_gumbel(log_gamma_slope(c)), inf)
+        return ops.where(c < 1, self._from_standard(log_gamma_slope(c)), inf)
 
     def _variance(self) -> Value:
         c = self.concentration
@@ -89,7 +74,7 @@ class GeneralizedExtremeValue(Distribution):
 
     def _mode(self) -> Value:
         c = self.concentration
-        return ops.where(c > -1, self._from_gumbel(-ops.log1p(c)), self.support.high)
+        return ops.where(c > -1, self._from_standard(-ops.log1p(c)), self.support.high)
 
     def _entropy(self) -> Value:
         return ops.log(self.scale) + np.euler_gamma * (1 + self.concentration) + 1
