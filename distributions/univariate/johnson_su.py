@@ -1,0 +1,76 @@
+"""Johnson's unbounded law."""
+
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
+from probgraph.distributions.univariate.normal_scores import NormalScores
+from probgraph.distributions.univariate.shape_grid import matched
+from probgraph.graph import Array, Value
+from probgraph.parameters import Field, Traits, parameter, positive, real
+from probgraph.special.logarithms import log1p_square
+from probgraph.special.tanh_crossing import tanh_crossing
+
+
+class JohnsonSU(NormalScores):
+    """The law for which skewness + tailweight asinh(z) is standard normal; z = (x - loc) / scale.
+
+    A positive skewness skews it to the left, and a smaller tailweight makes both tails heavier.
+    """
+
+    skewness: Field = parameter(real)
+    tailweight: Field = parameter(positive)
+    loc: Field = parameter(real)
+    scale: Field = parameter(positive)
+    support = real
+    traits = Traits(
+        limits={
+            ("skewness", -inf): "shifted LogNormal",
+            ("skewness", inf): "mirrored, shifted LogNormal",
+            ("tailweight", inf): "Normal",
+        }
+    )
+    _listing = Listing(
+        {
+            "skewness": Range(-3, 0.6, 3, wide=(-2, 2)),
+            "tailweight": Range(0.5, 1.2, 8, wide=(0.5, 4)),
+            "loc": LOCATION,
+            "scale": SCALE,
+        },
+        to_scipy=lambda stats, skewness, tailweight, loc, scale: stats.johnsonsu(
+            skewness, tailweight, loc, scale
+        ),
+        from_scipy={"johnsonsu": lambda a, b: JohnsonSU(a, b, 0.0, 1.0)},
+    )
+
+    def _score(self, x: Value) -> Value:
+        return self.skewness + self.tailweight * ops.asinh((x - self.loc) / self.scale)
+
+    def _log_slope(self, x: Value) -> Value:
+        z = (x - self.loc) / self.scale
+        return ops.log(self.tailweight) - ops.log(self.scale) - 0.5 * log1p_square(z)
+
+    def _point_at(self, score: Value) -> Value:
+        return self.loc + self.scale * ops.sinh((score - self.skewness) / self.tailweight)
+
+    def _mean(self) -> Value:
+        growth = ops.exp(0.5 / ops.square(self.tailweight))
+        return self.loc - self.scale * ops.chain(growth, ops.sinh(self.skewness / self.tailweight))
+
+    def _variance(self) -> Value:
+        spread = 1 / ops.square(self.tailweight)
+        tilt = ops.exp(spread) * ops.cosh(2 * self.skewness / self.tailweight)
+        return ops.square(self.scale) * ops.expm1(spread) * (tilt + 1) / 2
+
+    def _mode(self) -> Value:
+        angle = tanh_crossing(ops.square(self.tailweight), -self.skewness * self.tailweight)
+        return self.loc + self.scale * ops.sinh(angle)
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match quantiles for the likeliest of some shapes."""
+        skewness, tailweight = np.sinh(np.linspace(-2, 2, 13)), np.geomspace(0.3, 5, 10)
+        return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
