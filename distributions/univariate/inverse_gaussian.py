@@ -19,9 +19,13 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels.branches import Floats, piecewise
-from probgraph.special.kernels.remainders import HALF_LOG_2PI, polynomial, unit_quadrature
+from probgraph.special.kernels.remainders import HALF_LOG_2PI, polynomial
 from probgraph.special.logarithms import log_tail
-from probgraph.special.normal import log_normal_density, log_normal_hazard, normal_excess
+from probgraph.special.normal import (
+    log_hazard_rise,
+    log_normal_density,
+    log_normal_hazard,
+)
 
 
 class InverseGaussian(Distribution):
@@ -60,7 +64,7 @@ class InverseGaussian(Distribution):
         log_share = log_normal_hazard(-z) - log_normal_hazard(z + 2 * w)
         lower = special.log_ndtr(z) + ops.softplus(log_share)
         lower = ops.guard(z > -inf, lower, -inf)
-        return lower, special.log_ndtr(-z) + special.log1mexp(-_log_hazard_rise(z, w))
+        return lower, special.log_ndtr(-z) + special.log1mexp(-log_hazard_rise(z, 2 * w))
 
     def _log_cdf(self, x: Value) -> Value:
         lower, upper = self._log_tails(x)
@@ -72,7 +76,7 @@ class InverseGaussian(Distribution):
 
     def _log_hazard(self, x: Value) -> Value:
         z, w = self._deviate(x)
-        kept = special.log1mexp(-_log_hazard_rise(z, w))
+        kept = special.log1mexp(-log_hazard_rise(z, 2 * w))
         return log_normal_hazard(z) - kept + ops.log(w) - ops.log(x)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
@@ -111,17 +115,6 @@ class InverseGaussian(Distribution):
         mean, deviation = mean_and_deviation(data)
         excess = float(np.mean((data - mean) / mean * ((data - mean) / data)))
         return cls(mean, mean / (excess if excess > 1e-30 else (deviation / mean) ** 2))
-
-
-def _log_hazard_rise(z: Value, w: Value) -> Value:
-    """log h(z + 2 w) - log h(z), as the integral of its derivative where the two would cancel."""
-    nodes, weights = unit_quadrature(4)
-    slopes = [
-        weight * normal_excess(z + 2 * node * w)
-        for node, weight in zip(nodes, weights, strict=True)
-    ]
-    difference = log_normal_hazard(z + 2 * w) - log_normal_hazard(z)
-    return ops.where(w < 0.01 * ops.maximum(z, 1), 2 * w * sum(slopes), difference)
 
 
 @elementwise

@@ -9,12 +9,13 @@ from probgraph import ops
 from probgraph.graph import Tensor, Value, elementwise, implements
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels.branches import Floats, piecewise, repair
-from probgraph.special.kernels.remainders import HALF_LOG_2PI
+from probgraph.special.kernels.remainders import HALF_LOG_2PI, unit_quadrature
 
 SQRT_2 = sqrt(2)
 
 _FRACTION_START = 8.0
 _FRACTION_DEPTH = 20  # Enough for 17 digits at the start, and more beyond it.
+_SHORT_STEP = 0.02  # Over this share of max(|x|, 1), four nodes integrate the excess to rounding.
 
 
 def log_normal_density(x: Value) -> Value:
@@ -113,6 +114,20 @@ def log_normal_hazard(x: Floats) -> Floats:
 @log_normal_hazard.vjp
 def _log_normal_hazard_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
     return ops.chain(g, normal_excess(x))
+
+
+def log_hazard_rise(x: Value, step: Value) -> Value:
+    """log h(x + step) - log h(x), for the normal hazard h and a positive step.
+
+    Where the two would cancel, it is the integral of the derivative.
+    """
+    nodes, weights = unit_quadrature(4)
+    slopes = [
+        weight * normal_excess(x + node * step) for node, weight in zip(nodes, weights, strict=True)
+    ]
+    difference = log_normal_hazard(x + step) - log_normal_hazard(x)
+    is_short = step < _SHORT_STEP * ops.maximum(ops.abs(x), 1)
+    return ops.where(is_short, step * sum(slopes), difference)
 
 
 def normal_excess(x: Value) -> Value:
