@@ -127,7 +127,7 @@ class Likelihood(Stored):
         for what, names in (("init", init), ("fixed", fixed)):
             if both := [name for name in names if name in self._rows.covariates]:
                 raise ValueError(f"{both[0]!r} is in both {what} and covariates. Keep one.")
-        if is_family(source) and self._rows.upper is None:
+        if is_family(source) and (self._rows.upper is None or not source._is_multivariate()):
             fixed = {**source._implied(self._rows.lower), **fixed}
         init = {name: value for name, value in init.items() if name not in self._fixed}
         rows, shared, indexes = self._split(fixed)
@@ -259,8 +259,9 @@ def _guess(family: Any, fixed: _Values, sample: Observations, summary: DataSumma
     known = {**fixed, **columns}
     for name, role in family._declarations().items():
         if not role.free and name not in known:
+            why = ", since it is a whole number" * getattr(role.constraint, "integer", False)
             raise ValueError(
-                f"{family.__name__}'s {name} is not estimated. Pass fixed={{{name!r}: ...}}, "
+                f"{family.__name__}'s {name} is not estimated{why}. Pass fixed={{{name!r}: ...}}, "
                 "as one number or one per row."
             )
     if known:
