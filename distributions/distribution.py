@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -145,6 +145,12 @@ class Distribution(FitHints):
     def entropy(self) -> Value:
         """The expected value of -log_prob(X), in nats."""
         return self._apply(lambda law, _: finish(law, law._entropy()), 0.0, "")
+
+    def to_scipy(self) -> Any:
+        """This univariate law as a frozen distribution of `scipy.stats`."""
+        from probgraph.distributions.scipy_families.export import to_scipy
+
+        return to_scipy(self)
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.distributions import Distribution
+from probgraph.fitting.derivative_error import derivative_error
 from probgraph.fitting.evaluation import has_specialised_plans, row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.terms import DataTerm
@@ -25,6 +26,8 @@ _THRESHOLD_MARGIN = 0.02
 _APPROACH, _LARGE = 0.01, 10
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
+# Numerical derivatives may move an estimate, or change its standard error, by this share of that.
+_LARGEST_DERIVATIVE_ERROR = 0.01
 STATUS_WORDS: Mapping[Status, str] = {
     "optimum": "converged to an optimum",
     "boundary": "converged on a boundary",
@@ -138,6 +141,16 @@ class LikelihoodGeometry(Geometry):
             if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
+        is_smooth = not (self.has_kinks or optimum.reason == "corner")
+        if optimum.converged and is_smooth and _differenced(joint):
+            error = derivative_error(joint.sum_of(joint.parts), optimum)
+            if error is not None and error > _LARGEST_DERIVATIVE_ERROR:
+                return optimum.overruled(
+                    "failed",
+                    "The likelihood is too noisy to verify a maximum: its derivatives have an "
+                    f"estimated error of {error:.0e} standard errors. Use a native family, or "
+                    "make the density smooth in its parameters.",
+                )
         return optimum
 
     def _unbounded(self, optimum: Optimum) -> str | None:
@@ -200,7 +213,18 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
                             f" But {each.name} is {side} {limit:g}, where the usual theory does "
                             "not hold: standard errors and intervals are unreliable."
                         )
+    if names := _differenced(joint):
+        message += f" The derivatives of {' and '.join(names)} are numerical"
+        error = derivative_error(joint.sum_of(joint.parts), optimum)
+        if error is not None and error <= _LARGEST_DERIVATIVE_ERROR:
+            message += f", with an estimated error of {error:.0e} standard errors"
+        message += "."
     return message
+
+
+def _differenced(joint: JointLikelihood) -> list[str]:
+    """The families of SciPy's that are differentiated numerically."""
+    return sorted({name for term in joint.parts for name in term.traits.differenced})
 
 
 def _reason(joint: JointLikelihood, optimum: Optimum) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
@@ -162,6 +163,7 @@ def joined(
 ) -> JointLikelihood:
     """Trace the terms and the priors, each with the parameters that it names."""
     fixed, prior = as_mapping(fixed, "fixed"), as_mapping(prior, "prior")
+    prior = {target: adopted(law) for target, law in prior.items()}
     init = {name: x for name, x in as_mapping(init, "init").items() if name not in fixed}
     if len(given) == 1 and isinstance(given[0], Likelihood) and not prior:
         term = given[0]._term(init, fixed, seed, workers)
@@ -223,7 +225,7 @@ def _prior_names(target: str, law: object) -> list[str] | None:
         return []
     if is_family(law) or not callable(law):
         raise TypeError(
-            f"prior[{target!r}] must be one of probgraph's distributions, such as "
+            f"prior[{target!r}] must be one of probgraph's distributions or SciPy's, such as "
             f"dist.Normal(0.0, 1.0), or a function that returns one, but it is {law!r}."
         )
     if target in (argument_names(law) or ()):

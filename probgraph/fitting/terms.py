@@ -12,6 +12,7 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.compiler import FLOAT, Request, RowFunction, Statement, Sums, detach_constants
 from probgraph.distributions import Distribution
+from probgraph.distributions.scipy_families import adopted, differenced
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges
@@ -183,6 +184,7 @@ class _TracedFunction:
         nodes = set(graph.topological_order([self.values], graph.value_inputs))
         self.used = [name for name, x in self.params.items() if x in nodes]
         self.thresholds = [x for x in thresholds([self.values], self.params) if x != term.target]
+        self.differenced = set(differenced([self.values], self.params.values()))
         self.n_rows = next(iter(self.values.shape or ()), None)
         self.longest = max((size or 1 for x in nodes for size in x.shape or ()), default=1)
 
@@ -206,7 +208,7 @@ class _TracedFunction:
     def _log_prior(self, term: FunctionTerm, target: str) -> Value:
         others = {**self.params, **term.fixed}
         value, law = graph.convert_to_tensor(others.pop(target)), term.source
-        law = law if isinstance(law, Distribution) else law(**others)
+        law = law if isinstance(law, Distribution) else adopted(law(**others))
         if not isinstance(law, Distribution) or (law._has_atoms and target in self.params):
             raise TypeError(f"{term.name} must be a continuous distribution, but it is {law!r}.")
         shape, drawn = value.shape or (), (*(law.batch_shape or ()), *(law.event_shape or ()))

@@ -14,6 +14,7 @@ from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import FLOAT, RowFunction, Statement, graph_key, pure, row_axes
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import just_below
+from probgraph.distributions.scipy_families import differenced
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind
@@ -219,6 +220,7 @@ class ModelTraits:
         moving_leaves: The names of the law's parameters that do.
         extra_components: The number of components that its mixtures add.
         has_caveats: Whether some part knows of ways in which its fit can mislead.
+        differenced: The families that the rows compiled so far differentiate numerically.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -234,6 +236,7 @@ class ModelTraits:
             self.extra_components = sum(each._extra_components for each in laws)
         is_irregular = any(x.traits._has_thresholds for x in laws)
         self.has_caveats = is_irregular or bool(self.extra_components)
+        self.differenced = set[str]()
 
 
 class CompiledModel:
@@ -249,6 +252,7 @@ class CompiledModel:
         if kind not in self._functions:
             trace = self._trace
             rows, places, (kinked, stated, _) = trace.row_graph(kind, self._outline)
+            self.traits.differenced.update(differenced([rows], trace.params.values()))
             bounded = [x for x in trace.params.values() if x in set(trace.law._tensors())]
             with graph.scratch():
                 outputs = [rows, kinked, *stated, *bounded]
