@@ -6,15 +6,22 @@ The exports, the conformance tests, the sweep, the manual's tables and the candi
 
 from typing import TYPE_CHECKING
 
+from .asymmetric_laplace import AsymmetricLaplace as AsymmetricLaplace
 from .bernoulli import Bernoulli as Bernoulli
 from .beta import Beta as Beta
 from .beta_binomial import BetaBinomial as BetaBinomial
 from .binomial import Binomial as Binomial
 from .cauchy import Cauchy as Cauchy
 from .chi2 import Chi2 as Chi2
+from .crystal_ball import CrystalBall as CrystalBall
 from .exponential import Exponential as Exponential
+from .exponentially_modified_gaussian import (
+    ExponentiallyModifiedGaussian as ExponentiallyModifiedGaussian,
+)
 from .gamma import Gamma as Gamma
 from .generalized_extreme_value import GeneralizedExtremeValue as GeneralizedExtremeValue
+from .generalized_logistic import GeneralizedLogistic as GeneralizedLogistic
+from .generalized_normal import GeneralizedNormal as GeneralizedNormal
 from .generalized_pareto import GeneralizedPareto as GeneralizedPareto
 from .geometric import Geometric as Geometric
 from .gumbel import Gumbel as Gumbel
@@ -22,16 +29,21 @@ from .gumbel_min import GumbelMin as GumbelMin
 from .half_normal import HalfNormal as HalfNormal
 from .inverse_gamma import InverseGamma as InverseGamma
 from .inverse_gaussian import InverseGaussian as InverseGaussian
+from .johnson_sb import JohnsonSB as JohnsonSB
+from .johnson_su import JohnsonSU as JohnsonSU
 from .laplace import Laplace as Laplace
 from .log_logistic import LogLogistic as LogLogistic
 from .log_normal import LogNormal as LogNormal
 from .logistic import Logistic as Logistic
+from .logit_normal import LogitNormal as LogitNormal
 from .negative_binomial import NegativeBinomial as NegativeBinomial
 from .normal import Normal as Normal
 from .pareto import Pareto as Pareto
 from .poisson import Poisson as Poisson
 from .skew_normal import SkewNormal as SkewNormal
 from .student_t import StudentT as StudentT
+from .triangular import Triangular as Triangular
+from .two_piece_student_t import TwoPieceStudentT as TwoPieceStudentT
 from .uniform import Uniform as Uniform
 from .weibull import Weibull as Weibull
 
