@@ -11,7 +11,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.parameters import construction
@@ -75,6 +74,8 @@ def _checked_part(given: Any, role: Nested, owner: str) -> FamilyLike | tuple[Fa
 
 
 def _checked_family(given: Any, owner: str) -> FamilyLike:
+    from probgraph.distributions.scipy_families import adopted  # It builds on the compound laws.
+
     family = adopted(given)
     if isinstance(family, Family):
         return family
