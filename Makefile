@@ -11,7 +11,7 @@ define environment
 	touch $@
 endef
 
-.PHONY: demo test test-oldest lint wheel docs gallery bench
+.PHONY: demo test test-oldest lint wheel docs generated gallery bench
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,10 @@ wheel:
 
 docs: .venv/.docs
 	$(BIN)/mkdocs build --strict --quiet
+
+generated: .venv/.test
+	$(BIN)/python docs/families.py
+	$(BIN)/python -m tests.test_public_surface > tests/public_surface.txt
 
 gallery: .venv/.test
 	for example in $(filter-out examples/common.py,$(wildcard examples/*.py)); do \

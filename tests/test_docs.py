@@ -36,6 +36,11 @@ def test_page_runs_and_prints_what_it_shows(page, tmp_path, capsys):
     assert [output for output in shown if output not in printed] == []
 
 
+def test_the_tables_of_families_are_current():
+    tables = runpy.run_path(str(ROOT / "docs/families.py"))
+    assert tables["page"]() == tables["PAGE"].read_text(encoding="utf-8"), "Run `make generated`."
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_example_draws_its_picture_for_the_gallery(example, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(example.parent)

@@ -1,34 +1,32 @@
-"""Several models for the same data: ranked by AIC, or tested by their likelihood ratio."""
+"""Several models for the same data: ranked by AIC."""
 
 from __future__ import annotations
 
 import inspect
 import math
+import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from probgraph.distributions import Distribution
-from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.candidates import KINDS, suitable_families
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import name_of, progress_bar
+from probgraph.fitting.arguments import as_mapping, name_of, progress_bar
 from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
 from probgraph.fitting.fit import fit
 from probgraph.fitting.model import ModelLike
-from probgraph.fitting.observations import Censored, Observations, gather
-from probgraph.fitting.reports import Record, Table, Tabular, p_value_text, plain
+from probgraph.fitting.observations import Censored, gather
+from probgraph.fitting.reports import Table, Tabular, plain
 from probgraph.fitting.result import FitResult, doubts_of
+from probgraph.fitting.terms import SAMPLE_ROWS
 from probgraph.fitting.validation import summarise
-from probgraph.graph import Array
-from probgraph.inference.fitted_data import FittedData
-from probgraph.parameters import Parameterized
+from probgraph.inference.same_data import MIXED_MEASURES, require_same_data, share_a_measure
 from probgraph.pickling import Stored
 
 if TYPE_CHECKING:
@@ -38,28 +36,9 @@ if TYPE_CHECKING:
 
 _Entrant: TypeAlias = ModelLike | FitResult
 _Entrants: TypeAlias = Iterable[_Entrant] | Mapping[str, _Entrant]
-# The searches' tolerance may leave a larger model below a smaller by this much, and this share.
-_SHORTFALL, _SHORTFALL_SHARE = 1e-5, 1e-10
-_NESTED = "The p-value holds if the smaller model is a special case of the larger."
-_ON_AN_EDGE = (
-    "The smaller model seems to lie on the boundary of the larger, so the chi-square p-value is "
-    "too large: for one parameter on its boundary, halve it."
-)
-_MORE_COMPONENTS = (
-    "The larger model has more components, which the smaller leaves unidentified, so the "
-    "chi-square p-value does not hold. Compare them by BIC."
-)
-_AT_A_BOUNDARY = "A fit ended on a boundary, where the chi-square p-value is only a guide."
-# Sums of weights that agree to this share differ by their order alone.
-_SAME = 1e-9
-# Enough that one row in 1e12 distinct ones is more than that share of its bucket.
-_BUCKETS = 4096
-
-MIXED_MEASURES = (
-    "Some of these likelihoods are made of probabilities and others of densities, which depend on "
-    "the data's units, so they cannot be compared. Wrap the continuous laws in "
-    "dist.QuantizedDistribution, or give the values as pg.Censored intervals."
-)
+# A table with more models than the first number shows only the second, and names the failures in
+# a line of about this width.
+_MOST_LISTED, _BEST_LISTED, _LINE_WIDTH = 14, 10, 80
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +67,12 @@ class Candidate(Stored):
 class Comparison(Tabular):
     """Models from the least AIC to the greatest, then those that failed. It prints as a table.
 
-    Iterate over it, or index it by rank or by name, for each `Candidate`.
+    Iterate over it, or index it by rank or by name, for each `Candidate`. The table of a long one
+    shows only the best.
     """
 
     candidates: tuple[Candidate, ...]
+    _note: str = ""
 
     def __len__(self) -> int:
         return len(self.candidates)
@@ -137,15 +118,29 @@ class Comparison(Tabular):
         return [f"{each.name}: {each.reason}" for each in self if each.reason]
 
     def _table(self) -> Table:
-        ranked, notes = self.ranked, self._reasons()
+        ranked, shown, notes = self.ranked, self.candidates, self._reasons()
         notes += [f"{name}: {x.message}" for name, x in ranked.items() if x.status == "boundary"]
+        if len(self) > _MOST_LISTED:
+            shown, notes = shown[:_BEST_LISTED], self._abridged_notes()
         notes += [] if share_a_measure(ranked.values()) else [f"WARNING: {MIXED_MEASURES}"]
         notes += dict.fromkeys(
             f"WARNING: {x}" for r in ranked.values() for x in doubts_of(r._joint)
         )
         header = ["model", "parameters", "log-likelihood", "AIC", "BIC", "delta AIC", "weight"]
         title = f"Models for {self.best._joint.data_title}" if ranked else "NO MODEL CONVERGED"
-        return Table(title, [], header, [_row(each) for each in self], notes)
+        return Table(title, [self._note] * bool(self._note), header, list(map(_row, shown)), notes)
+
+    def _abridged_notes(self) -> list[str]:
+        best = list(self.ranked.items())[:_BEST_LISTED]
+        groups = {
+            "On a boundary": [name for name, x in best if x.status == "boundary"],
+            "Not ranked": [each.name for each in self if each.reason],
+        }
+        lines = [f"{what} ({len(x)}): {', '.join(x)}" for what, x in groups.items() if x]
+        return [
+            f"The best {_BEST_LISTED} of {len(self)} models. Index by name for any result or reason.",
+            *(textwrap.shorten(line, _LINE_WIDTH, placeholder=" ...") for line in lines),
+        ]
 
 
 def _row(candidate: Candidate) -> list[str]:
@@ -160,13 +155,15 @@ def _row(candidate: Candidate) -> list[str]:
 
 
 def compare(
-    models: _Entrants, data: ArrayLike | Censored | None = None, **keywords: Any
+    models: _Entrants | str, data: ArrayLike | Censored | None = None, **keywords: Any
 ) -> Comparison:
     """Fit several models to the same data, and rank them by AIC.
 
     Args:
         models: Anything that `fit` takes, in a list or in a dict by name. A model that needs its
             own `init`, `fixed` or `covariates` is fitted beforehand, and its result is listed.
+            Or "auto", for every family that suits the data's support and has the parameters that
+            the keywords name; "counts" and "continuous" also say how to read whole numbers.
         data: As for `fit`. It is not needed if all the models are results.
         **keywords: Those of `fit`, for every model.
 
@@ -176,30 +173,61 @@ def compare(
     Warns:
         UserWarning: If some likelihoods are made of masses and others of densities.
     """
-    listed = _listed(models)
     inspect.signature(fit).bind(None, data, **keywords)
+    models, note = _suitable(models, data, keywords) if isinstance(models, str) else (models, "")
+    listed = _listed(models)
     if not all(isinstance(model, FitResult) for model in listed):
         if data is None:
             raise ValueError("compare needs data, unless every model is the result of a fit.")
         # Bad data are the caller's error, and no model's failure.
         summarise(gather(data, keywords.get("weights"), keywords.get("truncation"), {}).rows)
-    candidates = []
+    tried = []
     with progress_bar(keywords.pop("progress", None), "Comparing", len(listed)) as tick:
         for model in listed:
-            candidates.append(_candidate(model, data, keywords))
+            tried.append(_candidate(model, data, keywords))
             tick()
-    names = models if isinstance(models, Mapping) else [each.name for each in candidates]
-    candidates = list(_renamed(candidates, names))
+    names = models if isinstance(models, Mapping) else [each.name for each in tried]
+    tried = list(_renamed(tried, names))
     if any(isinstance(model, FitResult) for model in listed):
-        require_same_data({x.name: x.result for x in candidates if x.result}, "compare")
-    comparison = _ranking(candidates)
+        require_same_data({x.name: x.result for x in tried if x.result}, "compare")
+    comparison = Comparison(_ranking(tried), note)
     if not share_a_measure(comparison.ranked.values()):
         warnings.warn(MIXED_MEASURES, stacklevel=2)
     return comparison
 
 
+def _suitable(kind: str, data: Any, keywords: Mapping[str, Any]) -> tuple[_Entrants, str]:
+    if kind not in KINDS:
+        raise TypeError(
+            f"models must be a list or a dict of models, or one of {', '.join(map(repr, KINDS))}, "
+            f"but it is {kind!r}."
+        )
+    if data is None or keywords.get("covariates"):
+        raise ValueError(
+            f"compare({kind!r}, data) needs data, and takes no covariates. List the models instead."
+        )
+    rows = gather(data, keywords.get("weights"), keywords.get("truncation"), {}).rows
+    summary, sample = summarise(rows), rows.sample(SAMPLE_ROWS, 0)
+    if sample.lower.size != len(sample):
+        raise ValueError(
+            f"compare({kind!r}, data) needs one value in each row, but data has shape "
+            f"{rows.lower.shape}. Pass one column, or list multivariate models."
+        )
+    named = [x for what in ("fixed", "init", "prior") for x in as_mapping(keywords.get(what), what)]
+    exact = sample.lower[(sample.lower == sample.top).ravel() & (sample.frequencies > 0)]
+    families, note = suitable_families(
+        kind, np.ravel(exact).astype(float), summary.least, summary.most, named
+    )
+    if not families:
+        raise ValueError(
+            f"No family suits these data and has the parameters {named}. List the models, or name "
+            "fewer parameters."
+        )
+    return families, note
+
+
 def _listed(models: _Entrants) -> list[_Entrant]:
-    if not isinstance(models, Iterable) or isinstance(models, str):
+    if not isinstance(models, Iterable):
         raise TypeError(f"models must be a list or a dict of models, but it is {models!r}.")
     listed = list(map(adopted, models.values() if isinstance(models, Mapping) else models))
     for model in listed:
@@ -232,171 +260,10 @@ def _renamed(candidates: list[Candidate], names: Iterable[object]) -> Iterator[C
         yield replace(each, name=f"{name} ({seen[name]})" if seen[name] > 1 else name)
 
 
-def _ranking(candidates: list[Candidate]) -> Comparison:
+def _ranking(candidates: list[Candidate]) -> tuple[Candidate, ...]:
     ranked = sorted((each for each in candidates if not each.reason), key=lambda each: each.aic)
     gaps = [each.aic - ranked[0].aic for each in ranked]
     total = sum(math.exp(-gap / 2) for gap in gaps)
     for index, gap in enumerate(gaps):
         ranked[index] = replace(ranked[index], delta_aic=gap, weight=math.exp(-gap / 2) / total)
-    return Comparison((*ranked, *(each for each in candidates if each.reason)))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LikelihoodRatioTest(Record):
-    """A small `p_value` says that the larger model fits better than chance would explain.
-
-    Attributes:
-        statistic: Twice the gain in log-likelihood.
-        df: The number of parameters that the larger model adds.
-        p_value: The chance of so large a statistic under the chi-square law with `df` degrees.
-        message: What the p-value assumes, or why it is in doubt.
-    """
-
-    statistic: float
-    df: int
-    p_value: float
-    message: str
-    _title: str
-
-    def _table(self) -> Table:
-        statistic, p_value = f"{self.statistic:.3f}", p_value_text(self.p_value)
-        row = ["Likelihood ratio", statistic, str(self.df), p_value]
-        return Table(self._title, [], ["test", "statistic", "df", "p-value"], [row], [self.message])
-
-
-def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRatioTest:
-    """Test a model against a larger one of which it is a special case, by Wilks's theorem.
-
-    Raises:
-        ValueError: If a fit has not converged, has a prior or is robust; if the data differ; or if
-            `larger` cannot hold `smaller`, since it has no more parameters or a lower likelihood.
-    """
-    fits = {"smaller": smaller, "larger": larger}
-    for name, result in fits.items():
-        if not isinstance(result, FitResult):
-            raise TypeError(f"{name} must be the result of pg.fit, but it is {result!r}.")
-        result._require_maximum(f"likelihood_ratio_test, as {name},")
-        result._require_likelihood("likelihood_ratio_test")
-        if result._joint.priors:
-            raise ValueError(
-                f"{name} has a prior, under which the statistic has no chi-square law. Use "
-                "pg.compare or, if the prior is a measurement, make it a term of pg.maximize."
-            )
-    require_same_data(fits, "likelihood_ratio_test")
-    if not share_a_measure(fits.values()):
-        raise ValueError(MIXED_MEASURES)
-    df, gain = larger.n_params - smaller.n_params, larger.log_likelihood - smaller.log_likelihood
-    if df <= 0:
-        raise ValueError(
-            f"larger must have more parameters than smaller, but they have {larger.n_params} and "
-            f"{smaller.n_params}. Swap them or, if they are not nested, use pg.compare."
-        )
-    if gain < -_SHORTFALL - _SHORTFALL_SHARE * abs(smaller.log_likelihood):
-        raise ValueError(
-            f"larger has a log-likelihood {-gain:.4g} below that of smaller, so either the models "
-            "are not nested (use pg.compare) or larger is at a local maximum (pass another `init`)."
-        )
-    statistic = 2 * max(gain, 0.0)
-    title = " within ".join(each._joint.title for each in fits.values())
-    p_value = float(special.chdtrc(df, statistic))
-    return LikelihoodRatioTest(statistic, df, p_value, _caveat(smaller, larger), title)
-
-
-def _caveat(smaller: FitResult, larger: FitResult) -> str:
-    small, large = _parts(smaller), _parts(larger)
-    added = Counter(map(type, large)) - Counter(map(type, small))
-    names = {type(part).__name__ for part in small}
-    # A wrapper's limit is the law inside it.
-    limited = [part for part in large if type(part) in added and part.traits.limits]
-    is_limit = any(any(x._children()) or names & {*x.traits.limits.values()} for x in limited)
-    if is_limit or _is_held_at_an_end(smaller, larger):
-        return _ON_AN_EDGE
-    few, many = (sum(getattr(x, "_extra_components", 0) for x in each) for each in (small, large))
-    if many > few:
-        return _MORE_COMPONENTS
-    return _AT_A_BOUNDARY if "boundary" in (smaller.status, larger.status) else _NESTED
-
-
-def _parts(result: FitResult) -> list[Parameterized]:
-    return [part for term in result._joint.data for _, part in term.model.trace.parts]
-
-
-def _is_held_at_an_end(smaller: FitResult, larger: FitResult) -> bool:
-    """Whether `smaller` fixes a parameter at an end of the range that it has in `larger`."""
-    space = larger._joint.space
-    models = [term.model for term in smaller._joint.data]
-    held = {k: x for each in models for k, x in each.fixed.items() if k in space.slots}
-    ends = np.array([space.low, space.high])
-    return any(np.isin(x, ends[:, space.slots[name].span]).any() for name, x in held.items())
-
-
-def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
-    """Refuse fits to different values, weights or truncation windows. Order does not matter.
-
-    Of a bare function's data, only the number of rows can be checked.
-    """
-    first, tally = next(iter(results), ""), cache(_tally)
-    for name, result in list(results.items())[1:]:
-        one, other = results[first]._joint, result._joint
-        is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
-        if is_same and one.data and other.data and len(one.functions) == len(other.functions):
-            is_same = np.allclose(tally(results[first]), tally(result), rtol=_SAME, atol=0)
-        if not is_same:
-            raise ValueError(
-                f"{what} needs fits to the same data, with the same weights and truncation, but "
-                f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in "
-                "them. Fit every model to the same rows."
-            )
-
-
-def _tally(result: FitResult) -> Array:
-    """A count-min sketch of the rows of a fit, which their order and grouping do not affect."""
-    if result.converged:
-        # A fit has no copy of large data, and the caller may have refilled them for the next one.
-        result._require_unchanged()
-    tables = [term.observations for term in result._joint.data]
-    return np.asarray(sum(part for rows in tables for part in rows.map_chunks(_sketch)))
-
-
-def _sketch(rows: Observations, first: int) -> Array:
-    """The weight in each bucket, for four independent ways to hash rows into buckets."""
-    lower = _bits(rows.lower).reshape(len(rows), -1)
-    # Zero for an exact row, however it was given.
-    upper = _bits(0.0) if rows.upper is None else _bits(rows.upper) ^ _bits(rows.lower)
-    window = -np.inf if rows.low is None else rows.low, np.inf if rows.high is None else rows.high
-    hashes = np.zeros(1, np.uint64)
-    for column in (upper, *map(_bits, window), *lower.T):
-        hashes = _mixed(hashes + column.ravel())
-    buckets = hashes.view(np.uint16).reshape(-1, 4) % _BUCKETS
-    return np.stack([np.bincount(each, rows.weights, _BUCKETS) for each in buckets.T])
-
-
-def _bits(x: Array | float) -> Array:
-    """Floats as integers. Adding zero turns -0.0 into 0.0."""
-    return np.asarray(np.atleast_1d(x) + 0.0).view(np.uint64)
-
-
-def _mixed(x: Array) -> Array:
-    """SplitMix64's finaliser: a one-to-one map in which each bit affects all the others."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        x = (x ^ (x >> shift)) * np.uint64(factor)
-    return x
-
-
-def share_a_measure(results: Iterable[FitResult]) -> bool:
-    """Whether the fits agree on which of the exact rows are atoms. Bare functions are left out."""
-    shares = [_share_of_atoms(x) for x in results if not x._joint.functions]
-    return not shares or max(shares) - min(shares) < _SAME
-
-
-@np.errstate(all="ignore")
-def _share_of_atoms(result: FitResult) -> float:
-    shares = []
-    for term in result._joint.data:
-        data = FittedData.of(term, result.params, term.sample)
-        if data.law.event_shape or not data.law._has_atoms:
-            shares.append(float(data.law._has_atoms))
-        else:
-            atoms = data.is_exact & np.asarray(is_atom(data.law, data.rows.lower))
-            shares.append(float(np.average(atoms, weights=data.weights)))
-    return float(np.average(shares, weights=[term.n_obs for term in result._joint.data]))
+    return *ranked, *(each for each in candidates if each.reason)
