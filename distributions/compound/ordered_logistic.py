@@ -26,6 +26,7 @@ class _Ascending(Constraint):
 
     event_ndims = 1
     description = "a vector of finite numbers in ascending order"
+    _on_edge = "two entries of {} are equal"
 
     def contains(self, value: Value) -> Value:
         """Whether each vector is finite, and no entry is below the one before it."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from probgraph.pickling import Stored
 
 class Constraint(Stored, ABC):
     """A set of values: the range of a parameter, or the support of a distribution."""
+
+    # How a message says that a parameter whose entries are tied together is on the set's edge.
+    _on_edge: ClassVar[str] = "an entry of {} is 0"
 
     @property
     def event_ndims(self) -> int:
