@@ -11,7 +11,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.parameters import construction
@@ -75,6 +74,9 @@ def _checked_part(given: Any, role: Nested, owner: str) -> FamilyLike | tuple[Fa
 
 
 def _checked_family(given: Any, owner: str) -> FamilyLike:
+    # SciPy's laws are converted into these very wrappers.
+    from probgraph.distributions.scipy_families import adopted
+
     family = adopted(given)
     if isinstance(family, Family):
         return family
@@ -107,7 +109,7 @@ class Family(Stored):
     def __call__(self, *ordered: ValueLike, **named: ValueLike) -> Any:
         values = self._defaults | self._bound(ordered, named)
         own = {name: values.pop(name) for name in self.wrapper._own_parameters()}
-        laws = iter([family(**_under(prefix, values)) for prefix, family in self._inner])
+        laws = iter([member(family, _under(prefix, values)) for prefix, family in self._inner])
         parts = {
             field: [next(laws) for _ in part] if isinstance(part, tuple) else next(laws)
             for field, part in self.parts.items()
@@ -246,12 +248,23 @@ class Family(Stored):
             )
 
 
+def member(family: FamilyLike, values: Mapping[str, Any]) -> Any:
+    """The law of any family with these parameters, by their names."""
+    arguments = {} if isinstance(family, Family) else _arguments(family)
+    return family(**{arguments[k].name if k in arguments else k: x for k, x in values.items()})
+
+
+def _arguments(family: type[Distribution]) -> dict[str, inspect.Parameter]:
+    """Those of a bare family, each by its parameter's name, which its field may not have."""
+    arguments = inspect.signature(family).parameters.items()
+    return {getattr(family._roles.get(field), "name", None) or field: x for field, x in arguments}
+
+
 def _forms_of(family: type[Distribution]) -> dict[str, tuple[str, bool]]:
     """`Family._forms` for a bare family, whose `logits` may stand for its `probs`."""
     forms = {}
-    for name, argument in inspect.signature(family).parameters.items():
-        role = family._roles.get(name)
-        usual = (role.instead_of if isinstance(role, Numeric) else None) or name
+    for name, argument in _arguments(family).items():
+        usual = getattr(family._roles.get(name), "instead_of", None) or name
         forms[name] = usual, argument.default is argument.empty or usual != name
     return forms
 

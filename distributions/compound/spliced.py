@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.compound.family import Family, FamilyLike, Guess
+from probgraph.distributions.compound.family import Family, FamilyLike, Guess, member
 from probgraph.distributions.compound.partition import Partition
 from probgraph.distributions.compound.truncated import Truncated, given_above, require_mass
 from probgraph.distributions.compound.wrapper import require_univariate
@@ -156,5 +156,5 @@ def _example(family: FamilyLike) -> list[Distribution]:
     """Some member of a family of single numbers, if rising values of its parameters give one."""
     roles = enumerate(family._declarations().items(), start=1)
     with suppress(TypeError, ValueError):
-        return [family(**{name: role.constraint.constrain(k / 4) for k, (name, role) in roles})]
+        return [member(family, {k: x.constraint.constrain(j / 4) for j, (k, x) in roles})]
     return []
