@@ -64,6 +64,26 @@ SUBJECTS = [
         [[1, 2], SHARES],
     ),
     Subject(
+        "Hurdle", lambda rate, zero: dist.Hurdle(dist.Poisson(rate), zero), [[1, 2], SHARES]
+    ),
+    Subject(
+        "Cured", lambda rate, cured: dist.Cured(dist.Exponential(rate), cured), [[1, 2], [0.01, 0.02]]
+    ),
+    Subject(
+        "Shifted", lambda rate, shift: dist.Shifted(dist.Exponential(rate), shift), [[1, 2], [-2, 3]]
+    ),
+    Subject(
+        "Minimum",
+        lambda rate, scale: dist.Minimum([dist.Exponential(rate), dist.Weibull(2, scale)]),
+        [[1, 2], [2, 3]],
+    ),
+    Subject(
+        "Spliced",
+        lambda at, weight: dist.Spliced(dist.Logistic(0, 1), dist.Exponential(1), at, weight),
+        [[1, 2], SHARES],
+    ),
+    Subject("OrderedLogistic", dist.OrderedLogistic, [[-1, 0, 2], [0, 1]]),
+    Subject(
         "TransformedDistribution",
         lambda rate, scale: dist.TransformedDistribution(dist.Exponential(rate), bij.Scale(scale)),
         [[1, 2], [-2, 3]],
