@@ -13,8 +13,8 @@ HALF_LOG_2PI = 0.5 * log(2 * pi)
 
 _ATANH_SERIES = [2 / (2 * n + 3) for n in range(9)]
 _EXP_SERIES = [1 / factorial(n + 2) for n in range(10)]
-_STIRLING_SERIES = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
-_STIRLING_START = 12.0
+STIRLING_SERIES = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
+STIRLING_START = 12.0
 
 
 def polynomial(coefficients: Sequence[float], x: Floats) -> Floats:
@@ -105,14 +105,14 @@ def stirling_error(x: Floats, order: int = 0) -> Floats:
             leading = factorial(order - 2) * (x + (order - 1) / 2) / (-x) ** order
         return log_gamma_derivative(x, order) - leading
 
-    return piecewise(x < _STIRLING_START, difference, series, x)
+    return piecewise(x < STIRLING_START, difference, series, x)
 
 
 @cache
 def _stirling_series(order: int) -> list[float]:
     return [
         (-1) ** order * coefficient * factorial(2 * n + order) / factorial(2 * n)
-        for n, coefficient in enumerate(_STIRLING_SERIES)
+        for n, coefficient in enumerate(STIRLING_SERIES)
     ]
 
 
