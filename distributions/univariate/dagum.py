@@ -1,0 +1,80 @@
+"""Dagum's law, which is Burr's of type III."""
+
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from probgraph import ops, special
+from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.candidates import likeliest, tried
+from probgraph.distributions.univariate.exponentiated import log_complement, log_logit_hazard
+from probgraph.distributions.univariate.generalized_beta_prime import (
+    BetaPrimeFormulas,
+    matching_power_and_scale,
+)
+from probgraph.distributions.univariate.summaries import positive_part
+from probgraph.graph import Array, Value
+from probgraph.parameters import Field, Traits, parameter, positive
+from probgraph.special.definition import with_expansion
+from probgraph.special.logarithms import log_product
+
+
+class Dagum(BetaPrimeFormulas):
+    """The cdf (1 + (x / scale)^-power)^-concentration, for x >= 0."""
+
+    power: Field = parameter(positive)
+    concentration: Field = parameter(positive)
+    scale: Field = parameter(positive)
+    traits = Traits(
+        limits={("concentration", inf): "Frechet", ("concentration", 0.0): "a power law"}
+    )
+    _listing = Listing(
+        {
+            "power": Range(0.5, 3.5, 20, wide=(0.5, 20)),
+            "concentration": Range(0.5, 0.8, 40, wide=(0.2, 10)),
+            "scale": SCALE,
+        },
+        to_scipy=lambda stats, power, concentration, scale: stats.burr(
+            power, concentration, scale=scale
+        ),
+        from_scipy={"burr": lambda c, d: Dagum(c, d, 1.0)},
+    )
+
+    def _shapes(self) -> tuple[Value, Value]:
+        return self.concentration, 1.0
+
+    def _log_prob_of_log(self, x: Value) -> Value:
+        y, c = self._to_logit(x), self.concentration
+        fall = ops.softplus(-y)
+        powers = with_expansion(-ops.softplus(y) - c * fall, lambda: -y - (c + 1) * fall)
+        return powers + log_product(self.power, c)
+
+    def _log_cdf(self, x: Value) -> Value:
+        return self.concentration * ops.log_sigmoid(self._to_logit(x))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        y = self._to_logit(x)
+        return log_complement(self.concentration, ops.log_sigmoid(y), -ops.softplus(y))
+
+    def _log_hazard_of_log(self, x: Value) -> Value:
+        y = self._to_logit(x)
+        hazard = log_logit_hazard(self.concentration, ops.log_sigmoid(y), -ops.softplus(y))
+        return hazard + ops.log(self.power)
+
+    def _from_log_cdf(self, log_p: Value) -> Value:
+        log_root = log_p / self.concentration
+        return self._from_logit(log_root - special.log1mexp(log_root))
+
+    def _quantile(self, p: Value) -> Value:
+        return self._from_log_cdf(ops.log(p))
+
+    def _inverse_survival_function(self, p: Value) -> Value:
+        return self._from_log_cdf(ops.log1p(-p))
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """The best of many concentrations, each matching the mean and variance of log(data)."""
+        values, c = positive_part(data), tried(known, "concentration", np.geomspace(0.1, 30, 16))
+        rest = matching_power_and_scale(values, known, c, 1.0)
+        return likeliest(cls, values, known, concentration=c, **rest)

@@ -1,0 +1,6 @@
+from tests.families.oracles import generalized_beta_prime
+
+
+def oracle(power, concentration, scale):
+    """The entropy of `burr` is a quadrature that does not converge for a heavy tail."""
+    return generalized_beta_prime.oracle(power, concentration, 1.0, scale)
