@@ -27,11 +27,15 @@ from probgraph.special.log_gamma_law import log_moment_ratio
 from probgraph.special.logarithms import log_quotient
 
 
-class BetaPrimeFormulas(PowerAtZero):
-    """What the laws share in which power log(X / scale) is the logit of a Beta(a, b) draw."""
+class _Powered:
+    """The two fields, which each family declares in its own order among its shapes."""
 
     power: Field
     scale: Field
+
+
+class BetaPrimeFormulas(_Powered, PowerAtZero):
+    """What the laws share in which power log(X / scale) is the logit of a Beta(a, b) draw."""
 
     def _shapes(self) -> tuple[Value, Value]:
         raise NotImplementedError
