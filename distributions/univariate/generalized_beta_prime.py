@@ -18,13 +18,12 @@ from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.chance import Chance
-from probgraph.special.definition import with_expansion
-from probgraph.special.densities import log_binomial_mass
 from probgraph.special.gamma import log_rising
 from probgraph.special.incomplete import log_beta_tail
 from probgraph.special.log_concave import log_hazard_from_slopes
 from probgraph.special.log_gamma_law import log_moment_ratio
 from probgraph.special.logarithms import log_quotient
+from probgraph.special.logit_beta import log_logit_beta_density
 
 
 class _Powered:
@@ -106,15 +105,8 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
     def _chance(self, x: Value) -> Chance:
         return Chance.of(logits=self._to_logit(x))
 
-    def _log_prob_of_logit(self, chance: Chance) -> Value:
-        (a, b), y = self._shapes(), chance.logit
-        careful = log_binomial_mass(a, b, chance) - ops.log(1 / a + 1 / b)
-        return with_expansion(
-            careful, lambda: a * y - (a + b) * ops.softplus(y) - special.betaln(a, b)
-        )
-
     def _log_prob_of_log(self, x: Value) -> Value:
-        return self._log_prob_of_logit(self._chance(x)) + ops.log(self.power)
+        return log_logit_beta_density(*self._shapes(), self._to_logit(x)) + ops.log(self.power)
 
     def _log_cdf(self, x: Value) -> Value:
         return log_beta_tail(*self._shapes(), self._chance(x))
@@ -128,7 +120,8 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
         slope = b * p - a * q
         bend = (a + b) * p / slope * q / slope
         ratios = bend, bend * (q - p) / slope, bend * (1 - 6 * p * q) / slope / slope
-        density, tail = self._log_prob_of_logit(chance), log_beta_tail(b, a, chance.opposite())
+        density = log_logit_beta_density(a, b, chance.logit)
+        tail = log_beta_tail(b, a, chance.opposite())
         return log_hazard_from_slopes(density, tail, ops.log(slope), *ratios) + ops.log(self.power)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
@@ -145,7 +138,7 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many shapes, each matching the mean and variance of the logarithms."""
-        values, grid = positive_part(data), np.geomspace(0.25, 16, 7)
+        values, grid = positive_part(data), np.geomspace(1 / 16, 16, 9)
         a, b = tried(known, "concentration1", grid)[:, None], tried(known, "concentration0", grid)
         rest = matching_power_and_scale(values, known, a, b)
         return likeliest(cls, values, known, concentration1=a, concentration0=b, **rest)
