@@ -20,6 +20,7 @@ from probgraph.special.normal import (
     normal_excess,
     normal_hazard,
 )
+from probgraph.special.ramp import ramp
 
 
 class CrystalBall(LocationScale):
@@ -80,7 +81,11 @@ class CrystalBall(LocationScale):
         return is_tail, ops.where(is_tail, -t, z), fall
 
     def _log_prob(self, x: Value) -> Value:
-        _, z, fall = self._split(x)
+        # As `_split`, in ramps. Towards the Lomax limit the join is a kink that must be rounded.
+        t, z = self.threshold, self._standardize(x)
+        gap = x - self.loc + t * self.scale
+        z = ops.where(gap < 0, ramp(gap) / self.scale - t, z + ramp(-gap) / self.scale)
+        fall = scaled_log1p(ramp(-gap), self.scale / t, 1 / self.power)
         return log_normal_density(z) - fall - (self._log_total() + ops.log(self.scale))
 
     def _log_tails(self, x: Value) -> tuple[Value, Value]:

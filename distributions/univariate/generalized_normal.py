@@ -11,6 +11,7 @@ from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.univariate.gamma import Gamma
 from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.sampling import log_gamma_draw
+from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -20,7 +21,7 @@ from probgraph.special.logarithms import LOG_2
 
 # Below this |z|^power, two terms of the series about the centre give the cdf to rounding.
 _CENTRE = 1e-8
-_POWERS = np.geomspace(0.2, 20, 25)
+_POWERS = np.geomspace(0.2, 20, 15)
 
 
 class GeneralizedNormal(LocationScale):
@@ -106,9 +107,11 @@ class GeneralizedNormal(LocationScale):
 def _power_and_scale(distances: Array, powers: Array) -> tuple[float, float]:
     """The likeliest pair, with the rise to the pole at a power of zero left out."""
     farthest = distances.max()
-    means = np.mean((distances / farthest) ** powers[:, None], axis=1)
-    log_scales = np.log(powers * means) / powers
-    scores = -log_scales - scipy.special.gammaln(1 + 1 / powers) - 1 / powers
-    first = np.argmax(np.diff(scores, append=inf) > 0) % max(len(powers) - 1, 1)
-    best = first + np.argmax(scores[first:])
-    return powers[best], farthest * np.exp(log_scales[best])
+    for is_coarse in True, False, False:
+        means = np.mean((distances / farthest) ** powers[:, None], axis=1)
+        log_scales = np.log(powers * means) / powers
+        scores = -log_scales - scipy.special.gammaln(1 + 1 / powers) - 1 / powers
+        first = np.argmax(np.diff(scores, prepend=inf) > 0) if is_coarse else 0
+        best = first + np.argmax(scores[first:])
+        power, powers = powers[best], around(powers, np.array(best))
+    return power, farthest * np.exp(log_scales[best])

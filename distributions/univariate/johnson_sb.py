@@ -1,5 +1,6 @@
 """Johnson's bounded law."""
 
+from collections.abc import Mapping
 from math import inf
 from typing import Self
 
@@ -8,12 +9,15 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.univariate.normal_scores import NormalScores
-from probgraph.distributions.univariate.shape_grid import likeliest, order_statistics
+from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.logarithms import log_quotient
 from probgraph.special.tanh_crossing import tanh_crossing
+
+# The search for a start tries so many positions of each end, and narrows them so many times.
+_POSITIONS, _PASSES = 16, 4
 
 
 class JohnsonSB(NormalScores):
@@ -79,22 +83,50 @@ class JohnsonSB(NormalScores):
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """The likeliest of some pairs of ends, each with the shapes that are then best."""
-        least, most = float(data.min()), float(data.max())
-        width = max(most - least, mean_and_deviation(data)[1])
-        # Much nearer to the data than this, the likelihood rises to its poles.
-        margins = np.geomspace(0.3 / data.size, 10, 10) * width
-        margins = np.maximum(margins, 4 * np.spacing(max(-least, most)))
-        below, above = map(np.ravel, np.meshgrid(margins, margins))
-        if "scale" in known and (room := typical(known["scale"]) - (most - least)) > 0:
-            below, above = room * (below / (below + above)), room * (above / (below + above))
-        if "loc" in known and (room := least - typical(known["loc"])) > 0:
-            below = np.full_like(below, room)
-        x = order_statistics(data)[:, None]
-        logits = np.log(x - least + below) - np.log(most - x + above)
-        tailweight = 1 / np.where(x[0] < x[-1], logits.std(axis=0), 1.0)
-        tailweight = typical(known["tailweight"]) if "tailweight" in known else tailweight
-        skewness = -tailweight * logits.mean(axis=0)
-        skewness = typical(known["skewness"]) if "skewness" in known else skewness
-        scale = most - least + below + above
-        return likeliest(cls(skewness, tailweight, least - below, scale), data)
+        """Close to the regular maximum: the best pair of ends, with the shapes that suit them."""
+        x = np.sort(data, axis=None)
+        given = {name: typical(value) for name, value in known.items()}
+        unit = max(x[-1] - x[0], mean_and_deviation(x)[1])
+        up, down = (x - x[0]) / unit, (x[-1] - x) / unit
+        finest = 4 * np.spacing(max(-x[0], x[-1])) / unit
+        below, above = _margins(up, finest), _margins(down[::-1], finest)
+        if given.get("loc", inf) < x[0]:
+            below = np.array([(x[0] - given["loc"]) / unit])
+        room = given.get("scale", 0.0) / unit - up[-1]
+        if room > 0:
+            odds = np.geomspace(1e-4, 1e4, 4 * _POSITIONS)
+            below = below if below.size == 1 and below < room else room / (1 + odds)
+            above = room - below
+        for _ in range(1 if room > 0 else _PASSES):
+            scores, skewness, tailweight = _profile(up, down, below, above, given)
+            # With a known scale, each lower end has its own upper one.
+            scores = np.where(np.eye(*scores.shape) > 0, scores, -inf) if room > 0 else scores
+            best = i, j = np.unravel_index(np.argmax(scores), scores.shape)
+            loc, scale = x[0] - unit * below[i], unit * (up[-1] + below[i] + above[j])
+            below, above = around(below, np.array(i)), around(above, np.array(j))
+        return cls(skewness[best], tailweight[best], loc, scale)
+
+
+def _margins(distances: Array, finest: float) -> Array:
+    """How far an end may lie beyond rows at sorted distances from the outermost."""
+    inner = distances[distances > 0][:3]
+    # Much nearer than the rows are to each other, the likelihood rises to a pole.
+    nearest = max(inner[-1] / 30 if inner.size else 1.0, finest)
+    return np.geomspace(nearest, max(nearest, 30), _POSITIONS)
+
+
+def _profile(
+    up: Array, down: Array, below: Array, above: Array, given: Mapping[str, float]
+) -> tuple[Array, Array, Array]:
+    """By the two margins: the mean log-likelihood but for a constant, and the shapes."""
+    rising, falling = np.log(up + below[:, None]), np.log(down + above[:, None])
+    first, second = rising.mean(axis=1, keepdims=True), falling.mean(axis=1, keepdims=True)
+    rising, falling = rising - first, falling - second
+    variance = np.mean(rising**2, axis=1, keepdims=True) + np.mean(falling**2, axis=1)
+    variance = variance - 2 * rising @ falling.T / up.size if up[-1] else np.ones_like(variance)
+    mean = first - second.T
+    tailweight = np.broadcast_to(given.get("tailweight", variance**-0.5), mean.shape)
+    skewness = np.broadcast_to(given.get("skewness", -tailweight * mean), mean.shape)
+    squares = tailweight**2 * variance + (skewness + tailweight * mean) ** 2
+    slope = np.log(tailweight * (up[-1] + below[:, None] + above)) - first - second.T
+    return slope - squares / 2, skewness, tailweight

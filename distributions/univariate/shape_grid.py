@@ -1,4 +1,4 @@
-"""Starting values for families with a location, a scale and shapes that no formula estimates."""
+"""Starting values from a grid, for parameters that no formula estimates."""
 
 from collections.abc import Mapping
 from typing import TypeVar
@@ -21,7 +21,8 @@ def matched(
     family: type[Family], data: Array, known: Mapping[str, Value], **shapes: ArrayLike
 ) -> Family:
     """The likeliest combination of `shapes`, each with the data's median and central spread."""
-    grid = combinations(known, **shapes)
+    axes = [typical(known[name]) if name in known else each for name, each in shapes.items()]
+    grid = dict(zip(shapes, map(np.ravel, np.meshgrid(*axes)), strict=True))
     standard = family(**grid, loc=0.0, scale=1.0)
     z = np.asarray(rough(standard, _LEVELS[:, None], upper=False))
     low, median, high = np.quantile(data, _LEVELS)
@@ -31,25 +32,18 @@ def matched(
     return likeliest(standard.with_parameters({"loc": loc, "scale": scale}), data)
 
 
-def combinations(known: Mapping[str, Value], **choices: ArrayLike) -> dict[str, Array]:
-    """Every combination of the choices, as vectors. A known parameter has no choice."""
-    axes = [typical(known[name]) if name in known else each for name, each in choices.items()]
-    return dict(zip(choices, map(np.ravel, np.meshgrid(*axes)), strict=True))
-
-
 def likeliest(laws: Family, data: Array) -> Family:
     """The member of a vector of laws that suits the data best."""
-    ends = np.array([data.min(), data.max()])
-    scores = np.mean(laws.log_prob(order_statistics(data)[:, None]), axis=0)
-    scores += np.sum(laws.log_prob(ends[:, None]), axis=0) / data.size
+    x, count = np.sort(data, axis=None)[:, None], min(data.size, _SCORED_ROWS)
+    ranks = (2 * np.arange(count) + 1) * data.size // (2 * count)
+    scores = np.mean(laws.log_prob(x[ranks]), axis=0)
+    scores += np.sum(laws.log_prob(x[[0, -1]]), axis=0) / data.size  # These decide the support.
     best = np.argmax(np.where(scores < np.inf, scores, -np.inf))
     vectors = {name: np.broadcast_to(x, scores.shape) for name, x in laws.parameters.items()}
     return laws.with_parameters({name: float(x[best]) for name, x in vectors.items()})
 
 
-def order_statistics(data: Array) -> Array:
-    """Evenly spaced values that stand for all the data."""
-    count = min(data.size, _SCORED_ROWS)
-    ranks = (2 * np.arange(count) + 1) * data.size // (2 * count)
-    chosen: Array = np.sort(data, axis=None)[ranks]
-    return chosen
+def around(grid: Array, chosen: Array) -> Array:
+    """A finer geometric grid that spans the chosen points and their neighbours."""
+    first, last = np.clip([chosen.min() - 1, chosen.max() + 1], 0, len(grid) - 1)
+    return np.geomspace(grid[first], grid[last], len(grid))

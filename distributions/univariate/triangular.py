@@ -8,12 +8,13 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import Listing, Range
+from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
-from probgraph.distributions.univariate.two_piece import ramp
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Field, Interval, greater_than, parameter, real
 from probgraph.parameters.interval import WordedInterval
 from probgraph.special.logarithms import LOG_2, log_quotient, log_tail
+from probgraph.special.ramp import ramp
 
 # The search for a start tries so many positions of each end. Each pass keeps the peaks within so
 # much of the best log-likelihood, and spreads the positions over the range that those need.
@@ -145,7 +146,7 @@ def _margins_and_peak(x: Array, peaks: Array, fixed: Mapping[str, float]) -> tup
         scores = rising[i, each] + falling[j, each] + widths[i, j]
         close = scores >= scores.max() - slack
         best = below[i[close][0]], above[j[close][0]], kept[close][0]
-        kept, below, above = kept[close], _around(below, i[close]), _around(above, j[close])
+        kept, below, above = kept[close], around(below, i[close]), around(above, j[close])
     return best
 
 
@@ -155,9 +156,3 @@ def _side_scores(x: Array, peaks: Array, margins: Array) -> Array:
     totals = np.cumsum(np.log(x[: counts.max()] + margins), axis=1)
     scores: Array = np.pad(totals, ((0, 0), (1, 0)))[:, counts] - counts * np.log(peaks + margins)
     return scores
-
-
-def _around(grid: Array, chosen: Array) -> Array:
-    """A finer grid that spans the chosen points and their neighbours."""
-    first, last = np.clip([chosen.min() - 1, chosen.max() + 1], 0, len(grid) - 1)
-    return np.geomspace(grid[first], grid[last], len(grid))

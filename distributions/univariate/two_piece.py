@@ -5,11 +5,7 @@ from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.graph import Value
 from probgraph.parameters import Field
 from probgraph.special.logarithms import log1p_square
-
-
-def ramp(x: Value) -> Value:
-    """max(x, 0), written with the abs that the fitter rounds where it meets a kink."""
-    return ops.abs(x) / 2 + x / 2
+from probgraph.special.ramp import ramp
 
 
 class _Skewed:
