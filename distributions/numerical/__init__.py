@@ -1,1 +1,1 @@
-"""Quantiles, moments and modes of laws that have no formula for them."""
+"""Tails, quantiles, moments and modes of laws that have no formula for them."""

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from probgraph import ops
 from probgraph.autodiff import gradients
-from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
+from probgraph.distributions.batches import Floats, Indices, flat, in_blocks, members
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.numerical.roots import first_crossing
 from probgraph.distributions.numerical.substitution import require_fixed_atoms, summarize
-from probgraph.graph import Tensor, Value
+from probgraph.graph import Array, Tensor, Value
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
+    from probgraph.distributions.numerical.tails import TailsByQuadrature
+
+Smooth = TypeVar("Smooth", bound="TailsByQuadrature")
 
 _LEVELS = np.concatenate([[0, 1e-12, 1e-6], np.arange(1, 128) / 128, [1 - 1e-6, 1 - 1e-12, 1]])
 _PEAKS = 4
@@ -28,6 +34,24 @@ _AT_CORNER = 1e-13
 def mode(law: Distribution) -> Value:
     """The point of highest density or mass."""
     return summarize(law, search, _mode_rule)
+
+
+def smooth_peak(law: Smooth, slope: Callable[[Smooth, Array], Value]) -> Value:
+    """The mode to the last digit, as the point near the pivot where `slope(law, x)` turns negative.
+
+    That function is only called with plain parameters.
+    """
+    return summarize(law, partial(in_blocks, compute=partial(_root, slope=slope)), _mode_rule)
+
+
+def _root(law: Smooth, count: int, slope: Callable[[Smooth, Array], Value]) -> Floats:
+    def residual(x: Floats, active: Indices) -> Floats:
+        return -np.asarray(slope(members(law, (count,), active), x))
+
+    support = law._range
+    start, low, high = (flat(x, (count,)) for x in (law._pivot, support.low, support.high))
+    width = np.maximum(np.exp(-law.log_prob(start)), np.spacing(np.abs(start)))
+    return first_crossing(residual, start, width, low, high, integer=False)
 
 
 def _mode_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:

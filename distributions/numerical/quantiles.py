@@ -84,6 +84,25 @@ def _tail_inverse_vjp(
     return ops.chain(g, ops.exp(-log_density)), *partials(level, -by_level, copies, wanted[1:])
 
 
+def following(law: Distribution, draws: Value) -> Value:
+    """Draws from a continuous law, which move with its Tensors so as to keep their cdf."""
+    return at_fixed_cdf(draws, *law._tensors(), law=law) if law._symbolic else draws
+
+
+@op(shape=lambda draws, *_, law: draws)
+def at_fixed_cdf(draws: Array, *values: Array, law: Distribution) -> Array:
+    """The `draws`, as quantiles of `law`, whose Tensors have the given `values`."""
+    return draws
+
+
+@at_fixed_cdf.vjp
+def _at_fixed_cdf_vjp(
+    g: Tensor, x: Tensor, draws: Tensor, *values: Tensor, law: Distribution, wanted: Sequence[bool]
+) -> tuple[Value | None, ...]:
+    _, *by_values = _tail_inverse_vjp(g, x, draws, *values, law=law, upper=False, wanted=wanted)
+    return None, *by_values
+
+
 def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
     """Solve for a vector of probabilities, given one law or a vector of as many."""
     support = law._range

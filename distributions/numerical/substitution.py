@@ -10,7 +10,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.autodiff import gradients
-from probgraph.distributions.batches import Floats, Indices, flat, members
+from probgraph.distributions.batches import Floats, Indices, Law, flat, members
 from probgraph.graph import Array, Shape, Tensor, Value, op
 from probgraph.parameters.results import spanned_shape
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     Rule = Callable[[Distribution, Tensor, Tensor], tuple[Value, Value]]
 
 
-def substitute(law: Distribution, values: Sequence[Value]) -> Distribution:
+def substitute(law: Law, values: Sequence[Value]) -> Law:
     """The law with `values` in the place of its Tensors."""
     if not values:
         return law

@@ -1,5 +1,6 @@
-"""Special functions that stay right in the far tails and are differentiable in every argument."""
+"""Special functions that stay right in the far tails and have exact derivatives."""
 
+from probgraph.special.bessel import i0e, i1e, ive, kv, kve
 from probgraph.special.box_cox import exprel
 from probgraph.special.gamma import betaln
 from probgraph.special.incomplete import (
@@ -24,6 +25,11 @@ __all__ = [
     "exprel",
     "gammainc",
     "gammaincc",
+    "i0e",
+    "i1e",
+    "ive",
+    "kv",
+    "kve",
     "log1mexp",
     "log1mexp_of_exp",
     "log1pmx",
