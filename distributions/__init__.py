@@ -4,7 +4,7 @@ from probgraph.distributions import compound, multivariate, univariate
 from probgraph.distributions.compound import *
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import *
-from probgraph.distributions.scipy_families import from_scipy
+from probgraph.distributions.scipy_families.conversion import from_scipy
 from probgraph.distributions.transformed import TransformedDistribution
 from probgraph.distributions.univariate import *
 from probgraph.parameters import (

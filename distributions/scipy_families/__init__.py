@@ -1,6 +1,11 @@
 """SciPy's distributions in and out. Nothing here imports `scipy.stats` until it is used."""
 
-from probgraph.distributions.scipy_families.conversion import adopted, from_scipy
-from probgraph.distributions.scipy_families.differences import differenced
+from typing import Any
 
-__all__ = ["adopted", "differenced", "from_scipy"]
+
+def adopted(model: Any) -> Any:
+    """A model as it is, unless it is one of SciPy's."""
+    # The wrappers call this, and the conversion is made of them.
+    from probgraph.distributions.scipy_families.conversion import ancestry, from_scipy
+
+    return from_scipy(model) if ancestry(model) else model

@@ -67,11 +67,6 @@ class ScipyAffine(Bijector):
         return 1.0 if self.scale is None else self.scale
 
 
-def adopted(model: Any) -> Any:
-    """A model as it is, unless it is one of SciPy's."""
-    return from_scipy(model) if _ancestry(model) else model
-
-
 def from_scipy(distribution: Any) -> Any:
     """A distribution of `scipy.stats` as one of probgraph's, with SciPy's names for its parameters.
 
@@ -87,7 +82,7 @@ def from_scipy(distribution: Any) -> Any:
         For a family, a subclass of `Distribution` that takes SciPy's arguments, as arrays or
         Tensors. For a law, an instance of one.
     """
-    given, kinds = distribution, _ancestry(distribution)
+    given, kinds = distribution, ancestry(distribution)
     if isinstance(given, type):
         if "ContinuousDistribution" in kinds or "DiscreteDistribution" in kinds:
             return _variable_family(given)
@@ -112,7 +107,7 @@ def from_scipy(distribution: Any) -> Any:
     )
 
 
-def _ancestry(thing: object) -> set[str]:
+def ancestry(thing: object) -> set[str]:
     """The names of SciPy's classes that something is or has; `scipy.stats` is slow to import."""
     kinds = (thing if isinstance(thing, type) else type(thing)).__mro__
     return {each.__name__ for each in kinds if each.__module__.startswith("scipy.stats")}
@@ -159,7 +154,7 @@ def _generator_behind(kind: Any) -> Any:
     if kind.__name__ != "CustomDistribution":
         return None
     owners = (x.__self__ for x in vars(kind).values() if inspect.ismethod(x))
-    return next((each for each in owners if "rv_generic" in _ancestry(each)), None)
+    return next((each for each in owners if "rv_generic" in ancestry(each)), None)
 
 
 def _variable_family(kind: Any, values: Mapping[str, Any] | None = None) -> Any:
@@ -174,7 +169,7 @@ def _variable_family(kind: Any, values: Mapping[str, Any] | None = None) -> Any:
 
 def _variable(variable: Any) -> Distribution:
     """The law of an instance of the newer interface."""
-    kinds = _ancestry(variable)
+    kinds = ancestry(variable)
     if "Mixture" in kinds:
         return Mixture(Categorical(probs=variable.weights), map(from_scipy, variable.components))
     values = dict(variable._original_parameters)

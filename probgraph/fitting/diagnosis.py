@@ -1,6 +1,6 @@
 """What the traits and the data tell the optimizer about a likelihood, and its answer in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,6 +26,9 @@ _THRESHOLD_MARGIN = 0.02
 _APPROACH, _LARGE = 0.01, 10
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
+# The density is measured this share of the data's spread from an end, or so many floats if that is
+# more, and again this many times as far. Its power there is then known to within the margin.
+_NEAR_AN_END, _ULPS_FROM_AN_END, _PROBE_RATIO, _POWER_MARGIN = 1e-8, 1e3, 100, 1e-3
 # Numerical derivatives may move an estimate, or change its standard error, by this share of that.
 _LARGEST_DERIVATIVE_ERROR = 0.01
 STATUS_WORDS: Mapping[Status, str] = {
@@ -39,6 +42,8 @@ STATUS_WORDS: Mapping[Status, str] = {
 VERIFIED = "A local maximum, verified by its gradient and curvature."
 _NO_MAXIMUM = "The likelihood has no maximum"
 _AS_INTERVALS = "give the data as intervals, pg.Censored(x - h, x + h) for a rounding error h"
+_MAKE_SMOOTH = "Try another start in `init`, or write the density with pg's ops."
+_UNRELIABLE = "where the usual theory does not hold: standard errors and intervals are unreliable."
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -61,6 +66,41 @@ class LawParameter(NamedTuple):
     name: str
     value: Array
     is_free: bool
+
+
+class MovingEnd(NamedTuple):
+    """An end of a fitted support, near which the density is some `power` of the distance."""
+
+    side: str
+    power: float
+    is_at_a_row: bool
+
+
+def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
+    """Each finite end that the parameters move, at the exact row that is nearest to it."""
+    for term in joint.data:
+        rows = term.sample
+        if not term.traits.moving_ends or "exact" not in term.summary.kinds:
+            continue
+        try:
+            law = term.law(joint.space.params(z))
+        except ValueError:
+            continue
+        x = np.where((rows.lower == rows.top) & (rows.frequencies > 0), rows.lower, np.nan)
+        if law._has_atoms or np.isnan(x).all():
+            continue
+        width = np.nanmedian(np.abs(x - np.nanmedian(x)))
+        for side in term.traits.moving_ends:
+            end, inward = np.asarray(getattr(law._range, side)), 1 if side == "low" else -1
+            gaps = np.nan_to_num(inward * (x - end), nan=np.inf, posinf=np.inf)
+            if gaps[row := gaps.argmin()] < np.inf:
+                near = np.maximum(_NEAR_AN_END * width, _ULPS_FROM_AN_END * np.spacing(abs(end)))
+                heights = [law.log_prob(end + inward * near * k) for k in (1, _PROBE_RATIO)]
+                power = np.broadcast_to(heights[1] - heights[0], x.shape)[row] / np.log(
+                    _PROBE_RATIO
+                )
+                is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
+                yield MovingEnd("lower" if side == "low" else "upper", power, is_at_a_row)
 
 
 class LikelihoodGeometry(Geometry):
@@ -141,17 +181,40 @@ class LikelihoodGeometry(Geometry):
             if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
-        is_smooth = not (self.has_kinks or optimum.reason == "corner")
-        if optimum.converged and is_smooth and _differenced(joint):
+        ends = [] if optimum.converged else list(_moving_ends(joint, optimum.z))
+        for end in ends:
+            if end.is_at_a_row and end.power < -_POWER_MARGIN:
+                return optimum.overruled(
+                    "no_maximum",
+                    f"{_NO_MAXIMUM}: it grows without bound as the {end.side} end of the support "
+                    f"nears a row, where the density is infinite. Fix or bound a parameter, or "
+                    f"{_AS_INTERVALS}.",
+                )
+        if _differenced(joint) and (why := self._unverifiable(optimum, ends)):
+            return optimum.overruled("failed", why)
+        return optimum
+
+    def _unverifiable(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> str | None:
+        """Why numerical derivatives can say nothing more about a point, if that is so."""
+        joint = self._joint
+        if self.has_kinks or optimum.reason == "corner":
+            return None
+        if optimum.converged:
             error = derivative_error(joint.sum_of(joint.parts), optimum)
             if error is not None and error > _LARGEST_DERIVATIVE_ERROR:
-                return optimum.overruled(
-                    "failed",
-                    "The likelihood is too noisy to verify a maximum: its derivatives have an "
-                    f"estimated error of {error:.0e} standard errors. Use a native family, or "
-                    "make the density smooth in its parameters.",
+                return (
+                    "The likelihood is too noisy to verify a maximum: its values and its "
+                    f"derivatives disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}"
                 )
-        return optimum
+        # The search along edges and kinks is long, and cannot help with one inside SciPy's code.
+        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
+        is_exact = is_plain and joint.data[0].summary.kinds == {"exact"}
+        if optimum.reason == "stalled" and is_exact and not any(x.is_at_a_row for x in ends):
+            return (
+                "No step gains, but no maximum can be verified: the density may be noisy here, or "
+                f"have a corner, or the shapes may be at the edge of the valid ones. {_MAKE_SMOOTH}"
+            )
+        return None
 
     def _unbounded(self, optimum: Optimum) -> str | None:
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
@@ -209,10 +272,17 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
             for each in LikelihoodGeometry(joint).parameters(optimum.z):
                 for sign, side, limit in each.traits._thresholds(each.field, unbounded=False):
                     if np.any(sign * (each.value - limit) > 0):
-                        message += (
-                            f" But {each.name} is {side} {limit:g}, where the usual theory does "
-                            "not hold: standard errors and intervals are unreliable."
-                        )
+                        message += f" But {each.name} is {side} {limit:g}, {_UNRELIABLE}"
+    elif optimum.status == "optimum":
+        # Unless the density vanishes faster than linearly, the information on an end is infinite.
+        steep = [
+            x for x in _moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
+        ]
+        if steep:
+            message += (
+                f" But the density rises from the {steep[0].side} end of the support as a power of "
+                f"{steep[0].power:.2g}, {_UNRELIABLE}"
+            )
     if names := _differenced(joint):
         message += f" The derivatives of {' and '.join(names)} are numerical"
         error = derivative_error(joint.sum_of(joint.parts), optimum)

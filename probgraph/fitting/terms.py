@@ -12,7 +12,8 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.compiler import FLOAT, Request, RowFunction, Statement, Sums, detach_constants
 from probgraph.distributions import Distribution
-from probgraph.distributions.scipy_families import adopted, differenced
+from probgraph.distributions.scipy_families import adopted
+from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges

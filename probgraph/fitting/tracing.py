@@ -14,7 +14,7 @@ from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import FLOAT, RowFunction, Statement, graph_key, pure, row_axes
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import just_below
-from probgraph.distributions.scipy_families import differenced
+from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind

@@ -1,0 +1,57 @@
+"""Numerical derivatives, against the exact ones of the same laws, beside poles, ends and kinks."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import probgraph as pg
+from probgraph import distributions as dist
+
+
+def without_twin(family):
+    kind = type("Copy", (type(family),), {})
+    return dist.from_scipy(kind(a=family.a, b=family.b, name=family.name))
+
+
+def derivatives(family, method, x, shapes):
+    """Each row's first and second derivatives in the point and the shapes."""
+    inputs = [pg.constant(np.broadcast_to(each, len(x)).astype(float)) for each in (x, *shapes)]
+    first = pg.gradients(getattr(family(*inputs[1:]), method)(inputs[0]), inputs)
+    second = [each for slope in first for each in pg.gradients(slope, inputs)]
+    zeros = pg.constant(np.zeros(len(x)))
+    values = pg.Session().run([zeros if each is None else each for each in first + second])
+    return np.array(values[: len(first)]), np.reshape(
+        values[len(first) :], (len(first), -1, len(x))
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "method", "x"),
+    [
+        ("gamma", [0.4], "log_prob", [1e-60, 1e-9, 0.01, 1.0, 300.0]),
+        ("gamma", [1e5], "log_prob", [0.99e5, 1.001e5]),
+        ("gamma", [2.5], "log_survival_function", [0.01, 1.0, 300.0]),
+        ("beta", [2.3, 0.6], "log_prob", [1e-7, 0.5, 1 - 1e-9]),
+        ("genpareto", [-0.3], "log_prob", [1e-13, 1.0, 3.3333]),
+        ("truncnorm", [-1.0, 2.0], "log_prob", [-1 + 1e-12, 0.3, 2 - 1e-12]),
+        ("loglaplace", [3.0], "log_prob", [1 - 1e-9, 1 + 1e-9, 1.001]),
+        ("t", [3.0], "log_cdf", [-1e6, 0.1, 40.0]),
+    ],
+)
+def test_they_match_the_exact_ones(name, shapes, method, x):
+    family = getattr(stats, name)
+    first, second = derivatives(without_twin(family), method, x, shapes)
+    slopes, bends = derivatives(dist.from_scipy(family), method, x, shapes)
+    # Each is measured against what that input contributes to the information.
+    sizes = np.abs(slopes) + np.sqrt(np.abs(bends.diagonal().T))
+    assert_allclose(first / sizes, slopes / sizes, rtol=0, atol=1e-6)
+    assert_allclose(*(each / sizes / sizes[:, None] for each in (second, bends)), rtol=0, atol=2e-4)
+
+
+def test_a_third_derivative_is_refused():
+    b = pg.constant(2.0)
+    (first,) = pg.gradients(dist.from_scipy(stats.exponpow)(b).log_prob(0.5), [b])
+    (second,) = pg.gradients(first, [b])
+    with pytest.raises(NotImplementedError, match="exponpow is differentiated numerically"):
+        pg.gradients(second, [b])
