@@ -10,7 +10,6 @@ import numpy as np
 
 from probgraph import bijectors, ops
 from probgraph.bijectors import Bijector
-from probgraph.bijectors.ranges import nonzero
 from probgraph.distributions.compound import Categorical, Mixture, Truncated
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import Dirichlet, Multinomial, MultivariateNormalTriL
@@ -18,7 +17,7 @@ from probgraph.distributions.scipy_families.family import family_of
 from probgraph.distributions.scipy_families.sources import Classic, Variable
 from probgraph.distributions.transformed import TransformedDistribution
 from probgraph.graph import Tensor, Value
-from probgraph.parameters import OptionalField, parameter, part, real
+from probgraph.parameters import Interval, OptionalField, parameter, part, positive, real
 
 _MULTIVARIATE: Mapping[str, Any] = {
     "multivariate_normal_gen": MultivariateNormalTriL,
@@ -41,17 +40,13 @@ class ScipyTransformed(TransformedDistribution):
 
 
 class ScipyAffine(Bijector):
-    """Maps x to loc + scale * x, where either may be left out and the scale may be negative."""
+    """Maps x to loc + scale * x, where either may be left out."""
 
     loc: OptionalField = parameter(real, default=None)
-    scale: OptionalField = parameter(nonzero, default=None)
+    scale: OptionalField = parameter(positive, default=None)
     domain = real
     codomain = real
-
-    @property
-    def is_increasing(self) -> Value:
-        """Whether the scale is positive."""
-        return self._linear_part() > 0
+    is_increasing = True
 
     def _forward(self, x: Value) -> Value:
         return self._linear_part() * x + (0.0 if self.loc is None else self.loc)
@@ -60,11 +55,17 @@ class ScipyAffine(Bijector):
         return (y if self.loc is None else y - self.loc) / self._linear_part()
 
     def _forward_log_det_jacobian(self, x: Value) -> Value:
-        # Not the logarithm of `abs`, which the fitter would take for a kink.
-        return ops.log(ops.where(self.is_increasing, 1.0, -1.0) * self._linear_part())
+        return ops.log(self._linear_part() if self.is_increasing else -self._linear_part())
 
     def _linear_part(self) -> Value:
         return 1.0 if self.scale is None else self.scale
+
+
+class ScipyReflection(ScipyAffine):
+    """The same with a negative scale, which a fit keeps negative."""
+
+    scale: OptionalField = parameter(Interval(high=0.0, open_high=True), default=None)
+    is_increasing = False
 
 
 def from_scipy(distribution: Any) -> Any:
@@ -133,8 +134,8 @@ def _frozen_law(frozen: Any) -> Distribution:
 
     generator = frozen.dist
     shapes, loc, scale = generator._parse_args(*frozen.args, **frozen.kwds)
-    if isinstance(law := getattr(generator, "law", None), Distribution):
-        return law  # It came from `to_scipy`.
+    if isinstance(law := getattr(frozen, "_probgraph_law", None), Distribution):
+        return law
     if generator.name == "poisson_binom":
         counts = np.arange(len(shapes) + 1)
         table = (counts, frozen.pmf(counts + loc))
@@ -183,9 +184,12 @@ def _variable(variable: Any) -> Distribution:
     if "ShiftedScaledDistribution" in kinds:
         own = {k: values[k] for k in ("loc", "scale") if k in values}
         generator = _generator_behind(type(inner))
-        if generator and len(own) == 2 and np.all(own["scale"] > 0):
+        signs = np.unique(np.sign(own.get("scale", 1.0)))
+        if generator and len(own) == 2 and signs.min() > 0:
             return _frozen_law(generator(**values))
-        return ScipyTransformed(_variable(inner), ScipyAffine(**own))
+        if len(signs) == 1:
+            affine = ScipyAffine if signs[0] > 0 else ScipyReflection
+            return ScipyTransformed(_variable(inner), affine(**own))
     if (function := getattr(variable, "_g", None)) in (np.exp, np.log):
         bijector = bijectors.Exp() if function is np.exp else bijectors.Log()
         return ScipyTransformed(from_scipy(inner), bijector)

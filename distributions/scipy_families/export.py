@@ -37,7 +37,9 @@ def to_scipy(law: Distribution) -> Any:
             return frozen
     generator = (_Discrete if law._range.integer else _Continuous)(law=law, name=law._title)
     shape = np.asarray(law.batch_shape, int)
-    return generator(np.arange(shape.prod()).reshape(shape))
+    frozen = generator(np.arange(shape.prod()).reshape(shape))
+    frozen._probgraph_law = law  # For `from_scipy` to give back.
+    return frozen
 
 
 def _own_family(law: Distribution) -> Any:

@@ -8,7 +8,7 @@ import operator
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,7 +17,13 @@ from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.scipy_families import starts
 from probgraph.distributions.scipy_families.differences import evaluate
-from probgraph.distributions.scipy_families.sources import Formula, Method, Source
+from probgraph.distributions.scipy_families.sources import (
+    Formula,
+    Method,
+    ShapeRange,
+    Source,
+    Summary,
+)
 from probgraph.distributions.scipy_families.twins import Twin, translated_traits, twins
 from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.graph import Array, Tensor, Value
@@ -150,7 +156,7 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
     def _standard_sample(self, shape: RuntimeShape, source: RandomSource) -> Value | None:
         return twin._sample(shape, source) if (twin := self._twin) else None
 
-    def _summary(self, method: Literal["mean", "variance", "entropy"]) -> Value | None:
+    def _summary(self, method: Summary) -> Value | None:
         if twin := self._twin:
             value: Value = getattr(twin, method)()
             return value
@@ -204,7 +210,10 @@ def family_of(source: Source) -> type[ScipyLaw]:
 
 
 def _built(source: Source) -> type[ScipyLaw]:
-    ranges = dict(source.ranges)
+    # A shape is held because it is infinite, which SciPy may allow beyond its stated range.
+    ranges = {
+        k: ShapeRange(x.low, x.high) if k in source.held else x for k, x in source.ranges.items()
+    }
     # A shape may have the name of a method, such as `mean`. Its field then ends in an underscore.
     fields = {k: k + "_" * (hasattr(ScipyLaw, k) or k in _STANDARD) for k in ranges}
     shape_fields = tuple(fields.values())

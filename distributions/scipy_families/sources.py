@@ -16,6 +16,7 @@ from probgraph.parameters import Interval, integers, nonnegative, positive, real
 from probgraph.pickling import Stored
 
 Method: TypeAlias = Literal["log_prob", "log_cdf", "log_survival_function", "low", "high"]
+Summary: TypeAlias = Literal["mean", "variance", "entropy"]
 
 # A family that does not state its ranges is asked about these values: the usual ends, a value just
 # to either side of each, and some others. With many shapes, it is asked about so many combinations.
@@ -95,7 +96,8 @@ class Source(Stored):
         """The point with `p` in one tail; None if SciPy would only search for it."""
         raise NotImplementedError
 
-    def summary(self, method: Literal["mean", "variance", "entropy"], *shapes: Array) -> Array:
+    def summary(self, method: Summary, *shapes: Array) -> Array | None:
+        """None if SciPy would only integrate for it."""
         raise NotImplementedError
 
     def family(self) -> type:
@@ -221,8 +223,12 @@ class Classic(Source):
             return None
         return np.asarray((self.generator.isf if upper else self.generator.ppf)(p, *shapes))
 
-    def summary(self, method: Literal["mean", "variance", "entropy"], *shapes: Array) -> Array:
-        return np.asarray(getattr(self.generator, method.removesuffix("iance"))(*shapes))
+    def summary(self, method: Summary, *shapes: Array) -> Array | None:
+        formulas = ["_entropy"] if method == "entropy" else ["_stats", "_munp"]
+        if not (any(map(self._overrides, formulas)) or hasattr(self.generator, "xk")):
+            return None
+        name = "var" if method == "variance" else method
+        return np.asarray(getattr(self.generator, name)(*shapes))
 
     def _overrides(self, method: str) -> bool:
         from scipy import stats
@@ -282,7 +288,7 @@ class Variable(Source):
     def inverse(self, p: Array, *shapes: Array, upper: bool) -> Array | None:
         return np.asarray(getattr(self._at(shapes), "iccdf" if upper else "icdf")(p))
 
-    def summary(self, method: Literal["mean", "variance", "entropy"], *shapes: Array) -> Array:
+    def summary(self, method: Summary, *shapes: Array) -> Array:
         return np.asarray(getattr(self._at(shapes), method)())
 
     def _at(self, shapes: tuple[Array, ...]) -> Any:

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import probgraph as pg
-from probgraph import distributions as dist
 from probgraph.distributions.candidates import suitable_families
 
 RNG = np.random.default_rng(0)

@@ -50,6 +50,6 @@ class Spoiled(stats.rv_continuous):
         return np.exp(self._logpdf(x))
 
 
-own_weibull = OwnWeibull(a=0.0, name="own_weibull")
+own_weibull = OwnWeibull(momtype=0, a=0.0, name="own_weibull")
 own_poisson = OwnPoisson(name="own_poisson")
 own_binomial = OwnBinomial(name="own_binomial")

@@ -43,8 +43,10 @@ def test_they_match_the_exact_ones(name, shapes, method, x):
     family = getattr(stats, name)
     first, second = derivatives(without_twin(family), method, x, shapes)
     slopes, bends = derivatives(dist.from_scipy(family), method, x, shapes)
-    # Each is measured against what that input contributes to the information.
+    # Each is measured against what that input contributes to the information, which for some rows
+    # is nothing.
     sizes = np.abs(slopes) + np.sqrt(np.abs(bends.diagonal().T))
+    sizes[1:] += 0.01 / np.abs(shapes)[:, None]
     assert_allclose(first / sizes, slopes / sizes, rtol=0, atol=1e-6)
     assert_allclose(*(each / sizes / sizes[:, None] for each in (second, bends)), rtol=0, atol=2e-4)
 
