@@ -15,7 +15,7 @@ from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
 from probgraph.optimize.search import LARGEST_HESSIAN
-from probgraph.parameters import Traits
+from probgraph.parameters import Parameterized, Traits
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
 _SHAPED_SIZE, _FEW_ROWS = 3, 100
@@ -24,6 +24,8 @@ _THRESHOLD_MARGIN = 0.02
 # A parameter tends to an end if it comes this share closer, or for an infinite end, if it grows by
 # that share from beyond this size.
 _APPROACH, _LARGE = 0.01, 10
+# An end of the support is on a row once it is within this share of the data's spread.
+_ON_A_ROW = 1e-6
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
 # The density is measured this share of the data's spread from an end, or so many floats if that is
@@ -111,10 +113,12 @@ class LikelihoodGeometry(Geometry):
         models = [term.model for term in data]
         self.has_kinks = any(term.traits.has_kink for term in joint.parts)
         self.has_moving_edges = any(model.traits.moving_ends for model in models)
+        # A moving end makes a cusp at each interval's end. Every start then takes the same path.
+        has_cusps = any(x.traits.moving_ends and "interval" in x.summary.kinds for x in data)
         self.is_logarithmic = joint.space.is_tied
         self.is_degenerate = not joint.functions and all(term.summary.is_constant for term in data)
         self.is_symmetric = any(x.is_function and x.traits.extra_components for x in models)
-        is_shaped = joint.has_one_law and joint.space.size == _SHAPED_SIZE
+        is_shaped = joint.has_one_law and joint.space.size == _SHAPED_SIZE and not has_cusps
         if is_shaped and joint.n_obs <= _FEW_ROWS and not models[0].traits.extra_components:
             self.is_multimodal = models[0].is_guessed or models[0].can_guess
 
@@ -153,16 +157,21 @@ class LikelihoodGeometry(Geometry):
                 return "a component moves beyond all the data, as a share that never fails"
         return None
 
-    def parameters(self, z: Array) -> Iterator[LawParameter]:
-        """Every parameter of every law at a point. Raises ValueError if a law is invalid there."""
+    def _parts(self, z: Array) -> Iterator[tuple[DataTerm, str, Parameterized, list[str]]]:
+        """Every part of every law at a point, between its prefix and its estimated parameters."""
         params = self._joint.space.params(z)
         for term in self._joint.data:
-            model = term.model
             for prefix, part in term.law(params)._parts():
-                for field, value in part.parameters.items():
-                    name = model.leaf_names.get(prefix + field, prefix + field)
-                    is_free = prefix + field in model.traits.moving_leaves
-                    yield LawParameter(term, part.traits, field, name, np.asarray(value), is_free)
+                free = [x for x in part.parameters if prefix + x in term.traits.moving_leaves]
+                yield term, prefix, part, free
+
+    def parameters(self, z: Array) -> Iterator[LawParameter]:
+        """Every parameter of every law at a point. Raises ValueError if a law is invalid there."""
+        for term, prefix, part, free in self._parts(z):
+            traits = part._traits_of_fit(free)
+            for field, value in part.parameters.items():
+                name = term.model.leaf_names.get(prefix + field, prefix + field)
+                yield LawParameter(term, traits, field, name, np.asarray(value), field in free)
 
     def review(self, optimum: Optimum) -> Optimum:
         joint = self._joint
@@ -175,6 +184,10 @@ class LikelihoodGeometry(Geometry):
         if any(term.traits.has_caveats for term in joint.data):
             with suppress(ValueError):  # A failed search may end where a law is not valid.
                 if cause := self._collapse(optimum) or self._unbounded(optimum):
+                    return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
+        with suppress(ValueError):
+            for *_, part, free in () if optimum.converged else self._parts(optimum.z):
+                if cause := part._divergence(free):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         for term in () if optimum.converged else joint.data:
             size = max(map(abs, term.summary.finite_ends), default=0)
@@ -267,7 +280,7 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
         message += f" There is no standard error for {_names(joint, optimum.singular)}."
         if optimum.reason == "corner":
             message += " A function that returns each row's term gets one."
-    if optimum.converged and any(term.traits.has_caveats for term in joint.data):
+    if optimum.converged and any(x.traits.has_caveats or x.traits.moving_ends for x in joint.data):
         with suppress(ValueError):
             for each in LikelihoodGeometry(joint).parameters(optimum.z):
                 for sign, side, limit in each.traits._thresholds(each.field, unbounded=False):
@@ -308,7 +321,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "limit":
             return f"The best fit is a limit: {detail}."
         case "bound":
-            places = _each(joint, involved, optimum.z, "{} = {:.14g}", "an entry of {} is 0")
+            places = _each(joint, involved, optimum.z, "{} = {:.14g}", None)
             limit = detail or _point_mass(joint, optimum.z)
             limit = f": {limit}" if limit else ""
             return f"The best value is at an edge, {'; '.join(places)}{limit}."
@@ -345,9 +358,12 @@ def _names(joint: JointLikelihood, mask: Array) -> str:
     return ", ".join(labels[:_MOST_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
-def _each(joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: str) -> list[str]:
-    """A phrase for each coordinate in a mask, from its label and its value."""
-    form, chosen = np.where(joint.space.is_tied, tied, plain), np.flatnonzero(mask)[:_MOST_NAMED]
+def _each(
+    joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: str | None
+) -> list[str]:
+    """A phrase for each coordinate in a mask. By default, a tied one's says it is on its edge."""
+    slots, chosen = joint.space.slots.values(), np.flatnonzero(mask)[:_MOST_NAMED]
+    form = [(tied or x.tie._on_edge) if x.tie else plain for x in slots for _ in values[x.span]]
     phrases = (form[i].format(joint.label(i), values[i]) for i in chosen)
     return list(dict.fromkeys(phrases))
 
@@ -373,6 +389,8 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
         return "All rows are censored on one side, so the data give only a bound."
     if term.summary.is_constant:
         return "The data are constant, or all rows allow one value, so they show no spread."
+    if "exact" in term.summary.kinds and _has_an_end_on_a_row(term, joint.space.params(z)):
+        return f"An end of the support nears a row. Fix or bound a parameter, or {_AS_INTERVALS}."
     if not _is_separated(joint, z):
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
@@ -382,6 +400,14 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
         "The likely cause is separation: the covariates predict some rows exactly. A prior gives "
         f"finite estimates{f', such as prior={{{example}}}' if example else ''}."
     )
+
+
+def _has_an_end_on_a_row(term: DataTerm, params: Mapping[str, Array]) -> bool:
+    with suppress(ValueError):
+        support, x = term.law(params).support, term.sample.points()
+        gaps = (np.abs(x - getattr(support, side)).min() for side in term.traits.moving_ends)
+        return any(gap <= _ON_A_ROW * np.abs(x - np.median(x)).mean() for gap in gaps)
+    return False
 
 
 def _obstacle(joint: JointLikelihood, optimum: Optimum) -> str:
