@@ -39,6 +39,8 @@ class RowFunction:
 
     def plans(self, variant: Variant, weighted: bool) -> Plans:
         """The plans for one variant. A weighted block has the weights as its last column."""
+        if variant == "barrier" and not self.surfaces.edges:
+            variant = "exact"
         if (variant, weighted) not in self._plans:
             with graph.scratch():
                 summand = self._summand(variant, weighted)

@@ -47,6 +47,8 @@ _DUE_TO_SMOOTHING = 10
 _ACTIVE_SHARE = 1e-2
 # The curvature beside a kink is not the information if the scores vary this many times as much.
 _SCORES_OVER_CURVATURE = 25
+# Correlations that inflate a variance this many times show terms that cancel in the information.
+_CANCELLING = 1e3
 
 
 class Stage(NamedTuple):
@@ -270,7 +272,8 @@ def _factor(objective: Unconstrained, u: Array, held: Array) -> Information:
     if not (point := rest.at(u[~held])).is_finite:
         return Information(np.zeros((len(u), 1)), np.zeros(1))
     information = information_at(rest, point)
-    if information.is_definite and (axes := information.factor).size:
+    inflation = np.square(axes := information.factor).sum(1) * point.information.diagonal()
+    if information.is_definite and np.any(inflation > _CANCELLING):
         # Beside an edge, large terms cancel in the Hessian, but not in its products with these.
         again = factored(axes.T @ rest.information_times(point.u, axes))
         information = again._replace(factor=axes @ again.factor)
