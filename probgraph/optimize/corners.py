@@ -47,6 +47,9 @@ _DUE_TO_SMOOTHING = 10
 _ACTIVE_SHARE = 1e-2
 # The curvature beside a kink is not the information if the scores vary this many times as much.
 _SCORES_OVER_CURVATURE = 25
+# Between corners, the curvature is not the information if a heavy smoothing and the scores both
+# give this many times as much.
+_IN_THE_CORNERS = 1.5
 # Correlations that inflate a variance this many times show terms that cancel in the information.
 _CANCELLING = 1e3
 
@@ -173,7 +176,7 @@ class _PathEnd:
         settled = np.flatnonzero(gains >= _SETTLED_GAIN * self._objective.unit).max(initial=0) + 2
         self._before, self._stage = (each.centred() for each in stages[: settled + 1][-3::2])
         self._barrier = replace(self._stage.objective, variant="barrier")
-        self._last = stages[-1].run.point.information
+        self._first, self._last = (stages[i].run.point.information for i in (0, -1))
         self._exact = self._objective.at(self._stage.run.point.u).information
         added = (self._stage.run.point.information - self._exact).diagonal()
         self._sharp = np.abs(added) > _SHARPENED * np.abs(self._exact.diagonal())
@@ -205,7 +208,9 @@ class _PathEnd:
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.diagonal()))
         kinked &= self._last.diagonal() > _SHARPER_AT_A_KINK * np.abs(point.information.diagonal())
         ridge = (stage.variances() > _DUE_TO_SMOOTHING * self._before.variances()) & ~held
-        if not kinked.any():
+        if not (kinked.any() or ridge.any()) and (between := self._between_kinks() & ~held).any():
+            covariance = self._at_kink(between, held, bool(on_edge))
+        elif not kinked.any():
             covariance = None if ridge.any() else self._curved(stage.run.point.u, held)
         elif self._objective.objective.has_terms:
             covariance = self._at_kink(kinked, held, bool(on_edge))
@@ -222,6 +227,15 @@ class _PathEnd:
             reason: Reason = "barrier" if diagnostics.geometry.has_moving_edges else "domain"
             return replace(optimum, status="boundary", reason=reason, involved=sharp | pinned)
         return replace(optimum, reason="corner", involved=kinked) if kinked.any() else optimum
+
+    def _between_kinks(self) -> Array:
+        """The coordinates whose information lies largely in a density's corners at other rows."""
+        objective, least = self._objective, _IN_THE_CORNERS * self._exact.diagonal()
+        found: Array = self._first.diagonal() > least
+        if found.any() and self._diagnostics.geometry.has_kinks and objective.objective.has_terms:
+            scores = replace(objective, variant="outer_product").at(self._point.u)
+            return found & (scores.information.diagonal() > least)
+        return np.zeros_like(found)
 
     def _pinned(self, held: Array) -> Array:
         """The coordinates that the edges alone decide, whose variance vanishes with the barrier."""
@@ -256,8 +270,16 @@ class _PathEnd:
             return None
         own = _factor(scores, self._point.u, ~kinked)
         others = _factor(self._barrier, u if on_edge else self._point.u, kinked | held)
-        is_known = own.signs.all() and others.is_definite
-        return np.hstack([own.factor, others.factor]) if is_known else None
+        if not (own.signs.all() and others.is_definite):
+            return None
+        # Each block is now an identity. They are coupled by curvature, which a kink leaves alone.
+        axes, size = np.hstack([own.factor, others.factor]), own.factor.shape[1]
+        coupling = np.zeros((axes.shape[1],) * 2)
+        coupling[:size, size:] = own.factor.T @ self._stage.run.point.information @ others.factor
+        joint = factored(np.eye(len(coupling)) + coupling + coupling.T)
+        if joint.is_definite:
+            return axes @ joint.factor
+        return whole.factor if (whole := _factor(scores, self._point.u, held)).is_definite else None
 
 
 def _variances(objective: Unconstrained, u: Array, factor: Array) -> Array:

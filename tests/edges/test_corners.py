@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
@@ -89,3 +90,42 @@ def test_a_level_top_between_two_rows_is_a_corner_in_any_units(unit):
     assert result.status == "optimum"
     assert 0 <= result.params["loc"] <= unit
     assert_allclose(list(result.stderr.values()), 2 * unit / np.sqrt(6), rtol=1e-6)
+
+
+def expected_errors(log_likelihood, at, weights):
+    """From the expected information, with scores by differences on a fine grid of outcomes."""
+    steps = 1e-7 * np.eye(len(at))
+    scores = np.array([log_likelihood(*(at + x)) - log_likelihood(*(at - x)) for x in steps]) / 2e-7
+    return np.sqrt(np.diag(np.linalg.inv(scores * weights @ scores.T)))
+
+
+def test_errors_at_a_corner_keep_their_correlation_with_the_others():
+    law = stats.laplace_asymmetric(1 / 1.7)
+    result = pg.fit(dist.AsymmetricLaplace, law.ppf((np.arange(2001) + 0.5) / 2001))
+    grid = law.ppf((np.arange(20_000) + 0.5) / 20_000)
+
+    def rows(loc, scale, skewness):
+        return stats.laplace_asymmetric.logpdf(grid, 1 / skewness, loc, scale)
+
+    right = expected_errors(rows, np.array([0, 1, 1.7]), 2001 / len(grid))
+    assert_allclose(list(result.stderr.values()), right, 0.01)
+
+
+@pytest.mark.parametrize("count", [1000, 1001, 1002, 1003])
+def test_a_censored_laplace_has_the_same_errors_on_a_row_and_between_rows(count):
+    def censored(size):
+        x = stats.laplace.ppf((np.arange(size) + 0.5) / size)
+        limits = np.where(np.arange(size) % 3, np.inf, -0.7)
+        return np.minimum(x, limits), x <= limits
+
+    (grid, seen), result = (
+        censored(30_000),
+        pg.fit(dist.Laplace, pg.Censored.right(*censored(count))),
+    )
+
+    def rows(*parameters):
+        law = stats.laplace(*parameters)
+        return np.where(seen, law.logpdf(grid), law.logsf(grid))
+
+    right = expected_errors(rows, np.array([0.0, 1.0]), count / len(grid))
+    assert_allclose(list(result.stderr.values()), right, 0.02)
