@@ -43,7 +43,6 @@ class Surfaces:
         own = set(topological_order(stated))
         values = topological_order([self._rows], lambda x: x.inputs if x.dtype == FLOAT else ())
         self.kinks = {x for x in values if self._is_kink(x) and (x in own or x.op is ops.abs)}
-        self.has_stated_kinks = not own.isdisjoint(self.kinks)
         self.edges = list(dict.fromkeys(filter(self._can_bind, self._inequalities(stated))))
 
     def _is_kink(self, node: Tensor) -> bool:

@@ -21,11 +21,16 @@ from probgraph.parameters import Parameterized, Traits
 _SHAPED_SIZE, _FEW_ROWS = 3, 100
 # A search that the edge of the support has stopped ends this far short of a family's threshold.
 _THRESHOLD_MARGIN = 0.02
+<<<<<<< ours
 # A parameter tends to an end if it comes this share closer, or for an infinite end, if it grows by
 # that share from beyond this size.
 _APPROACH, _LARGE = 0.01, 10
 # An end of the support is on a row once it is within this share of the data's spread.
 _ON_A_ROW = 1e-6
+=======
+# A parameter tends to an end if it comes this share closer or, for an infinite end, grows by it.
+_APPROACH = 0.01
+>>>>>>> theirs
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
 # The density is measured this share of the data's spread from an end, or so many floats if that is
@@ -124,7 +129,7 @@ class LikelihoodGeometry(Geometry):
 
     def has_surfaces(self) -> bool:
         found = (each.surfaces for term in self._joint.parts for each in term.row_functions)
-        return self.has_kinks or any(each.edges or each.has_stated_kinks for each in found)
+        return self.has_kinks or any(each.edges or each.kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
         data, functions = self._joint.data, self._joint.functions
@@ -266,7 +271,7 @@ class LikelihoodGeometry(Geometry):
 
 def _approaches(before: Array, after: Array, end: float) -> bool:
     if np.isinf(end):
-        return bool(np.any((np.sign(end) * before > _LARGE) & (after / before > 1 + _APPROACH)))
+        return bool(np.any((np.sign(end) * before > 0) & (after / before > 1 + _APPROACH)))
     return bool(np.any(np.abs(after - end) < (1 - _APPROACH) * np.abs(before - end)))
 
 

@@ -47,6 +47,8 @@ _DUE_TO_SMOOTHING = 10
 _ACTIVE_SHARE = 1e-2
 # The curvature beside a kink is not the information if the scores vary this many times as much.
 _SCORES_OVER_CURVATURE = 25
+# A kink is a cusp if the squared scores are this many times as large at it as nearby.
+_STEEPER_AT_A_CUSP = 2
 # Between corners, the curvature is not the information if a heavy smoothing and the scores both
 # give this many times as much.
 _IN_THE_CORNERS = 1.5
@@ -176,7 +178,7 @@ class _PathEnd:
         settled = np.flatnonzero(gains >= _SETTLED_GAIN * self._objective.unit).max(initial=0) + 2
         self._before, self._stage = (each.centred() for each in stages[: settled + 1][-3::2])
         self._barrier = replace(self._stage.objective, variant="barrier")
-        self._first, self._last = (stages[i].run.point.information for i in (0, -1))
+        self._first, self._last = stages[0].run.point, stages[-1].run.point.information
         self._exact = self._objective.at(self._stage.run.point.u).information
         added = (self._stage.run.point.information - self._exact).diagonal()
         self._sharp = np.abs(added) > _SHARPENED * np.abs(self._exact.diagonal())
@@ -206,7 +208,7 @@ class _PathEnd:
         on_edge = np.linalg.norm(factor.T @ (walled - self._exact) @ factor) > _ACTIVE_SHARE
         rounding = (stage.run.point.information - walled).diagonal()
         kinked = sharp & (np.abs(rounding) > _ACTIVE_SHARE * np.abs(walled.diagonal()))
-        kinked &= self._last.diagonal() > _SHARPER_AT_A_KINK * np.abs(point.information.diagonal())
+        kinked &= self._last.diagonal() > _SHARPER_AT_A_KINK * point.information.diagonal()
         ridge = (stage.variances() > _DUE_TO_SMOOTHING * self._before.variances()) & ~held
         if not (kinked.any() or ridge.any()) and (between := self._between_kinks() & ~held).any():
             covariance = self._at_kink(between, held, bool(on_edge))
@@ -231,7 +233,7 @@ class _PathEnd:
     def _between_kinks(self) -> Array:
         """The coordinates whose information lies largely in a density's corners at other rows."""
         objective, least = self._objective, _IN_THE_CORNERS * self._exact.diagonal()
-        found: Array = self._first.diagonal() > least
+        found: Array = self._first.information.diagonal() > least
         if found.any() and self._diagnostics.geometry.has_kinks and objective.objective.has_terms:
             scores = replace(objective, variant="outer_product").at(self._point.u)
             return found & (scores.information.diagonal() > least)
@@ -266,9 +268,15 @@ class _PathEnd:
             if sides:
                 mean: Array = np.hstack(sides) / np.sqrt(len(sides))
                 return mean
-        if self._diagnostics.is_unresolved(scores.at(self._point.u)):
+        # The term at a cusp has an unbounded slope, which the first stage's maximum is clear of.
+        outer, beside = map(
+            scores.at, (self._point.u, np.where(kinked, self._first.u, self._point.u))
+        )
+        is_steep = outer.information.diagonal() > _STEEPER_AT_A_CUSP * beside.information.diagonal()
+        outer = beside if beside.is_finite and np.any(is_steep & kinked) else outer
+        if self._diagnostics.is_unresolved(outer):
             return None
-        own = _factor(scores, self._point.u, ~kinked)
+        own = _factor(scores, outer.u, ~kinked)
         others = _factor(self._barrier, u if on_edge else self._point.u, kinked | held)
         if not (own.signs.all() and others.is_definite):
             return None
@@ -279,7 +287,7 @@ class _PathEnd:
         joint = factored(np.eye(len(coupling)) + coupling + coupling.T)
         if joint.is_definite:
             return axes @ joint.factor
-        return whole.factor if (whole := _factor(scores, self._point.u, held)).is_definite else None
+        return whole.factor if (whole := _factor(scores, outer.u, held)).is_definite else None
 
 
 def _variances(objective: Unconstrained, u: Array, factor: Array) -> Array:

@@ -222,7 +222,8 @@ class Diagnostics:
             return self.unverified(point, "not_identified", "ridge", unidentified)
         motion = np.abs(recession) / np.where(self._is_log, 1, np.abs(point.u) + np.abs(recession))
         moving = motion > _LEAST_MOTION * np.nanmax(motion)
-        limit = self._limit(point.u, recession)
+        # The direction may be too short to show an approach, so each logarithm takes a unit step.
+        limit = self._limit(point.u, np.where(moving & self._is_log, np.sign(recession), recession))
         if (end := self._end(point, np.where(moving, recession, 0))) is None:
             found = self._at_limit(point, unidentified, limit)
             return found or self._diverging(point, moving, recession)

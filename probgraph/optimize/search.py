@@ -223,6 +223,10 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
         further = _unconstrained(diagnostics, _along_valley(objective, run), limit, options)
         if further[0].status == "optimum":
             optimum, run, is_smooth = further
+    # An edge leaves no stationary point, so a verified one is inside, though its valley be curved.
+    is_smooth |= (
+        optimum.status == "optimum" and geometry.has_moving_edges and not geometry.has_kinks
+    )
     is_final = is_smooth or optimum.status == "boundary"
     is_final |= run.termination == "exhausted" and bool(options.max_iterations)
     if is_final or not geometry.has_surfaces() or geometry.review(optimum) is not optimum:

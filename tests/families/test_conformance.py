@@ -138,6 +138,10 @@ def test_the_density_integrates_to_one(case, data):
     law, _ = draw(case, data)
     # The quantiles only place the panels: a wrong density or cdf would give another total.
     edges = law.quantile(stats.logistic.cdf(np.linspace(-12, 12, 97)))
+    # They narrow towards any point at which the density is not smooth.
+    for point in (x for x in law._breakpoints() if edges[0] < x < edges[-1]):
+        beside = edges[edges < point][-1], edges[edges > point][0]
+        edges = np.union1d(edges, point + np.outer(beside - point, 0.25 ** np.arange(20)))
     nodes, weights = np.polynomial.legendre.leggauss(12)
     halves = np.diff(edges)[:, None] / 2
     total = np.sum(law.prob(edges[:-1, None] + halves * (1 + nodes)) * weights * halves)
