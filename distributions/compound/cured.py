@@ -53,6 +53,21 @@ class Cured(Wrapper, Partition):
     def _log_prob(self, x: Value) -> Value:
         return ops.log1p(-self.cured) + self.distribution.log_prob(x)
 
+    def _log_cdf(self, x: Value) -> Value:
+        return ops.log1p(-self.cured) + self.distribution.log_cdf(x)
+
+    def _log_survival_function(self, x: Value) -> Value:
+        cured, log_rest = self.cured, self.distribution.log_survival_function(x)
+        failed = (cured - 1) * ops.expm1(log_rest)
+        left = ops.log(cured + (1 - cured) * ops.exp(log_rest))
+        # With none cured the rest may underflow. The last term is the slope in `cured` there.
+        left = ops.guard(cured > 0, left, log_rest + ops.chain(cured, ops.expm1(-log_rest)))
+        return ops.where(failed < 0.5, ops.log1p(-failed), left)
+
+    def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
+        finite = ops.log1p(-self.cured) + self.distribution._log_interval_mass(lower, upper)
+        return ops.where(upper == math.inf, self.log_survival_function(lower), finite)
+
     def _quantile(self, p: Value) -> Value:
         if self._has_atoms:  # Rescaling p would round it across a step.
             return super()._quantile(p)
@@ -106,9 +121,6 @@ class _Infinity(Distribution):
         return -math.inf
 
     _log_cdf = _log_prob
-
-    def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
-        return ops.where((lower < math.inf) & (upper == math.inf), 0.0, -math.inf)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return ops.zeros(shape) + math.inf

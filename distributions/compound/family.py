@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import keyword
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -149,6 +150,13 @@ class Family(Stored):
         lists = [part for part in self.parts.values() if isinstance(part, tuple)]
         families = lists[0] if lists else [family for _, family in self._inner]
         return f"{self.wrapper.__name__}({', '.join(each.__name__ for each in families)})"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        names, kind = list(self._declarations()), inspect.Parameter
+        if all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+            return inspect.Signature([kind(name, kind.POSITIONAL_OR_KEYWORD) for name in names])
+        return inspect.signature(self.__call__)
 
     @property
     def _key(self) -> tuple[object, ...]:

@@ -34,7 +34,8 @@ class Hurdle(Wrapper, Partition):
 
     def _check(self) -> None:
         super()._check()
-        require_mass(self, "distribution", "above 0", lambda law: law.log_survival_function(0.0))
+        if self._positive is not self.distribution:
+            require_mass(self, "distribution", "above 0", lambda x: x.log_survival_function(0.0))
 
     @property
     def _share(self) -> Value:
@@ -55,9 +56,12 @@ class Hurdle(Wrapper, Partition):
         rest = ops.log1p(-self.zero) + self._positive.log_prob(x)
         return ops.where(x == 0, ops.log(self.zero), rest)
 
+    def _log_survival_function(self, x: Value) -> Value:
+        return ops.log1p(-self.zero) + self._positive.log_survival_function(x)
+
     def _mean(self) -> Value:
         inner = self.distribution
-        if not all_true(inner._range.low >= 0):
+        if self._positive is inner or not all_true(inner._range.low >= 0):
             return super()._mean()
         # The inner law loses only its zeros, which add nothing to its mean.
         return ops.chain(1 - self.zero, inner.mean() / inner.survival_function(0.0))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from probgraph import ops
+from probgraph import ops, special
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess, member
 from probgraph.distributions.compound.partition import Partition
 from probgraph.distributions.compound.truncated import Truncated, given_above, require_mass
@@ -73,6 +73,21 @@ class Spliced(Partition):
         return ops.where(
             x <= self.at, ops.log(self.weight) + first, ops.log1p(-self.weight) + second
         )
+
+    def _log_outer_tail(self, x: Value) -> Value:
+        """The log mass of the side of `x` that faces away from the threshold."""
+        at, before, beyond = self.at, self.below.log_cdf, self.above.log_survival_function
+        first = ops.log(self.weight) + (before(ops.minimum(x, at)) - before(at))
+        second = ops.log1p(-self.weight) + (beyond(ops.maximum(x, at)) - beyond(at))
+        return ops.where(x <= at, first, second)
+
+    def _log_cdf(self, x: Value) -> Value:
+        tail = self._log_outer_tail(x)
+        return ops.where(x <= self.at, tail, special.log1mexp(tail))
+
+    def _log_survival_function(self, x: Value) -> Value:
+        tail = self._log_outer_tail(x)
+        return ops.where(x <= self.at, special.log1mexp(tail), tail)
 
     def _breakpoints(self) -> list[Value]:
         return [*super()._breakpoints(), self.at]

@@ -49,7 +49,8 @@ class Categories(Stored):
     def _labels_for(self, count: float, kind: str | None, name: str) -> tuple[Any, ...] | None:
         fitting = next((x for x in (self.labels, self.used) if len(x) == count), None)
         if _are_numbers(self.labels):
-            is_own = set(self.labels) <= set(range(len(fitting or ()))) and kind != "ordered"
+            # Categories that are the class numbers themselves keep their values.
+            is_own = fitting and set(fitting) == set(range(len(fitting))) and kind != "ordered"
             return None if is_own or not (kind or count == 2) else fitting
         listed = ", ".join(map(str, self.labels))
         if count == np.inf:

@@ -1,0 +1,35 @@
+"""No specimen of this alloy broke before 94,000 cycles. Is there a life that all of them reach?"""
+
+import matplotlib.pyplot as plt
+from common import load, save
+
+import probgraph as pg
+from probgraph import distributions as dist
+
+
+def main():
+    table = load("alloy")
+    life = pg.Censored.right(table["kilocycles"], table["failed"])
+    result = pg.fit(dist.Shifted.of(dist.Weibull), life)
+    print(result, end="\n\n")
+
+    # The likelihood falls steeply as the threshold nears the first failure, so take its profile.
+    low, high = result.confint(names="shift")["shift"]
+    print(f"95% interval for the threshold: {low:.1f} to {high:.1f} thousand cycles\n")
+
+    # How low the threshold lies depends on the family, which these data cannot decide.
+    families = [dist.Weibull, dist.Gamma, dist.LogNormal]
+    print(pg.compare([*families, *map(dist.Shifted.of, families)], life))
+
+    figure, (top, bottom) = plt.subplots(2, 2, figsize=(9.2, 6.8), layout="constrained")
+    figure.suptitle("Fatigue life of alloy T7987", fontweight="bold")
+    result.plot(top)
+    result.plot_profile("concentration", bottom[0])
+    result.plot_profile("shift", bottom[1])
+    plt.setp(top, xlabel="thousands of cycles")
+    save(figure, "alloy")
+    return result
+
+
+if __name__ == "__main__":
+    main()
