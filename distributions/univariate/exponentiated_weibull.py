@@ -15,6 +15,7 @@ from probgraph.distributions.univariate.candidates import (
     tried,
 )
 from probgraph.distributions.univariate.exponentiated import (
+    NEGLIGIBLE,
     log_complement,
     log_cumulative_hazard,
     log_logit_hazard,
@@ -59,11 +60,9 @@ class ExponentiatedWeibull(PowerAtZero):
 
     def _log_prob_of_log(self, x: Value) -> Value:
         (y, log_p, log_q), exponent = self._weibull(x), self.exponent
-        # Far to the left y and log_p are equal, and a small exponent must not be lost beside them.
-        careful = ops.guard(y > -inf, (y - log_p) + exponent * log_p + log_q, -inf)
+        careful = ops.guard(y < inf, _log_logit_slope(y, log_p) + exponent * log_p + log_q, -inf)
         powers = with_expansion(
-            ops.guard(y < inf, careful, -inf),
-            lambda: y + (exponent - 1) * special.log1mexp(log_q) + log_q,
+            careful, lambda: y + (exponent - 1) * special.log1mexp(log_q) + log_q
         )
         return powers + log_product(self.concentration, exponent)
 
@@ -75,7 +74,7 @@ class ExponentiatedWeibull(PowerAtZero):
 
     def _log_hazard_of_log(self, x: Value) -> Value:
         y, log_p, log_q = self._weibull(x)
-        hazard = (y - log_p) + log_logit_hazard(self.exponent, log_p, log_q)
+        hazard = _log_logit_slope(y, log_p) + log_logit_hazard(self.exponent, log_p, log_q)
         return hazard + ops.log(self.concentration)
 
     def _from_log_cdf(self, log_p: Value) -> Value:
@@ -122,3 +121,9 @@ class ExponentiatedWeibull(PowerAtZero):
         power = tried(known, "concentration", np.sqrt(shares @ (y - centre) ** 2) / deviation)
         scale = finite_exp(mean - centre / power)
         return likeliest(cls, values, known, concentration=power, scale=scale, exponent=exponent)
+
+
+def _log_logit_slope(y: Value, log_p: Value) -> Value:
+    """The logarithm of the derivative in y of the logit of p = 1 - exp(-exp(y))."""
+    # Far to the left the two are equal, and their slopes would swamp that of a small exponent.
+    return ops.where(y < NEGLIGIBLE, 0.0, y - log_p)
