@@ -97,6 +97,8 @@ class AsymmetricLaplace(TwoPiece):
         skewness = (above / below) ** 0.25
         if "skewness" in known:
             skewness = np.full_like(skewness, typical(known["skewness"]))
-        scale = above / skewness + below * skewness
-        best = np.argmin(scale * (skewness + 1 / skewness))
+        scale = losses = above / skewness + below * skewness
+        if "scale" in known:
+            scale = np.full_like(losses, typical(known["scale"]) / deviation)
+        best = np.argmin(losses / scale + np.log(scale * (skewness + 1 / skewness)))
         return cls(locs[best], deviation * scale[best], skewness[best])

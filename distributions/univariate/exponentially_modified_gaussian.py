@@ -1,6 +1,6 @@
 """The exponentially modified Gaussian, or ex-Gaussian, law."""
 
-from math import inf, sqrt
+from math import inf
 from typing import Self
 
 import numpy as np
@@ -105,13 +105,12 @@ class ExponentiallyModifiedGaussian(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean, with the likeliest of some ways to share the spread between the draws."""
         mean, deviation = mean_and_deviation(data)
-        ratios = np.geomspace(0.02, 4, 16)
+        ratios = np.geomspace(0.03, 4, 12)
         wait = deviation / np.hypot(1, ratios)
-        # Outliers inflate the deviation, but hardly the distance from a low quantile to the mean.
-        reach = mean - float(np.quantile(data, 0.05))
-        if reach > 0:
-            wait = np.append(wait, reach / np.hypot(1, sqrt(2.7) * ratios))
-            ratios = np.tile(ratios, 2)
+        if (reach := mean - float(data.min())) > 0:
+            # Near the exponential limit, or with outliers, the least row says more than the spread.
+            steep = np.geomspace(1 / data.size, 0.5, 12)
+            ratios, wait = np.append(ratios, steep), np.append(wait, reach / (1 + 1.5 * steep))
         scale = typical(known["scale"]) if "scale" in known else wait * ratios
         wait = np.full_like(wait, 1 / typical(known["rate"])) if "rate" in known else wait
         loc = typical(known["loc"]) if "loc" in known else mean - wait

@@ -22,6 +22,8 @@ from probgraph.special.logarithms import LOG_2
 # Below this |z|^power, two terms of the series about the centre give the cdf to rounding.
 _CENTRE = 1e-8
 _POWERS = np.geomspace(0.2, 20, 15)
+_LARGEST_EXPONENT = 700  # Beyond this, exp overflows.
+_MOST_ROWS_TRIED = 64  # On each side of the median; each costs a pass over the data.
 
 
 class GeneralizedNormal(LocationScale):
@@ -91,26 +93,30 @@ class GeneralizedNormal(LocationScale):
         if x[0] == x[-1]:
             return cls(x[0], deviation, 2.0)
         powers = np.array([typical(known["power"])]) if "power" in known else _POWERS
+        given = typical(known["scale"]) / deviation if "scale" in known else None
         loc = typical(known.get("loc", np.median(x)))
-        power, scale = _power_and_scale(np.abs(x - loc) / deviation, powers)
+        power, scale = _power_and_scale(np.abs(x - loc) / deviation, powers, given)
         if "loc" not in known:
             # The rank of the best row is within some sqrt(n) / 2 of the middle.
-            middle, reach = x.size // 2, min(2 * isqrt(x.size), 64)
+            middle, reach = x.size // 2, min(2 * isqrt(x.size), _MOST_ROWS_TRIED)
             rows = x[max(middle - reach, 0) : middle + reach + 1]
             locs = rows if power <= 1 else np.array([loc, mean, x[0] / 2 + x[-1] / 2])
             distances = np.abs(x - locs[:, None]) / deviation
             best = np.argmin(np.sum(distances**power, axis=1))
-            loc, (power, scale) = locs[best], _power_and_scale(distances[best], powers)
+            loc, (power, scale) = locs[best], _power_and_scale(distances[best], powers, given)
         return cls(loc, deviation * scale, power)
 
 
-def _power_and_scale(distances: Array, powers: Array) -> tuple[float, float]:
+def _power_and_scale(distances: Array, powers: Array, scale: float | None) -> tuple[float, float]:
     """The likeliest pair, with the rise to the pole at a power of zero left out."""
     farthest = distances.max()
     for is_coarse in True, False, False:
         means = np.mean((distances / farthest) ** powers[:, None], axis=1)
         log_scales = np.log(powers * means) / powers
-        scores = -log_scales - scipy.special.gammaln(1 + 1 / powers) - 1 / powers
+        if scale is not None:
+            log_scales = np.full_like(powers, np.log(scale / farthest))
+        decays = means * np.exp(np.minimum(-powers * log_scales, _LARGEST_EXPONENT))
+        scores = -log_scales - scipy.special.gammaln(1 + 1 / powers) - decays
         first = np.argmax(np.diff(scores, prepend=inf) > 0) if is_coarse else 0
         best = first + np.argmax(scores[first:])
         power, powers = powers[best], around(powers, np.array(best))
