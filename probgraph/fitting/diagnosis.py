@@ -1,6 +1,6 @@
 """What the traits and the data tell the optimizer about a likelihood, and its answer in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
 from probgraph.optimize.search import LARGEST_HESSIAN
-from probgraph.parameters import Traits
+from probgraph.parameters import Parameterized, Traits
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
 _SHAPED_SIZE, _FEW_ROWS = 3, 100
@@ -24,8 +24,13 @@ _THRESHOLD_MARGIN = 0.02
 # A parameter tends to an end if it comes this share closer, or for an infinite end, if it grows by
 # that share from beyond this size.
 _APPROACH, _LARGE = 0.01, 10
+# An end of the support is on a row once it is within this share of the data's spread.
+_ON_A_ROW = 1e-6
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
+# The density is measured this share of the data's spread from an end, or so many floats if that is
+# more, and again this many times as far. Its power there is then known to within the margin.
+_NEAR_AN_END, _ULPS_FROM_AN_END, _PROBE_RATIO, _POWER_MARGIN = 1e-8, 1e3, 100, 1e-3
 # Numerical derivatives may move an estimate, or change its standard error, by this share of that.
 _LARGEST_DERIVATIVE_ERROR = 0.01
 STATUS_WORDS: Mapping[Status, str] = {
@@ -39,6 +44,8 @@ STATUS_WORDS: Mapping[Status, str] = {
 VERIFIED = "A local maximum, verified by its gradient and curvature."
 _NO_MAXIMUM = "The likelihood has no maximum"
 _AS_INTERVALS = "give the data as intervals, pg.Censored(x - h, x + h) for a rounding error h"
+_MAKE_SMOOTH = "Try another start in `init`, or write the density with pg's ops."
+_UNRELIABLE = "where the usual theory does not hold: standard errors and intervals are unreliable."
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -63,6 +70,41 @@ class LawParameter(NamedTuple):
     is_free: bool
 
 
+class MovingEnd(NamedTuple):
+    """An end of a fitted support, near which the density is some `power` of the distance."""
+
+    side: str
+    power: float
+    is_at_a_row: bool
+
+
+def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
+    """Each finite end that the parameters move, at the exact row that is nearest to it."""
+    for term in joint.data:
+        rows = term.sample
+        if not term.traits.moving_ends or "exact" not in term.summary.kinds:
+            continue
+        try:
+            law = term.law(joint.space.params(z))
+        except ValueError:
+            continue
+        x = np.where((rows.lower == rows.top) & (rows.frequencies > 0), rows.lower, np.nan)
+        if law._has_atoms or np.isnan(x).all():
+            continue
+        width = np.nanmedian(np.abs(x - np.nanmedian(x)))
+        for side in term.traits.moving_ends:
+            end, inward = np.asarray(getattr(law._range, side)), 1 if side == "low" else -1
+            gaps = np.nan_to_num(inward * (x - end), nan=np.inf, posinf=np.inf)
+            if gaps[row := gaps.argmin()] < np.inf:
+                near = np.maximum(_NEAR_AN_END * width, _ULPS_FROM_AN_END * np.spacing(abs(end)))
+                heights = [law.log_prob(end + inward * near * k) for k in (1, _PROBE_RATIO)]
+                power = np.broadcast_to(heights[1] - heights[0], x.shape)[row] / np.log(
+                    _PROBE_RATIO
+                )
+                is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
+                yield MovingEnd("lower" if side == "low" else "upper", power, is_at_a_row)
+
+
 class LikelihoodGeometry(Geometry):
     """The shape of a joint likelihood."""
 
@@ -71,10 +113,12 @@ class LikelihoodGeometry(Geometry):
         models = [term.model for term in data]
         self.has_kinks = any(term.traits.has_kink for term in joint.parts)
         self.has_moving_edges = any(model.traits.moving_ends for model in models)
+        # A moving end makes a cusp at each interval's end. Every start then takes the same path.
+        has_cusps = any(x.traits.moving_ends and "interval" in x.summary.kinds for x in data)
         self.is_logarithmic = joint.space.is_tied
         self.is_degenerate = not joint.functions and all(term.summary.is_constant for term in data)
         self.is_symmetric = any(x.is_function and x.traits.extra_components for x in models)
-        is_shaped = joint.has_one_law and joint.space.size == _SHAPED_SIZE
+        is_shaped = joint.has_one_law and joint.space.size == _SHAPED_SIZE and not has_cusps
         if is_shaped and joint.n_obs <= _FEW_ROWS and not models[0].traits.extra_components:
             self.is_multimodal = models[0].is_guessed or models[0].can_guess
 
@@ -113,16 +157,21 @@ class LikelihoodGeometry(Geometry):
                 return "a component moves beyond all the data, as a share that never fails"
         return None
 
-    def parameters(self, z: Array) -> Iterator[LawParameter]:
-        """Every parameter of every law at a point. Raises ValueError if a law is invalid there."""
+    def _parts(self, z: Array) -> Iterator[tuple[DataTerm, str, Parameterized, list[str]]]:
+        """Every part of every law at a point, between its prefix and its estimated parameters."""
         params = self._joint.space.params(z)
         for term in self._joint.data:
-            model = term.model
             for prefix, part in term.law(params)._parts():
-                for field, value in part.parameters.items():
-                    name = model.leaf_names.get(prefix + field, prefix + field)
-                    is_free = prefix + field in model.traits.moving_leaves
-                    yield LawParameter(term, part.traits, field, name, np.asarray(value), is_free)
+                free = [x for x in part.parameters if prefix + x in term.traits.moving_leaves]
+                yield term, prefix, part, free
+
+    def parameters(self, z: Array) -> Iterator[LawParameter]:
+        """Every parameter of every law at a point. Raises ValueError if a law is invalid there."""
+        for term, prefix, part, free in self._parts(z):
+            traits = part._traits_of_fit(free)
+            for field, value in part.parameters.items():
+                name = term.model.leaf_names.get(prefix + field, prefix + field)
+                yield LawParameter(term, traits, field, name, np.asarray(value), field in free)
 
     def review(self, optimum: Optimum) -> Optimum:
         joint = self._joint
@@ -136,22 +185,49 @@ class LikelihoodGeometry(Geometry):
             with suppress(ValueError):  # A failed search may end where a law is not valid.
                 if cause := self._collapse(optimum) or self._unbounded(optimum):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
+        with suppress(ValueError):
+            for *_, part, free in () if optimum.converged else self._parts(optimum.z):
+                if cause := part._divergence(free):
+                    return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         for term in () if optimum.converged else joint.data:
             size = max(map(abs, term.summary.finite_ends), default=0)
             if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
-        is_smooth = not (self.has_kinks or optimum.reason == "corner")
-        if optimum.converged and is_smooth and _differenced(joint):
+        ends = [] if optimum.converged else list(_moving_ends(joint, optimum.z))
+        for end in ends:
+            if end.is_at_a_row and end.power < -_POWER_MARGIN:
+                return optimum.overruled(
+                    "no_maximum",
+                    f"{_NO_MAXIMUM}: it grows without bound as the {end.side} end of the support "
+                    f"nears a row, where the density is infinite. Fix or bound a parameter, or "
+                    f"{_AS_INTERVALS}.",
+                )
+        if _differenced(joint) and (why := self._unverifiable(optimum, ends)):
+            return optimum.overruled("failed", why)
+        return optimum
+
+    def _unverifiable(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> str | None:
+        """Why numerical derivatives can say nothing more about a point, if that is so."""
+        joint = self._joint
+        if self.has_kinks or optimum.reason == "corner":
+            return None
+        if optimum.converged:
             error = derivative_error(joint.sum_of(joint.parts), optimum)
             if error is not None and error > _LARGEST_DERIVATIVE_ERROR:
-                return optimum.overruled(
-                    "failed",
-                    "The likelihood is too noisy to verify a maximum: its derivatives have an "
-                    f"estimated error of {error:.0e} standard errors. Use a native family, or "
-                    "make the density smooth in its parameters.",
+                return (
+                    "The likelihood is too noisy to verify a maximum: its values and its "
+                    f"derivatives disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}"
                 )
-        return optimum
+        # The search along edges and kinks is long, and cannot help with one inside SciPy's code.
+        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
+        is_exact = is_plain and joint.data[0].summary.kinds == {"exact"}
+        if optimum.reason == "stalled" and is_exact and not any(x.is_at_a_row for x in ends):
+            return (
+                "No step gains, but no maximum can be verified: the density may be noisy here, or "
+                f"have a corner, or the shapes may be at the edge of the valid ones. {_MAKE_SMOOTH}"
+            )
+        return None
 
     def _unbounded(self, optimum: Optimum) -> str | None:
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
@@ -204,15 +280,22 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
         message += f" There is no standard error for {_names(joint, optimum.singular)}."
         if optimum.reason == "corner":
             message += " A function that returns each row's term gets one."
-    if optimum.converged and any(term.traits.has_caveats for term in joint.data):
+    if optimum.converged and any(x.traits.has_caveats or x.traits.moving_ends for x in joint.data):
         with suppress(ValueError):
             for each in LikelihoodGeometry(joint).parameters(optimum.z):
                 for sign, side, limit in each.traits._thresholds(each.field, unbounded=False):
                     if np.any(sign * (each.value - limit) > 0):
-                        message += (
-                            f" But {each.name} is {side} {limit:g}, where the usual theory does "
-                            "not hold: standard errors and intervals are unreliable."
-                        )
+                        message += f" But {each.name} is {side} {limit:g}, {_UNRELIABLE}"
+    elif optimum.status == "optimum":
+        # Unless the density vanishes faster than linearly, the information on an end is infinite.
+        steep = [
+            x for x in _moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
+        ]
+        if steep:
+            message += (
+                f" But the density rises from the {steep[0].side} end of the support as a power of "
+                f"{steep[0].power:.2g}, {_UNRELIABLE}"
+            )
     if names := _differenced(joint):
         message += f" The derivatives of {' and '.join(names)} are numerical"
         error = derivative_error(joint.sum_of(joint.parts), optimum)
@@ -238,7 +321,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "limit":
             return f"The best fit is a limit: {detail}."
         case "bound":
-            places = _each(joint, involved, optimum.z, "{} = {:.14g}", "an entry of {} is 0")
+            places = _each(joint, involved, optimum.z, "{} = {:.14g}", None)
             limit = detail or _point_mass(joint, optimum.z)
             limit = f": {limit}" if limit else ""
             return f"The best value is at an edge, {'; '.join(places)}{limit}."
@@ -275,9 +358,12 @@ def _names(joint: JointLikelihood, mask: Array) -> str:
     return ", ".join(labels[:_MOST_NAMED]) + (f" and {others} more" if others > 0 else "")
 
 
-def _each(joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: str) -> list[str]:
-    """A phrase for each coordinate in a mask, from its label and its value."""
-    form, chosen = np.where(joint.space.is_tied, tied, plain), np.flatnonzero(mask)[:_MOST_NAMED]
+def _each(
+    joint: JointLikelihood, mask: Array, values: Array, plain: str, tied: str | None
+) -> list[str]:
+    """A phrase for each coordinate in a mask. By default, a tied one's says it is on its edge."""
+    slots, chosen = joint.space.slots.values(), np.flatnonzero(mask)[:_MOST_NAMED]
+    form = [(tied or x.tie._on_edge) if x.tie else plain for x in slots for _ in values[x.span]]
     phrases = (form[i].format(joint.label(i), values[i]) for i in chosen)
     return list(dict.fromkeys(phrases))
 
@@ -303,6 +389,8 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
         return "All rows are censored on one side, so the data give only a bound."
     if term.summary.is_constant:
         return "The data are constant, or all rows allow one value, so they show no spread."
+    if "exact" in term.summary.kinds and _has_an_end_on_a_row(term, joint.space.params(z)):
+        return f"An end of the support nears a row. Fix or bound a parameter, or {_AS_INTERVALS}."
     if not _is_separated(joint, z):
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
@@ -312,6 +400,14 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
         "The likely cause is separation: the covariates predict some rows exactly. A prior gives "
         f"finite estimates{f', such as prior={{{example}}}' if example else ''}."
     )
+
+
+def _has_an_end_on_a_row(term: DataTerm, params: Mapping[str, Array]) -> bool:
+    with suppress(ValueError):
+        support, x = term.law(params).support, term.sample.points()
+        gaps = (np.abs(x - getattr(support, side)).min() for side in term.traits.moving_ends)
+        return any(gap <= _ON_A_ROW * np.abs(x - np.median(x)).mean() for gap in gaps)
+    return False
 
 
 def _obstacle(joint: JointLikelihood, optimum: Optimum) -> str:
