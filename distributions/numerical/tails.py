@@ -31,7 +31,9 @@ _NODES, _WEIGHTS = unit_quadrature(32)
 # Gives the last two Legendre coefficients of the polynomial through the nodes. The rule is exact to
 # twice that degree, so its error is about their square.
 _ROUGHNESS = 64 * _WEIGHTS * np.polynomial.legendre.legvander(2 * _NODES - 1, 31)[:, -2:].T
-_SMOOTH = 1e-8
+_SMOOTH = 3e-9
+# At a zero of the density f log f is not analytic, and the error is not squared.
+_SMOOTH_WITH_LOG = 1e-11
 # Only a power tail reaches further in v than this, and it is smooth beyond.
 _FIRST_WIDTH = 4.0
 # The log density falls by this much over s, and the integrand by that much where it is cut.
@@ -70,10 +72,13 @@ class TailsByQuadrature(Distribution):
     def _room(self, x: Value, upper: Value) -> Value:
         return ops.where(upper, self._range.high, self._range.low) - x
 
-    def _rule(self, x: Value, room: Value) -> tuple[Value, Value]:
-        """Steps from x into its `room`, along a new first axis, and their log weights."""
+    def _rule(self, x: Value, room: Value, *, with_log: bool = False) -> tuple[Value, Value]:
+        """Steps from x into its `room`, along a new first axis, and their log weights.
+
+        They resolve the density, and if `with_log` its product with its logarithm.
+        """
         fixed = [ops.stop_gradient(value) for value in (x, room, *self._tensors())]
-        rule = outward_rule(*fixed, law=self)
+        rule = outward_rule(*fixed, law=self, with_log=with_log)
         stretch = ops.where(ops.is_finite(room), room / fixed[1], 1.0)
         return rule[0] * stretch, rule[1] + ops.log(stretch)
 
@@ -100,7 +105,8 @@ class TailsByQuadrature(Distribution):
     def _body(self) -> tuple[Value, Value, Value]:
         """Steps from the pivot along a new first axis, their probabilities and density ratios."""
         pivot = self._pivot
-        sides = [self._rule(pivot, self._room(pivot, upper)) for upper in (False, True)]
+        rooms = self._room(pivot, False), self._room(pivot, True)
+        sides = [self._rule(pivot, room, with_log=True) for room in rooms]
         steps, log_weights = (ops.concat(list(pair), 0) for pair in zip(*sides, strict=True))
         ratios = self._log_density_ratio(pivot, steps)
         terms = log_weights + ratios
@@ -129,23 +135,25 @@ class _Rule(NamedTuple):
 def _log_integrals(law: TailsByQuadrature, x: Array, room: Array) -> Floats:
     shape = np.broadcast_shapes(room.shape, spanned_shape(law))
     result = np.full(math.prod(shape), np.nan)
-    for owner, _, _, log_integral in _rules(law, x, room, shape):
+    for owner, _, _, log_integral in _rules(law, x, room, shape, with_log=False):
         result[owner] = -np.inf
         np.logaddexp.at(result, owner, log_integral)
     return result.reshape(shape)
 
 
-def _rule_shape(_: Shape, room: Shape, *__: Shape, law: Distribution) -> Shape:
+def _rule_shape(_: Shape, room: Shape, *__: Shape, law: Distribution, with_log: bool) -> Shape:
     shape = common_shape({"x": room, "the parameters": law.batch_shape}, type(law).__name__)
     return None if shape is None else (2, None, *shape)
 
 
 @op(shape=_rule_shape, dtype=lambda *_, **__: np.dtype(np.float64))
-def outward_rule(x: Array, room: Array, *values: Array, law: TailsByQuadrature) -> Array:
+def outward_rule(
+    x: Array, room: Array, *values: Array, law: TailsByQuadrature, with_log: bool
+) -> Array:
     """The steps and the log weights for `law`, whose Tensors have the given `values`."""
     law = substitute(law, values)
     shape = np.broadcast_shapes(np.shape(room), spanned_shape(law))
-    rules = list(_rules(law, x, room, shape))
+    rules = list(_rules(law, x, room, shape, with_log))
     most = max((np.bincount(rule.owner).max() for rule in rules), default=1)
     table = np.zeros((2, _NODES.size, most, math.prod(shape)))
     # A point with fewer panels is filled up at no weight, and one with none gets NaN.
@@ -157,7 +165,7 @@ def outward_rule(x: Array, room: Array, *values: Array, law: TailsByQuadrature) 
 
 
 def _rules(
-    law: TailsByQuadrature, x: Array, room: Array, shape: tuple[int, ...]
+    law: TailsByQuadrature, x: Array, room: Array, shape: tuple[int, ...], with_log: bool
 ) -> Iterator[_Rule]:
     """Block by block, for the points that are inside the support of a valid law."""
     x, room, support = flat(x, shape), flat(room, shape), law._range
@@ -165,11 +173,11 @@ def _rules(
     positions = np.flatnonzero(inside & (flat(law._validity(plain_too=True), shape) > 0))
     for begin in range(0, positions.size, _BLOCK):
         block = positions[begin : begin + _BLOCK]
-        rule = _panels(members(law, shape, block), x[block], room[block])
+        rule = _panels(members(law, shape, block), x[block], room[block], with_log)
         yield rule._replace(owner=block[rule.owner])
 
 
-def _panels(law: TailsByQuadrature, x: Floats, room: Floats) -> _Rule:
+def _panels(law: TailsByQuadrature, x: Floats, room: Floats, with_log: bool) -> _Rule:
     """The panels for a vector of points, in the order of those."""
     sign, reach = np.sign(room), np.minimum(np.abs(room), _LARGEST)
 
@@ -180,7 +188,7 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats) -> _Rule:
     end = _least(lambda v: fall(unit * np.expm1(v)) - v < _DEPTH, x.size, -2, 10, bits=7)
     limit = np.nan_to_num(np.logaddexp(0, np.log(reach) - np.log(unit)))
     # The density's rounding errors are no reason to split a panel.
-    noise = 64 * _EPSILON * np.abs(law._log_prob(x))
+    noise = 64 * _EPSILON * (1 + np.abs(law._log_prob(x)))
 
     found: list[_Rule] = []
     end = np.minimum(end, limit)
@@ -199,10 +207,16 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats) -> _Rule:
             )
         v = start + width * _NODES[:, None]
         steps = (sign * unit)[owner] * np.expm1(v)
-        heights = np.exp(members(law, x.shape, owner)._log_density_ratio(x[owner], steps) + v)
+        ratios = np.asarray(members(law, x.shape, owner)._log_density_ratio(x[owner], steps))
+        heights = np.exp(ratios + v)
         integral = _WEIGHTS @ heights * width
         size = (total + np.bincount(owner, integral, x.size))[owner]
-        rough = np.abs(_ROUGHNESS @ heights).sum(axis=0) * width > (_SMOOTH + noise[owner]) * size
+        # A panel's error is its integral times the square of its relative roughness.
+        allowed = _SMOOTH * np.sqrt(size * integral) + noise[owner] * size
+        rough = _roughness(heights) * width > allowed
+        if with_log:
+            allowed = (_SMOOTH_WITH_LOG + noise[owner]) * size
+            rough |= _roughness(ops.chain(heights, ratios)) * width > allowed
         log_unit = np.log(unit[owner])
         log_weights = np.log(_WEIGHTS)[:, None] + v + (np.log(width) + log_unit)
         rule = owner, steps, log_weights, np.log(integral) + log_unit
@@ -213,6 +227,11 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats) -> _Rule:
     fields = [np.concatenate(field, axis=-1) for field in zip(*found, strict=True)]
     order = np.argsort(fields[0], kind="stable")
     return _Rule(*(field[..., order] for field in fields))
+
+
+def _roughness(heights: Array) -> Floats:
+    size: Floats = np.abs(_ROUGHNESS @ heights).sum(axis=0)
+    return size
 
 
 def _least(

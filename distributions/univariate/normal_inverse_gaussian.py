@@ -1,7 +1,7 @@
 """Barndorff-Nielsen's normal inverse Gaussian law."""
 
 from math import inf, log, pi, sqrt
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -11,14 +11,27 @@ from probgraph.distributions.numerical import modes
 from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.inverse_gaussian import InverseGaussian
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Constraint, Field, Traits, parameter, positive, real
+from probgraph.parameters import (
+    Constraint,
+    Field,
+    Interval,
+    Traits,
+    parameter,
+    positive,
+    real,
+    renamed,
+)
 from probgraph.parameters.interval import WordedInterval
 from probgraph.special.bessel import log_k1e
 
 # A start keeps off the limits: it has this much excess kurtosis, and a smaller |b / a| than that.
 _LEAST_KURTOSIS, _MOST_TILT = 0.1, 0.9
+# Any closer to one, and a - |b| would keep too few digits.
+_LARGEST_RATIO = 1 - 1e-10
+# By here the exponent has its final slope, and further out cosh(u) overflows.
+_LARGEST_U = 300.0
 
 
 class NormalInverseGaussian(TailsByQuadrature):
@@ -91,6 +104,7 @@ class NormalInverseGaussian(TailsByQuadrature):
     def _log_density_ratio(self, x: Value, step: Value) -> Value:
         gap = x - self.loc
         u = (ops.asinh(gap / self.scale) + ops.asinh((gap + step) / self.scale)) / 2
+        u = ops.clip_by_value(u, -_LARGEST_U, _LARGEST_U)
         fall = step * (self._rate * (ops.sinh(u - self._tilt) / ops.cosh(u)))
         return self._log_bessel(gap + step) - self._log_bessel(gap) - fall
 
@@ -116,6 +130,11 @@ class NormalInverseGaussian(TailsByQuadrature):
     def _mode(self) -> Value:
         return modes.smooth_peak(self, _slope)
 
+    def _search_form(self) -> "_Straightened | None":
+        ratio = np.clip(self.skewness / self.tailweight, -_LARGEST_RATIO, _LARGEST_RATIO)
+        spread = self.scale * (self.tailweight / self._rate)
+        return _Straightened(ratio, self.scale * self._rate, self._pivot, spread)
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match four moments, as nearly as the family can."""
@@ -132,6 +151,53 @@ class NormalInverseGaussian(TailsByQuadrature):
         tailweight = float(np.min(known.get("tailweight", tailweight)))
         skewness = typical(known.get("skewness", rho * tailweight))
         return cls(mean - deviation * rho * sqrt(size), scale, tailweight, skewness)
+
+
+class _Straightened(NormalInverseGaussian):
+    """The same law in parameters in which the way to each limit is straight.
+
+    In the usual ones, skewed data lead a search along a bent valley, too narrow to follow.
+    """
+
+    ratio: Field = renamed(Interval(-_LARGEST_RATIO, _LARGEST_RATIO), name="skewness / tailweight")
+    shape: Field = renamed(positive, name="scale sqrt(tailweight^2 - skewness^2)")
+    centre: Field = parameter(real)
+    spread: Field = parameter(positive)
+    traits = Traits(
+        limits={
+            ("skewness / tailweight", _LARGEST_RATIO): "shifted InverseGaussian",
+            ("skewness / tailweight", -_LARGEST_RATIO): "mirrored InverseGaussian",
+            ("scale sqrt(tailweight^2 - skewness^2)", inf): "Normal",
+            ("scale sqrt(tailweight^2 - skewness^2)", 0.0): "Cauchy",
+        }
+    )
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, ratio: ValueLike, shape: ValueLike, centre: ValueLike, spread: ValueLike
+        ) -> None: ...
+
+    else:
+        # Declaring the inherited fields as class variables takes them out of the constructor.
+        loc: ClassVar = property(lambda x: x.centre - x.spread * x.ratio / (1 + 2 / x.shape))
+        scale: ClassVar = property(lambda x: x.spread / ops.cosh(x._tilt))
+        tailweight: ClassVar = property(lambda x: x._rate * ops.cosh(x._tilt))
+        skewness: ClassVar = property(lambda x: x.tailweight * x.ratio)
+
+    @property
+    def _rate(self) -> Value:
+        return self.shape / self.scale
+
+    @property
+    def _tilt(self) -> Value:
+        return ops.atanh(self.ratio)
+
+    def _relations(self) -> dict[str, Constraint]:
+        return {}
+
+    def _search_form(self) -> None:
+        return None
 
 
 def _slope(law: NormalInverseGaussian, x: Array) -> Value:

@@ -15,8 +15,8 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.bessel import log_i0e
 
-# The concentration of a start: above none at all, and below what rounding can tell from a point.
-_START_RANGE = (1e-2, 1e24)
+# A start's mean resultant length keeps this far from 0 and from 1, to have a valid concentration.
+_LEAST_LENGTH, _LEAST_GAP = 1e-6, 1e-24
 # From here on NumPy draws from a normal law, whose cdf is off by less than 1 / concentration.
 _NORMAL_FROM = 1e6
 
@@ -47,8 +47,14 @@ class VonMises(TailsByQuadrature):
     def _pivot(self) -> Value:
         return self.loc
 
+    def _room(self, x: Value, upper: Value) -> Value:
+        return ops.where(upper, pi, -pi) - (x - self.loc)
+
     def _log_prob(self, x: Value) -> Value:
-        fall = self.concentration * (2 * ops.square(ops.sin((x - self.loc) / 2)))
+        # Not from x - loc, whose rounding would move the angles about if loc is many turns away.
+        half, middle = x / 2, self.loc / 2
+        sine = ops.sin(half) * ops.cos(middle) - ops.cos(half) * ops.sin(middle)
+        fall = self.concentration * (2 * ops.square(sine))
         return -fall - (log_i0e(self.concentration, 1.0) + log(2 * pi))
 
     def _log_density_ratio(self, x: Value, step: Value) -> Value:
@@ -82,8 +88,8 @@ class VonMises(TailsByQuadrature):
         loc = middle + float(np.angle(np.mean(np.exp(1j * (data - middle)))))
         loc = typical(known.get("loc", loc))
         # One minus the mean resultant length, which does not cancel in this form.
-        gap = max(2 * float(np.mean(np.sin((data - loc) / 2) ** 2)), 1 / _START_RANGE[1])
-        length = max(1 - gap, _START_RANGE[0])
+        gap = max(2 * float(np.mean(np.sin((data - loc) / 2) ** 2)), _LEAST_GAP)
+        length = max(1 - gap, _LEAST_LENGTH)
         return cls(loc, length * (2 - length**2) / (gap * (1 + length)))
 
 

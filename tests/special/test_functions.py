@@ -1,5 +1,7 @@
 """Every public special function: values, derivatives, odd inputs and SciPy's names."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.special
@@ -24,6 +26,11 @@ FUNCTIONS = {
     "exprel": ([LINE], lambda x: mp.expm1(x) / x),
     "gammainc": ([A, X], None),
     "gammaincc": ([A, X], None),
+    "i0e": ([[*LINE, 40.0]], lambda x: mp.besseli(0, x) * mp.exp(-abs(x))),
+    "i1e": ([[*LINE, 40.0]], lambda x: mp.besseli(1, x) * mp.exp(-abs(x))),
+    "ive": ([A, X], None),
+    "kv": ([A, X], None),
+    "kve": ([A, X], None),
     "log1mexp": ([[-9.0, -0.7, -0.1]], lambda x: mp.log(-mp.expm1(x))),
     "log1mexp_of_exp": ([[-50.0, -3.0, 2.0]], lambda x: mp.log(-mp.expm1(-mp.exp(x)))),
     "log1pmx": ([[-0.8, 0.01, 3.0]], lambda x: mp.log1p(x) - x),
@@ -55,7 +62,10 @@ def test_values(name):
 
 @every_function
 def test_derivatives(name):
-    check_derivatives(getattr(special, name), *FUNCTIONS[name][0])
+    function, arguments = getattr(special, name), FUNCTIONS[name][0]
+    if name in ("ive", "kv", "kve"):  # They have no derivative in their order.
+        function, arguments = partial(function, arguments[0]), arguments[1:]
+    check_derivatives(function, *arguments)
 
 
 @pytest.mark.parametrize(
