@@ -25,6 +25,7 @@ from probgraph.special.series import from_jet
 _WHOLE_BELL = 45.0
 # A start keeps its rate, a power of the counts, below exp of this.
 _LARGEST_LOG_RATE = 600.0
+_TWO_COUNTS = "one on two neighbouring counts, such as Bernoulli"
 
 
 class ConwayMaxwellPoisson(SummedCounts):
@@ -40,7 +41,8 @@ class ConwayMaxwellPoisson(SummedCounts):
     traits = Traits(
         limits={
             ("concentration", 0.0): "Geometric",
-            ("concentration", inf): "one on two neighbouring counts, such as Bernoulli",
+            ("concentration", inf): _TWO_COUNTS,
+            ("rate", inf): _TWO_COUNTS,  # Unless the lower count is zero, the rate runs ahead.
         },
         single_peak=True,
     )
@@ -87,12 +89,9 @@ class ConwayMaxwellPoisson(SummedCounts):
             guess = log(typical(known["rate"])) / log(mean)
         highest = _LARGEST_LOG_RATE / log(2 + counts.max())
         concentration = min(typical(known.get("concentration", guess)), highest)
-        if concentration < 1:
-            # Small counts would make the sample's E[X^concentration] too rough a guide.
-            rate = mean / (1 + mean) ** (1 - concentration)
-            rate = rate if mean < SMALL_COUNT else float(np.mean(counts**concentration))
-        else:
-            rate = float(np.mean(counts**concentration))
+        # A wide law's rate is better found between Poisson's and the geometric law's.
+        between = mean / (1 + mean) ** max(1 - concentration, 0)
+        rate = between if concentration < 1 else float(np.mean(counts**concentration))
         return cls(max(rate, 0.5 / data.size), concentration)
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import scipy.special
+from numpy.polynomial import chebyshev
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
@@ -26,7 +27,10 @@ from probgraph.special.series import expm1mx, from_jet
 
 _BETWEEN_POISSON_AND_GAMMA = Interval(1.0, 2.0, open_low=True, open_high=True)
 # A sum whose bell is wider than this is its own integral, to far below rounding.
-_WIDE = 30.0
+_WIDE = 7.0
+# Over this span of its log count, a polynomial of this degree follows such a sum to rounding.
+_SHORT_SPAN, _DEGREE = 1.5, 19
+_MANY_POINTS = 100
 # The normal law with one correction has an entropy right to the square of this variance / loc^2.
 _NEARLY_NORMAL = 1e-6
 
@@ -132,7 +136,7 @@ class Tweedie(Distribution):
         log_ratio = ops.log(self.dispersion) + (power - 2) * ops.log(loc)  # Variance over loc^2.
         ratio = ops.exp(log_ratio)
         # Edgeworth's expansion, for a law too narrow for the tails to guide a quadrature.
-        is_normal = ratio < ops.minimum(_NEARLY_NORMAL, (power - 1) / _WIDE)
+        is_normal = ratio < ops.minimum(_NEARLY_NORMAL, (power - 1) / _WIDE**2)
         normal = ops.log(loc) + (log_ratio + 1 + log(2 * pi)) / 2 - ops.square(power) * ratio / 12
         easy = {"loc": 1.0, "dispersion": 1.0, "power": 1.5}
         values = {name: ops.where(is_normal, x, getattr(self, name)) for name, x in easy.items()}
@@ -166,15 +170,30 @@ def _log_tweedie_sum(
     error of Stirling's formula. The derivatives go through the two logarithms.
     """
 
-    def summed(width: Floats, *arguments: Floats, is_wide: bool) -> Floats:
-        peak = np.where(arguments[2] > 0, arguments[0], np.nan)
+    def summed(count: Floats, log_count: Floats, shape: Floats, *, is_wide: bool) -> Floats:
+        peak, width = np.where(shape > 0, count, np.nan), np.sqrt(count / (1 + shape))
+        arguments = count, log_count, shape
         series = Series("Tweedie", partial(_terms, is_wide=is_wide), arguments, 1, inf, peak, width)
         return series.log_sum(derivatives=derivatives)
 
-    count = np.minimum(count, 1e290)  # Beyond this, the deviance of any point outweighs the sum.
-    width = np.sqrt(count / (1 + shape))
-    methods = partial(summed, is_wide=True), partial(summed, is_wide=False)
-    return piecewise(derivatives & (width > _WIDE), *methods, width, count, log_count, shape)
+    def wide(count: Floats, log_count: Floats, shape: Floats) -> Floats:
+        least, most = log_count.min(initial=inf), log_count.max(initial=-inf)
+        if shape.ndim or count.size < _MANY_POINTS or not 0 < most - least < _SHORT_SPAN:
+            return summed(count, log_count, shape, is_wide=True)
+
+        # On the way to the gamma law, all the rows ask about one short arc of a smooth function.
+        def at(t: Floats) -> Floats:
+            logs = least + (most - least) * (1 + t) / 2
+            return summed(np.exp(logs), logs, shape, is_wide=True).T
+
+        coefficients = chebyshev.chebinterpolate(at, _DEGREE)
+        values: Floats = chebyshev.chebval(2 * (log_count - least) / (most - least) - 1, coefficients)
+        return values
+
+    # Beyond this count, the deviance of any point outweighs the sum.
+    count, log_count = np.minimum(count, 1e290), np.minimum(log_count, log(1e290))
+    is_wide = count > _WIDE**2 * (1 + shape)
+    return piecewise(is_wide, wide, partial(summed, is_wide=False), count, log_count, shape)
 
 
 def _terms(
