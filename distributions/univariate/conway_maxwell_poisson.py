@@ -125,7 +125,7 @@ def _terms(
     term = piecewise(origin == 0, textbook, saddle_point, k, gap, log_rate, concentration, origin)
     if not derivatives:
         return [term]
-    return [term, -gap, -k * tabulated(_mean_log, k), *np.zeros(3)]
+    return [term, -gap, -k * tabulated(_mean_log, k), *[np.zeros(())] * 3]
 
 
 def _mean_log(k: Floats) -> Floats:

@@ -187,7 +187,9 @@ def _log_tweedie_sum(
             return summed(np.exp(logs), logs, shape, is_wide=True).T
 
         coefficients = chebyshev.chebinterpolate(at, _DEGREE)
-        values: Floats = chebyshev.chebval(2 * (log_count - least) / (most - least) - 1, coefficients)
+        values: Floats = chebyshev.chebval(
+            2 * (log_count - least) / (most - least) - 1, coefficients
+        )
         return values
 
     # Beyond this count, the deviance of any point outweighs the sum.

@@ -38,6 +38,7 @@ _CONTINUOUS = 30
 _LEAP = 16
 # Panels that double in length cross all the floats in about a thousand steps.
 _MOST_PANELS = 4000
+_NONE = np.zeros((1, 1))
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -113,8 +114,10 @@ def _sum(series: Series, features: Features) -> Floats:
     is_resolved = abs(top[0]) < _VAST
 
     def weighted(shares: Floats, rows: Rows, top: Floats) -> Floats:
-        found = features([row - origin for row, origin in zip(rows, top[1:], strict=True)])
-        sums = np.stack([shares.sum(axis=0), *((shares * x).sum(axis=0) for x in found)])
+        # A row that is the same for all terms is not worth an array.
+        pairs = zip(rows, top[1:], strict=True)
+        found = features([row - origin if row.ndim == 2 else _NONE for row, origin in pairs])
+        sums = np.stack([shares.sum(axis=0), *(np.einsum("ij,ij->j", shares, x) for x in found)])
         if np.isnan(sums).any():  # The derivatives of a vanishing term may have overflowed.
             for row, feature in zip(sums[1:], found, strict=True):
                 row[:] = np.sum(shares * feature, axis=0, where=shares > 0)
@@ -136,13 +139,15 @@ def _sum(series: Series, features: Features) -> Floats:
             index = anchor[some] / stride[some] + sign * position[some]
             room = np.minimum(left[some], index * (2 if sign > 0 else 2 / 3))
             level = np.maximum(np.minimum(levels[some], np.frexp(room / _NODES)[1] - 1), 0)
-            nodes, weights, length = _panels(level)
-            inside = nodes < left[some]
-            offset = (position[some] + np.where(inside, nodes, 0)) * (sign * stride[some])
+            nodes, weights = _panels(level)
+            if np.any(left[some] < _NODES):
+                inside = nodes < left[some]
+                nodes, weights = nodes * inside, weights * inside
+            offset = (position[some] + nodes) * (sign * stride[some])
             arguments = [x[some] if x.ndim else x for x in series.arguments]
             logs, *rows = series.terms(anchor[some], offset, *arguments)
             ratios = np.exp(logs - top[0, some])
-            panel = weighted(np.where(inside, ratios * weights, 0.0), rows, top[:, some])
+            panel = weighted(ratios * weights, rows, top[:, some])
             # A panel with a small share of the sum needs fewer digits.
             allowed = _GENTLE + np.log1p((1 + sums[0, some]) / (panel[0] + _NEGLIGIBLE**2))
             slack = np.log2(allowed / np.ptp(logs, axis=0)) / 2
@@ -150,7 +155,7 @@ def _sum(series: Series, features: Features) -> Floats:
             kept = (slack >= 0) | (level == 0)
             some = some[kept]
             sums[:, some] += panel[:, kept]
-            position[some] += length[kept]
+            position[some] += np.ldexp(float(_NODES), level[kept])
             edge[some] = ratios[-1, kept]
         else:
             sums[0, some] = np.inf
@@ -163,11 +168,12 @@ def _sum(series: Series, features: Features) -> Floats:
     return np.vstack([top, np.log1p(sums[0]) + np.log(stride), sums[1:] / (1 + sums[0])])
 
 
-def _panels(level: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
-    """The nodes, weights and lengths of the rules for the sums over 0 <= k < 16 * 2^level."""
+def _panels(level: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """The nodes and weights of the rules for the sums over 0 <= k < 16 * 2^level."""
+    level = level if np.ptp(level) else level[:1]  # One rule for all is broadcast.
     length = np.ldexp(float(_NODES), level)
     nodes, weights = _gram_rules()[:, :, np.minimum(level, _CONTINUOUS)] * length
-    return nodes - 0.5, weights, length
+    return nodes - 0.5, weights
 
 
 @cache
@@ -187,7 +193,8 @@ def tabulated(function: Callable[[Floats], Floats], k: Floats) -> Floats:
     least, most = k.min(initial=np.inf), k.max(initial=0)
     if 0 <= most - least < k.size / 4 and np.array_equal(k, np.rint(k)):
         table = function(least + np.arange(most - least + 1))
-        return table.take((k - least).astype(np.intp), axis=-1)
+        found: Floats = table.take((k - least).astype(np.intp), axis=-1)
+        return found
     return function(k)
 
 
