@@ -8,7 +8,7 @@ import operator
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -95,10 +95,16 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
     def support(self) -> Interval:
         """SciPy's standard support, shifted and scaled."""
         if twin := self._twin:
-            inner = twin._range
-        else:
-            low, high = self._source.constant_ends or map(self._by_scipy, ("low", "high"))
-            inner = Interval(low, high, integer=self._source.is_discrete)
+            return self._placed(cast(Interval, twin.support))
+        low, high = self._source.constant_ends or map(self._by_scipy, ("low", "high"))
+        return self._placed(Interval(low, high, integer=self._source.is_discrete))
+
+    @property
+    def _range(self) -> Interval:
+        # A circular twin has a density everywhere, but its cdf spans one turn.
+        return self._placed(twin._range) if (twin := self._twin) else super()._range
+
+    def _placed(self, inner: Interval) -> Interval:
         ends = self._placed_end(inner.low), self._placed_end(inner.high)
         return Interval(
             *ends, open_low=inner.open_low, open_high=inner.open_high, integer=inner.integer

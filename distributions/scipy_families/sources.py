@@ -37,6 +37,8 @@ _PROBES = np.sort(
 _MOST_PROBES = 20_000
 # The attributes of a family that are SciPy's own machinery or its random state.
 _MACHINERY = {"vecentropy", "generic_moment", "badvalue", "xtol", "moment_type", "moment_tol"}
+# So many points repay a call of their own.
+_MANY_POINTS = 64
 _LOG_HALF = math.log(0.5)
 
 
@@ -89,7 +91,7 @@ class Source(Stored):
         raise NotImplementedError
 
     def inside(self, method: Method, z: Array, *shapes: Array) -> Array:
-        """A density or a tail, for vectors of valid shapes and of points in their supports."""
+        """A density or a tail, for a vector of points in the supports of valid shapes."""
         raise NotImplementedError
 
     def inverse(self, p: Array, *shapes: Array, upper: bool) -> Array | None:
@@ -133,7 +135,15 @@ class Formula:
             inside = (low <= z if source.is_discrete else low < z) & (z < high) & np.isfinite(z)
             outside = np.where((z >= high) == (self.method == "log_cdf"), 0.0, -np.inf)
         result = np.where(valid & (z == z), outside, np.nan)
-        if (inside := inside & valid).any():
+        inside = inside & valid
+        if source.twin_name and _are_shared(shapes, z):
+            # A normalising constant is then computed once for the points that share it.
+            firsts = [np.broadcast_to(x, z.shape)[..., :1] for x in shapes]
+            for at in np.ndindex(z.shape[:-1]):
+                if (chosen := inside[at]).any():
+                    own = (x[at] for x in firsts)
+                    result[at][chosen] = source.inside(self.method, z[at][chosen], *own)
+        elif inside.any():
             columns = (np.broadcast_to(x, z.shape)[inside] for x in (z, *shapes))
             result[inside] = source.inside(self.method, *columns)
         return result
@@ -325,6 +335,12 @@ def _settings(generator: Any) -> tuple[Hashable, ...]:
     state: Mapping[str, Any] = {k: x for k, x in vars(generator).items() if k not in usual}
     plain = int | float | str | None
     return tuple((k, x if isinstance(x, plain) else id(x)) for k, x in sorted(state.items()))
+
+
+def _are_shared(shapes: list[Array], z: Array) -> bool:
+    """Whether there are many points along the last axis, and the same shapes for them all."""
+    is_long = bool(shapes and z.ndim and z.shape[-1] >= _MANY_POINTS)
+    return is_long and all(not x.ndim or (x == x[..., :1]).all() for x in shapes)
 
 
 def _spanning(value: Array, others: list[Array]) -> Array:

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.derivative_error import derivative_error
 from probgraph.fitting.evaluation import has_specialised_plans, row_values
 from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.numerical_derivatives import Rationed, derivative_error
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
@@ -97,10 +98,9 @@ def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
             gaps = np.nan_to_num(inward * (x - end), nan=np.inf, posinf=np.inf)
             if gaps[row := gaps.argmin()] < np.inf:
                 near = np.maximum(_NEAR_AN_END * width, _ULPS_FROM_AN_END * np.spacing(abs(end)))
-                heights = [law.log_prob(end + inward * near * k) for k in (1, _PROBE_RATIO)]
-                power = np.broadcast_to(heights[1] - heights[0], x.shape)[row] / np.log(
-                    _PROBE_RATIO
-                )
+                rise = law.log_prob(end + inward * near * _PROBE_RATIO)
+                rise = rise - law.log_prob(end + inward * near)
+                power = np.broadcast_to(rise, x.shape)[row] / np.log(_PROBE_RATIO)
                 is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
                 yield MovingEnd("lower" if side == "low" else "upper", power, is_at_a_row)
 
@@ -108,8 +108,8 @@ def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
 class LikelihoodGeometry(Geometry):
     """The shape of a joint likelihood."""
 
-    def __init__(self, joint: JointLikelihood) -> None:
-        self._joint, data = joint, joint.data
+    def __init__(self, joint: JointLikelihood, ration: Rationed | None = None) -> None:
+        self._joint, self._ration, data = joint, ration, joint.data
         models = [term.model for term in data]
         self.has_kinks = any(term.traits.has_kink for term in joint.parts)
         self.has_moving_edges = any(model.traits.moving_ends for model in models)
@@ -203,31 +203,40 @@ class LikelihoodGeometry(Geometry):
                     f"nears a row, where the density is infinite. Fix or bound a parameter, or "
                     f"{_AS_INTERVALS}.",
                 )
-        if _differenced(joint) and (why := self._unverifiable(optimum, ends)):
-            return optimum.overruled("failed", why)
-        return optimum
+        return self._by_differences(optimum, ends) if joint.differenced else optimum
 
-    def _unverifiable(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> str | None:
-        """Why numerical derivatives can say nothing more about a point, if that is so."""
+    def _by_differences(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> Optimum:
+        """The review of a point at which some derivatives were numerical."""
         joint = self._joint
+        if self._ration and self._ration.is_spent:
+            return optimum.overruled(
+                "failed",
+                "No maximum was verified in the steps allowed, so some parameters may not be "
+                "identified, or may tend to a limit. Fix one, or pass max_iterations to go on.",
+            )
         if self.has_kinks or optimum.reason == "corner":
-            return None
+            return optimum
         if optimum.converged:
             error = derivative_error(joint.sum_of(joint.parts), optimum)
-            if error is not None and error > _LARGEST_DERIVATIVE_ERROR:
-                return (
-                    "The likelihood is too noisy to verify a maximum: its values and its "
-                    f"derivatives disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}"
-                )
-        # The search along edges and kinks is long, and cannot help with one inside SciPy's code.
+            if error is None or error <= _LARGEST_DERIVATIVE_ERROR:
+                return optimum
+            return optimum.overruled(
+                "failed",
+                "The likelihood is too noisy to verify a maximum: its values and its derivatives "
+                f"disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}",
+            )
         is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
         is_exact = is_plain and joint.data[0].summary.kinds == {"exact"}
-        if optimum.reason == "stalled" and is_exact and not any(x.is_at_a_row for x in ends):
-            return (
-                "No step gains, but no maximum can be verified: the density may be noisy here, or "
-                f"have a corner, or the shapes may be at the edge of the valid ones. {_MAKE_SMOOTH}"
-            )
-        return None
+        if not is_exact or any(end.is_at_a_row for end in ends):
+            return optimum
+        # No edge that the graph shows is in the way. A new verdict spares the search along them.
+        if optimum.reason != "stalled":
+            return replace(optimum)
+        return optimum.overruled(
+            "failed",
+            "No step gains, but no maximum can be verified: the density may be noisy here or have "
+            f"a corner, or the shapes may be at the edge of the valid ones. {_MAKE_SMOOTH}",
+        )
 
     def _unbounded(self, optimum: Optimum) -> str | None:
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
@@ -286,7 +295,7 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
                 for sign, side, limit in each.traits._thresholds(each.field, unbounded=False):
                     if np.any(sign * (each.value - limit) > 0):
                         message += f" But {each.name} is {side} {limit:g}, {_UNRELIABLE}"
-    elif optimum.status == "optimum":
+    if optimum.status == "optimum" and _UNRELIABLE not in message:
         # Unless the density vanishes faster than linearly, the information on an end is infinite.
         steep = [
             x for x in _moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
@@ -296,18 +305,13 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
                 f" But the density rises from the {steep[0].side} end of the support as a power of "
                 f"{steep[0].power:.2g}, {_UNRELIABLE}"
             )
-    if names := _differenced(joint):
+    if names := joint.differenced:
         message += f" The derivatives of {' and '.join(names)} are numerical"
         error = derivative_error(joint.sum_of(joint.parts), optimum)
         if error is not None and error <= _LARGEST_DERIVATIVE_ERROR:
             message += f", with an estimated error of {error:.0e} standard errors"
         message += "."
     return message
-
-
-def _differenced(joint: JointLikelihood) -> list[str]:
-    """The families of SciPy's that are differentiated numerically."""
-    return sorted({name for term in joint.parts for name in term.traits.differenced})
 
 
 def _reason(joint: JointLikelihood, optimum: Optimum) -> str:

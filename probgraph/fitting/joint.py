@@ -74,6 +74,11 @@ class JointLikelihood(Stored):
         return [*self.terms, *self.priors]
 
     @property
+    def differenced(self) -> list[str]:
+        """The families of SciPy's in it that are differentiated numerically."""
+        return sorted({name for term in self.parts for name in term.traits.differenced})
+
+    @property
     def has_one_law(self) -> bool:
         """Whether it is one model on one data set, with or without priors."""
         return len(self.terms) == len(self.data) == 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,12 +11,14 @@ from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
+from probgraph.fitting.numerical_derivatives import Rationed
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
+from probgraph.optimize.search import LARGEST_HESSIAN
 
 # Limits on the work: each round moves one of so many coordinates, and tries some twenty values for
 # each, on up to this much data.
@@ -44,6 +47,16 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
         if (rough := _from_sample(joint, objective, Starts(first, later), options)) is not None:
             first, later = [rough], [*first, *later]
         starts = Starts(first, later, repair, origin)
+    if joint.differenced and options.method == "auto" and not options.max_iterations:
+        ration = Rationed(objective.objective, joint.space.size, len(starts.always))
+        objective, geometry = (
+            replace(objective, objective=ration),
+            LikelihoodGeometry(joint, ration),
+        )
+        # The rows' Hessians cost little more than their gradients, so L-BFGS would save nothing.
+        options = (
+            options._replace(method="newton") if joint.space.size <= LARGEST_HESSIAN else options
+        )
     optimum = maximize(objective, starts, geometry, options)
     for term in joint.data:
         if term.traits.extra_components and not term.model.is_function:

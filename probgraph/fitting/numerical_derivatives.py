@@ -1,10 +1,10 @@
-"""How far numerical derivatives can be trusted, judged by the values of the whole likelihood."""
+"""A likelihood with numerical derivatives: how far they can be trusted, and how many to take."""
 
 import itertools
 
 import numpy as np
 
-from probgraph.compiler import Request
+from probgraph.compiler import Request, Sums
 from probgraph.graph import Array
 from probgraph.optimize import Objective, Optimum
 
@@ -16,6 +16,38 @@ _NEGLIGIBLE = 1e-5
 _NODES, _WEIGHTS = np.array([-2, -1, 1, 2]), np.array([[1, -8, 8, -1], [-1, 16, 16, -1]]) / 12
 # With more axes than this, the directions between them are too many to try.
 _MOST_PAIRED = 8
+# A search may take so many Hessians over the square of the number of parameters, as their cost
+# grows, but never fewer than the second number. A regular maximum needs about ten.
+_HESSIANS, _FEWEST_HESSIANS = 5000, 100
+
+
+class Rationed(Objective):
+    """An objective whose Hessian is NaN after so many, which ends any search.
+
+    Along a ridge or an asymptote, a search can use thousands to find nothing but their noise.
+    """
+
+    def __init__(self, objective: Objective, size: int, searches: int) -> None:
+        self._objective = objective
+        self._left = searches * max(_HESSIANS // max(size, 1) ** 2, _FEWEST_HESSIANS)
+        self.weight, self.unit, self.has_terms = (
+            objective.weight,
+            objective.unit,
+            objective.has_terms,
+        )
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left < 0
+
+    def evaluate(self, request: Request) -> Sums:
+        self._left -= request.order == 2
+        if not (self.is_spent and request.order == 2):
+            return self._objective.evaluate(request)
+        z, directions = request.z, request.directions
+        unknown = np.full((len(z), len(z)) if directions is None else directions.shape, np.nan)
+        sums = self._objective.evaluate(request._replace(order=0))
+        return sums._replace(gradient=np.full(len(z), np.nan), hessian=unknown)
 
 
 @np.errstate(all="ignore")
