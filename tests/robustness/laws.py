@@ -63,16 +63,14 @@ SUBJECTS = [
         lambda rate, probs: dist.ZeroInflated(dist.Poisson(rate), probs=probs),
         [[1, 2], SHARES],
     ),
-    Subject("Hurdle", lambda rate, zero: dist.Hurdle(dist.Poisson(rate), zero), [[1, 2], SHARES]),
     Subject(
-        "Cured",
-        lambda rate, cured: dist.Cured(dist.Exponential(rate), cured),
-        [[1, 2], [0.01, 0.02]],
+        "Hurdle", lambda rate, zero: dist.Hurdle(dist.Poisson(rate), zero), [[1, 2], SHARES]
     ),
     Subject(
-        "Shifted",
-        lambda rate, shift: dist.Shifted(dist.Exponential(rate), shift),
-        [[1, 2], [-2, 3]],
+        "Cured", lambda rate, cured: dist.Cured(dist.Exponential(rate), cured), [[1, 2], [0.01, 0.02]]
+    ),
+    Subject(
+        "Shifted", lambda rate, shift: dist.Shifted(dist.Exponential(rate), shift), [[1, 2], [-2, 3]]
     ),
     Subject(
         "Minimum",
