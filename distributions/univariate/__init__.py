@@ -15,6 +15,7 @@ from .birnbaum_saunders import BirnbaumSaunders as BirnbaumSaunders
 from .burr import Burr as Burr
 from .cauchy import Cauchy as Cauchy
 from .chi2 import Chi2 as Chi2
+from .conway_maxwell_poisson import ConwayMaxwellPoisson as ConwayMaxwellPoisson
 from .crystal_ball import CrystalBall as CrystalBall
 from .dagum import Dagum as Dagum
 from .exponential import Exponential as Exponential
@@ -30,6 +31,7 @@ from .generalized_gamma import GeneralizedGamma as GeneralizedGamma
 from .generalized_logistic import GeneralizedLogistic as GeneralizedLogistic
 from .generalized_normal import GeneralizedNormal as GeneralizedNormal
 from .generalized_pareto import GeneralizedPareto as GeneralizedPareto
+from .generalized_poisson import GeneralizedPoisson as GeneralizedPoisson
 from .geometric import Geometric as Geometric
 from .gompertz import Gompertz as Gompertz
 from .gumbel import Gumbel as Gumbel
@@ -43,6 +45,7 @@ from .kumaraswamy import Kumaraswamy as Kumaraswamy
 from .laplace import Laplace as Laplace
 from .log_logistic import LogLogistic as LogLogistic
 from .log_normal import LogNormal as LogNormal
+from .log_series import LogSeries as LogSeries
 from .logistic import Logistic as Logistic
 from .logit_normal import LogitNormal as LogitNormal
 from .lomax import Lomax as Lomax
@@ -55,14 +58,17 @@ from .pearson_iii import PearsonIII as PearsonIII
 from .poisson import Poisson as Poisson
 from .rayleigh import Rayleigh as Rayleigh
 from .rice import Rice as Rice
+from .skellam import Skellam as Skellam
 from .skew_normal import SkewNormal as SkewNormal
 from .student_t import StudentT as StudentT
 from .triangular import Triangular as Triangular
+from .tweedie import Tweedie as Tweedie
 from .two_piece_student_t import TwoPieceStudentT as TwoPieceStudentT
 from .uniform import Uniform as Uniform
 from .voigt import Voigt as Voigt
 from .von_mises import VonMises as VonMises
 from .weibull import Weibull as Weibull
+from .zipf import Zipf as Zipf
 
 _FAMILIES = {name: x for name, x in globals().items() if hasattr(x, "_listing")}
 if not TYPE_CHECKING:  # Type checkers read the exports from the imports.
