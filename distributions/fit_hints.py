@@ -50,6 +50,10 @@ class FitHints(Parameterized):
         """Other points from which to start, if the likelihood may have several maxima."""
         return []
 
+    def _search_form(self) -> "FitHints | None":
+        """The same law in parameters that are easier to search, with its own as attributes."""
+        return None
+
     def _ordered(self) -> Self:
         """The same law, with interchangeable components in a standard order."""
         return self

@@ -68,7 +68,8 @@ class Blend(MaybeInfinite, TailsFromOdds):
         if event_ndims := self._laws[0].support.event_ndims:
             first, *others = (law.support for law in self._laws)
             return first if all(each is first for each in others) else Each(real, event_ndims)
-        ranges = [law._range for law in self._laws]
+        # A periodic density is defined beyond the range of its draws.
+        ranges = [real if law.support is real else law._range for law in self._laws]
         lows, highs = [each.low for each in ranges], [each.high for each in ranges]
         return Interval(
             -math.inf if any(map(is_unbounded, lows)) else self._extreme(lows, lowest=True),

@@ -22,16 +22,10 @@ from probgraph.parameters import Parameterized, Traits
 _SHAPED_SIZE, _FEW_ROWS = 3, 100
 # A search that the edge of the support has stopped ends this far short of a family's threshold.
 _THRESHOLD_MARGIN = 0.02
-<<<<<<< ours
-# A parameter tends to an end if it comes this share closer, or for an infinite end, if it grows by
-# that share from beyond this size.
-_APPROACH, _LARGE = 0.01, 10
-# An end of the support is on a row once it is within this share of the data's spread.
-_ON_A_ROW = 1e-6
-=======
 # A parameter tends to an end if it comes this share closer or, for an infinite end, grows by it.
 _APPROACH = 0.01
->>>>>>> theirs
+# An end of the support is on a row once it is within this share of the data's spread.
+_ON_A_ROW = 1e-6
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
 # The density is measured this share of the data's spread from an end, or so many floats if that is

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from probgraph.distributions import Distribution
 from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.joint import JointLikelihood
@@ -19,6 +20,7 @@ from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
 from probgraph.optimize.search import LARGEST_HESSIAN
+from probgraph.parameters import Interval
 
 # Limits on the work: each round moves one of so many coordinates, and tries some twenty values for
 # each, on up to this much data.
@@ -32,6 +34,9 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
 
     Call it with NumPy's floating-point warnings off.
     """
+    if start is None and (found := _in_search_form(joint, options)) is not None:
+        # At a limit, the family's own coordinates may be too ill-conditioned to verify it again.
+        return found if found.status == "boundary" else solve(joint, options, found.z)
     objective, geometry = joint.objective(), LikelihoodGeometry(joint)
     repair, unconstrain = partial(repaired, joint, objective), joint.bounds.unconstrain
     if start is not None:
@@ -62,6 +67,33 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
         if term.traits.extra_components and not term.model.is_function:
             optimum = _ordered(joint, term, optimum, options)
     return optimum
+
+
+def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
+    """The point found in other parameters, if a law offers those and all its own are free."""
+    if not joint.has_one_law or joint.priors:
+        return None
+    (term,), space = joint.data, joint.space
+    law = term.model.source
+    if not isinstance(law, Distribution) or law._static_batch_shape != ():
+        return None
+    other = law._search_form()
+    if other is None or space.constraints != {k: x.constraint for k, x in law._declared().items()}:
+        return None
+    assert isinstance(other, Distribution)
+    declared = other._declared()
+    inner = ParameterSpace(
+        {name: np.asarray(x.value)[()] for name, x in declared.items()},
+        {name: x.constraint for name, x in declared.items()},
+    )
+    term = replace(term, model=replace(term.model, source=other, space=inner))
+    found = solve(replace(joint, space=inner, terms=(term,)), options)
+    if not (found.status == "optimum" or (found.status == "boundary" and found.detail)):
+        return None
+    other = other.with_parameters(inner.params(found.z))
+    z = space.coordinates({name: getattr(other, name) for name in space.start})
+    u, every = joint.bounds.unconstrain(z), np.ones(space.size, bool)
+    return Optimum(z, u, found.value, found.status, "limit", every, found.detail, singular=every)
 
 
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:
@@ -213,8 +245,8 @@ def _outside_support(rows: Observations, first: int, model: Model, z: Array) -> 
     ends = [lower] if rows.upper is None else [lower, upper]
     exact = (lower == upper).reshape(len(rows), -1).all(axis=1)
     outside, on_edge = exact & ~np.asarray(support.contains(lower)), np.zeros(len(rows), bool)
-    if not support.event_ndims:
-        low, high, atoms = law._range.low, law._range.high, law._has_atoms
+    if isinstance(support, Interval):
+        low, high, atoms = support.low, support.high, law._has_atoms
         outside |= ~exact & ((lower >= high) | (upper < low) | ((upper == low) & (not atoms)))
         outside |= ~exact & law._range.integer & (np.floor(lower) == np.floor(upper))
         on_edge = exact & ~outside & (not atoms) & ((lower == low) | (lower == high))

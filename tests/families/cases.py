@@ -52,7 +52,7 @@ class Case:
 def _forms(family):
     """The usual form, and then each in which one parameter has its alternative."""
     listing, usual = family._listing, list(family._declarations())
-    like = partial(twin, family) if listing.to_scipy else oracles.of(family)
+    like = oracles.of(family) or partial(twin, family)
     swaps = [{role.instead_of: name} for name, role in family._roles.items() if role.instead_of]
     for swap in [{}, *swaps]:
         names = [swap.get(name, name) for name in usual]

@@ -15,7 +15,7 @@ METHODS = ["log_prob", "log_cdf", "log_survival_function"]
 GROUPS = defaultdict(list)
 for table in "accuracy", "accuracy_more":
     for line in (ROOT / f"tests/data/{table}.jsonl").read_text().splitlines():
-        if (entry := json.loads(line))["wrap"] is None and entry["family"] in univariate.__all__:
+        if (entry := json.loads(line))["wrap"] is None:
             GROUPS[entry["family"], tuple(entry["params"])].append(entry)
 
 each_form = pytest.mark.parametrize(

@@ -12,9 +12,11 @@ from scipy import stats
 
 from benchmarks.scipy_laws import scipy_value
 from probgraph import distributions as dist
+from probgraph.distributions.interval_mass import is_atom
 from tests.families.cases import CASES, continuous_cases, discrete_cases, every_case
 
 LEVELS = np.array([1e-5, 0.013, 0.21, 0.47, 0.83, 0.991])
+LONGEST_SUM = 10**5
 some = settings(max_examples=7)
 few = settings(max_examples=3)
 
@@ -46,7 +48,7 @@ def test_densities_tails_and_quantiles_agree_with_scipy(case, data):
     assert_allclose(law.survival_function(x), oracle.sf(x), **close)
     assert_allclose(np.exp(law.log_cdf(x)), oracle.cdf(x), **close)
     assert_allclose(np.exp(law.log_survival_function(x)), oracle.sf(x), **close)
-    hazard = np.exp(log_prob) / oracle.sf(x - 1 if case.discrete else x)
+    hazard = np.exp(log_prob) / oracle.sf(x - 1 if case.discrete else np.nextafter(x, -np.inf))
     assert_allclose(np.exp(law.log_hazard(x)), hazard, rtol=1e-7)
     assert_allclose(x[1:], oracle.ppf(LEVELS[1:]), rtol=1e-7, atol=1e-9)
 
@@ -67,8 +69,8 @@ def test_moments_and_entropy_agree_with_scipy(case, data):
         assert np.isfinite(ours) == np.isfinite(theirs)
         if np.isfinite(theirs):
             assert_allclose(ours, theirs, rtol=1e-7, atol=1e-12)
-    if case.discrete:
-        entropy = stats.entropy(oracle.pmf(np.arange(oracle.isf(1e-14) + 2)))
+    if case.discrete and (top := oracle.isf(1e-14)) < LONGEST_SUM:
+        entropy = stats.entropy(oracle.pmf(np.arange(min(oracle.ppf(1e-14), 0), top + 2)))
     else:
         entropy = oracle.entropy()
     assert_allclose(law.entropy(), entropy, rtol=1e-6, atol=1e-7)
@@ -85,6 +87,9 @@ def test_no_point_is_likelier_than_the_mode(case, data):
         return
     step = 1 if case.discrete else 1e-5
     rivals = np.append(law.quantile(np.linspace(0.01, 0.99, 25)), [mode - step, mode + step])
+    if law._has_atoms and not case.discrete:  # An atom ranks above any density.
+        assert is_atom(law, mode)
+        return
     assert law.log_prob(rivals).max() <= law.log_prob(mode) + 1e-13
 
 
@@ -137,7 +142,8 @@ def test_quantiles_of_counts_invert_the_tails_exactly(case, data):
 def test_the_density_integrates_to_one(case, data):
     law, _ = draw(case, data)
     # The quantiles only place the panels: a wrong density or cdf would give another total.
-    edges = law.quantile(stats.logistic.cdf(np.linspace(-12, 12, 97)))
+    atom = law.prob(law.support.low) if law._has_atoms else 0.0
+    edges = law.quantile(atom + (1 - atom) * stats.logistic.cdf(np.linspace(-12, 12, 97)))
     # They narrow towards any point at which the density is not smooth.
     for point in (x for x in law._breakpoints() if edges[0] < x < edges[-1]):
         beside = edges[edges < point][-1], edges[edges > point][0]
@@ -145,7 +151,7 @@ def test_the_density_integrates_to_one(case, data):
     nodes, weights = np.polynomial.legendre.leggauss(12)
     halves = np.diff(edges)[:, None] / 2
     total = np.sum(law.prob(edges[:-1, None] + halves * (1 + nodes)) * weights * halves)
-    assert_allclose(total + 2 * stats.logistic.cdf(-12), 1, rtol=1e-9)
+    assert_allclose(atom + total + (1 - atom) * 2 * stats.logistic.cdf(-12), 1, rtol=1e-9)
 
 
 @discrete_cases
@@ -153,10 +159,11 @@ def test_the_density_integrates_to_one(case, data):
 @given(data=st.data())
 def test_the_masses_sum_to_the_cdf_and_to_one(case, data):
     law, _ = draw(case, data)
-    k = np.arange(law.inverse_survival_function(1e-15) + 1)
-    totals = np.cumsum(law.prob(k))
+    first = 0 if law.support.low >= 0 else law.quantile(1e-30)
+    k = np.arange(first, min(law.inverse_survival_function(1e-15), LONGEST_SUM) + 1)
+    totals = law.cdf(first - 1) + np.cumsum(law.prob(k))
     assert_allclose(totals, law.cdf(k), rtol=1e-11, atol=1e-300)
-    assert_allclose(totals[-1], 1, rtol=1e-12)
+    assert_allclose(totals[-1] + law.survival_function(k[-1]), 1, rtol=1e-12)
 
 
 @every_case

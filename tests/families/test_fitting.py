@@ -28,7 +28,11 @@ def assert_recovered(result, truth):
 @settings(max_examples=2)
 @given(data=st.data())
 def test_fit_recovers_the_parameters(case, data):
-    truth = {name: case.typical[name] * data.draw(st.floats(0.7, 1.4)) for name in case.free}
+    def near(name):
+        origin = max(case.law._declared()[name].constraint.low, 0)
+        return origin + (case.typical[name] - origin) * data.draw(st.floats(0.7, 1.4))
+
+    truth = {name: near(name) for name in case.free}
     law = case.with_free(*truth.values())
     draws = law.sample(3000, seed=5)
     result = fit(case, draws)

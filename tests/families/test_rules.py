@@ -39,7 +39,8 @@ def test_outside_the_support_and_at_nan(case):
         assert_array_equal(getattr(case.law, method)(x), answers)
         assert_array_equal(found[method], answers)
     assert_array_equal(slopes, 0)
-    assert_array_equal(case.law.quantile([0, 1, -0.1, 1.1, nan]), [low, high, nan, nan, nan])
+    ends = case.law._range.low, case.law._range.high  # One turn, for a periodic density.
+    assert_array_equal(case.law.quantile([0, 1, -0.1, 1.1, nan]), [*ends, nan, nan, nan])
 
 
 @discrete_cases
@@ -66,11 +67,11 @@ def test_an_invalid_parameter_raises_if_plain_and_gives_nan_if_a_tensor(case):
 def test_far_tails_do_not_underflow(case):
     """Where the support has no end, a log tail is finite and its slope is about the hazard."""
     law = case.law
-    if law.support.high == inf:
+    if law._range.high == inf:
         x = np.floor(2 * law.inverse_survival_function(1e-300))
         assert -inf < law.log_survival_function(x) < np.log(1e-300)
         assert_allclose(law.log_hazard(x) + law._log_at_least(x), law.log_prob(x), rtol=1e-13)
-    if law.support.low == -inf:
+    if law._range.low == -inf:
         assert -inf < law.log_cdf(2 * law.quantile(1e-300)) < np.log(1e-300)
     # The logarithm of a tail close to one keeps the digits of the other tail.
     x = law.inverse_survival_function(1e-30)
@@ -168,7 +169,7 @@ def test_starting_values_suit_one_row_constant_data_and_outliers(case):
     for data in points[:1], points[-1:], np.full(9, points[1]), np.append(np.tile(points, 99), far):
         assert_usable_start(case, data)
     if case.discrete:
-        assert_usable_start(case, np.zeros(5))
+        assert_usable_start(case, np.full(5, max(case.law.support.low, 0.0)))
 
 
 @continuous_cases
