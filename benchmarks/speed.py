@@ -18,6 +18,7 @@ PARTS = {
     "adam": calls.adam,
     "methods": calls.methods,
     "import": calls.importing,
+    "auto": calls.choosing,
     "growth": scale.growth,
     "threads": scale.threads,
     "memmap": scale.mapped,

@@ -17,7 +17,8 @@ KINDS = ("auto", "counts", "continuous")
 _SMALL_SHARE, _LARGE, _OVERDISPERSED = 0.1, 10, 4
 # The laws that are also tried with extra zeros. Freer ones can mimic those, or are slow.
 _INFLATED = univariate.Poisson, univariate.NegativeBinomial
-_BEYOND_A_HURDLE = 3  # Continuous families with fewer parameters than this.
+# A family with more parameters than this has a shape.
+_PLAIN = 2
 
 
 class Candidates(NamedTuple):
@@ -63,11 +64,13 @@ def _for_counts(least: float, most: float, named: Collection[str]) -> list[Famil
 
 def _for_measurements(least: float, most: float) -> list[FamilyLike]:
     laws = [law for law in _typical_laws() if not law._range.integer]
+    if least > 0:
+        laws = [x for x in laws if not _is_for_the_whole_line(x)]
     if least != 0:
         return [type(x) for x in laws if not x._has_atoms and _holds(x, least, most)]
     # Exact zeros have no density, so every candidate must give them a probability.
     plain = (x for x in laws if not (x._has_atoms or _is_movable(x)) and _holds(x, most, most))
-    small = (type(x) for x in plain if len(x.parameters) < _BEYOND_A_HURDLE)
+    small = (type(x) for x in plain if len(x.parameters) <= _PLAIN)
     return [*(type(x) for x in laws if x._has_atoms), *map(Hurdle.of, small)]
 
 
@@ -81,6 +84,15 @@ def _typical_laws() -> list[Distribution]:
 
 def _is_movable(law: Distribution) -> bool:
     return any(each.is_position for each in law._listing.ranges.values())
+
+
+def _is_for_the_whole_line(law: Distribution) -> bool:
+    """Whether a family with a location has two shapes, or one and a corner.
+
+    On positive data such a fit is slow, and mostly ends at a limit that is a candidate anyway.
+    """
+    shapes = len(law.parameters) - _PLAIN
+    return _is_movable(law) and shapes + (law._kink is not None) > 1
 
 
 def _holds(law: Distribution, least: float, most: float) -> bool:

@@ -112,17 +112,37 @@ def methods():
     print_table("Distribution methods", header, method_rows())
 
 
-def importing():
-    """Print the time from starting Python to having each module."""
+def from_a_cold_start(*scripts):
+    """The least of a few times that a new Python takes to run each script."""
 
-    def seconds(module):
-        command = [sys.executable, "-c", f"import {module}"]
-        run = functools.partial(subprocess.check_call, command, env=environment)
+    def seconds(script):
+        run = functools.partial(
+            subprocess.check_call, [sys.executable, "-c", script], env=environment
+        )
         return min(timed(run)[0] for _ in range(6))
 
     # An installed package has its bytecode cached, whatever this environment says.
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        own, theirs = seconds("probgraph"), seconds("scipy.stats")
+        return list(map(seconds, scripts))
+
+
+def importing():
+    """Print the time from starting Python to having each module."""
+    own, theirs = from_a_cold_start("import probgraph", "import scipy.stats")
     cells = [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)", verdict(own < theirs)]
     print_table("Import", ["`import probgraph`", "`import scipy.stats`", "target"], [cells])
+
+
+def choosing():
+    """Print the time from starting Python to having the ranking of `compare("auto")`."""
+
+    def row(draws):
+        data = f"numpy.random.default_rng(0).{draws[:-1]}, 1000)"
+        (seconds,) = from_a_cold_start(
+            f"import numpy, probgraph; probgraph.compare('auto', {data})"
+        )
+        return [f"`{draws}`", duration(seconds)]
+
+    samples = ["gamma(2, 3)", "weibull(1.5)", "lognormal(1, 1)", "normal(170, 10)", "pareto(2)"]
+    print_table("Which distribution", ["1,000 draws", "time"], map(row, samples))

@@ -22,10 +22,10 @@ def names(values, kind="auto", named=()):
 @pytest.mark.parametrize(
     ("values", "some", "none"),
     [
-        ([0.5, 7.2], "Weibull Burr Pareto Normal PearsonIII", "Beta Poisson Tweedie VonMises"),
+        ([0.5, 7.2], "Weibull Burr Pareto Normal PearsonIII", "Beta Poisson Tweedie JohnsonSU"),
         ([0.1, 0.7], "Beta Kumaraswamy LogitNormal Gamma", "Bernoulli"),
         ([0.1, 1.0], "Gamma", "Beta"),
-        ([-0.5, 7.2], "Normal StudentT GeneralizedPareto Uniform", "Gamma Pareto Skellam"),
+        ([-0.5, 7.2], "Normal JohnsonSU Triangular Uniform", "Gamma Pareto VonMises"),
         ([0, 0.5, 7.2], "Tweedie Hurdle(Gamma) Hurdle(LogNormal)", "Gamma Normal Hurdle(Beta)"),
         ([0, 1, 7], "Poisson ZeroInflated(Poisson)", "Zipf Skellam Bernoulli Binomial Normal"),
         ([1, 1, 2, 7000], "Zipf LogSeries NegativeBinomial", "ZeroInflated(Poisson) Pareto"),
