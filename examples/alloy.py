@@ -19,13 +19,14 @@ def main():
 
     # How low the threshold lies depends on the family, which these data cannot decide.
     families = [dist.Weibull, dist.Gamma, dist.LogNormal]
-    print(pg.compare([*families, *map(dist.Shifted.of, families)], life))
+    ranking = pg.compare([*families, *map(dist.Shifted.of, families)], life)
+    print(ranking)
 
     figure, (top, bottom) = plt.subplots(2, 2, figsize=(9.2, 6.8), layout="constrained")
     figure.suptitle("Fatigue life of alloy T7987", fontweight="bold")
     result.plot(top)
-    result.plot_profile("concentration", bottom[0])
-    result.plot_profile("shift", bottom[1])
+    result.plot_profile("shift", bottom[0])
+    ranking.plot(bottom[1])
     plt.setp(top, xlabel="thousands of cycles")
     save(figure, "alloy")
     return result

@@ -45,13 +45,7 @@ class Categorical(TailsFromOdds):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The shares of the classes up to the largest one seen, each given half a count more."""
-        labels = np.maximum(np.ravel(data), 0)
-        if not 0 <= labels.max(initial=-1) < _MOST_GUESSED_CLASSES:
-            raise ValueError(
-                f"Categorical: data must be class numbers below {_MOST_GUESSED_CLASSES:,}, but "
-                f"the largest is {labels.max(initial=-np.inf)}. Number the classes from 0."
-            )
-        counts = np.bincount(labels.astype(np.intp)) + 0.5
+        counts = class_counts(cls.__name__, data) + 0.5
         return cls(probs=counts / counts.sum())
 
     def _restarted(self, data: Array) -> Self:
@@ -131,6 +125,17 @@ class Categorical(TailsFromOdds):
 
     def _entropy(self) -> Value:
         return 0.0 - ops.reduce_sum(ops.chain(self._shares(), self._log_shares()), axis=-1)
+
+
+def class_counts(owner: str, data: Array) -> Array:
+    """How often each class occurs, up to the largest that does."""
+    labels = np.maximum(np.ravel(data), 0)
+    if not 0 <= labels.max(initial=-1) < _MOST_GUESSED_CLASSES:
+        raise ValueError(
+            f"{owner}: data must be class numbers below {_MOST_GUESSED_CLASSES:,}, but "
+            f"the largest is {labels.max(initial=-np.inf)}. Number the classes from 0."
+        )
+    return np.bincount(labels.astype(np.intp))
 
 
 def look_up(table: Value, position: Value) -> Value:

@@ -7,7 +7,7 @@ import keyword
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ Guess: TypeAlias = Callable[[Sample], Distribution]
 
 class Compound(Distribution):
     """A law that is built from others, and so can make a family from theirs."""
+
+    _takes_vectors: ClassVar[bool] = False
 
     @classmethod
     def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
@@ -52,7 +54,10 @@ class Compound(Distribution):
             elif field in settings and not (given is None and role.optional):
                 checked[field] = construction.numeric_field(given, role, owner, field, check=True)
         own = {field: checked.pop(field) for field in parts}
-        return Family(cls, own, checked)
+        family = Family(cls, own, checked)
+        if family._is_multivariate() and not cls._takes_vectors:
+            raise ValueError(f"{family!r}: the families must be univariate.")
+        return family
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

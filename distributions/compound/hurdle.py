@@ -7,7 +7,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.partition import Partition
+from probgraph.distributions.compound.partition import Partition, zero_or
 from probgraph.distributions.compound.truncated import given_above, require_mass
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.compound.zero_inflated import _Zero
@@ -53,8 +53,7 @@ class Hurdle(Wrapper, Partition):
         return inner if is_positive else given_above(inner, 0.0)
 
     def _log_prob(self, x: Value) -> Value:
-        rest = ops.log1p(-self.zero) + self._positive.log_prob(x)
-        return ops.where(x == 0, ops.log(self.zero), rest)
+        return zero_or(self._positive, self.zero, x)
 
     def _log_survival_function(self, x: Value) -> Value:
         return ops.log1p(-self.zero) + self._positive.log_survival_function(x)

@@ -1,7 +1,7 @@
 """The first of several independent risks."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Any, Self
 
@@ -19,11 +19,13 @@ from probgraph.distributions.numerical import quantiles
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Interval, part
+from probgraph.parameters import Interval, Traits, part
 from probgraph.parameters.interval import is_unbounded
 
 # In a start, each risk accounts for this share of the values that the one before it does.
 _LATER_SHARES = (0.9, 0.5, 0.15)
+# A risk has vanished if it strikes as seldom as the second while all but the first share fail.
+_LATE, _VANISHED = 1e-3, 1e-6
 
 
 class Minimum(MaybeInfinite, TailsFromOdds):
@@ -129,6 +131,17 @@ class Minimum(MaybeInfinite, TailsFromOdds):
     @property
     def _extra_components(self) -> int:
         return len(self.components) - 1
+
+    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+        late = self.inverse_survival_function(_LATE)
+        limits = {
+            (f"components.{index}.{name}", end): "one without that risk"
+            for index, law in enumerate(self.components)
+            if np.all(law.cdf(late) < _VANISHED)
+            for name in law.parameters
+            for end in (-math.inf, 0.0, math.inf)
+        }
+        return Traits(limits=limits)
 
     @classmethod
     def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:

@@ -28,6 +28,7 @@ class Mixture(FittedMixture):
 
     cat: Categorical = part(Categorical)
     components: Sequence[Distribution] = part(Distribution, many=True)
+    _takes_vectors = True
 
     @classmethod
     def of(cls, families: "FamilyLike | Sequence[FamilyLike]", count: int | None = None) -> Family:

@@ -7,7 +7,12 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.compound.categorical import Categorical, look_up, running_logsumexp
+from probgraph.distributions.compound.categorical import (
+    Categorical,
+    class_counts,
+    look_up,
+    running_logsumexp,
+)
 from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.graph import Array, Tensor, Value, as_value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -69,9 +74,10 @@ class OrderedLogistic(TailsFromOdds):
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """The log odds of the classes up to the largest one seen, each given half a count more."""
-        shares = np.asarray(Categorical.initial_guess(np.append(data, [0, 1])).probs)
-        odds = np.log(np.cumsum(shares)[:-1] / np.cumsum(shares[::-1])[-2::-1])
+        """The log odds of the classes up to the largest one seen; an empty one has half a count."""
+        counts = class_counts(cls.__name__, data)
+        counts = np.maximum(np.pad(counts, (0, max(2 - counts.size, 0))), 0.5)
+        odds = np.log(np.cumsum(counts)[:-1] / np.cumsum(counts[::-1])[-2::-1])
         if "cutpoints" in known:
             return cls(known["cutpoints"], np.mean(np.asarray(known["cutpoints"])) - odds.mean())
         return cls(odds + np.mean(np.asarray(known.get("loc", 0.0))))

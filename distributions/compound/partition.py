@@ -1,9 +1,12 @@
 """Two laws on sets that do not overlap, each with its share of the mass."""
 
+import numpy as np
+
 from probgraph import ops
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.graph import Value
+from probgraph.distributions.distribution import Distribution
+from probgraph.graph import Tensor, Value
 from probgraph.special.chance import Chance
 
 
@@ -22,3 +25,21 @@ class Partition(Blend):
     def _entropy(self) -> Value:
         within = self._average(self._each(lambda law: law.entropy()))
         return Chance.of(self._share).entropy() + within
+
+
+def either(is_first: Value, share: Value, first: Value, second: Value) -> Value:
+    """A partition's log density, from that of each law at a point of its own or at its edge.
+
+    Unlike `where`, a sum lets the fitter see the edges of both supports.
+    """
+    chosen = ops.cast(is_first, np.float64)
+    first, second = ops.log(share) + first, ops.log1p(-share) + second
+    return ops.chain(chosen, first) + ops.chain(1 - chosen, second)
+
+
+def zero_or(law: Distribution, zero: Value, x: Value) -> Value:
+    """The log density of an atom at zero, beside a law that has none there."""
+    low = law._range.low
+    # The zeros must not seem to the fitter to lie beyond an edge that it can move.
+    inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) else x
+    return either(x == 0, zero, 0.0, law.log_prob(inside))

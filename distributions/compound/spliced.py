@@ -8,7 +8,7 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess, member
-from probgraph.distributions.compound.partition import Partition
+from probgraph.distributions.compound.partition import Partition, either
 from probgraph.distributions.compound.truncated import Truncated, given_above, require_mass
 from probgraph.distributions.compound.wrapper import require_univariate
 from probgraph.distributions.distribution import Distribution
@@ -67,12 +67,9 @@ class Spliced(Partition):
 
     def _log_prob(self, x: Value) -> Value:
         body, tail = self._laws
-        # Each side sees only its own values, since the fitter is fast only while all guards hold.
         first = body.log_prob(ops.where(x <= self.at, x, body._range.high))
         second = tail.log_prob(ops.where(x > self.at, x, tail._range.low))
-        return ops.where(
-            x <= self.at, ops.log(self.weight) + first, ops.log1p(-self.weight) + second
-        )
+        return either(x <= self.at, self.weight, first, second)
 
     def _log_outer_tail(self, x: Value) -> Value:
         """The log mass of the side of `x` that faces away from the threshold."""

@@ -11,6 +11,7 @@ from probgraph import ops
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
+from probgraph.distributions.compound.partition import zero_or
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
@@ -79,6 +80,8 @@ class ZeroInflated(Wrapper, Blend):
 
     def _log_prob(self, x: Value) -> Value:
         inner = self.distribution
+        if self._probs is not None and not inner._has_atoms:
+            return zero_or(inner, self._probs, x)
         log_prob = inner.log_prob(x)
         # At x = 0 this is the inner mass at zero, so the inner law is evaluated only once.
         own = (

@@ -130,7 +130,13 @@ class Diagnostics:
         """The Q-Q plot, with the band in which each point should lie."""
         x, p, low, high = self._points
         fitted, below, above = np.asarray(self._law.quantile(np.stack([p, low, high])))
-        scale, options = self._range.scale_for(np.concatenate([x, fitted]))
+        # Where some of the mass is at infinity, the band is open above, and a point may be too.
+        x, fitted, below, above = (each[fitted < np.inf] for each in (x, fitted, below, above))
+        shown = np.concatenate([x, fitted])
+        above = np.where(
+            above < np.inf, above, np.append(shown, above[above < np.inf]).max(initial=0)
+        )
+        scale, options = self._range.scale_for(shown)
         axes.set_xscale(scale, **options)
         axes.set_yscale(scale, **options)
         axes.fill_between(fitted, below, above, color=BAND, lw=0, label=self._band_label)

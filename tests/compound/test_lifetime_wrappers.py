@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import mpmath as mp
 import numpy as np
@@ -257,7 +258,7 @@ def test_summaries_of_densities_match_quadrature(name):
     edges = [law.support.low, *law.quantile([0.5, 0.75]), np.inf]
 
     def expected(f):
-        pieces = zip(edges, edges[1:], strict=False)
+        pieces = pairwise(edges)
         dense = (integrate.quad(lambda x: f(x) * law.prob(x), *ends)[0] for ends in pieces)
         return sum(dense) + sum(f(x) * law.prob(x) for x in case.atoms)
 
