@@ -85,7 +85,8 @@ class BirnbaumSaunders(Distribution):
         cubic, linear = k * k * k, 3 - 4 * k
         t: Value = 1.0
         for _ in range(_NEWTON_STEPS):
-            t = (1 + t * t * (k + 2 * cubic * t)) / (linear + t * (2 * k + 3 * cubic * t))
+            square, cube = k * t * t, cubic * t * t * t
+            t = t * (1 + square + 2 * cube) / (linear * t + 2 * square + 3 * cube)
         return self.scale * k * t
 
     @classmethod

@@ -20,5 +20,7 @@ def log_hazard_from_slopes(
     `log_slope` is the logarithm of the derivative of -log_density. The rest are its derivatives of
     higher order, each over that power of the slope.
     """
-    series = second * (3 * second - 1 + 5 * (2 * third - 3 * ops.square(second))) - third - fourth
+    square = ops.square(second)
+    last = 10 * second * third - 15 * second * square - fourth
+    series = 3 * square - second - third + last
     return ops.where(log_tail < _FAR, log_slope - ops.log1p(series), log_density - log_tail)

@@ -119,7 +119,8 @@ def log_moment_ratio(t: Value, q: Value) -> Value:
         # The second derivative of log_moment, which is a trigamma function.
         stretch = 1 + node * t * q
         s = ops.square(q) / stretch
-        excess = s * (0.5 + s * (2 * _stirling(s, order=1) + s * _stirling(s, order=2)))
+        bend: Value = 2 * _stirling(s, order=1) + s * _stirling(s, order=2)
+        excess = s / 2 + ops.square(s) * bend
         integral = integral + weight * (1 + excess) / stretch
     difference = log_moment(2 * t, q) - 2 * log_moment(t, q)
     ratio = ops.where(ops.abs(t * q) < _SHORT_STEP, ops.square(t) * integral, difference)
