@@ -20,7 +20,36 @@ from probgraph.special.tanh_crossing import tanh_crossing
 _POSITIONS, _PASSES = 16, 4
 
 
-class JohnsonSB(NormalScores):
+class _Bounded(NormalScores):
+    """The formulas, for any way to state the two ends."""
+
+    skewness: Field
+    tailweight: Field
+    traits = Traits(
+        limits={
+            ("skewness", inf): "shifted LogNormal",
+            ("skewness", -inf): "mirrored, shifted LogNormal",
+            ("tailweight", inf): "Normal",
+        }
+    )
+
+    def _gaps(self, x: Value) -> tuple[Value, Value]:
+        """The distances to the two ends."""
+        return x - self._range.low, self._range.high - x
+
+    @property
+    def _width(self) -> Value:
+        return self._range.high - self._range.low
+
+    def _score(self, x: Value) -> Value:
+        return self.skewness + self.tailweight * log_quotient(*self._gaps(x))
+
+    def _log_slope(self, x: Value) -> Value:
+        below, above = self._gaps(x)
+        return ops.log(self.tailweight) + ops.log(self._width) - ops.log(below) - ops.log(above)
+
+
+class JohnsonSB(_Bounded):
     """The law for which skewness + tailweight logit(z) is standard normal; z = (x - loc) / scale.
 
     It lies between loc and loc + scale. A positive skewness moves its mass towards loc, and a
@@ -31,13 +60,6 @@ class JohnsonSB(NormalScores):
     tailweight: Field = parameter(positive)
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
-    traits = Traits(
-        limits={
-            ("skewness", inf): "shifted LogNormal",
-            ("skewness", -inf): "mirrored, shifted LogNormal",
-            ("tailweight", inf): "Normal",
-        }
-    )
     _listing = Listing(
         {
             "skewness": Range(-3, 0.6, 3, wide=(-2, 2)),
@@ -57,18 +79,15 @@ class JohnsonSB(NormalScores):
         return Interval(self.loc, self.loc + self.scale, open_low=True, open_high=True)
 
     def _gaps(self, x: Value) -> tuple[Value, Value]:
-        """The distances to the two ends. Knuth's two-sum restores what the upper loses."""
+        # Knuth's two-sum restores what the upper end loses to rounding.
         high = self.loc + self.scale
         added = high - self.loc
         rounding = (self.loc - (high - added)) + (self.scale - added)
         return x - self.loc, (high - x) + ops.stop_gradient(rounding)
 
-    def _score(self, x: Value) -> Value:
-        return self.skewness + self.tailweight * log_quotient(*self._gaps(x))
-
-    def _log_slope(self, x: Value) -> Value:
-        below, above = self._gaps(x)
-        return ops.log(self.tailweight) + ops.log(self.scale) - ops.log(below) - ops.log(above)
+    @property
+    def _width(self) -> Value:
+        return self.scale
 
     def _point_at(self, score: Value) -> Value:
         return self._at_logit((score - self.skewness) / self.tailweight)
@@ -80,6 +99,12 @@ class JohnsonSB(NormalScores):
     def _mode(self) -> Value:
         half = tanh_crossing(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
         return self._at_logit(2 * half)
+
+    def _search_form(self) -> "_Between | None":
+        # With the data near the upper end, loc and scale can only move together.
+        is_near_high = np.all(self.skewness < 0)
+        ends = self.loc, self.loc + self.scale
+        return _Between(self.skewness, self.tailweight, *ends) if is_near_high else None
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -105,6 +130,23 @@ class JohnsonSB(NormalScores):
             loc, scale = x[0] - unit * below[i], unit * (up[-1] + below[i] + above[j])
             below, above = around(below, np.array(i)), around(above, np.array(j))
         return cls(skewness[best], tailweight[best], loc, scale)
+
+
+class _Between(_Bounded):
+    """JohnsonSB by its ends, for a fit to search."""
+
+    skewness: Field = parameter(real)
+    tailweight: Field = parameter(positive)
+    loc: Field = parameter(real)
+    high: Field = parameter(real)
+
+    @property
+    def scale(self) -> Value:
+        return self._width
+
+    @property
+    def support(self) -> Interval:
+        return Interval(self.loc, self.high, open_low=True, open_high=True)
 
 
 def _margins(distances: Array, finest: float) -> Array:

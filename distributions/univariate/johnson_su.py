@@ -11,8 +11,13 @@ from probgraph.distributions.univariate.normal_scores import NormalScores
 from probgraph.distributions.univariate.shape_grid import matched
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
+from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log1p_square
 from probgraph.special.tanh_crossing import tanh_crossing
+
+# From this tailweight up, the four parameters can only move together, along a curved valley.
+_NEARLY_NORMAL = 2.5
+_LARGEST_ANGLE = 20  # Beyond it the law is lognormal to rounding.
 
 
 class JohnsonSU(NormalScores):
@@ -69,8 +74,57 @@ class JohnsonSU(NormalScores):
         angle = tanh_crossing(ops.square(self.tailweight), -self.skewness * self.tailweight)
         return self.loc + self.scale * ops.sinh(angle)
 
+    def _search_form(self) -> "_Centred | None":
+        angle = self.skewness / self.tailweight
+        if np.any((self.tailweight < _NEARLY_NORMAL) | (abs(angle) > _LARGEST_ANGLE)):
+            return None
+        spread = self.scale * ops.cosh(angle) / self.tailweight
+        return _Centred(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest of some shapes."""
         skewness, tailweight = np.sinh(np.linspace(-2, 2, 13)), np.geomspace(0.3, 5, 10)
         return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
+
+
+class _Centred(NormalScores):
+    """JohnsonSU by its median and the slope there, for a fit to search.
+
+    Towards each limit only one of these parameters moves.
+    """
+
+    tilt: Field = renamed(positive, name="exp(skewness / tailweight)")
+    tailweight: Field = parameter(positive)
+    median: Field = parameter(real)
+    spread: Field = parameter(positive)
+    support = real
+    traits = Traits(
+        limits={
+            ("exp(skewness / tailweight)", 0): "shifted LogNormal",
+            ("exp(skewness / tailweight)", inf): "mirrored, shifted LogNormal",
+            ("tailweight", inf): "Normal",
+        }
+    )
+
+    @property
+    def skewness(self) -> Value:
+        return self.tailweight * ops.log(self.tilt)
+
+    @property
+    def loc(self) -> Value:
+        return self.median + self.spread * self.tailweight * ops.tanh(ops.log(self.tilt))
+
+    @property
+    def scale(self) -> Value:
+        return self.spread * self.tailweight / ops.cosh(ops.log(self.tilt))
+
+    @property
+    def _usual(self) -> JohnsonSU:
+        return JohnsonSU(self.skewness, self.tailweight, self.loc, self.scale)
+
+    def _score(self, x: Value) -> Value:
+        return self._usual._score(x)
+
+    def _log_slope(self, x: Value) -> Value:
+        return self._usual._log_slope(x)

@@ -216,6 +216,7 @@ def test_the_row_at_a_cusp_does_not_shrink_the_error():
         (dist.JohnsonSU, dist.Gamma(3, 1), 1, "becomes shifted LogNormal"),
         (dist.JohnsonSU, dist.Gamma(3, 1), -1, "becomes mirrored, shifted LogNormal"),
         (dist.JohnsonSB, dist.LogLogistic(0, 0.2), 1, "becomes shifted LogNormal"),
+        (dist.JohnsonSB, dist.LogLogistic(0, 0.4), -1, "becomes mirrored, shifted LogNormal"),
         (dist.GeneralizedNormal, dist.Uniform(0, 1), 1, "becomes Uniform"),
         (dist.TwoPieceStudentT, dist.Beta(2, 3), 1, "becomes two-piece Normal"),
         (dist.TwoPieceStudentT, dist.Pareto(3, 1), 1, "becomes half-t"),
