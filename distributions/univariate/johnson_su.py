@@ -119,12 +119,15 @@ class _Centred(NormalScores):
     def scale(self) -> Value:
         return self.spread * self.tailweight / ops.cosh(ops.log(self.tilt))
 
-    @property
-    def _usual(self) -> JohnsonSU:
-        return JohnsonSU(self.skewness, self.tailweight, self.loc, self.scale)
+    def _bend(self, x: Value) -> tuple[Value, Value]:
+        """The distance y from the median, and the slope of y in score / tailweight."""
+        y = (x - self.median) / (self.spread * self.tailweight)
+        return y, ops.sqrt(1 + y * (y - 2 * ops.tanh(ops.log(self.tilt))))
 
     def _score(self, x: Value) -> Value:
-        return self._usual._score(x)
+        # The usual form cancels, ever more as the tailweight grows.
+        y, slope = self._bend(x)
+        return 2 * self.tailweight * ops.atanh(y / (1 + slope))
 
     def _log_slope(self, x: Value) -> Value:
-        return self._usual._log_slope(x)
+        return -ops.log(self.spread) - ops.log(self._bend(x)[1])
