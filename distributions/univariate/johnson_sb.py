@@ -8,7 +8,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import NormalScores
+from probgraph.distributions.univariate.normal_scores import (
+    LARGEST_ANGLE,
+    NEARLY_NORMAL,
+    CentredJohnson,
+    NormalScores,
+)
 from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
@@ -20,36 +25,7 @@ from probgraph.special.tanh_crossing import tanh_crossing
 _POSITIONS, _PASSES = 16, 4
 
 
-class _Bounded(NormalScores):
-    """The formulas, for any way to state the two ends."""
-
-    skewness: Field
-    tailweight: Field
-    traits = Traits(
-        limits={
-            ("skewness", inf): "shifted LogNormal",
-            ("skewness", -inf): "mirrored, shifted LogNormal",
-            ("tailweight", inf): "Normal",
-        }
-    )
-
-    def _gaps(self, x: Value) -> tuple[Value, Value]:
-        """The distances to the two ends."""
-        return x - self._range.low, self._range.high - x
-
-    @property
-    def _width(self) -> Value:
-        return self._range.high - self._range.low
-
-    def _score(self, x: Value) -> Value:
-        return self.skewness + self.tailweight * log_quotient(*self._gaps(x))
-
-    def _log_slope(self, x: Value) -> Value:
-        below, above = self._gaps(x)
-        return ops.log(self.tailweight) + ops.log(self._width) - ops.log(below) - ops.log(above)
-
-
-class JohnsonSB(_Bounded):
+class JohnsonSB(NormalScores):
     """The law for which skewness + tailweight logit(z) is standard normal; z = (x - loc) / scale.
 
     It lies between loc and loc + scale. A positive skewness moves its mass towards loc, and a
@@ -60,6 +36,13 @@ class JohnsonSB(_Bounded):
     tailweight: Field = parameter(positive)
     loc: Field = parameter(real)
     scale: Field = parameter(positive)
+    traits = Traits(
+        limits={
+            ("skewness", inf): "shifted LogNormal",
+            ("skewness", -inf): "mirrored, shifted LogNormal",
+            ("tailweight", inf): "Normal",
+        }
+    )
     _listing = Listing(
         {
             "skewness": Range(-3, 0.6, 3, wide=(-2, 2)),
@@ -79,15 +62,18 @@ class JohnsonSB(_Bounded):
         return Interval(self.loc, self.loc + self.scale, open_low=True, open_high=True)
 
     def _gaps(self, x: Value) -> tuple[Value, Value]:
-        # Knuth's two-sum restores what the upper end loses to rounding.
+        """The distances to the two ends. Knuth's two-sum restores what the upper loses."""
         high = self.loc + self.scale
         added = high - self.loc
         rounding = (self.loc - (high - added)) + (self.scale - added)
         return x - self.loc, (high - x) + ops.stop_gradient(rounding)
 
-    @property
-    def _width(self) -> Value:
-        return self.scale
+    def _score(self, x: Value) -> Value:
+        return self.skewness + self.tailweight * log_quotient(*self._gaps(x))
+
+    def _log_slope(self, x: Value) -> Value:
+        below, above = self._gaps(x)
+        return ops.log(self.tailweight) + ops.log(self.scale) - ops.log(below) - ops.log(above)
 
     def _point_at(self, score: Value) -> Value:
         return self._at_logit((score - self.skewness) / self.tailweight)
@@ -100,11 +86,14 @@ class JohnsonSB(_Bounded):
         half = tanh_crossing(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
         return self._at_logit(2 * half)
 
-    def _search_form(self) -> "_Between | None":
-        # With the data near the upper end, loc and scale can only move together.
-        is_near_high = np.all(self.skewness < 0)
-        ends = self.loc, self.loc + self.scale
-        return _Between(self.skewness, self.tailweight, *ends) if is_near_high else None
+    def _search_form(self) -> "_Centred | None":
+        # With the data far from the lower end, loc and scale can only move together.
+        angle = self.skewness / self.tailweight
+        is_curved = (self.tailweight > NEARLY_NORMAL) | (angle < -1)
+        if not np.all(is_curved & (abs(angle) < LARGEST_ANGLE)):
+            return None
+        spread = self.scale * ops.sigmoid(angle) * ops.sigmoid(-angle) / self.tailweight
+        return _Centred(ops.exp(-angle), self.tailweight, self._point_at(0.0), spread)
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -132,21 +121,38 @@ class JohnsonSB(_Bounded):
         return cls(skewness[best], tailweight[best], loc, scale)
 
 
-class _Between(_Bounded):
-    """JohnsonSB by its ends, for a fit to search."""
+class _Centred(CentredJohnson):
+    """The tilt is exp(-skewness / tailweight): the ratio of the median's distances to the ends."""
 
-    skewness: Field = parameter(real)
-    tailweight: Field = parameter(positive)
-    loc: Field = parameter(real)
-    high: Field = parameter(real)
+    @property
+    def skewness(self) -> Value:
+        return -self.tailweight * ops.log(self.tilt)
+
+    @property
+    def loc(self) -> Value:
+        return self.median - self.spread * self.tailweight * (1 + self.tilt)
 
     @property
     def scale(self) -> Value:
-        return self._width
+        return self.spread * self.tailweight * (2 + self.tilt + 1 / self.tilt)
 
     @property
     def support(self) -> Interval:
-        return Interval(self.loc, self.high, open_low=True, open_high=True)
+        high = self.median + self.spread * self.tailweight * (1 + 1 / self.tilt)
+        return Interval(self.loc, high, open_low=True, open_high=True)
+
+    def _log_gaps(self, x: Value) -> tuple[Value, Value]:
+        """The logarithms of the distances to the two ends, as shares of the median's."""
+        y = (x - self.median) / (self.spread * self.tailweight)
+        return ops.log1p(y / (1 + self.tilt)), ops.log1p(-y / (1 + 1 / self.tilt))
+
+    def _score(self, x: Value) -> Value:
+        below, above = self._log_gaps(x)
+        return self.tailweight * (below - above)
+
+    def _log_slope(self, x: Value) -> Value:
+        below, above = self._log_gaps(x)
+        return -ops.log(self.spread) - below - above
 
 
 def _margins(distances: Array, finest: float) -> Array:

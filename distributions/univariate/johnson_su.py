@@ -7,17 +7,17 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import NormalScores
+from probgraph.distributions.univariate.normal_scores import (
+    LARGEST_ANGLE,
+    NEARLY_NORMAL,
+    CentredJohnson,
+    NormalScores,
+)
 from probgraph.distributions.univariate.shape_grid import matched
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
-from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log1p_square
 from probgraph.special.tanh_crossing import tanh_crossing
-
-# From this tailweight up, the four parameters can only move together, along a curved valley.
-_NEARLY_NORMAL = 2.5
-_LARGEST_ANGLE = 20  # Beyond it the law is lognormal to rounding.
 
 
 class JohnsonSU(NormalScores):
@@ -76,7 +76,7 @@ class JohnsonSU(NormalScores):
 
     def _search_form(self) -> "_Centred | None":
         angle = self.skewness / self.tailweight
-        if np.any((self.tailweight < _NEARLY_NORMAL) | (abs(angle) > _LARGEST_ANGLE)):
+        if np.any((self.tailweight < NEARLY_NORMAL) | (abs(angle) > LARGEST_ANGLE)):
             return None
         spread = self.scale * ops.cosh(angle) / self.tailweight
         return _Centred(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
@@ -88,24 +88,10 @@ class JohnsonSU(NormalScores):
         return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
 
 
-class _Centred(NormalScores):
-    """JohnsonSU by its median and the slope there, for a fit to search.
+class _Centred(CentredJohnson):
+    """The tilt is exp(skewness / tailweight)."""
 
-    Towards each limit only one of these parameters moves.
-    """
-
-    tilt: Field = renamed(positive, name="exp(skewness / tailweight)")
-    tailweight: Field = parameter(positive)
-    median: Field = parameter(real)
-    spread: Field = parameter(positive)
     support = real
-    traits = Traits(
-        limits={
-            ("exp(skewness / tailweight)", 0): "shifted LogNormal",
-            ("exp(skewness / tailweight)", inf): "mirrored, shifted LogNormal",
-            ("tailweight", inf): "Normal",
-        }
-    )
 
     @property
     def skewness(self) -> Value:

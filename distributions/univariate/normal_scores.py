@@ -1,10 +1,18 @@
 """Families that a rising function of the data makes standard normal."""
 
+from math import inf
+
 from probgraph import special
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Value
 from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Field, Traits, parameter, positive, real
+from probgraph.parameters.fields import renamed
 from probgraph.special.normal import log_normal_density, log_normal_hazard
+
+# From this tailweight up, Johnson's four parameters can only move together, along a curved valley.
+NEARLY_NORMAL = 2.5
+LARGEST_ANGLE = 20  # Beyond this size of skewness / tailweight, his laws are lognormal to rounding.
 
 
 class NormalScores(Distribution):
@@ -39,3 +47,22 @@ class NormalScores(Distribution):
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return self._point_at(source.normal(shape))
+
+
+class CentredJohnson(NormalScores):
+    """One of Johnson's laws in the parameters that a fit searches: one moves towards each limit.
+
+    The spread is the slope of x in the score at the median. A tilt above one skews to the left.
+    """
+
+    tilt: Field = renamed(positive, name="exp(±skewness / tailweight)")
+    tailweight: Field = parameter(positive)
+    median: Field = parameter(real)
+    spread: Field = parameter(positive)
+    traits = Traits(
+        limits={
+            ("exp(±skewness / tailweight)", 0): "shifted LogNormal",
+            ("exp(±skewness / tailweight)", inf): "mirrored, shifted LogNormal",
+            ("tailweight", inf): "Normal",
+        }
+    )

@@ -217,6 +217,7 @@ def test_the_row_at_a_cusp_does_not_shrink_the_error():
         (dist.JohnsonSU, dist.Gamma(3, 1), -1, "becomes mirrored, shifted LogNormal"),
         (dist.JohnsonSB, dist.LogLogistic(0, 0.2), 1, "becomes shifted LogNormal"),
         (dist.JohnsonSB, dist.LogLogistic(0, 0.4), -1, "becomes mirrored, shifted LogNormal"),
+        (dist.JohnsonSU, dist.Beta(9, 8), 1, "shifted LogNormal"),
         (dist.GeneralizedNormal, dist.Uniform(0, 1), 1, "becomes Uniform"),
         (dist.TwoPieceStudentT, dist.Beta(2, 3), 1, "becomes two-piece Normal"),
         (dist.TwoPieceStudentT, dist.Pareto(3, 1), 1, "becomes half-t"),
@@ -231,7 +232,8 @@ def test_the_row_at_a_cusp_does_not_shrink_the_error():
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_a_fit_that_runs_to_a_limit_names_it(family, source, sign, words):
-    result = pg.fit(family, sign * source.sample(400, seed=0))
+    result = pg.fit(family, x := sign * source.sample(400, seed=0))
+    assert_allclose(result.distribution.log_prob(x).sum(), result.log_likelihood, atol=1e-6)
     assert result.status == "boundary"
     assert words in result.message
 
