@@ -7,7 +7,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import NormalScores
+from probgraph.distributions.univariate.normal_scores import (
+    LARGEST_ANGLE,
+    NEARLY_NORMAL,
+    CentredJohnson,
+    NormalScores,
+)
 from probgraph.distributions.univariate.shape_grid import matched
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -69,8 +74,46 @@ class JohnsonSU(NormalScores):
         angle = tanh_crossing(ops.square(self.tailweight), -self.skewness * self.tailweight)
         return self.loc + self.scale * ops.sinh(angle)
 
+    def _search_form(self) -> "_Centred | None":
+        angle = self.skewness / self.tailweight
+        if np.any((self.tailweight < NEARLY_NORMAL) | (abs(angle) > LARGEST_ANGLE)):
+            return None
+        spread = self.scale * ops.cosh(angle) / self.tailweight
+        return _Centred(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest of some shapes."""
         skewness, tailweight = np.sinh(np.linspace(-2, 2, 13)), np.geomspace(0.3, 5, 10)
         return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
+
+
+class _Centred(CentredJohnson):
+    """The tilt is exp(skewness / tailweight)."""
+
+    support = real
+
+    @property
+    def skewness(self) -> Value:
+        return self.tailweight * ops.log(self.tilt)
+
+    @property
+    def loc(self) -> Value:
+        return self.median + self.spread * self.tailweight * ops.tanh(ops.log(self.tilt))
+
+    @property
+    def scale(self) -> Value:
+        return self.spread * self.tailweight / ops.cosh(ops.log(self.tilt))
+
+    def _bend(self, x: Value) -> tuple[Value, Value]:
+        """The distance y from the median, and the slope of y in score / tailweight."""
+        y = (x - self.median) / (self.spread * self.tailweight)
+        return y, ops.sqrt(1 + y * (y - 2 * ops.tanh(ops.log(self.tilt))))
+
+    def _score(self, x: Value) -> Value:
+        # The usual form cancels, ever more as the tailweight grows.
+        y, slope = self._bend(x)
+        return 2 * self.tailweight * ops.atanh(y / (1 + slope))
+
+    def _log_slope(self, x: Value) -> Value:
+        return -ops.log(self.spread) - ops.log(self._bend(x)[1])
