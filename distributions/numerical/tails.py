@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,7 @@ from probgraph.parameters.results import spanned_shape
 from probgraph.special.kernels.remainders import unit_quadrature
 
 _NODES, _WEIGHTS = unit_quadrature(32)
-# Gives the last two Legendre coefficients of the polynomial through the nodes. The rule is exact to
-# twice that degree, so its error is about their square.
-_ROUGHNESS = 64 * _WEIGHTS * np.polynomial.legendre.legvander(2 * _NODES - 1, 31)[:, -2:].T
+# A rule is exact to twice the degree that `_roughness` sees, so its error is about this squared.
 _SMOOTH = 3e-9
 # At a zero of the density f log f is not analytic, and the error is not squared.
 _SMOOTH_WITH_LOG = 1e-11
@@ -42,6 +41,8 @@ _LARGEST = float(np.finfo(np.float64).max)
 _EPSILON = float(np.finfo(np.float64).eps)
 _MOST_PANELS = 400
 _BLOCK = 1024
+# From so many points of one law on, only one in each group gets a rule of its own.
+_LONG, _GROUP = 256, 16
 # A density costs hardly more at so many points than at one.
 _CHEAP_CALL = 100
 
@@ -65,7 +66,10 @@ class TailsByQuadrature(Distribution):
         """The logarithm of the `upper` or else the lower tail at x, over the density there."""
         room = self._room(x, upper)
         if not (self._symbolic or isinstance(room, Tensor)):
-            return _log_integrals(self, np.asarray(x), np.asarray(room))
+            is_long = np.size(room) >= _LONG and self.batch_shape == ()
+            return (_in_groups if is_long else _log_integrals)(
+                self, np.asarray(x), np.asarray(room)
+            )
         steps, log_weights = self._rule(x, room)
         return ops.reduce_logsumexp(log_weights + self._log_density_ratio(x, steps), 0)
 
@@ -138,6 +142,28 @@ def _log_integrals(law: TailsByQuadrature, x: Array, room: Array) -> Floats:
     for owner, _, _, log_integral in _rules(law, x, room, shape, with_log=False):
         result[owner] = -np.inf
         np.logaddexp.at(result, owner, log_integral)
+    return result.reshape(shape)
+
+
+def _in_groups(law: TailsByQuadrature, x: Array, room: Array) -> Floats:
+    """The same for many points of one law: a short rule leads to the end of each group."""
+    shape, (nodes, weights) = room.shape, unit_quadrature(8)
+    x, room = flat(x, shape), room.ravel()
+    result = np.full(x.size, np.nan)
+    for sign in (-1, 1):
+        side = np.flatnonzero((sign * room > 0) & law._range.contains(x))
+        side = side[np.argsort(-sign * x[side])]
+        leaders, group = side[::_GROUP], np.arange(side.size) // _GROUP
+        beyond = _log_integrals(law, x[leaders], room[leaders])[group]
+        gap = x[leaders][group] - x[side]
+        ratios = np.asarray(law._log_density_ratio(x[side], gap * np.append(nodes, 1)[:, None]))
+        heights = np.exp(ratios[:-1])
+        mean = weights @ heights
+        is_smooth = (_roughness(heights) < _SMOOTH * mean) & (np.abs(ratios[-1]) < _FALL)
+        value = np.logaddexp(np.log(mean * np.abs(gap)), ratios[-1] + beyond)
+        result[side] = np.where(is_smooth, value, np.nan)
+    rest = np.isnan(result)
+    result[rest] = _log_integrals(law, x[rest], room[rest])
     return result.reshape(shape)
 
 
@@ -230,8 +256,16 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats, with_log: bool) -> 
 
 
 def _roughness(heights: Array) -> Floats:
-    size: Floats = np.abs(_ROUGHNESS @ heights).sum(axis=0)
+    """The size of the last two Legendre coefficients of the polynomial through each column."""
+    size: Floats = np.abs(_last_coefficients(len(heights)) @ heights).sum(axis=0)
     return size
+
+
+@cache
+def _last_coefficients(count: int) -> Floats:
+    nodes, weights = unit_quadrature(count)
+    polynomials: Floats = np.polynomial.legendre.legvander(2 * nodes - 1, count - 1)
+    return 2 * count * weights * polynomials[:, -2:].T
 
 
 def _least(

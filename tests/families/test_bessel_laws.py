@@ -76,6 +76,17 @@ def test_hazards_hold_where_the_log_tails_cancel():
     assert_allclose(NormalInverseGaussian(0, 0.5, 2, 0.5).log_hazard(x), np.log(1.5), rtol=1e-11)
 
 
+@pytest.mark.parametrize(
+    "law",
+    [Rice(0.5, 1), VonMises(1, 0.3), Voigt(0, 1, 1e-3), NormalInverseGaussian(0, 1, 0.01, 0.0099)],
+    ids=str,
+)
+def test_points_that_share_an_integral_get_what_they_would_alone(law):
+    x = np.append(law.sample(600, seed=0), [np.nan, -np.inf, 1e9, -50.0, 0.0, 0.0])
+    alone = np.concatenate([law.log_cdf(some) for some in np.split(x, 6)])
+    assert_allclose(law.log_cdf(x), alone, rtol=1e-13)
+
+
 def rice(x, a, s):
     return x / s**2 * mp.exp(-(x * x + a * a) / (2 * s * s)) * mp.besseli(0, x * a / s**2)
 
