@@ -83,7 +83,8 @@ class TailsByQuadrature(Distribution):
         """
         fixed = [ops.stop_gradient(value) for value in (x, room, *self._tensors())]
         rule = outward_rule(*fixed, law=self, with_log=with_log)
-        stretch = ops.where(ops.is_finite(room), room / fixed[1], 1.0)
+        room = ops.where(ops.is_finite(room), room, 1.0)
+        stretch = room / ops.stop_gradient(room)
         return rule[0] * stretch, rule[1] + ops.log(stretch)
 
     def _log_outer_tail(self, x: Value) -> tuple[Value, Value]:
