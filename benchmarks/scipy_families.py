@@ -111,7 +111,8 @@ def main():
             reached = len(spent) - len(short)
             print(
                 f"{who}: {reached} of {len(spent)} ({reached / len(spent):.1%}); median "
-                f"{np.median(spent):.2f} s, most {max(spent):.2f} s; missed {', '.join(short) or 'none'}"
+                f"{np.median(spent):.2f} s, most {max(spent):.2f} s; "
+                f"missed {', '.join(short) or 'none'}"
             )
     print("Statuses:", ", ".join(f"{statuses.count(x)} {x}" for x in sorted(set(statuses))))
     print(f"Short, yet claiming a maximum: {', '.join(false) or 'none'}")

@@ -80,7 +80,7 @@ def by_values(*inputs: Array, function: Function) -> Array:
 
 @graph.op(shape=_shape)
 def by_differences(y: Array, *inputs: Array, function: Function, along: tuple[int, ...]) -> Array:
-    """Its derivative `along` one or two inputs, given its value `y`; zero where that is not finite."""
+    """Its derivative `along` one or two inputs, given its value `y`; zero if that is not finite."""
     columns = (np.broadcast_to(np.asarray(x, np.float64), y.shape).tobytes() for x in (y, *inputs))
     return _stencils(function, *columns).derivative(*along).reshape(y.shape)
 

@@ -142,11 +142,21 @@ class Formula:
             for at in np.ndindex(z.shape[:-1]):
                 if (chosen := inside[at]).any():
                     own = (x[at] for x in firsts)
-                    result[at][chosen] = source.inside(self.method, z[at][chosen], *own)
+                    result[at][chosen] = self._inside(z[at][chosen], *own)
         elif inside.any():
             columns = (np.broadcast_to(x, z.shape)[inside] for x in (z, *shapes))
-            result[inside] = source.inside(self.method, *columns)
+            result[inside] = self._inside(*columns)
         return result
+
+    def _inside(self, *columns: Array) -> Array:
+        """The values, with NaN for the points at which SciPy raises on an overflow."""
+        try:
+            return self.source.inside(self.method, *columns)
+        except ArithmeticError:
+            if len(columns[0]) == 1:
+                return np.array([np.nan])
+        halves = zip(*(np.array_split(x, 2) for x in np.broadcast_arrays(*columns)), strict=True)
+        return np.concatenate([self._inside(*half) for half in halves])
 
     def scale(self, position: int, values: Array) -> Array:
         """The size of an input or, for a shape, its distance from an end of its range if less."""
@@ -224,7 +234,7 @@ class Classic(Source):
         # SciPy's default does the same, but first searches for every row's median.
         values[:] = np.log(np.clip(getattr(generator, near)(z, *shapes), 0, 1))
         if self._overrides(far) and (large := values > _LOG_HALF).any():
-            rest = getattr(generator, far)(*(x[large] for x in (z, *shapes)))
+            rest = getattr(generator, far)(*(x[large] for x in np.broadcast_arrays(z, *shapes)))
             values[large] = np.log1p(-np.clip(rest, 0, 1))
         return values
 

@@ -4,6 +4,7 @@ Many combinations of shapes are each given a `loc` and a `scale` by matching qua
 Mead's method refines the likeliest few, since it minds neither kinks nor the ends of a support.
 """
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -38,9 +39,14 @@ _SIMPLEX, _EVALUATIONS, _NEGLIGIBLE = 0.25, 80, 0.01
 _PLACES, _REACH = 101, 3.0
 
 
-@np.errstate(all="ignore")
 def search(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
     """A value for each parameter that is not `known`, where those may have one for each row."""
+    # SciPy warns of many values that are only being tried.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return _likeliest(source, data, known)
+
+
+def _likeliest(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
     few, many = (_Landscape(source, data, known, count) for count in (_FEW_ROWS, _MANY_ROWS))
     if not (size := len(few.free)):
         return {}

@@ -32,6 +32,10 @@ def _root(law: Distribution) -> Distribution:
     return TransformedDistribution(law, bijectors.Power(0.5))
 
 
+def _log_uniform(a: Value, b: Value) -> Distribution:
+    return TransformedDistribution(native.Uniform(ops.log(a), ops.log(b)), bijectors.Exp())
+
+
 def _symmetric_beta(concentration: Value) -> Distribution:
     """The law on -1 to 1 whose density is a power of 1 - x^2."""
     stretch = bijectors.Chain([bijectors.Shift(-1.0), bijectors.Scale(2.0)])
@@ -53,15 +57,18 @@ _DERIVED: Mapping[str, Twin] = {
     "levy_l": lambda: _mirrored(native.InverseGamma(0.5, 0.5)),
     "loggamma": lambda c: _logarithm(native.Gamma(c, 1.0)),
     "loglaplace": lambda c: TransformedDistribution(native.Laplace(0.0, 1 / c), bijectors.Exp()),
+    "loguniform": _log_uniform,
     "maxwell": lambda: _root(native.Chi2(3.0)),
     "mielke": lambda k, s: native.Dagum(s, k / s, 1.0),
     "moyal": lambda: _mirrored(_logarithm(native.Chi2(1.0))),
     "planck": lambda rate: native.Geometric(probs=-ops.expm1(-rate)),
     "powerlaw": lambda a: native.Beta(a, 1.0),
     "rdist": lambda c: _symmetric_beta(c / 2),
+    "reciprocal": _log_uniform,
     "semicircular": lambda: _symmetric_beta(1.5),
     "truncexpon": lambda b: Truncated(native.Exponential(1.0), high=b),
     "truncnorm": lambda a, b: Truncated(native.Normal(0.0, 1.0), a, b),
+    "truncweibull_min": lambda c, a, b: Truncated(native.Weibull(c, 1.0), a, b),
     "wald": lambda: native.InverseGaussian(1.0, 1.0),
     "weibull_max": lambda c: _mirrored(native.Weibull(c, 1.0)),
     # The classes of the newer interface.
@@ -100,7 +107,7 @@ def translated_traits(twin: Twin, ranges: Mapping[str, Interval]) -> Traits:
 def _counterparts(
     twin: Twin, ranges: Mapping[str, Interval]
 ) -> list[tuple[Traits, str, str, Callable[[Any], Any]]]:
-    """The fields of a twin that equal a shape, its negative or its reciprocal, at unrelated values."""
+    """A twin's fields that equal a shape, its negative or its reciprocal, at unrelated values."""
     values = {
         name: 7.0 if allowed.integer else float(np.asarray(allowed.constrain(math.e / (3 + index))))
         for index, (name, allowed) in enumerate(ranges.items())

@@ -47,6 +47,7 @@ _NO_MAXIMUM = "The likelihood has no maximum"
 _AS_INTERVALS = "give the data as intervals, pg.Censored(x - h, x + h) for a rounding error h"
 _MAKE_SMOOTH = "Try another start in `init`, or write the density with pg's ops."
 _UNRELIABLE = "where the usual theory does not hold: standard errors and intervals are unreliable."
+_ENDS = {"low": "lower", "high": "upper"}
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -78,8 +79,13 @@ class MovingEnd(NamedTuple):
     power: float
     is_at_a_row: bool
 
+    @property
+    def is_a_jump(self) -> bool:
+        """Whether the density is positive and finite there."""
+        return abs(self.power) <= _POWER_MARGIN
 
-def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
+
+def moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
     """Each finite end that the parameters move, at the exact row that is nearest to it."""
     for term in joint.data:
         rows = term.sample
@@ -102,7 +108,7 @@ def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
                 rise = rise - law.log_prob(end + inward * near)
                 power = np.broadcast_to(rise, x.shape)[row] / np.log(_PROBE_RATIO)
                 is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
-                yield MovingEnd("lower" if side == "low" else "upper", power, is_at_a_row)
+                yield MovingEnd(side, power, is_at_a_row)
 
 
 class LikelihoodGeometry(Geometry):
@@ -194,14 +200,14 @@ class LikelihoodGeometry(Geometry):
             if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
-        ends = [] if optimum.converged else list(_moving_ends(joint, optimum.z))
+        ends = [] if optimum.converged else list(moving_ends(joint, optimum.z))
         for end in ends:
             if end.is_at_a_row and end.power < -_POWER_MARGIN:
                 return optimum.overruled(
                     "no_maximum",
-                    f"{_NO_MAXIMUM}: it grows without bound as the {end.side} end of the support "
-                    f"nears a row, where the density is infinite. Fix or bound a parameter, or "
-                    f"{_AS_INTERVALS}.",
+                    f"{_NO_MAXIMUM}: it grows without bound as the {_ENDS[end.side]} end of the "
+                    "support nears a row, where the density is infinite. Fix or bound a "
+                    f"parameter, or {_AS_INTERVALS}.",
                 )
         return self._by_differences(optimum, ends) if joint.differenced else optimum
 
@@ -217,7 +223,7 @@ class LikelihoodGeometry(Geometry):
         if self.has_kinks or optimum.reason == "corner":
             return optimum
         if optimum.converged:
-            error = derivative_error(joint.sum_of(joint.parts), optimum)
+            error = derivative_error(joint.sum_of(joint.parts), optimum, joint.space.origin)
             if error is None or error <= _LARGEST_DERIVATIVE_ERROR:
                 return optimum
             return optimum.overruled(
@@ -298,16 +304,16 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
     if optimum.status == "optimum" and _UNRELIABLE not in message:
         # Unless the density vanishes faster than linearly, the information on an end is infinite.
         steep = [
-            x for x in _moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
+            x for x in moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
         ]
         if steep:
             message += (
-                f" But the density rises from the {steep[0].side} end of the support as a power of "
-                f"{steep[0].power:.2g}, {_UNRELIABLE}"
+                f" But the density rises from the {_ENDS[steep[0].side]} end of the support as a "
+                f"power of {steep[0].power:.2g}, {_UNRELIABLE}"
             )
     if names := joint.differenced:
         message += f" The derivatives of {' and '.join(names)} are numerical"
-        error = derivative_error(joint.sum_of(joint.parts), optimum)
+        error = derivative_error(joint.sum_of(joint.parts), optimum, joint.space.origin)
         if error is not None and error <= _LARGEST_DERIVATIVE_ERROR:
             message += f", with an estimated error of {error:.0e} standard errors"
         message += "."

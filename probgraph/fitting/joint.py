@@ -138,14 +138,18 @@ class JointLikelihood(Stored):
         low, high = self.space.low.copy(), self.space.high.copy()
         for term in self.data:
             for side in term.traits.moving_ends:
-                index, least, most = self._end(term, side), term.summary.least, term.summary.most
+                index, least, most = (
+                    self.end_coordinate(term, side),
+                    term.summary.least,
+                    term.summary.most,
+                )
                 if index is not None and side == "low" and low[index] < least:
                     high[index] = min(high[index], least)
                 elif index is not None and side == "high" and high[index] > most:
                     low[index] = max(low[index], most)
         return Bounds(low, high)
 
-    def _end(self, term: DataTerm, side: str) -> int | None:
+    def end_coordinate(self, term: DataTerm, side: str) -> int | None:
         """The coordinate, if any, that an end of the support equals at two unrelated points."""
         space, ranges = self.space, Bounds(self.space.low, self.space.high)
         u = ranges.unconstrain(space.origin)

@@ -10,6 +10,8 @@ from probgraph.optimize import Objective, Optimum
 
 # The steps to try, in standard errors. Noise spoils the short ones, and a curved valley the long.
 _STEPS = 0.03, 0.003, 0.2, 3e-4
+# From a point on an edge every move may leave the domain, so it is made from further inside.
+_TOWARDS_THE_START = 0.0, 0.01, 1.0
 # An error that is too small to be worth another try.
 _NEGLIGIBLE = 1e-5
 # The points in steps, and the weights that give the slope and the curvature from their rises.
@@ -51,7 +53,7 @@ class Rationed(Objective):
 
 
 @np.errstate(all="ignore")
-def derivative_error(objective: Objective, optimum: Optimum) -> float | None:
+def derivative_error(objective: Objective, optimum: Optimum, start: Array) -> float | None:
     """The most by which the slope or the curvature differs from what values nearby show.
 
     Moves are one standard error long, so this bounds the shift of an estimate and the change of
@@ -59,19 +61,25 @@ def derivative_error(objective: Objective, optimum: Optimum) -> float | None:
     """
     if (factor := optimum.covariance_factor) is None:
         return None
-    z, axes = optimum.z, [np.sqrt(objective.unit) * axis for axis in factor.T if axis.any()]
+    axes = [np.sqrt(objective.unit) * axis for axis in factor.T if axis.any()]
     pairs = itertools.combinations(axes if len(axes) <= _MOST_PAIRED else [], 2)
-    sums = objective.evaluate(Request(z, 2))
+    moves = [*axes, *((first + second) / np.sqrt(2) for first, second in pairs)]
+    for share in _TOWARDS_THE_START:
+        z = optimum.z + share * (start - optimum.z)
+        sums = objective.evaluate(Request(z, 2))
+        errors = (_error(objective, z, sums, move) for move in moves)
+        if known := [each for each in errors if each < np.inf]:
+            return max(known)
+    return None
 
-    def error(move: Array) -> float:
-        least, claimed = np.inf, [sums.gradient @ move, move @ sums.hessian @ move]
-        for step in _STEPS:
-            values = [objective.evaluate(Request(z + x * step * move, 0)).value for x in _NODES]
-            seen = _WEIGHTS @ (np.array(values) - sums.value) / [step, step**2]
-            least = np.fmin(least, np.abs(seen - claimed).max() / objective.unit)
-            if least < _NEGLIGIBLE:
-                break
-        return float(least)
 
-    errors = [error(move) for move in [*axes, *((a + b) / np.sqrt(2) for a, b in pairs)]]
-    return max((each for each in errors if each < np.inf), default=None)
+def _error(objective: Objective, z: Array, sums: Sums, move: Array) -> float:
+    """The least disagreement over some steps along one move; inf if all leave the domain."""
+    least, claimed = np.inf, [sums.gradient @ move, move @ sums.hessian @ move]
+    for step in _STEPS:
+        values = [objective.evaluate(Request(z + x * step * move, 0)).value for x in _NODES]
+        seen = _WEIGHTS @ (np.array(values) - sums.value) / [step, step**2]
+        least = np.fmin(least, np.abs(seen - claimed).max() / objective.unit)
+        if least < _NEGLIGIBLE:
+            break
+    return float(least)

@@ -1,13 +1,14 @@
 """The strategy of a fit: which starts to try, on which rows, and how to repair a bad one."""
 
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry
+from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving_ends
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
@@ -18,6 +19,8 @@ from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
+from probgraph.optimize.corners import constrained
+from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.search import LARGEST_HESSIAN
 
 # Limits on the work: each round moves one of so many coordinates, and tries some twenty values for
@@ -25,6 +28,8 @@ from probgraph.optimize.search import LARGEST_HESSIAN
 _ROUNDS, _MOST_COORDINATES, _MOST_BYTES = 4, 24, 2**27
 # The moves to try in a logarithm, and the factor by which any other coordinate is shrunk.
 _STEPS, _SHRINKAGE = np.outer([1, -1], 2.0 ** np.arange(6)).ravel(), 8
+# A path from a good guess has this share of the usual smoothing, and so many steps in each stage.
+_LIGHT_SMOOTHING, _STAGE_STEPS = 0.1, 40
 
 
 def solve(joint: JointLikelihood, options: Options, start: Array | None = None) -> Optimum:
@@ -47,21 +52,43 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
         if (rough := _from_sample(joint, objective, Starts(first, later), options)) is not None:
             first, later = [rough], [*first, *later]
         starts = Starts(first, later, repair, origin)
-    if joint.differenced and options.method == "auto" and not options.max_iterations:
+    is_auto = options.method == "auto" and not options.max_iterations
+    if joint.differenced and is_auto:
         ration = Rationed(objective.objective, joint.space.size, len(starts.always))
-        objective, geometry = (
-            replace(objective, objective=ration),
-            LikelihoodGeometry(joint, ration),
-        )
-        # The rows' Hessians cost little more than their gradients, so L-BFGS would save nothing.
-        options = (
-            options._replace(method="newton") if joint.space.size <= LARGEST_HESSIAN else options
-        )
-    optimum = maximize(objective, starts, geometry, options)
+        objective = replace(objective, objective=ration)
+        geometry = LikelihoodGeometry(joint, ration)
+        if joint.space.size <= LARGEST_HESSIAN:  # A Hessian costs few gradients, however large.
+            options = options._replace(method="newton")
+    with ExitStack() as stack:
+        if joint.differenced:  # SciPy warns of many values that are only being tried.
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+        found = _on_an_end(joint, objective, geometry) if is_auto and start is None else None
+        optimum = found or maximize(objective, starts, geometry, options)
     for term in joint.data:
         if term.traits.extra_components and not term.model.is_function:
             optimum = _ordered(joint, term, optimum, options)
     return optimum
+
+
+def _on_an_end(
+    joint: JointLikelihood, objective: Unconstrained, geometry: LikelihoodGeometry
+) -> Optimum | None:
+    """The maximum near a family's guess, if its density jumps at an end that no bound stands for.
+
+    That end will rest on a row, and Newton's method would crawl along it for a hundred steps.
+    """
+    term, own = joint.terms[0], joint.space.origin
+    if not (joint.has_one_law and isinstance(term, DataTerm) and term.model.is_guessed):
+        return None
+    sides = [side for side in term.traits.moving_ends if joint.end_coordinate(term, side) is None]
+    if not sides or not any(x.is_a_jump and x.side in sides for x in moving_ends(joint, own)):
+        return None
+    u = joint.bounds.unconstrain(own)
+    found = constrained(Diagnostics(objective, geometry, u), u, _STAGE_STEPS, _LIGHT_SMOOTHING)
+    if found is None or not found.value >= objective.value(u):
+        return None
+    found = geometry.review(found)
+    return found if found.converged or found.status == "not_identified" else None
 
 
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:
