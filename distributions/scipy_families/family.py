@@ -38,6 +38,9 @@ _STANDARD = {"loc": 0.0, "scale": 1.0}
 class ScipyFamily(type):
     """The type of these classes, which pickle as their source, since no module holds them."""
 
+    def __repr__(cls) -> str:
+        return f"<family {cls.__name__}>"
+
 
 class ScipyLaw(LocationScale, metaclass=ScipyFamily):
     """The law of loc + scale Z, for Z with SciPy's standard law at some shapes.

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting import numerical_derivatives
 from tests.scipy_laws.families import Spoiled, own_binomial, own_poisson, own_weibull
 
 RNG = np.random.default_rng(0)
@@ -176,3 +177,39 @@ def test_the_same_density_unspoiled_does():
 def test_rows_outside_a_fixed_support_are_named():
     with pytest.raises(ValueError, match="outside the support of weibull_min"):
         pg.fit(stats.weibull_min, [1.0, 2.0, -3.0], fixed={"loc": 0})
+
+
+def test_a_pile_of_censored_rows_does_not_mislead_the_start():
+    x = stats.genlogistic.rvs(2.0, 10.0, 2.0, size=400, random_state=1)
+    data = pg.Censored.right(np.minimum(x, 11.0), x < 11.0)
+    assert_same_fit(pg.fit(stats.genlogistic, data), pg.fit(stats.genlogistic(2, 10, 2), data))
+
+
+@pytest.mark.parametrize("family", [stats.truncnorm, stats.bradford])
+def test_a_density_that_jumps_at_both_ends_rests_on_the_extremes(family):
+    x = stats.truncnorm.rvs(0.2, 1.5, 3.0, 2.0, size=200, random_state=0)
+    result = pg.fit(family, x)
+    assert result.status == "boundary"
+    assert_allclose(family.support(**result.params), [x.min(), x.max()], rtol=1e-8)
+
+
+def test_a_search_along_an_asymptote_is_cut_short(monkeypatch):
+    monkeypatch.setattr(numerical_derivatives, "_HESSIANS", 0)
+    monkeypatch.setattr(numerical_derivatives, "_FEWEST_HESSIANS", 5)
+    x = stats.gumbel_l.ppf(np.linspace(0.001, 0.999, 150)) - np.linspace(1, 0, 150) ** 9
+    with pytest.warns(pg.ConvergenceWarning, match="in the steps allowed"):
+        assert pg.fit(own_weibull, x).status == "failed"
+
+
+@WEIBULLS
+def test_wrappers_take_them(family):
+    data = pg.Censored.right(np.r_[X, [20.0] * 100], np.arange(400) < 300)
+    result = pickle.loads(pickle.dumps(pg.fit(dist.Cured.of(family), data, fixed={"loc": 0})))
+    assert_same_fit(result, pg.fit(dist.Cured.of(dist.Weibull), data))
+
+
+def test_a_family_alone_is_no_likelihood_and_no_prior():
+    with pytest.raises(TypeError, match=r"SciPy's norm, which has no data"):
+        pg.maximize(stats.norm, {"loc": 0.0})
+    with pytest.raises(TypeError, match=r"it is <family norm>"):
+        pg.fit(dist.Normal, X, prior={"loc": stats.norm})
