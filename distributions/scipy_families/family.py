@@ -124,6 +124,9 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
         kink = twin._kink if (twin := self._twin) else None
         return None if kink is None else self._located(kink)
 
+    def _breakpoints(self) -> list[Value]:
+        return [*map(self._located, twin._breakpoints())] if (twin := self._twin) else []
+
     def _by_scipy(self, method: Method, *z: Value) -> Value:
         return evaluate(Formula(self._source, method), *z, *self._shapes)
 

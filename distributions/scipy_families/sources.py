@@ -98,8 +98,7 @@ class Source(Stored):
         """The point with `p` in one tail; None if SciPy would only search for it."""
         raise NotImplementedError
 
-    def summary(self, method: Summary, *shapes: Array) -> Array | None:
-        """None if SciPy would only integrate for it."""
+    def summary(self, method: Summary, *shapes: Array) -> Array:
         raise NotImplementedError
 
     def family(self) -> type:
@@ -243,10 +242,7 @@ class Classic(Source):
             return None
         return np.asarray((self.generator.isf if upper else self.generator.ppf)(p, *shapes))
 
-    def summary(self, method: Summary, *shapes: Array) -> Array | None:
-        formulas = ["_entropy"] if method == "entropy" else ["_stats", "_munp"]
-        if not (any(map(self._overrides, formulas)) or hasattr(self.generator, "xk")):
-            return None
+    def summary(self, method: Summary, *shapes: Array) -> Array:
         name = "var" if method == "variance" else method
         return np.asarray(getattr(self.generator, name)(*shapes))
 
