@@ -41,8 +41,6 @@ def timed(function, *arguments, **keywords):
 def is_too_slow(law):
     low, high = np.clip(law.support(), -3, 3)
     points = np.linspace(low, high, TIMED_POINTS + 2)[1:-1]
-    if timed(law.logpdf, points[:2])[1] > 100 * SLOWEST_DENSITY:
-        return True
     return min(timed(law.logpdf, points)[1] for _ in range(3)) > SLOWEST_DENSITY * TIMED_POINTS
 
 

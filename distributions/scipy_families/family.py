@@ -125,7 +125,8 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
         return None if kink is None else self._located(kink)
 
     def _breakpoints(self) -> list[Value]:
-        return [*map(self._located, twin._breakpoints())] if (twin := self._twin) else []
+        twin = self._twin
+        return [*map(self._located, twin._breakpoints())] if twin else super()._breakpoints()
 
     def _by_scipy(self, method: Method, *z: Value) -> Value:
         return evaluate(Formula(self._source, method), *z, *self._shapes)

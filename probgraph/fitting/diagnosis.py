@@ -208,9 +208,23 @@ class LikelihoodGeometry(Geometry):
                     "support nears a row, where the density is infinite. Fix or bound a "
                     f"parameter, or {_AS_INTERVALS}.",
                 )
-        return self._by_differences(optimum, ends) if joint.differenced else optimum
+        if not (ends or joint.differenced):
+            return optimum
+        is_clear = self._is_clear_of_edges(ends)
+        if joint.differenced:
+            optimum = self._by_differences(optimum, is_clear)
+        is_hopeless = joint.differenced or optimum.reason == "exhausted"
+        # Any new verdict spares the search along the edges, which is long and would find none.
+        return replace(optimum) if is_clear and is_hopeless and not optimum.converged else optimum
 
-    def _by_differences(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> Optimum:
+    def _is_clear_of_edges(self, ends: Sequence[MovingEnd]) -> bool:
+        """Whether this is a plain law on exact rows, none of which is at an end of its support."""
+        joint = self._joint
+        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
+        is_smooth = is_plain and joint.data[0].summary.kinds == {"exact"} and not self.has_kinks
+        return is_smooth and not any(end.is_at_a_row for end in ends)
+
+    def _by_differences(self, optimum: Optimum, is_clear: bool) -> Optimum:
         """The review of a point at which some derivatives were numerical."""
         joint = self._joint
         if self._ration and self._ration.is_spent:
@@ -230,13 +244,8 @@ class LikelihoodGeometry(Geometry):
                 "The likelihood is too noisy to verify a maximum: its values and its derivatives "
                 f"disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}",
             )
-        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
-        is_exact = is_plain and joint.data[0].summary.kinds == {"exact"}
-        if not is_exact or any(end.is_at_a_row for end in ends):
+        if not (is_clear and optimum.reason == "stalled"):
             return optimum
-        # No edge that the graph shows is in the way. A new verdict spares the search along them.
-        if optimum.reason != "stalled":
-            return replace(optimum)
         return optimum.overruled(
             "failed",
             "No step gains, but no maximum can be verified: the density may be noisy here or have "
