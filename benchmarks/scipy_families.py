@@ -41,8 +41,6 @@ def timed(function, *arguments, **keywords):
 def is_too_slow(law):
     low, high = np.clip(law.support(), -3, 3)
     points = np.linspace(low, high, TIMED_POINTS + 2)[1:-1]
-    if timed(law.logpdf, points[:2])[1] > 100 * SLOWEST_DENSITY:
-        return True
     return min(timed(law.logpdf, points)[1] for _ in range(3)) > SLOWEST_DENSITY * TIMED_POINTS
 
 
@@ -111,7 +109,8 @@ def main():
             reached = len(spent) - len(short)
             print(
                 f"{who}: {reached} of {len(spent)} ({reached / len(spent):.1%}); median "
-                f"{np.median(spent):.2f} s, most {max(spent):.2f} s; missed {', '.join(short) or 'none'}"
+                f"{np.median(spent):.2f} s, most {max(spent):.2f} s; "
+                f"missed {', '.join(short) or 'none'}"
             )
     print("Statuses:", ", ".join(f"{statuses.count(x)} {x}" for x in sorted(set(statuses))))
     print(f"Short, yet claiming a maximum: {', '.join(false) or 'none'}")

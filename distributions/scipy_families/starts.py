@@ -4,6 +4,7 @@ Many combinations of shapes are each given a `loc` and a `scale` by matching qua
 Mead's method refines the likeliest few, since it minds neither kinks nor the ends of a support.
 """
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,6 +30,8 @@ _PAIRS = np.array([[0.25, 0.75], [0.05, 0.95], [0, 0.6], [0.4, 1], [0, 1]])
 # An end of the support stays this share of the outermost spacing from the data, which keeps the
 # search from a pole there.
 _MARGIN = 0.05
+# More than this share of the rows on an extreme value is taken for censoring.
+_PILE = 0.05
 # What a row costs if its log density is not finite.
 _PENALTY = 1e6
 # The first size of the simplex, the evaluations for each coordinate, and a gain of no account.
@@ -38,9 +41,16 @@ _SIMPLEX, _EVALUATIONS, _NEGLIGIBLE = 0.25, 80, 0.01
 _PLACES, _REACH = 101, 3.0
 
 
-@np.errstate(all="ignore")
 def search(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
     """A value for each parameter that is not `known`, where those may have one for each row."""
+    # SciPy warns of many values that are only being tried.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return _likeliest(source, data, known)
+
+
+def _likeliest(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
+    if source.placement[1:] and all(np.size(value) == 1 for value in known.values()):
+        data = -_spread_out(-_spread_out(data))
     few, many = (_Landscape(source, data, known, count) for count in (_FEW_ROWS, _MANY_ROWS))
     if not (size := len(few.free)):
         return {}
@@ -55,6 +65,19 @@ def search(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str,
             best = many.refined(places[index], 1 / len(data))
     values = many.parameters(best[None])
     return {name: values[name].flat[0] for name in few.free}
+
+
+def _spread_out(data: Array) -> Array:
+    """The data, with a pile at their greatest value continued at the spacing of those before it.
+
+    Such a pile stands for censored rows, and a law that peaks there would be a poor start.
+    """
+    ordered, count = np.sort(data), np.count_nonzero(data == data.max())
+    if not (_PILE * len(data) < count < len(data)) or count == 1:
+        return data
+    before = (len(data) - count + 1) // 2
+    spacing = (ordered[-1] - ordered[-count - before]) / before
+    return np.concatenate([ordered[:-count], ordered[-1] + spacing * np.arange(count)])
 
 
 def _distinct(ranked: Array, shapes: int) -> list[Array]:
@@ -162,7 +185,7 @@ class _Landscape:
         shapes = (values[name] for name in self._source.ranges)
         rows = self._log_prob((self._x - loc) / scale, *shapes) - np.log(scale)
         # Among very poor values, a finite one must still come first.
-        rows = np.where(rows > -_PENALTY / 2, rows, np.log(-rows) * -1 - _PENALTY / 2)
+        rows = np.where(rows > -_PENALTY / 2, rows, -np.log(-rows) - _PENALTY / 2)
         scores: Array = np.where(np.isfinite(rows), rows, -_PENALTY * self._size) @ self._weights
         return scores
 
