@@ -287,6 +287,8 @@ class _PathEnd:
         joint = factored(np.eye(len(coupling)) + coupling + coupling.T)
         if joint.is_definite:
             return axes @ joint.factor
+        if on_edge:  # The edge holds the kink, as at the corner of a right triangle.
+            return axes
         return whole.factor if (whole := _factor(scores, outer.u, held)).is_definite else None
 
 

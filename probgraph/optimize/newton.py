@@ -56,6 +56,8 @@ _LARGEST_LOG = 330.0
 # The shares of a step to try in turn. They fall ever faster, since a poor start can be off by any
 # number of decades.
 BACKTRACKING = 0.5, 0.2, 0.05, *10.0 ** -np.array([2, 3, 4, 6, 8, 11, 15, 20, 30, 50, 100])
+# A step that fails to gain this much for each term is also tried at the length that predicts one.
+_ABSURD_GAIN = 1e4
 # The bend of an edge is measured at this share of the straight step that was possible.
 _BEND_PROBE = 0.03
 # A step is idle if it gains less than this share of the decrement, and leaves more than this share
@@ -242,7 +244,9 @@ def _line_search(
         if is_far and (further := _doubled(objective, point, step, new.value)):
             return further, False
         return new, not is_capped
-    for share in BACKTRACKING:
+    # Where the objective is all but linear, the step is absurd and the usual shares too far apart.
+    modest = objective.weight / slope if slope > _ABSURD_GAIN * objective.weight else 1.0
+    for share in sorted({*BACKTRACKING, *(modest * x for x in BACKTRACKING)}, reverse=True):
         if share * slope <= point.noise:
             break
         u = point.u + share * step

@@ -44,7 +44,7 @@ _CLOSE = 1e-3
 _VALLEY_STRIDES = 40
 # Later paths start this share of the way back from where Newton's method stopped. Each has its
 # share of the usual smoothing.
-_NEARBY, _SMOOTHING_SHARES = 1e-3, (0.1, 1e-3)
+_NEARBY, _SMOOTHING_SHARES = 1e-3, (0.1, 1e-2, 1e-3)
 # Relative moves that may bring a point inside a moving edge, from an ulp's size to a thousand.
 _INWARD_MOVES = 4.0 ** np.arange(-20, 5)
 
