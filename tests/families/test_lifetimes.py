@@ -49,7 +49,13 @@ def test_a_special_case_is_the_other_family(law, other):
 
 @pytest.mark.parametrize(
     "law",
-    [dist.Burr(2, 3, 4), dist.Dagum(2, 3, 4), EW(2, 3, 4), dist.PearsonIII(2, 3, -0.4)],
+    [
+        dist.Frechet(2, 3),
+        dist.Burr(2, 3, 4),
+        dist.Dagum(2, 3, 4),
+        EW(2, 3, 4),
+        dist.PearsonIII(2, 3, -0.4),
+    ],
     ids=lambda law: type(law).__name__,
 )
 def test_a_twin_that_is_not_the_oracle_is_the_same_law(law):
