@@ -165,6 +165,6 @@ def test_a_fit_that_runs_to_a_limit_names_it(family, source, limit, same):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_pearsons_likelihood_is_unbounded_beyond_a_skewness_of_two(sign):
-    with pytest.warns(pg.ConvergenceWarning, match="grows without bound"):
+    with pytest.warns(pg.ConvergenceWarning, match="skewness runs (above 2|below -2)"):
         result = pg.fit(dist.PearsonIII, sign * grid(dist.Gamma(0.5, 1.0)))
     assert result.status == "no_maximum"
