@@ -346,7 +346,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "recession":
             going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
             course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
-            cause = _likely_cause(joint, involved, optimum.z)
+            cause = _likely_cause(joint, involved, optimum.z, detail)
             return f"{_NO_MAXIMUM}: it keeps rising as {course}. {cause}"
         case "pole":
             return (
@@ -399,7 +399,7 @@ def _is_separated(joint: JointLikelihood, z: Array) -> bool:
     return False
 
 
-def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
+def _likely_cause(joint: JointLikelihood, moving: Array, z: Array, ends: Array) -> str:
     if not joint.has_one_law:
         return "Check the sign of each term and its normalising constant, or add a `prior`."
     (term,) = joint.data
@@ -410,6 +410,10 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
     if "exact" in term.summary.kinds and _has_an_end_on_a_row(term, joint.space.params(z)):
         return f"An end of the support nears a row. Fix or bound a parameter, or {_AS_INTERVALS}."
     if not _is_separated(joint, z):
+        # Some limits are approached too slowly to be reached within the range of floats.
+        further = np.where(moving & np.isin(ends, [0, np.inf]), np.where(ends, 2, 0.5) * z, z)
+        if limit := LikelihoodGeometry(joint).limit(z, further):
+            return f"Fit the limit instead: {limit}."
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
     names = [name for name, slot in joint.space.slots.items() if free[slot.span].any()]
