@@ -27,7 +27,7 @@ def main():
     result.plot(top)
     result.plot_profile("shift", bottom[0])
     ranking.plot(bottom[1])
-    plt.setp(top, xlabel="thousands of cycles")
+    plt.setp([*top, bottom[1]], xlabel="thousands of cycles")
     save(figure, "alloy")
     return result
 
