@@ -16,7 +16,7 @@ markdown_extensions:
 nav:
   - index.md
   - Fitting: [fitting.md, likelihoods.md, inference.md, large-data.md, gallery.md]
-  - Models: [distributions.md, composing.md, multivariate.md, bijectors.md]
+  - Models: [distributions.md, composing.md, scipy.md, multivariate.md, bijectors.md]
   - The graph: [graph.md, control-flow.md, training.md]
   - Extending: [adding-a-family.md, adding-an-op.md, architecture.md]
   - Reference: [coming-from.md, accuracy.md, performance.md, api.md]

@@ -38,6 +38,9 @@ _STANDARD = {"loc": 0.0, "scale": 1.0}
 class ScipyFamily(type):
     """The type of these classes, which pickle as their source, since no module holds them."""
 
+    def __repr__(cls) -> str:
+        return f"<family {cls.__name__}>"
+
 
 class ScipyLaw(LocationScale, metaclass=ScipyFamily):
     """The law of loc + scale Z, for Z with SciPy's standard law at some shapes.
@@ -120,6 +123,10 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
     def _kink(self) -> Value | None:
         kink = twin._kink if (twin := self._twin) else None
         return None if kink is None else self._located(kink)
+
+    def _breakpoints(self) -> list[Value]:
+        twin = self._twin
+        return [*map(self._located, twin._breakpoints())] if twin else super()._breakpoints()
 
     def _by_scipy(self, method: Method, *z: Value) -> Value:
         return evaluate(Formula(self._source, method), *z, *self._shapes)

@@ -149,6 +149,8 @@ def test_a_native_family_goes_out_as_its_twin(family):
         (dist.Poisson(log_rate=0.3), "poisson"),
         (dist.NegativeBinomial.from_mean_dispersion(3.0, 0.5), "nbinom"),
         (dist.Truncated(dist.Normal(1.0, 2.0), low=0.0), "truncnorm"),
+        (dist.Shifted(dist.Weibull(2.0, 9.0), shift=1.0), "weibull_min"),
+        (dist.Shifted(dist.Geometric(probs=0.3), shift=4.0), "geom"),
     ],
 )
 def test_other_forms_go_out_as_scipys_own(law, name):
@@ -173,6 +175,8 @@ WRAPPED = [
     dist.ZeroInflated(dist.Poisson(3.0), probs=0.2),
     dist.ZeroInflated(dist.Gamma(2.0, 1.0), probs=0.2),
     dist.Categorical(probs=[0.2, 0.3, 0.5]),
+    dist.Minimum([dist.Weibull(0.8, 9.0), dist.Weibull(4.0, 5.0)]),
+    dist.GeneralizedGamma(0.0, 0.5, 1e-7),  # SciPy's scale for it would underflow.
 ]
 
 
