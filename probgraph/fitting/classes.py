@@ -36,7 +36,14 @@ class Categories(Stored):
     def for_family(self, family: Any) -> tuple[Any, ...] | None:
         """The labels of the classes of a bare family that has as many as the data do."""
         kind = getattr(family, "_classes_are", None)
-        return self._labels_for(len(self.labels), kind, family.__name__) if kind else None
+        if not kind or self._keep_their_values(np.inf, kind):
+            return None
+        return self._labels_for(len(self.labels), kind, family.__name__)
+
+    def _keep_their_values(self, count: float, kind: str | None) -> bool:
+        """Whether each is a valid class number as it stands. Released programs rely on that."""
+        are_valid = (0 <= x < count and x % 1 == 0 for x in self.used)
+        return kind != "ordered" and _are_numbers(self.labels) and all(are_valid)
 
     def for_law(self, law: Distribution) -> tuple[Any, ...] | None:
         """The label of each class of a law; None if the rows are to be taken as numbers."""
@@ -49,9 +56,8 @@ class Categories(Stored):
     def _labels_for(self, count: float, kind: str | None, name: str) -> tuple[Any, ...] | None:
         fitting = next((x for x in (self.labels, self.used) if len(x) == count), None)
         if _are_numbers(self.labels):
-            # Categories that are the class numbers themselves keep their values.
-            is_own = fitting and set(fitting) == set(range(len(fitting))) and kind != "ordered"
-            return None if is_own or not (kind or count == 2) else fitting
+            is_classes = (kind or count == 2) and not self._keep_their_values(count, kind)
+            return fitting if is_classes else None
         listed = ", ".join(map(str, self.labels))
         if count == np.inf:
             raise ValueError(

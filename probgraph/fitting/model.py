@@ -13,6 +13,7 @@ from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import detach_constants
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import Family, FamilyLike
+from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.columns import computed
 from probgraph.fitting.covariates import Covariate
@@ -76,7 +77,7 @@ class Model(Stored):
         if isinstance(self.source, Distribution):
             new: dict[str | None, Value] = dict([*params.items(), *covariates.items()])
             return self.source._map(lambda leaf: new.get(leaf.name, leaf.value), check=True)
-        law = self.source(**params, **self.fixed, **covariates)
+        law = adopted(self.source(**params, **self.fixed, **covariates))
         if not isinstance(law, Distribution):
             raise TypeError(
                 f"The model {self.name} must return a distribution, but it returned {law!r}. "

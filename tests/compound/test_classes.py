@@ -22,11 +22,11 @@ TEXT = [LEVELS[code] for code in CODES]
 CUTPOINTS = special.logit([1 / 6, 2 / 3])
 COLUMNS = {
     "pandas": lambda: pd.Series(pd.Categorical(TEXT, LEVELS)),
-    "numbers": lambda: pd.Categorical.from_codes(CODES, [30, 10, 20]),
+    "numbers": lambda: pd.Categorical.from_codes(CODES, [3.5, 1.0, 2.0]),
     "frame": lambda: pd.DataFrame({"y": pd.Categorical(TEXT, LEVELS, ordered=True)}),
     "Polars": lambda: pl.Series(TEXT, dtype=pl.Enum(LEVELS)),
     "Arrow": lambda: pa.DictionaryArray.from_arrays(pa.array(CODES), pa.array(LEVELS)),
-    "Dask": lambda: dd.from_pandas(pd.Series(pd.Categorical.from_codes(CODES, [3, 1, 2])), 2),
+    "Dask": lambda: dd.from_pandas(pd.Series(pd.Categorical.from_codes(CODES, [1, -1, 0])), 2),
 }
 
 
@@ -98,6 +98,7 @@ def test_separation_is_no_limit():
         (["no", "yes", "yes", "yes"], ["no", "maybe", "yes"], 0.75),
         ([1, 2, 2, 2], [1, 2], 0.75),
         ([0, 1, 1, 1], [1, 0], 0.75),
+        ([1] * 4, [1, 2], 1.0),
         ([True] * 4, [True], 1.0),
     ],
 )
@@ -106,6 +107,12 @@ def test_two_classes(values, categories, share):
     assert_allclose(pg.fit(dist.Bernoulli, column).params["probs"], share)
     groups = pg.fit_groups(dist.Bernoulli, column, np.repeat([0, 1], 4))
     assert_allclose(groups.params["probs"], share)
+
+
+def test_categories_that_are_class_numbers_keep_their_values():
+    column = pd.Categorical([1, 3, 3, 3], [3, 1])
+    assert_allclose(pg.fit(dist.Categorical, column).params["probs"], [0, 0.25, 0, 0.75], atol=1e-9)
+    assert_allclose(pg.fit(dist.OrderedLogistic, column).distribution.prob([0, 1]), [0.75, 0.25])
 
 
 def test_other_laws_take_categories_of_numbers_as_numbers():
