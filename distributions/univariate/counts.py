@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from probgraph import ops, special
+from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value, op
 from probgraph.parameters import Interval
@@ -62,23 +63,19 @@ def once_per_count(formula: Formula) -> Formula:
     return cast(Formula, tabulated)
 
 
-class SummedCounts(CountDistribution):
+class SummedCounts(CountDistribution, TailsFromOdds):
     """A law on the integers whose tails are sums. Their log odds keep the digits of both."""
-
-    def _log_odds(self, x: Value) -> Value:
-        """log(P[X <= x] / P[X > x])."""
-        raise self._missing("tails", "_log_odds")
 
     @staticmethod
     def _log_odds_from(log_tail: Value, is_lower: Value) -> Value:
-        """The same, from one tail that is not close to 1."""
+        """The log odds, from one tail that is not close to 1."""
         odds = log_tail - special.log1mexp(log_tail)
         return ops.where(is_lower, odds, -odds)
 
     @once_per_count
     def _log_cdf(self, x: Value) -> Value:
-        return ops.log_sigmoid(self._log_odds(x))
+        return super()._log_cdf(x)
 
     @once_per_count
     def _log_survival_function(self, x: Value) -> Value:
-        return ops.log_sigmoid(-self._log_odds(x))
+        return super()._log_survival_function(x)

@@ -9,7 +9,7 @@ import scipy.special
 from numpy.polynomial import chebyshev
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.masking import unless
 from probgraph.distributions.numerical import expectations
@@ -35,7 +35,7 @@ _MANY_POINTS = 100
 _NEARLY_NORMAL = 1e-6
 
 
-class Tweedie(Distribution):
+class Tweedie(TailsFromOdds):
     """A Poisson number of gamma draws, summed: mean `loc` and variance dispersion loc^power.
 
     For 1 < power < 2 the count has the mean loc^(2 - power) / (dispersion (2 - power)), and each
@@ -86,19 +86,12 @@ class Tweedie(Distribution):
         return ops.where(x == 0, -rate, height + 0.5 * ops.log(shape) - ops.log(y) - drop)
 
     def _log_odds(self, x: Value) -> Value:
-        """log(P[X <= x] / P[X > x])."""
         y, shape = ops.where(x == 0, self.loc, x), self._shape
         rate, log_rate = self._count(self.loc)
         z, log_z = shape * rate * (y / self.loc), ops.log(shape) + log_rate
         log_z = log_z + log_quotient(y, self.loc)
         odds = poisson_gamma_log_odds(log_rate, shape, log_z, rate, z, 0.0, self._count(y)[0])
         return ops.where(x == 0, -rate - special.log1mexp_of_exp(log_rate), odds)
-
-    def _log_cdf(self, x: Value) -> Value:
-        return ops.log_sigmoid(self._log_odds(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return ops.log_sigmoid(-self._log_odds(x))
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
         # The odds at the two ends give all four tails, for half the sums.
