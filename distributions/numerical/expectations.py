@@ -56,7 +56,8 @@ def _mean_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
 def _variance_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
     x, weights = weighted_nodes(law, order=2)
     x = x - ops.stop_gradient(_average(weights, x))
-    return _average(weights, ops.square(x - _average(weights, x)) - ops.stop_gradient(y)), g
+    squares = ops.square(x - _average(weights, x))
+    return _average(weights, squares - ops.stop_gradient(y)), g
 
 
 def _entropy_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
@@ -78,7 +79,8 @@ def weighted_nodes(law: Distribution, order: int) -> tuple[Value, Value]:
     rule = quadrature_nodes(*map(ops.stop_gradient, law._tensors()), law=law, order=order)
     x, stretch = (rule[0], 1.0) if law._range.integer else _following(law, rule[0])
     log_density = law.log_prob(x)
-    weights = rule[1] * stretch * ops.exp(log_density - ops.stop_gradient(log_density))
+    change = ops.exp(log_density - ops.stop_gradient(log_density))
+    weights = rule[1] * stretch * change
     return x, weights / ops.reduce_sum(weights, 0)
 
 
@@ -102,8 +104,8 @@ def _following(law: Distribution, x: Value) -> tuple[Value, Value]:
         inside = (lower < x) & (x <= upper)
         rate = ops.where(inside, ops.reciprocal(upper - lower), 0.0)
         passed = (x > upper) | (lower == -math.inf)
-        shift = shift + ops.where(passed, 1.0, ops.chain(rate, x - lower)) * (after - before)
-        slope = slope + rate * (after - before)
+        share, growth = ops.where(passed, 1.0, ops.chain(rate, x - lower)), after - before
+        shift, slope = shift + share * growth, slope + rate * growth
     atom = is_atom(law, x)
     return x + ops.where(atom, 0.0, shift), ops.where(atom, 1.0, 1 + slope)
 

@@ -87,7 +87,8 @@ class NormalInverseGaussian(TailsByQuadrature):
     @property
     def _pivot(self) -> Value:
         # The mean near the normal limit, and close to the mode where the tails are heavy.
-        return self.loc + self.scale * (self.skewness / (self._rate + 2 / self.scale))
+        damped = 2 / self.scale + self._rate
+        return self.skewness / damped * self.scale + self.loc
 
     def _log_bessel(self, gap: Value) -> Value:
         r = ops.hypot(self.scale, gap)
@@ -97,32 +98,34 @@ class NormalInverseGaussian(TailsByQuadrature):
         # With x - loc = scale sinh(u), the exponent a r - b (x - loc) - scale g is
         # scale g (cosh(u - t) - 1). Its three terms cancel near each limit of the family.
         gap, size = x - self.loc, ops.sqrt(2 * self.scale) * ops.sqrt(self._rate)
-        fall = ops.square(size * ops.sinh((ops.asinh(gap / self.scale) - self._tilt) / 2))
+        half = (ops.asinh(gap / self.scale) - self._tilt) / 2
+        fall = ops.square(ops.sinh(half) * size)
         constant = ops.log(self.tailweight) + ops.log(self.scale) - log(pi)
         return constant + self._log_bessel(gap) - fall
 
     def _log_density_ratio(self, x: Value, step: Value) -> Value:
         gap = x - self.loc
-        u = (ops.asinh(gap / self.scale) + ops.asinh((gap + step) / self.scale)) / 2
-        u = ops.clip_by_value(u, -_LARGEST_U, _LARGEST_U)
-        fall = step * (self._rate * (ops.sinh(u - self._tilt) / ops.cosh(u)))
+        first, last = ops.asinh(gap / self.scale), ops.asinh((gap + step) / self.scale)
+        u = ops.clip_by_value((first + last) / 2, -_LARGEST_U, _LARGEST_U)
+        fall = ops.sinh(u - self._tilt) / ops.cosh(u) * self._rate * step
         return self._log_bessel(gap + step) - self._log_bessel(gap) - fall
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         # Where the exponent is that of a normal law with the same tail.
         z = special.ndtri(p) * (-1 if upper else 1)
-        u = self._tilt + 2 * ops.asinh(z / (2 * ops.sqrt(self.scale * self._rate)))
-        return self.loc + self.scale * ops.sinh(u)
+        size = 2 * ops.sqrt(self.scale * self._rate)
+        u = 2 * ops.asinh(z / size) + self._tilt
+        return ops.sinh(u) * self.scale + self.loc
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         # The mixing law in units of scale / g, which is its mean.
         rate = self._rate
         mixing = InverseGaussian._unchecked(loc=1.0, concentration=self.scale * rate)
         spread = ops.sqrt(mixing._sample(shape, source)) * (ops.sqrt(self.scale) / ops.sqrt(rate))
-        return self.loc + spread * (self.skewness * spread + source.normal(shape))
+        return (self.skewness * spread + source.normal(shape)) * spread + self.loc
 
     def _mean(self) -> Value:
-        return self.loc + self.scale * (self.skewness / self._rate)
+        return self.skewness / self._rate * self.scale + self.loc
 
     def _variance(self) -> Value:
         return self.scale / self._rate * ops.square(self.tailweight / self._rate)
@@ -206,4 +209,5 @@ def _slope(law: NormalInverseGaussian, x: Array) -> Value:
     r = np.hypot(law.scale, gap)
     product = np.clip(law.tailweight * r, 1e-300, 1e300)
     ratio = special.kve(0.0, product) / special.kve(1.0, product)
-    return law.skewness - gap / r * (law.tailweight * ratio + 2 / r)
+    decay = law.tailweight * ratio + 2 / r
+    return law.skewness - gap / r * decay

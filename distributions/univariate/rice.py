@@ -49,12 +49,13 @@ class Rice(TailsByQuadrature):
 
     def _log_density_ratio(self, x: Value, step: Value) -> Value:
         z, stride = (x - self.amplitude) / self.scale, step / self.scale
-        slow = ops.log1p(step / x) + (self._log_bessel(x + step) - self._log_bessel(x))
-        return slow - stride * (z + stride / 2)
+        slow = self._log_bessel(x + step) - self._log_bessel(x) + ops.log1p(step / x)
+        fall = (stride / 2 + z) * stride
+        return slow - fall
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         # The larger of a normal quantile about the amplitude and Rayleigh's, which are bounds.
-        normal = self.amplitude + self.scale * special.ndtri(p) * (-1 if upper else 1)
+        normal = special.ndtri(p) * (-1 if upper else 1) * self.scale + self.amplitude
         return ops.maximum(
             normal, self.scale * np.sqrt(-2 * (np.log(p) if upper else np.log1p(-p)))
         )

@@ -54,7 +54,7 @@ class VonMises(TailsByQuadrature):
         # Not from x - loc, whose rounding would move the angles about if loc is many turns away.
         half, middle = x / 2, self.loc / 2
         sine = ops.sin(half) * ops.cos(middle) - ops.cos(half) * ops.sin(middle)
-        fall = self.concentration * (2 * ops.square(sine))
+        fall = 2 * ops.square(sine) * self.concentration
         return -fall - (log_i0e(self.concentration, 1.0) + log(2 * pi))
 
     def _log_density_ratio(self, x: Value, step: Value) -> Value:
@@ -65,7 +65,8 @@ class VonMises(TailsByQuadrature):
         # 2 sqrt(concentration) sin((x - loc) / 2) is close to normal.
         root = 2 * ops.sqrt(self.concentration)
         kept = special.ndtr(-root)
-        z = special.ndtri(kept + p * (1 - 2 * kept)) * (-1 if upper else 1)
+        level = (1 - 2 * kept) * p + kept
+        z = special.ndtri(level) * (-1 if upper else 1)
         return self.loc + 2 * ops.asin(z / root)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
