@@ -75,6 +75,7 @@ class MovingEnd(NamedTuple):
     """An end of a fitted support, near which the density is some `power` of the distance."""
 
     side: str
+    names: list[str]  # The parameters that move it.
     power: float
     is_at_a_row: bool
 
@@ -107,7 +108,7 @@ def moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
                 rise = rise - law.log_prob(end + inward * near)
                 power = np.broadcast_to(rise, x.shape)[row] / np.log(_PROBE_RATIO)
                 is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
-                yield MovingEnd(side, power, is_at_a_row)
+                yield MovingEnd(side, term.traits.end_movers[side], power, is_at_a_row)
 
 
 class LikelihoodGeometry(Geometry):
@@ -204,9 +205,9 @@ class LikelihoodGeometry(Geometry):
             if end.is_at_a_row and end.power < -_POWER_MARGIN:
                 return optimum.overruled(
                     "no_maximum",
-                    f"{_NO_MAXIMUM}: it grows without bound as the {_ENDS[end.side]} end of the "
-                    "support nears a row, where the density is infinite. Fix or bound a "
-                    f"parameter, or {_AS_INTERVALS}.",
+                    f"{_NO_MAXIMUM}: it grows without bound through {', '.join(end.names)}, as the "
+                    f"{_ENDS[end.side]} end of the support nears a row, where the density is "
+                    f"infinite. Fix or bound a parameter, or {_AS_INTERVALS}.",
                 )
         if not (ends or joint.differenced):
             return optimum

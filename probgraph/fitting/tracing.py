@@ -217,6 +217,7 @@ class ModelTraits:
 
     Attributes:
         moving_ends: Which of "low" and "high", the support's ends, depend on the parameters.
+        end_movers: For each of those ends, the parameters on which it depends.
         moving_leaves: The names of the law's parameters that do.
         extra_components: The number of components that its mixtures add.
         has_caveats: Whether some part knows of ways in which its fit can mislead.
@@ -226,7 +227,12 @@ class ModelTraits:
     def __init__(self, trace: Trace) -> None:
         law, parts = trace.law, [part for _, part in trace.parts]
         laws = [part for part in parts if isinstance(part, Distribution)]
-        self.moving_ends, self.has_kink = tuple(trace.moving_ends()), has_kink(law)
+        ends = {side: set(graph.topological_order([x])) for side, x in trace.moving_ends().items()}
+        self.end_movers = {
+            side: [name for name, x in trace.params.items() if x in nodes]
+            for side, nodes in ends.items()
+        }
+        self.moving_ends, self.has_kink = tuple(ends), has_kink(law)
         self.moving_leaves = set(trace.moving({leaf.name: leaf.value for leaf in trace.leaves}))
         self.thresholds = thresholds(law._tensors(), trace.params)
         self.is_network = any(part.traits.is_network for part in parts)
