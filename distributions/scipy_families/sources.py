@@ -39,6 +39,8 @@ _MOST_PROBES = 20_000
 _MACHINERY = {"vecentropy", "generic_moment", "badvalue", "xtol", "moment_type", "moment_tol"}
 # So many points repay a call of their own.
 _MANY_POINTS = 64
+# The ends of the stated ranges are round numbers.
+_DIGITS_OF_AN_END = 12
 _LOG_HALF = math.log(0.5)
 
 
@@ -205,7 +207,9 @@ class Classic(Source):
         # SciPy calls nbinom's n a whole number, but defines the law for any positive one.
         if self.twin_name == "nbinom":
             return {"n": positive, "p": Interval(0.0, 1.0, open_low=True)}
-        return {k: _range(*x.endpoints, *x.inclusive, x.integrality) for k, x in stated.items()}
+        if self.twin_name == "truncnorm":  # Either end may be infinite.
+            return dict.fromkeys(names, ShapeRange())
+        return {name: _stated_range(info) for name, info in stated.items()}
 
     @property
     def constant_ends(self) -> tuple[float, float] | None:
@@ -359,6 +363,13 @@ def _broadcasting(function: Callable[..., Any], shapes: tuple[Array, ...], outpu
         return function(*shapes)
     except (ValueError, TypeError):
         return np.frompyfunc(function, len(shapes), outputs)(*shapes)
+
+
+def _stated_range(info: Any) -> Interval:
+    """A classic shape's range, in which SciPy has moved each open end inside by one float."""
+    low, high = (round(float(end), _DIGITS_OF_AN_END) + 0.0 for end in info.domain)
+    has_low, has_high = (low, high) == np.where(np.isinf(info.domain), np.nan, info.domain)
+    return _range(low, high, has_low, has_high, info.integrality)
 
 
 def _range(low: float, high: float, has_low: bool, has_high: bool, is_whole: bool) -> Interval:

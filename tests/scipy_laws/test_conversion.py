@@ -52,6 +52,7 @@ def test_every_twin_names_a_family_of_scipys():
     assert names <= {name for name, _ in EXAMPLES}
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # SciPy's own.
 @pytest.mark.parametrize(
     "frozen",
     [
