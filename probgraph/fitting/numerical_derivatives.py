@@ -20,7 +20,7 @@ _NODES, _WEIGHTS = np.array([-2, -1, 1, 2]), np.array([[1, -8, 8, -1], [-1, 16, 
 _MOST_PAIRED = 8
 # A search may take so many Hessians over the square of the number of parameters, as their cost
 # grows, but never fewer than the second number. A regular maximum needs about ten.
-_HESSIANS, _FEWEST_HESSIANS = 5000, 100
+_HESSIANS, _FEWEST_HESSIANS = 3500, 80
 
 
 class Rationed(Objective):
