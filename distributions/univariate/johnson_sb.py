@@ -8,7 +8,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import NormalScores
+from probgraph.distributions.univariate.normal_scores import (
+    LARGEST_ANGLE,
+    NEARLY_NORMAL,
+    CentredJohnson,
+    NormalScores,
+)
 from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
@@ -81,6 +86,15 @@ class JohnsonSB(NormalScores):
         half = tanh_crossing(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
         return self._at_logit(2 * half)
 
+    def _search_form(self) -> "_Centred | None":
+        # With the data far from the lower end, loc and scale can only move together.
+        angle = self.skewness / self.tailweight
+        is_curved = (self.tailweight > NEARLY_NORMAL) | (angle < -1)
+        if not np.all(is_curved & (abs(angle) < LARGEST_ANGLE)):
+            return None
+        spread = self.scale * ops.sigmoid(angle) * ops.sigmoid(-angle) / self.tailweight
+        return _Centred(ops.exp(-angle), self.tailweight, self._point_at(0.0), spread)
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Close to the regular maximum: the best pair of ends, with the shapes that suit them."""
@@ -105,6 +119,40 @@ class JohnsonSB(NormalScores):
             loc, scale = x[0] - unit * below[i], unit * (up[-1] + below[i] + above[j])
             below, above = around(below, np.array(i)), around(above, np.array(j))
         return cls(skewness[best], tailweight[best], loc, scale)
+
+
+class _Centred(CentredJohnson):
+    """The tilt is exp(-skewness / tailweight): the ratio of the median's distances to the ends."""
+
+    @property
+    def skewness(self) -> Value:
+        return -self.tailweight * ops.log(self.tilt)
+
+    @property
+    def loc(self) -> Value:
+        return self.median - self.spread * self.tailweight * (1 + self.tilt)
+
+    @property
+    def scale(self) -> Value:
+        return self.spread * self.tailweight * (2 + self.tilt + 1 / self.tilt)
+
+    @property
+    def support(self) -> Interval:
+        high = self.median + self.spread * self.tailweight * (1 + 1 / self.tilt)
+        return Interval(self.loc, high, open_low=True, open_high=True)
+
+    def _log_gaps(self, x: Value) -> tuple[Value, Value]:
+        """The logarithms of the distances to the two ends, as shares of the median's."""
+        y = (x - self.median) / (self.spread * self.tailweight)
+        return ops.log1p(y / (1 + self.tilt)), ops.log1p(-y / (1 + 1 / self.tilt))
+
+    def _score(self, x: Value) -> Value:
+        below, above = self._log_gaps(x)
+        return self.tailweight * (below - above)
+
+    def _log_slope(self, x: Value) -> Value:
+        below, above = self._log_gaps(x)
+        return -ops.log(self.spread) - below - above
 
 
 def _margins(distances: Array, finest: float) -> Array:
