@@ -73,7 +73,9 @@ def test_moments_draws_and_pickles(frozen):
     law = pickle.loads(pickle.dumps(dist.from_scipy(frozen)))
     assert_same_law(law, frozen, np.r_[-7.5, frozen.ppf(LEVELS), 12.0])
     assert_allclose([law.mean(), law.variance()], frozen.stats(), rtol=1e-7, atol=1e-12)
-    assert_allclose(law.entropy(), frozen.expect(lambda x: -log_density(frozen, x)), rtol=1e-6)
+    low, high = frozen.ppf([1e-12, 1 - 1e-12])
+    entropy = frozen.expect(lambda x: -log_density(frozen, x), lb=low, ub=high)
+    assert_allclose(law.entropy(), entropy, rtol=1e-6)
     assert abs(law.sample(400, seed=1).mean() - frozen.mean()) < 4 * frozen.std() / 20
 
 
