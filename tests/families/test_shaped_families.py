@@ -41,7 +41,7 @@ def test_special_cases_and_limits_equal_other_families(law, same):
     calls = [(name, [same.quantile(p)]) for name in AT_POINTS] + [(name, [p]) for name in INVERSES]
     for name, arguments in calls + [(name, []) for name in SUMMARIES]:
         found, expected = (getattr(each, name)(*arguments) for each in (law, same))
-        assert_allclose(found, expected, rtol=1e-9, atol=1e-12, err_msg=name)
+        assert_allclose(found, expected, rtol=1e-10, atol=1e-12, err_msg=name)
 
 
 def test_the_two_piece_families_take_the_skewness_last():
@@ -187,7 +187,7 @@ def test_a_fit_is_the_best_with_its_kink_at_any_row(law):
             return -moved.log_prob(x).sum()
 
         ends = [x.min(), x.max()]
-        return -optimize.minimize(loss, [0, 0], method="SLSQP", bounds=[(-5, 1)] * 2, tol=1e-9).fun
+        return -optimize.minimize(loss, [0, 0], bounds=[(-5, 1)] * 2, tol=1e-10).fun
 
     result = pg.fit(type(law), x)
     assert result.status == "optimum"
@@ -217,7 +217,7 @@ def test_the_row_at_a_cusp_does_not_shrink_the_error():
         (dist.JohnsonSU, dist.Gamma(3, 1), -1, "becomes mirrored, shifted LogNormal"),
         (dist.JohnsonSB, dist.LogLogistic(0, 0.2), 1, "becomes shifted LogNormal"),
         (dist.JohnsonSB, dist.LogLogistic(0, 0.4), -1, "becomes mirrored, shifted LogNormal"),
-        (dist.JohnsonSU, dist.Beta(9, 8), 1, "shifted LogNormal"),
+        (dist.JohnsonSU, dist.Beta(4, 3), 1, "shifted LogNormal"),
         (dist.GeneralizedNormal, dist.Uniform(0, 1), 1, "becomes Uniform"),
         (dist.TwoPieceStudentT, dist.Beta(2, 3), 1, "becomes two-piece Normal"),
         (dist.TwoPieceStudentT, dist.Pareto(3, 1), 1, "becomes half-t"),
