@@ -123,8 +123,8 @@ def _checked(source: Classic) -> Classic:
         )
     if source.twin_name == "poisson_binom":
         raise TypeError(
-            "poisson_binom has a vector for its shape, whose entries no sample of sums can tell "
-            "apart. Freeze it to use it as a law, or fit stats.binom or stats.betabinom."
+            "poisson_binom has a vector for its shape, which is not estimated. "
+            "Freeze it to use it as a law, or fit stats.binom or stats.betabinom."
         )
     return source
 

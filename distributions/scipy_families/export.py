@@ -9,12 +9,15 @@ import numpy as np
 from scipy import stats
 
 from probgraph.distributions.batches import members
-from probgraph.distributions.compound import Truncated
+from probgraph.distributions.compound import Shifted, Truncated
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.scipy_families.family import ScipyLaw
 from probgraph.distributions.scipy_families.sources import Classic
 from probgraph.graph import Array
 from probgraph.parameters.fields import Numeric
+
+# Rounding makes the two cdfs differ by less, even for a law that is narrow beside its location.
+_AGREEMENT = 1e-7
 
 
 def to_scipy(law: Distribution) -> Any:
@@ -32,14 +35,19 @@ def to_scipy(law: Distribution) -> Any:
         )
     with np.errstate(all="ignore"):
         frozen = _own_family(law)
-        # A twin may not reach as far as the law does, as with a limit that it has no shapes for.
-        if frozen is not None and not np.isnan(frozen.support()).any():
+        if frozen is not None and (isinstance(law, ScipyLaw) or _agree(law, frozen)):
             return frozen
     generator = (_Discrete if law._range.integer else _Continuous)(law=law, name=law._title)
     shape = np.asarray(law.batch_shape, int)
     frozen = generator(np.arange(shape.prod()).reshape(shape))
     frozen._probgraph_law = law  # For `from_scipy` to give back.
     return frozen
+
+
+def _agree(law: Distribution, frozen: Any) -> bool:
+    """Whether SciPy's parameters can express this law, as they cannot at or near some limits."""
+    median = law.quantile(0.5)
+    return bool(np.allclose(frozen.cdf(median), law.cdf(median), rtol=_AGREEMENT, atol=0))
 
 
 def _own_family(law: Distribution) -> Any:
@@ -49,6 +57,11 @@ def _own_family(law: Distribution) -> Any:
             placement = {name: getattr(law, name) for name in source.placement}
             return source.generator(*law._shapes, **placement)
         return _own_family(twin) if (twin := law._twin) else None
+    if isinstance(law, Shifted) and kind is Shifted:
+        if (inner := _own_family(law.distribution)) is None:
+            return None
+        shapes, loc, scale = inner.dist._parse_args(*inner.args, **inner.kwds)
+        return inner.dist(*shapes, loc + law.shift, *[scale] * (not law._has_atoms))
     if isinstance(law, Truncated) and kind is Truncated:
         inner = _own_family(law.distribution)
         if inner is None or type(inner.dist) is not type(stats.norm):

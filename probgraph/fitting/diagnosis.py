@@ -46,6 +46,7 @@ _NO_MAXIMUM = "The likelihood has no maximum"
 _AS_INTERVALS = "give the data as intervals, pg.Censored(x - h, x + h) for a rounding error h"
 _MAKE_SMOOTH = "Try another start in `init`, or write the density with pg's ops."
 _UNRELIABLE = "where the usual theory does not hold: standard errors and intervals are unreliable."
+_ENDS = {"low": "lower", "high": "upper"}
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
@@ -77,8 +78,13 @@ class MovingEnd(NamedTuple):
     power: float
     is_at_a_row: bool
 
+    @property
+    def is_a_jump(self) -> bool:
+        """Whether the density is positive and finite there."""
+        return abs(self.power) <= _POWER_MARGIN
 
-def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
+
+def moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
     """Each finite end that the parameters move, at the exact row that is nearest to it."""
     for term in joint.data:
         rows = term.sample
@@ -101,7 +107,7 @@ def _moving_ends(joint: JointLikelihood, z: Array) -> Iterator[MovingEnd]:
                 rise = rise - law.log_prob(end + inward * near)
                 power = np.broadcast_to(rise, x.shape)[row] / np.log(_PROBE_RATIO)
                 is_at_a_row = gaps[row] < np.broadcast_to(near, x.shape)[row] * _PROBE_RATIO
-                yield MovingEnd("lower" if side == "low" else "upper", power, is_at_a_row)
+                yield MovingEnd(side, power, is_at_a_row)
 
 
 class LikelihoodGeometry(Geometry):
@@ -193,18 +199,32 @@ class LikelihoodGeometry(Geometry):
             if size and not 1 / LARGEST_DATA < size < LARGEST_DATA:
                 why = f"Data of size {size:.0e} overflow the Hessian. Rescale them."
                 return optimum.overruled("failed", why)
-        ends = [] if optimum.converged else list(_moving_ends(joint, optimum.z))
+        ends = [] if optimum.converged else list(moving_ends(joint, optimum.z))
         for end in ends:
             if end.is_at_a_row and end.power < -_POWER_MARGIN:
                 return optimum.overruled(
                     "no_maximum",
-                    f"{_NO_MAXIMUM}: it grows without bound as the {end.side} end of the support "
-                    f"nears a row, where the density is infinite. Fix or bound a parameter, or "
-                    f"{_AS_INTERVALS}.",
+                    f"{_NO_MAXIMUM}: it grows without bound as the {_ENDS[end.side]} end of the "
+                    "support nears a row, where the density is infinite. Fix or bound a "
+                    f"parameter, or {_AS_INTERVALS}.",
                 )
-        return self._by_differences(optimum, ends) if joint.differenced else optimum
+        if not (ends or joint.differenced):
+            return optimum
+        is_clear = self._is_clear_of_edges(ends)
+        if joint.differenced:
+            optimum = self._by_differences(optimum, is_clear)
+        is_hopeless = joint.differenced or optimum.reason == "exhausted"
+        # Any new verdict spares the search along the edges, which is long and would find none.
+        return replace(optimum) if is_clear and is_hopeless and not optimum.converged else optimum
 
-    def _by_differences(self, optimum: Optimum, ends: Sequence[MovingEnd]) -> Optimum:
+    def _is_clear_of_edges(self, ends: Sequence[MovingEnd]) -> bool:
+        """Whether this is a plain law on exact rows, none of which is at an end of its support."""
+        joint = self._joint
+        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
+        is_smooth = is_plain and joint.data[0].summary.kinds == {"exact"} and not self.has_kinks
+        return is_smooth and not any(end.is_at_a_row for end in ends)
+
+    def _by_differences(self, optimum: Optimum, is_clear: bool) -> Optimum:
         """The review of a point at which some derivatives were numerical."""
         joint = self._joint
         if self._ration and self._ration.is_spent:
@@ -216,7 +236,7 @@ class LikelihoodGeometry(Geometry):
         if self.has_kinks or optimum.reason == "corner":
             return optimum
         if optimum.converged:
-            error = derivative_error(joint.sum_of(joint.parts), optimum)
+            error = derivative_error(joint.sum_of(joint.parts), optimum, joint.space.origin)
             if error is None or error <= _LARGEST_DERIVATIVE_ERROR:
                 return optimum
             return optimum.overruled(
@@ -224,13 +244,8 @@ class LikelihoodGeometry(Geometry):
                 "The likelihood is too noisy to verify a maximum: its values and its derivatives "
                 f"disagree by {error:.0e} standard errors. {_MAKE_SMOOTH}",
             )
-        is_plain = joint.has_one_law and not joint.priors and joint.data[0].model.is_direct
-        is_exact = is_plain and joint.data[0].summary.kinds == {"exact"}
-        if not is_exact or any(end.is_at_a_row for end in ends):
+        if not (is_clear and optimum.reason == "stalled"):
             return optimum
-        # No edge that the graph shows is in the way. A new verdict spares the search along them.
-        if optimum.reason != "stalled":
-            return replace(optimum)
         return optimum.overruled(
             "failed",
             "No step gains, but no maximum can be verified: the density may be noisy here or have "
@@ -297,16 +312,16 @@ def describe(joint: JointLikelihood, optimum: Optimum) -> str:
     if optimum.status == "optimum" and _UNRELIABLE not in message:
         # Unless the density vanishes faster than linearly, the information on an end is infinite.
         steep = [
-            x for x in _moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
+            x for x in moving_ends(joint, optimum.z) if _POWER_MARGIN < x.power < 1 + _POWER_MARGIN
         ]
         if steep:
             message += (
-                f" But the density rises from the {steep[0].side} end of the support as a power of "
-                f"{steep[0].power:.2g}, {_UNRELIABLE}"
+                f" But the density rises from the {_ENDS[steep[0].side]} end of the support as a "
+                f"power of {steep[0].power:.2g}, {_UNRELIABLE}"
             )
     if names := joint.differenced:
         message += f" The derivatives of {' and '.join(names)} are numerical"
-        error = derivative_error(joint.sum_of(joint.parts), optimum)
+        error = derivative_error(joint.sum_of(joint.parts), optimum, joint.space.origin)
         if error is not None and error <= _LARGEST_DERIVATIVE_ERROR:
             message += f", with an estimated error of {error:.0e} standard errors"
         message += "."
@@ -331,7 +346,7 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
         case "recession":
             going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
             course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
-            cause = _likely_cause(joint, involved, optimum.z)
+            cause = _likely_cause(joint, involved, optimum.z, detail)
             return f"{_NO_MAXIMUM}: it keeps rising as {course}. {cause}"
         case "pole":
             return (
@@ -384,7 +399,7 @@ def _is_separated(joint: JointLikelihood, z: Array) -> bool:
     return False
 
 
-def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
+def _likely_cause(joint: JointLikelihood, moving: Array, z: Array, ends: Array) -> str:
     if not joint.has_one_law:
         return "Check the sign of each term and its normalising constant, or add a `prior`."
     (term,) = joint.data
@@ -395,6 +410,10 @@ def _likely_cause(joint: JointLikelihood, moving: Array, z: Array) -> str:
     if "exact" in term.summary.kinds and _has_an_end_on_a_row(term, joint.space.params(z)):
         return f"An end of the support nears a row. Fix or bound a parameter, or {_AS_INTERVALS}."
     if not _is_separated(joint, z):
+        # Some limits are approached too slowly to be reached within the range of floats.
+        further = np.where(moving & np.isin(ends, [0, np.inf]), np.where(ends, 2, 0.5) * z, z)
+        if limit := LikelihoodGeometry(joint).limit(z, further):
+            return f"Fit the limit instead: {limit}."
         return "The law may be collapsing onto some rows, or tending to one outside the family."
     free = moving & ~joint.bounds.is_bounded
     names = [name for name, slot in joint.space.slots.items() if free[slot.span].any()]

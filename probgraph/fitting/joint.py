@@ -10,7 +10,7 @@ import numpy as np
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import as_mapping, check_call
+from probgraph.fitting.arguments import as_mapping, check_call, name_of
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
 from probgraph.fitting.model import argument_names, is_family
@@ -138,14 +138,15 @@ class JointLikelihood(Stored):
         low, high = self.space.low.copy(), self.space.high.copy()
         for term in self.data:
             for side in term.traits.moving_ends:
-                index, least, most = self._end(term, side), term.summary.least, term.summary.most
+                index = self.end_coordinate(term, side)
+                least, most = term.summary.least, term.summary.most
                 if index is not None and side == "low" and low[index] < least:
                     high[index] = min(high[index], least)
                 elif index is not None and side == "high" and high[index] > most:
                     low[index] = max(low[index], most)
         return Bounds(low, high)
 
-    def _end(self, term: DataTerm, side: str) -> int | None:
+    def end_coordinate(self, term: DataTerm, side: str) -> int | None:
         """The coordinate, if any, that an end of the support equals at two unrelated points."""
         space, ranges = self.space, Bounds(self.space.low, self.space.high)
         u = ranges.unconstrain(space.origin)
@@ -170,6 +171,11 @@ def joined(
     fixed, prior = as_mapping(fixed, "fixed"), as_mapping(prior, "prior")
     prior = {target: adopted(law) for target, law in prior.items()}
     init = {name: x for name, x in as_mapping(init, "init").items() if name not in fixed}
+    if laws := [each for each in given if adopted(each) is not each]:
+        raise TypeError(
+            f"log_likelihood holds SciPy's {name_of(adopted(laws[0]))}, which has no data. Pass "
+            "pg.Likelihood(model, data), or call pg.fit(model, data)."
+        )
     if len(given) == 1 and isinstance(given[0], Likelihood) and not prior:
         term = given[0]._term(init, fixed, seed, workers)
         return JointLikelihood(term.space, (term,), seed=seed)
