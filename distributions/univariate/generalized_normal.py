@@ -61,7 +61,9 @@ class GeneralizedNormal(LocationScale):
         outward = log_gamma_tail(1 / self.power, decay, log_decay, upper=True) - LOG_2
         tails = ops.where(z < 0, outward, special.log1mexp(outward))
         # That form depends on log |z|, which has no derivatives at zero.
-        centre = ops.log(0.5 + ops.exp(self._log_peak()) * z * (1 - decay / (1 + self.power)))
+        series = 1 - decay / (1 + self.power)
+        inner = ops.exp(self._log_peak()) * z * series
+        centre = ops.log(0.5 + inner)
         return ops.where(decay < _CENTRE, centre, tails)
 
     def _standard_log_hazard(self, z: Value) -> Value:

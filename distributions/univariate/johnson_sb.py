@@ -144,7 +144,8 @@ class _Centred(CentredJohnson):
     def _log_gaps(self, x: Value) -> tuple[Value, Value]:
         """The logarithms of the distances to the two ends, as shares of the median's."""
         y = (x - self.median) / (self.spread * self.tailweight)
-        return ops.log1p(y / (1 + self.tilt)), ops.log1p(-y / (1 + 1 / self.tilt))
+        to_low, to_high = 1 + self.tilt, 1 + 1 / self.tilt
+        return ops.log1p(y / to_low), ops.log1p(-y / to_high)
 
     def _score(self, x: Value) -> Value:
         below, above = self._log_gaps(x)

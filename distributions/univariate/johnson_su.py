@@ -108,7 +108,9 @@ class _Centred(CentredJohnson):
     def _bend(self, x: Value) -> tuple[Value, Value]:
         """The distance y from the median, and the slope of y in score / tailweight."""
         y = (x - self.median) / (self.spread * self.tailweight)
-        return y, ops.sqrt(1 + y * (y - 2 * ops.tanh(ops.log(self.tilt))))
+        lean = 2 * ops.tanh(ops.log(self.tilt))
+        growth = y * (y - lean)
+        return y, ops.sqrt(1 + growth)
 
     def _score(self, x: Value) -> Value:
         # The usual form cancels, ever more as the tailweight grows.

@@ -70,8 +70,9 @@ class Triangular(Distribution):
         corner_below = log_quotient(below, left) + log_quotient(below, width)
         corner_above = log_quotient(above, right) + log_quotient(above, width)
         # Past the peak, a tail is a whole side and a trapezoid.
-        lower = log_quotient(left + (x - self.peak) * (1 + above / right), width)
-        upper = log_quotient(right + (self.peak - x) * (1 + below / left), width)
+        falling, rising = 1 + above / right, 1 + below / left
+        after, before = (x - self.peak) * falling, (self.peak - x) * rising
+        lower, upper = log_quotient(left + after, width), log_quotient(right + before, width)
         is_rising = x < self.peak
         return ops.where(is_rising, corner_below, lower), ops.where(is_rising, upper, corner_above)
 
@@ -124,7 +125,8 @@ class Triangular(Distribution):
 
 def _share_at(p: Value, near: Value, far: Value) -> Value:
     """The quantile on (0, 1), for sides of widths `near` and `far`."""
-    past_peak = (near + p * far) / (1 + ops.sqrt((1 - p) * far))
+    left_over = ops.sqrt((1 - p) * far)
+    past_peak = (near + p * far) / (1 + left_over)
     return ops.where(p < near, ops.sqrt(p) * ops.sqrt(near), past_peak)
 
 
