@@ -11,13 +11,14 @@ from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.univariate.normal_scores import (
     LARGEST_ANGLE,
     NEARLY_NORMAL,
-    CentredJohnson,
     NormalScores,
+    centred_traits,
 )
 from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
+from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log_quotient
 from probgraph.special.tanh_crossing import tanh_crossing
 
@@ -89,8 +90,8 @@ class JohnsonSB(NormalScores):
     def _search_form(self) -> "_Centred | None":
         # With the data far from the lower end, loc and scale can only move together.
         angle = self.skewness / self.tailweight
-        is_curved = (self.tailweight > NEARLY_NORMAL) | (angle < -1)
-        if not np.all(is_curved & (abs(angle) < LARGEST_ANGLE)):
+        is_curved = typical(self.tailweight) > NEARLY_NORMAL or typical(angle) < -1
+        if not is_curved or abs(typical(angle)) > LARGEST_ANGLE:
             return None
         spread = self.scale * ops.sigmoid(angle) * ops.sigmoid(-angle) / self.tailweight
         return _Centred(ops.exp(-angle), self.tailweight, self._point_at(0.0), spread)
@@ -121,8 +122,14 @@ class JohnsonSB(NormalScores):
         return cls(skewness[best], tailweight[best], loc, scale)
 
 
-class _Centred(CentredJohnson):
-    """The tilt is exp(-skewness / tailweight): the ratio of the median's distances to the ends."""
+class _Centred(NormalScores):
+    """The same law by its median and spread, for a fit to search."""
+
+    tilt: Field = renamed(positive, name="exp(-skewness / tailweight)")
+    tailweight: Field = parameter(positive)
+    median: Field = parameter(real)
+    spread: Field = parameter(positive)
+    traits = centred_traits("exp(-skewness / tailweight)")
 
     @property
     def skewness(self) -> Value:

@@ -10,12 +10,14 @@ from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.univariate.normal_scores import (
     LARGEST_ANGLE,
     NEARLY_NORMAL,
-    CentredJohnson,
     NormalScores,
+    centred_traits,
 )
 from probgraph.distributions.univariate.shape_grid import matched
+from probgraph.distributions.univariate.summaries import typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
+from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log1p_square
 from probgraph.special.tanh_crossing import tanh_crossing
 
@@ -76,7 +78,7 @@ class JohnsonSU(NormalScores):
 
     def _search_form(self) -> "_Centred | None":
         angle = self.skewness / self.tailweight
-        if np.any((self.tailweight < NEARLY_NORMAL) | (abs(angle) > LARGEST_ANGLE)):
+        if typical(self.tailweight) < NEARLY_NORMAL or abs(typical(angle)) > LARGEST_ANGLE:
             return None
         spread = self.scale * ops.cosh(angle) / self.tailweight
         return _Centred(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
@@ -88,9 +90,14 @@ class JohnsonSU(NormalScores):
         return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
 
 
-class _Centred(CentredJohnson):
-    """The tilt is exp(skewness / tailweight)."""
+class _Centred(NormalScores):
+    """The same law by its median and spread, for a fit to search."""
 
+    tilt: Field = renamed(positive, name="exp(skewness / tailweight)")
+    tailweight: Field = parameter(positive)
+    median: Field = parameter(real)
+    spread: Field = parameter(positive)
+    traits = centred_traits("exp(skewness / tailweight)")
     support = real
 
     @property

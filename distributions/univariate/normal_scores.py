@@ -6,8 +6,7 @@ from probgraph import special
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, Traits, parameter, positive, real
-from probgraph.parameters.fields import renamed
+from probgraph.parameters import Traits
 from probgraph.special.normal import log_normal_density, log_normal_hazard
 
 # From this tailweight up, Johnson's four parameters can only move together, along a curved valley.
@@ -49,20 +48,16 @@ class NormalScores(Distribution):
         return self._point_at(source.normal(shape))
 
 
-class CentredJohnson(NormalScores):
-    """One of Johnson's laws in the parameters that a fit searches: one moves towards each limit.
+def centred_traits(tilt: str) -> Traits:
+    """The limits of either of Johnson's laws, in the parameters that a fit searches.
 
-    The spread is the slope of x in the score at the median. A tilt above one skews to the left.
+    Those are a `tilt` that skews to the left above one, the tailweight, the median, and the slope
+    of x in the score there. Only one of them moves towards each limit.
     """
-
-    tilt: Field = renamed(positive, name="exp(±skewness / tailweight)")
-    tailweight: Field = parameter(positive)
-    median: Field = parameter(real)
-    spread: Field = parameter(positive)
-    traits = Traits(
+    return Traits(
         limits={
-            ("exp(±skewness / tailweight)", 0): "shifted LogNormal",
-            ("exp(±skewness / tailweight)", inf): "mirrored, shifted LogNormal",
+            (tilt, 0): "shifted LogNormal",
+            (tilt, inf): "mirrored, shifted LogNormal",
             ("tailweight", inf): "Normal",
         }
     )

@@ -46,7 +46,7 @@ class StudentT(LocationScale):
     def _standard_log_prob(self, z: Value) -> Value:
         df, squared = self.df, ops.square(z)
         # df log1p(z^2 / df), in a form whose slope in df does not cancel when df is large.
-        decay = scaled_log1p(squared, 1.0, 1 / df)
+        decay: Value = scaled_log1p(squared, 1.0, 1 / df)
         decay = unless(squared < 1e100, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
         decay = with_expansion(decay, lambda: df * ops.log1p(squared / df))
         return log_t_peak(df) - (0.5 + 0.5 / df) * decay
