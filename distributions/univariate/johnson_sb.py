@@ -70,7 +70,8 @@ class JohnsonSB(NormalScores):
         return x - self.loc, (high - x) + ops.stop_gradient(rounding)
 
     def _score(self, x: Value) -> Value:
-        return self.skewness + self.tailweight * log_quotient(*self._gaps(x))
+        below, above = self._gaps(x)
+        return self.skewness + self.tailweight * log_quotient(below, above)
 
     def _log_slope(self, x: Value) -> Value:
         below, above = self._gaps(x)

@@ -23,7 +23,8 @@ def matched(
     """The likeliest combination of `shapes`, each with the data's median and central spread."""
     axes = [typical(known[name]) if name in known else each for name, each in shapes.items()]
     grid = dict(zip(shapes, map(np.ravel, np.meshgrid(*axes)), strict=True))
-    standard = family(**grid, loc=0.0, scale=1.0)
+    grid |= {"loc": np.zeros(()), "scale": np.ones(())}
+    standard = family(**grid)
     z = np.asarray(rough(standard, _LEVELS[:, None], upper=False))
     low, median, high = np.quantile(data, _LEVELS)
     scale = (high - low or 2 * mean_and_deviation(data)[1]) / (z[2] - z[0])
@@ -39,7 +40,7 @@ def likeliest(laws: Family, data: Array) -> Family:
     scores = np.mean(laws.log_prob(x[ranks]), axis=0)
     scores += np.sum(laws.log_prob(x[[0, -1]]), axis=0) / data.size  # These decide the support.
     best = np.argmax(np.where(scores < np.inf, scores, -np.inf))
-    vectors = {name: np.broadcast_to(x, scores.shape) for name, x in laws.parameters.items()}
+    vectors = {k: np.broadcast_to(np.asarray(x), scores.shape) for k, x in laws.parameters.items()}
     return laws.with_parameters({name: float(x[best]) for name, x in vectors.items()})
 
 

@@ -130,7 +130,9 @@ def _share_at(p: Value, near: Value, far: Value) -> Value:
     return ops.where(p < near, ops.sqrt(p) * ops.sqrt(near), past_peak)
 
 
-def _margins_and_peak(x: Array, peaks: Array, fixed: Mapping[str, float]) -> tuple[float, ...]:
+def _margins_and_peak(
+    x: Array, peaks: Array, fixed: Mapping[str, float]
+) -> tuple[float, float, int]:
     """How far the ends lie beyond sorted rows that start from zero, and which peak is likeliest."""
     span, kept = max(x[-1], peaks[-1]), np.arange(len(peaks))
     below, above = (
