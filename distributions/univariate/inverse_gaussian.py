@@ -84,7 +84,9 @@ class InverseGaussian(Distribution):
 
     def _point_at(self, z: Value) -> Value:
         """The x whose deviate is z."""
-        return self.loc * ops.exp(2 * ops.asinh(z / 2 * ops.sqrt(self.loc / self.concentration)))
+        spread = ops.sqrt(self.loc / self.concentration)
+        log_ratio = 2 * ops.asinh(z / 2 * spread)
+        return self.loc * ops.exp(log_ratio)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         # Michael, Schucany and Haas (1976): choose between the two points with a given z^2.
@@ -128,7 +130,8 @@ def _following_vjp(
     g: Tensor, x: Tensor, _: Tensor, loc: Tensor, concentration: Tensor
 ) -> tuple[None, Value, Value]:
     w = ops.sqrt(concentration / x)
-    by_loc = 2 * w * ops.square(x / loc) * ops.exp(-log_normal_hazard(w * (x / loc + 1)))
+    log_hazard = log_normal_hazard(w * (x / loc + 1))
+    by_loc = 2 * w * ops.square(x / loc) * ops.exp(-log_hazard)
     # Scaling both parameters scales the draw.
     return None, ops.chain(g, by_loc), ops.chain(g, (x - loc * by_loc) / concentration)
 

@@ -54,18 +54,21 @@ class JohnsonSU(NormalScores):
     )
 
     def _score(self, x: Value) -> Value:
-        return self.skewness + self.tailweight * ops.asinh((x - self.loc) / self.scale)
+        z = (x - self.loc) / self.scale
+        return self.skewness + self.tailweight * ops.asinh(z)
 
     def _log_slope(self, x: Value) -> Value:
         z = (x - self.loc) / self.scale
         return ops.log(self.tailweight) - ops.log(self.scale) - 0.5 * log1p_square(z)
 
     def _point_at(self, score: Value) -> Value:
-        return self.loc + self.scale * ops.sinh((score - self.skewness) / self.tailweight)
+        z = ops.sinh((score - self.skewness) / self.tailweight)
+        return self.loc + self.scale * z
 
     def _mean(self) -> Value:
         growth = ops.exp(0.5 / ops.square(self.tailweight))
-        return self.loc - self.scale * ops.chain(growth, ops.sinh(self.skewness / self.tailweight))
+        lean = ops.chain(growth, ops.sinh(self.skewness / self.tailweight))
+        return self.loc - self.scale * lean
 
     def _variance(self) -> Value:
         spread = 1 / ops.square(self.tailweight)

@@ -83,7 +83,8 @@ class Kumaraswamy(Distribution):
         # There is no single mode if the density is flat, or infinite at both ends.
         a, b = self.concentration1, self.concentration0
         end = ops.where((ops.maximum(a, b) < 1) | (a == b), nan, ops.where(a > b, 1.0, 0.0))
-        return ops.where(ops.minimum(a, b) > 1, ops.exp(-ops.log1p(a / (a - 1) * (b - 1)) / a), end)
+        log_power = -ops.log1p(a / (a - 1) * (b - 1))
+        return ops.where(ops.minimum(a, b) > 1, ops.exp(log_power / a), end)
 
     def _entropy(self) -> Value:
         a, b = self.concentration1, self.concentration0

@@ -82,7 +82,8 @@ class Skellam(SummedCounts):
 def _likeliest_behind(ahead: Floats, behind: Floats, lead: Floats) -> Floats:
     """The root of k (k + lead) = ahead behind."""
     middle = np.sqrt(ahead) * np.sqrt(behind)
-    root: Floats = middle * (middle / (lead / 2 + np.hypot(lead / 2, middle)))
+    divisor = lead / 2 + np.hypot(lead / 2, middle)
+    root: Floats = middle * (middle / divisor)
     return root
 
 

@@ -106,6 +106,7 @@ def log_t_beyond(df: Value, distance: Value, scale: Value) -> Value:
     logit = ops.log(df) - 2 * log_quotient(distance, scale)
     tails = log_beta_tail(df / 2, 0.5, Chance.from_odds(df / squared, logit))
     # That form depends on log z, which has no derivatives at zero.
-    series = 1 - squared * (1 + 1 / df) * (1 / 6 - squared * (1 + 3 / df) / 40)
+    first, second = squared * (1 + 1 / df), squared * (1 + 3 / df)
+    series = 1 - first * (1 / 6 - second / 40)
     centre = ops.log1p(-2 * ops.exp(log_t_peak(df)) * z * series)
-    return ops.where(squared * (1 + 1 / df) < 1e-6, centre, tails)
+    return ops.where(first < 1e-6, centre, tails)

@@ -89,11 +89,13 @@ class Triangular(Distribution):
 
     def _quantile(self, p: Value) -> Value:
         left, right, width = self._widths()
-        return self.low + width * _share_at(p, left / width, right / width)
+        share = _share_at(p, left / width, right / width)
+        return self.low + width * share
 
     def _inverse_survival_function(self, p: Value) -> Value:
         left, right, width = self._widths()
-        return self.high - width * _share_at(p, right / width, left / width)
+        share = _share_at(p, right / width, left / width)
+        return self.high - width * share
 
     def _mean(self) -> Value:
         return self.low / 3 + self.high / 3 + self.peak / 3

@@ -76,12 +76,14 @@ class Tweedie(TailsFromOdds):
         # The density is that of the law whose mean is x, times exp(-deviance / (2 dispersion)).
         y, shape, rate = ops.where(x == 0, self.loc, x), self._shape, self._count(self.loc)[0]
         (count, log_count), t = self._count(y), log_quotient(self.loc, y)
-        bend = expm1mx((2 - self.power) * t) + shape * expm1mx((1 - self.power) * t)
-        drop = unless(
-            bend < inf,
-            ops.chain(bend, count),
-            lambda: rate + shape * ops.exp(log_count + (1 - self.power) * t),
-        )
+        rise, fall = (2 - self.power) * t, (1 - self.power) * t
+        bend = expm1mx(rise) + shape * expm1mx(fall)
+
+        def overflowing() -> Value:
+            jumps = ops.exp(log_count + fall)
+            return rate + shape * jumps
+
+        drop = unless(bend < inf, ops.chain(bend, count), overflowing)
         height = _log_tweedie_sum(log_count, ops.log(shape), count, shape) - log(2 * pi)
         return ops.where(x == 0, -rate, height + 0.5 * ops.log(shape) - ops.log(y) - drop)
 

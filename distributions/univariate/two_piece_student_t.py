@@ -72,8 +72,8 @@ class TwoPieceStudentT(TwoPiece):
     def _standard_variance(self) -> Value:
         square = self._symmetric._standard_variance()
         spread = square - ops.square(self._mean_distance())
-        finite = square + spread * ops.square(self.skewness - 1 / self.skewness)
-        return ops.where(self.df > 2, finite, square)
+        lean = ops.square(self.skewness - 1 / self.skewness)
+        return ops.where(self.df > 2, square + spread * lean, square)
 
     def _standard_mode(self) -> Value:
         return 0.0

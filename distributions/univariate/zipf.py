@@ -12,7 +12,7 @@ from probgraph.distributions.univariate.counts import once_per_count, positive_i
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, Traits, parameter
-from probgraph.special.zeta import zeta, zeta_excess
+from probgraph.special.hurwitz import zeta, zeta_excess
 
 _ABOVE_ONE = Interval(1.0, inf, open_low=True)
 

@@ -192,7 +192,7 @@ class LikelihoodGeometry(Geometry):
                 if cause := self._collapse(optimum) or self._unbounded(optimum):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         with suppress(ValueError):
-            for *_, part, free in () if optimum.converged else self._parts(optimum.z):
+            for *_, part, free in () if optimum.converged or self.is_degenerate else self._parts(optimum.z):
                 if cause := part._divergence(free):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         for term in () if optimum.converged else joint.data:

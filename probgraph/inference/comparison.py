@@ -138,7 +138,7 @@ class Comparison(Tabular):
         }
         lines = [f"{what} ({len(x)}): {', '.join(x)}" for what, x in groups.items() if x]
         return [
-            f"The best {_BEST_LISTED} of {len(self)} models. Index by name for any result or reason.",
+            f"The best {_BEST_LISTED} of {len(self)} models. Index by name for the others.",
             *(textwrap.shorten(line, _LINE_WIDTH, placeholder=" ...") for line in lines),
         ]
 

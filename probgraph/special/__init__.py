@@ -3,6 +3,7 @@
 from probgraph.special.bessel import i0e, i1e, ive, kv, kve
 from probgraph.special.box_cox import exprel
 from probgraph.special.gamma import betaln
+from probgraph.special.hurwitz import zeta
 from probgraph.special.incomplete import (
     betainc,
     betaincc,
@@ -40,4 +41,5 @@ __all__ = [
     "log_ndtr",
     "ndtr",
     "ndtri",
+    "zeta",
 ]

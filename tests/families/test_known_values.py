@@ -6,6 +6,7 @@ from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probgraph as pg
+from benchmarks.oracle import mp
 from probgraph import distributions as dist
 from tests.support import run
 
@@ -183,3 +184,26 @@ def test_the_form_by_mean_and_dispersion_is_a_negative_binomial():
 def test_errors(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+@pytest.mark.parametrize("z", [-2.0, -4.0, -6.5, -7.0, -13.0, -300.0])
+@pytest.mark.parametrize("method", ["log_prob", "log_cdf", "log_survival_function"])
+def test_gumbel_s_far_left_tail(method, z):
+    """There the cdf falls as exp(-exp(-z)), and the log survival function is minus that."""
+    loc, scale = 0.5, 2.0
+    x = loc + scale * z
+
+    def true(loc, scale):
+        y = (loc - x) / scale
+        return {
+            "log_prob": lambda: y - mp.exp(y) - mp.log(scale),
+            "log_cdf": lambda: -mp.exp(y),
+            "log_survival_function": lambda: mp.log1p(-mp.exp(-mp.exp(y))),
+        }[method]()
+
+    at = mp.mpf(loc), mp.mpf(scale)
+    right = [float(mp.diff(true, at, order)) for order in ((0, 0), (1, 0), (0, 1))]
+    inputs = [pg.constant(loc), pg.constant(scale)]
+    y = getattr(dist.Gumbel(*inputs), method)(x)
+    assert_allclose(run([y, *pg.gradients(y, inputs)]), right, rtol=1e-11)
+    assert_allclose(getattr(dist.Gumbel(loc, scale), method)(x), right[0], rtol=1e-11)

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.special.hurwitz import zeta
 from probgraph.special.kernels.series import Series
-from probgraph.special.zeta import zeta
 from tests.support import check_derivatives, run
 
 METHODS = ["log_prob", "log_cdf", "log_survival_function"]

@@ -72,10 +72,9 @@ def _series(x: Floats, q: Floats, order: int) -> Floats:
     """The derivative of zeta(x, q) of that order in x."""
     ends = [q + k for k in range(_TERMS + 1)]
     logs = [np.log(end) for end in ends]
-    integral = ends[-1] ** (1 - x) * sum(
-        comb(order, i) * factorial(i) * logs[-1] ** (order - i) / (x - 1) ** (i + 1)
-        for i in range(order + 1)
-    )
+    powers = [logs[-1] ** (order - i) / (x - 1) ** (i + 1) for i in range(order + 1)]
+    terms = [comb(order, i) * factorial(i) * power for i, power in enumerate(powers)]
+    integral = ends[-1] ** (1 - x) * sum(terms)
     rest = _less_integral(x, ends[-1], [end**-x for end in ends], logs, order)
     total: Floats = rest + (-1) ** order * integral
     return total
