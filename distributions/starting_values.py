@@ -82,7 +82,8 @@ def resampled(weights: Array) -> Array:
     """Positions among some rows, each about as often as its weight asks."""
     shares = np.cumsum(weights)
     size = int(min(_RESAMPLED_ROWS, max(shares[-1], len(weights))))
-    return np.searchsorted(shares, (np.arange(size) + 0.5) * (shares[-1] / size))
+    rows: Array = np.searchsorted(shares, (np.arange(size) + 0.5) * (shares[-1] / size))
+    return rows
 
 
 def guess(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:

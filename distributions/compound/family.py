@@ -131,8 +131,8 @@ class Family(Stored):
         columns = {
             name: np.asarray(value)
             for name, value in known.items()
-            if np.ndim(value) > declared[name].constraint.event_ndims
-            and np.shape(value)[0] == len(values)
+            if np.asarray(value).ndim > declared[name].constraint.event_ndims
+            and len(np.asarray(value)) == len(values)
         }
         shared = {name: value for name, value in known.items() if name not in columns}
         ones = np.ones(len(values))

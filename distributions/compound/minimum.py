@@ -104,7 +104,7 @@ class Minimum(MaybeInfinite, TailsFromOdds):
     def _log_hazard(self, x: Value) -> Value:
         if self._has_atoms and not self._range.integer:
             return super()._log_hazard(x)
-        hazards = [law.log_hazard(x) for law in self.components]
+        hazards: list[Value] = [law.log_hazard(x) for law in self.components]
         if self._has_atoms:
             spared = [special.log1mexp(ops.minimum(each, 0.0)) for each in hazards]
             hazards = _first(hazards, spared, [0.0] * len(hazards))
@@ -184,7 +184,7 @@ class Minimum(MaybeInfinite, TailsFromOdds):
         return None
 
 
-def _first(own: list[Value], after: list[Value], before: list[Value]) -> list[Value]:
+def _first(own: Sequence[Value], after: Sequence[Value], before: Sequence[Value]) -> list[Value]:
     """For each risk, the log chance that the least draw is in a set, and no earlier risk's is.
 
     The arguments hold each risk's log mass in the set, beyond it, and from its start on. Unlike a
@@ -193,11 +193,11 @@ def _first(own: list[Value], after: list[Value], before: list[Value]) -> list[Va
     return [_total([*after[:j], own[j], *before[j + 1 :]]) for j in range(len(own))]
 
 
-def _total(terms: list[Value]) -> Value:
+def _total(terms: Sequence[Value]) -> Value:
     return reduce(ops.add, terms)
 
 
-def _log_sum(terms: list[Value]) -> Value:
+def _log_sum(terms: Sequence[Value]) -> Value:
     return reduce(ops.logaddexp, terms)
 
 

@@ -93,7 +93,7 @@ class OrderedLogistic(TailsFromOdds):
     def _traits_of_fit(self, free: Collection[str]) -> Traits:
         # Under separation the cutpoints diverge too, but then every class keeps its rows.
         chances = {-math.inf: self.cdf(0.0), math.inf: self.prob(self._range.high)}
-        empty = [end for end, chance in chances.items() if np.all(chance < _EMPTY)]
+        empty = [end for end, chance in chances.items() if np.all(np.asarray(chance) < _EMPTY)]
         return Traits(limits={("cutpoints", end): "one without that end's class" for end in empty})
 
     def _cut(self, x: Value) -> Value:

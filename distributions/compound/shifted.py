@@ -49,7 +49,7 @@ class Shifted(Image):
             return super()._log_cell_mass(lower, upper)
         # Rounding the ends changes the width of a narrow cell, and its mass in proportion.
         start, stop = lower - self.shift, upper - self.shift
-        is_narrow = _is_narrow(start, stop) & (lower < upper)
+        is_narrow = ops.logical_and(_is_narrow(start, stop), lower < upper)
         start = ops.where(is_narrow & (start == stop), step_down(start), start)
         stretch = ops.where(is_narrow, (upper - lower) / (stop - start), 1.0)
         return self.distribution._log_interval_mass(start, stop) + ops.log(
@@ -82,7 +82,8 @@ class Shifted(Image):
         return ["shift"] * self._has_atoms
 
     def _inner_data(self, data: Array) -> Array:
-        return data - np.mean(np.asarray(self.shift))
+        moved: Array = data - np.mean(np.asarray(self.shift))
+        return moved
 
     def _restarted(self, data: Array) -> Self:
         is_kept = self._has_atoms or self.batch_shape != () or not data.size
@@ -98,7 +99,8 @@ class Shifted(Image):
 
     def _traits_of_fit(self, free: Collection[str]) -> Traits:
         power = np.ptp(np.log(_PROBES)) / np.ptp(np.log(self._gaps(_PROBES, free)))
-        shapes = [k for k, x in self.parameters.items() if np.allclose(x, power, _SAME_POWER, 0)]
+        values = {name: np.asarray(x) for name, x in self.parameters.items()}
+        shapes = [k for k, x in values.items() if np.allclose(x, power, _SAME_POWER, 0)]
         return Traits(irregular_below={name: _REGULAR_POWER for name in shapes if name != "shift"})
 
     def _divergence(self, free: Collection[str]) -> str | None:

@@ -63,7 +63,8 @@ class Spliced(Partition):
     def _log_probs(self, x: Value) -> Value:
         # Both densities reach the threshold, which belongs to the first.
         sides = ops.stack([x <= self.at, x > self.at], axis=-1)
-        return ops.where(sides, self._each(lambda law, x: law.log_prob(x), x), -np.inf)
+        densities: Value = ops.where(sides, self._each(lambda law, x: law.log_prob(x), x), -np.inf)
+        return densities
 
     def _log_prob(self, x: Value) -> Value:
         body, tail = self._laws
@@ -97,7 +98,7 @@ class Spliced(Partition):
             prefix + name
             for prefix, law in zip(_ENDS, (self.below, self.above), strict=True)
             for name in _at_end(law, _ENDS[prefix])
-            if np.all(law.parameters[name] == self.at)
+            if np.asarray(law.parameters[name] == self.at).all()
         ]
 
     @classmethod

@@ -161,7 +161,7 @@ def require_mass(
 ) -> None:
     """Refuse a plain part that has no mass where its owner needs some."""
     law = getattr(owner, field)
-    if not law._symbolic and np.any(log_mass(law) == -np.inf):
+    if not law._symbolic and np.any(np.asarray(log_mass(law)) == -np.inf):
         raise ValueError(
             f"{type(owner).__name__}: {field} must have some mass {where}, but {law!r} has none."
         )

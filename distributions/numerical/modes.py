@@ -14,7 +14,7 @@ from probgraph.distributions.batches import Floats, Indices, flat, in_blocks, me
 from probgraph.distributions.interval_mass import is_atom
 from probgraph.distributions.numerical.roots import first_crossing
 from probgraph.distributions.numerical.substitution import require_fixed_atoms, summarize
-from probgraph.graph import Array, Tensor, Value
+from probgraph.graph import Array, Tensor, Value, convert_to_tensor
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -73,7 +73,7 @@ def _mode_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
 
 
 def _slope_and_curvature(law: Distribution, x: Value) -> tuple[Tensor, Tensor]:
-    point = ops.identity(x)
+    point = convert_to_tensor(ops.identity(x))
     derivatives = [law.log_prob(point)]
     for _ in range(2):
         (found,) = gradients(derivatives[-1], [point])

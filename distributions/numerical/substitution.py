@@ -11,7 +11,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.autodiff import gradients
 from probgraph.distributions.batches import Floats, Indices, Law, flat, members
-from probgraph.graph import Array, Shape, Tensor, Value, op
+from probgraph.graph import Array, Shape, Tensor, Value, convert_to_tensor, op
 from probgraph.parameters.results import spanned_shape
 
 if TYPE_CHECKING:
@@ -52,7 +52,8 @@ def partials(
 ) -> tuple[Value | None, ...]:
     """The gradient of sum(weights * y) in each of the `copies` that is `wanted`."""
     needed = list(itertools.compress(copies, wanted))
-    found = iter(gradients(ops.broadcast_like(y, weights), needed, weights) if needed else [])
+    spread = convert_to_tensor(ops.broadcast_like(y, weights))
+    found = iter(gradients(spread, needed, weights) if needed else [])
     slopes = (next(found) if want else None for want in wanted)
     pairs = zip(slopes, copies, strict=True)
     return tuple(ops.zeros_like(copy) if slope is None else slope for slope, copy in pairs)

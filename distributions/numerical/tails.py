@@ -152,7 +152,7 @@ def _in_groups(law: TailsByQuadrature, x: Array, room: Array) -> Floats:
     x, room = flat(x, shape), room.ravel()
     result = np.full(x.size, np.nan)
     for sign in (-1, 1):
-        side = np.flatnonzero((sign * room > 0) & law._range.contains(x))
+        side = np.flatnonzero((sign * room > 0) & np.asarray(law._range.contains(x)))
         side = side[np.argsort(-sign * x[side])]
         leaders, group = side[::_GROUP], np.arange(side.size) // _GROUP
         beyond = _log_integrals(law, x[leaders], room[leaders])[group]
@@ -246,7 +246,7 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats, with_log: bool) -> 
             rough |= _roughness(ops.chain(heights, ratios)) * width > allowed
         log_unit = np.log(unit[owner])
         log_weights = np.log(_WEIGHTS)[:, None] + v + (np.log(width) + log_unit)
-        rule = owner, steps, log_weights, np.log(integral) + log_unit
+        rule: tuple[Array, ...] = owner, steps, log_weights, np.log(integral) + log_unit
         found.append(_Rule(*(field[..., ~rough] for field in rule)))
         total += np.bincount(owner[~rough], integral[~rough], x.size)
         owner, start, width = owner[rough], start[rough], width[rough] / 2
@@ -265,8 +265,9 @@ def _roughness(heights: Array) -> Floats:
 @cache
 def _last_coefficients(count: int) -> Floats:
     nodes, weights = unit_quadrature(count)
-    polynomials: Floats = np.polynomial.legendre.legvander(2 * nodes - 1, count - 1)
-    return 2 * count * weights * polynomials[:, -2:].T
+    polynomials: Array = np.polynomial.legendre.legvander(2 * nodes - 1, count - 1)
+    rows: Floats = 2 * count * weights * polynomials[:, -2:].T
+    return rows
 
 
 def _least(
@@ -282,4 +283,5 @@ def _least(
         bits, stride = bits - now, stride / 2**now
         trials = exponent + stride * np.arange(1, 2**now)[:, None]
         exponent += stride * np.logical_and.accumulate(is_short(np.exp2(trials))).sum(axis=0)
-    return np.exp2(exponent + stride)
+    power: Floats = np.exp2(exponent + stride)
+    return power

@@ -172,7 +172,8 @@ def _variable(variable: Any) -> Distribution:
     """The law of an instance of the newer interface."""
     kinds = ancestry(variable)
     if "Mixture" in kinds:
-        return Mixture(Categorical(probs=variable.weights), map(from_scipy, variable.components))
+        components = [from_scipy(each) for each in variable.components]
+        return Mixture(Categorical(probs=variable.weights), components)
     values = dict(variable._original_parameters)
     if "TransformedDistribution" not in kinds:
         law: Distribution = _variable_family(type(variable), values)(**values)

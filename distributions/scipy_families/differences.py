@@ -48,13 +48,16 @@ class Function(Protocol):
     def __call__(self, *inputs: Array) -> Array:
         """The values at inputs that broadcast."""
 
+    def __hash__(self) -> int: ...
+
     def scale(self, position: int, values: Array) -> Array:
         """For each value of an input, a change in it that would be large."""
 
 
 def evaluate(function: Function, *inputs: Value) -> Value:
     """The function of arrays or Tensors. It has first and second derivatives."""
-    return by_values(*inputs, function=function)
+    value: Value = by_values(*inputs, function=function)
+    return value
 
 
 def differenced(outputs: Sequence[Tensor], sources: Iterable[Tensor]) -> list[str]:

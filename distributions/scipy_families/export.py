@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import stats
@@ -133,11 +133,18 @@ class _Exported:
     _ppf, _isf = _method("quantile"), _method("inverse_survival_function")
 
 
-class _Continuous(_Exported, stats.rv_continuous):
+if TYPE_CHECKING:  # SciPy's stubs give its private methods signatures that no subclass can match.
+    rv_continuous: Any
+    rv_discrete: Any
+else:
+    from scipy.stats import rv_continuous, rv_discrete
+
+
+class _Continuous(_Exported, rv_continuous):  # type: ignore[misc]
     _pdf, _logpdf = _method("prob"), _method("log_prob")
 
 
-class _Discrete(_Exported, stats.rv_discrete):
+class _Discrete(_Exported, rv_discrete):  # type: ignore[misc]
     _pmf, _logpmf = _method("prob"), _method("log_prob")
 
     def __new__(cls, *_: object, **__: object) -> Any:

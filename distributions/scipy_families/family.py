@@ -95,11 +95,11 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
         return ops.logical_and(valid, twin._validity()) if twin and twin._symbolic else valid
 
     @property
-    def support(self) -> Interval:
+    def support(self) -> Interval:  # type: ignore[override]
         """SciPy's standard support, shifted and scaled."""
         if twin := self._twin:
             return self._placed(cast(Interval, twin.support))
-        low, high = self._source.constant_ends or map(self._by_scipy, ("low", "high"))
+        low, high = self._source.constant_ends or (self._by_scipy("low"), self._by_scipy("high"))
         return self._placed(Interval(low, high, integer=self._source.is_discrete))
 
     @property

@@ -195,7 +195,8 @@ class Classic(Source):
 
     @property
     def key(self) -> Hashable:
-        return type(self.generator), _settings(self.generator), self.placement, self.held
+        kind: object = type(self.generator)
+        return kind, _settings(self.generator), self.placement, self.held
 
     @cached_property
     def ranges(self) -> dict[str, Interval]:
@@ -275,7 +276,7 @@ class Variable(Source):
     @cached_property
     def ranges(self) -> dict[str, Interval]:
         forms = (each.parameters for each in self._pattern._parameterizations if each)
-        stated = next((each for each in forms if set(each) == set(self._names)), {})
+        stated: Any = next((each for each in forms if set(each) == set(self._names)), {})
         ranges = {}
         for name in self._names:
             domain = stated[name].domain
@@ -283,14 +284,16 @@ class Variable(Source):
             is_known = [np.asarray(end).dtype.kind in "fiu" for end in domain.endpoints]
             ends = np.where(is_known, np.array(domain.endpoints, object), [-np.inf, np.inf])
             is_whole = type(domain).__name__ == "_IntegerInterval"
-            ranges[name] = _range(*ends, *np.logical_and(domain.inclusive, is_known), is_whole)
+            has_low, has_high = np.logical_and(domain.inclusive, is_known)
+            ranges[name] = _range(ends[0], ends[1], has_low, has_high, is_whole)
         return ranges
 
     @property
     def constant_ends(self) -> tuple[float, float] | None:
         if not isinstance(self._pattern, type):
             return None
-        low, high = (np.asarray(end) for end in self._pattern._variable.domain.endpoints)
+        kind: Any = self._pattern
+        low, high = (np.asarray(end) for end in kind._variable.domain.endpoints)
         return (float(low), float(high)) if {low.dtype.kind, high.dtype.kind} <= {*"fi"} else None
 
     def is_valid(self, *shapes: Array) -> Array:
@@ -368,7 +371,7 @@ def _broadcasting(function: Callable[..., Any], shapes: tuple[Array, ...], outpu
 def _stated_range(info: Any) -> Interval:
     """A classic shape's range, in which SciPy has moved each open end inside by one float."""
     low, high = (round(float(end), _DIGITS_OF_AN_END) + 0.0 for end in info.domain)
-    has_low, has_high = (low, high) == np.where(np.isinf(info.domain), np.nan, info.domain)
+    has_low, has_high = np.where(np.isinf(info.domain), np.nan, info.domain) == [low, high]
     return _range(low, high, has_low, has_high, info.integrality)
 
 

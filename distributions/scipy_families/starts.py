@@ -49,7 +49,7 @@ def search(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str,
 
 
 def _likeliest(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
-    if source.placement[1:] and all(np.size(value) == 1 for value in known.values()):
+    if source.placement[1:] and all(np.asarray(value).size == 1 for value in known.values()):
         data = -_spread_out(-_spread_out(data))
     few, many = (_Landscape(source, data, known, count) for count in (_FEW_ROWS, _MANY_ROWS))
     if not (size := len(few.free)):
@@ -82,7 +82,7 @@ def _spread_out(data: Array) -> Array:
 
 def _distinct(ranked: Array, shapes: int) -> list[Array]:
     """The best candidate, and for each shape another that is not close to a better one."""
-    chosen = []
+    chosen: list[Array] = []
     while len(ranked) and len(chosen) <= shapes:
         chosen.append(ranked[0])
         ranked = ranked[np.abs(ranked - ranked[0])[:, :shapes].max(axis=1, initial=0) > 1]
@@ -115,7 +115,9 @@ class _Landscape:
             k: x[rows] if x.size == len(data) and x.ndim else x for k, x in arrays.items()
         }
 
-        lower, self._centre, upper = np.interp([0.25, 0.5, 0.75], self._levels, self._x)
+        quartiles: Array = np.interp([0.25, 0.5, 0.75], self._levels, self._x)
+        lower, upper = quartiles[0], quartiles[2]
+        self._centre: np.float64 = quartiles[1]
         self._spread = (upper - lower) or np.ptp(self._x) or abs(self._centre) or 1.0
         gaps = np.diff(np.unique(data)) if np.ptp(data) else np.array([self._spread])
         margins = _MARGIN * np.minimum(gaps[[0, -1]], self._spread)
@@ -129,7 +131,7 @@ class _Landscape:
 
     def _values_to_try(self, allowed: Interval) -> Array:
         """For one shape, unconstrained. Where `loc` or `scale` cannot move, it may have to."""
-        usual = _REALS if np.isinf([allowed.low, allowed.high]).all() else _LOGS
+        usual = _REALS if np.isinf(np.array([allowed.low, allowed.high])).all() else _LOGS
         if len(self.placement) == 2:
             return usual
         known = {"loc": np.array(0.0), "scale": np.array(1.0), **self._known}
@@ -145,7 +147,7 @@ class _Landscape:
         values = dict(self._known)
         for name, raw in zip(self.shapes, u.T, strict=False):
             allowed, tried = self._source.ranges[name], self._trials[name]
-            if np.isfinite([allowed.low, allowed.high]).any():
+            if np.isfinite(np.array([allowed.low, allowed.high])).any():
                 raw = raw.clip(min(tried[0], -_FARTHEST_LOG), max(tried[-1], _FARTHEST_LOG))
             values[name] = np.asarray(allowed.constrain(raw))[:, None]
         return values
@@ -245,20 +247,15 @@ class _Landscape:
             value = values[name].flat[0] - self._centre * (name == "loc")
             u[index] = value / self._spread if name == "loc" else np.log(value / self._spread)
         simplex = u + min(size, _SIMPLEX) * np.eye(len(u) + 1, len(u), -1)
+        options: Any = {"initial_simplex": simplex, "maxfev": _EVALUATIONS * len(u)}
+        options |= {"xatol": np.inf, "fatol": _NEGLIGIBLE}
         found = minimize(
-            lambda u: -float(self.scores(u[None])[0]),
-            u,
-            method="Nelder-Mead",
-            options={
-                "initial_simplex": simplex,
-                "maxfev": _EVALUATIONS * len(u),
-                "xatol": np.inf,
-                "fatol": _NEGLIGIBLE,
-            },
+            lambda u: -float(self.scores(u[None])[0]), u, method="Nelder-Mead", options=options
         )
         return np.asarray(found.x)
 
 
 def _worst(needs: Array) -> Array:
     """The greatest of what each row needs, where known parameters differ by row."""
-    return np.atleast_2d(needs).max(axis=1, keepdims=True)
+    worst: Array = np.atleast_2d(needs).max(axis=1, keepdims=True)
+    return worst

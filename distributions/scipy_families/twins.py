@@ -119,6 +119,6 @@ def _counterparts(
             for field, own in part.parameters.items()
             for name, value in values.items()
             for relation in _RELATIONS
-            if np.array_equal(own, relation(value))
+            if np.array_equal(np.asarray(own), relation(value))
         ]
     return []

@@ -50,7 +50,8 @@ class GeneralizedGammaFormulas(PowerAtZero):
         return log_gamma_law.log_upper_tail(-w, -q)
 
     def _log_survival_function(self, x: Value) -> Value:
-        return log_gamma_law.log_upper_tail(*self._standardize(x))
+        tail: Value = log_gamma_law.log_upper_tail(*self._standardize(x))
+        return tail
 
     def _log_hazard_of_log(self, x: Value) -> Value:
         scale, _ = self._scale_and_shape()

@@ -1,7 +1,7 @@
 """Barndorff-Nielsen's normal inverse Gaussian law."""
 
 from math import inf, log, pi, sqrt
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 import numpy as np
 
@@ -115,7 +115,8 @@ class NormalInverseGaussian(TailsByQuadrature):
         z = special.ndtri(p) * (-1 if upper else 1)
         size = 2 * ops.sqrt(self.scale * self._rate)
         u = 2 * ops.asinh(z / size) + self._tilt
-        return ops.sinh(u) * self.scale + self.loc
+        guess: Value = ops.sinh(u) * self.scale + self.loc
+        return guess
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         # The mixing law in units of scale / g, which is its mean.
@@ -134,7 +135,9 @@ class NormalInverseGaussian(TailsByQuadrature):
         return modes.smooth_peak(self, _slope)
 
     def _search_form(self) -> "_Straightened | None":
-        ratio = np.clip(self.skewness / self.tailweight, -_LARGEST_RATIO, _LARGEST_RATIO)
+        ratio = np.clip(
+            np.asarray(self.skewness / self.tailweight), -_LARGEST_RATIO, _LARGEST_RATIO
+        )
         spread = self.scale * (self.tailweight / self._rate)
         return _Straightened(ratio, self.scale * self._rate, self._pivot, spread)
 
@@ -151,7 +154,7 @@ class NormalInverseGaussian(TailsByQuadrature):
         tailweight = sqrt(size) / (deviation * (1 - rho**2))
         if "skewness" in known:
             tailweight += float(np.max(np.abs(known["skewness"])))
-        tailweight = float(np.min(known.get("tailweight", tailweight)))
+        tailweight = float(np.asarray(known.get("tailweight", tailweight)).min())
         skewness = typical(known.get("skewness", rho * tailweight))
         return cls(mean - deviation * rho * sqrt(size), scale, tailweight, skewness)
 
@@ -190,7 +193,7 @@ class _Straightened(NormalInverseGaussian):
 
     @property
     def _rate(self) -> Value:
-        return self.shape / self.scale
+        return self.shape / cast(Value, self.scale)
 
     @property
     def _tilt(self) -> Value:
@@ -206,8 +209,9 @@ class _Straightened(NormalInverseGaussian):
 def _slope(law: NormalInverseGaussian, x: Array) -> Value:
     """The slope of the log density."""
     gap = x - law.loc
-    r = np.hypot(law.scale, gap)
+    r = np.hypot(np.asarray(law.scale), np.asarray(gap))
     product = np.clip(law.tailweight * r, 1e-300, 1e300)
     ratio = special.kve(0.0, product) / special.kve(1.0, product)
     decay = law.tailweight * ratio + 2 / r
-    return law.skewness - gap / r * decay
+    slope: Value = law.skewness - gap / r * decay
+    return slope

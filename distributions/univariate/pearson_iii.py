@@ -91,7 +91,8 @@ class PearsonIII(Distribution):
         return log_gamma_law.log_upper_tail(-w, -q)
 
     def _log_survival_function(self, x: Value) -> Value:
-        return log_gamma_law.log_upper_tail(*self._to_log_gamma(x))
+        tail: Value = log_gamma_law.log_upper_tail(*self._to_log_gamma(x))
+        return tail
 
     def _log_hazard(self, x: Value) -> Value:
         w, q = self._to_log_gamma(x)

@@ -56,9 +56,10 @@ class Rice(TailsByQuadrature):
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         # The larger of a normal quantile about the amplitude and Rayleigh's, which are bounds.
         normal = special.ndtri(p) * (-1 if upper else 1) * self.scale + self.amplitude
-        return ops.maximum(
+        guess: Value = ops.maximum(
             normal, self.scale * np.sqrt(-2 * (np.log(p) if upper else np.log1p(-p)))
         )
+        return guess
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         along, across = self.scale * source.normal(shape), self.scale * source.normal(shape)
@@ -89,4 +90,5 @@ def _slope(law: Rice, x: Array) -> Value:
     """A positive multiple of the slope of the log density."""
     product = np.minimum((x / law.scale) * (law.amplitude / law.scale), np.finfo(float).max)
     ratio = special.i1e(product) / special.i0e(product)
-    return law.scale * (law.scale / x) - x + law.amplitude * ratio
+    slope: Value = law.scale * (law.scale / x) - x + law.amplitude * ratio
+    return slope

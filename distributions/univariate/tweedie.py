@@ -2,7 +2,7 @@
 
 from functools import partial
 from math import inf, log, pi
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
@@ -177,12 +177,12 @@ def _log_tweedie_sum(
             return summed(count, log_count, shape, is_wide=True)
 
         # On the way to the gamma law, all the rows ask about one short arc of a smooth function.
-        def at(t: Floats) -> Floats:
+        def at(t: Array) -> Any:
             logs = least + (most - least) * (1 + t) / 2
             return summed(np.exp(logs), logs, shape, is_wide=True).T
 
-        coefficients = chebyshev.chebinterpolate(at, _DEGREE)
-        values: Floats = chebyshev.chebval(
+        coefficients: Array = chebyshev.chebinterpolate(at, _DEGREE)
+        values: Array = chebyshev.chebval(
             2 * (log_count - least) / (most - least) - 1, coefficients
         )
         return values

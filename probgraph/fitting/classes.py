@@ -49,7 +49,7 @@ class Categories(Stored):
         """The label of each class of a law; None if the rows are to be taken as numbers."""
         ends = law._range if law.event_shape == () else None
         is_countable = ends is not None and ends.integer and not isinstance(ends.high, Tensor)
-        if ends and is_countable and np.ndim(ends.high) == 0 and np.all(ends.low == 0):
+        if ends and is_countable and not (np.asarray(ends.high).ndim or np.asarray(ends.low).any()):
             return self._labels_for(float(np.asarray(ends.high)) + 1, law._classes_are, law._title)
         return self._labels_for(np.inf, None, law._title)
 

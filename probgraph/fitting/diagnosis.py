@@ -192,7 +192,8 @@ class LikelihoodGeometry(Geometry):
                 if cause := self._collapse(optimum) or self._unbounded(optimum):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         with suppress(ValueError):
-            for *_, part, free in () if optimum.converged or self.is_degenerate else self._parts(optimum.z):
+            may_diverge = not (optimum.converged or self.is_degenerate)
+            for *_, part, free in self._parts(optimum.z) if may_diverge else ():
                 if cause := part._divergence(free):
                     return optimum.overruled("no_maximum", f"{_NO_MAXIMUM}: {cause}")
         for term in () if optimum.converged else joint.data:

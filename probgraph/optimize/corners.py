@@ -281,12 +281,14 @@ class _PathEnd:
         if not (own.signs.all() and others.is_definite):
             return None
         # Each block is now an identity. They are coupled by curvature, which a kink leaves alone.
-        axes, size = np.hstack([own.factor, others.factor]), own.factor.shape[1]
+        axes: Array = np.hstack([own.factor, others.factor])
+        size = own.factor.shape[1]
         coupling = np.zeros((axes.shape[1],) * 2)
         coupling[:size, size:] = own.factor.T @ self._stage.run.point.information @ others.factor
         joint = factored(np.eye(len(coupling)) + coupling + coupling.T)
         if joint.is_definite:
-            return axes @ joint.factor
+            factor: Array = axes @ joint.factor
+            return factor
         if on_edge:  # The edge holds the kink, as at the corner of a right triangle.
             return axes
         return whole.factor if (whole := _factor(scores, outer.u, held)).is_definite else None

@@ -42,11 +42,6 @@ def _k1e(x: Floats) -> Floats:
     return special.k1e(x)
 
 
-_k1e.vjp(lambda g, y, x: ops.chain(g, _kve_derivative(1.0, x, n=1)))
-i0e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(0.0, x, n=1)))
-i1e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(1.0, x, n=1)))
-
-
 @implements(special.ive)
 @elementwise
 @in_float64
@@ -106,6 +101,9 @@ def _differentiate(function: Op, derivative: Op) -> None:
 
 _differentiate(ive, _ive_derivative)
 _differentiate(kve, _kve_derivative)
+_k1e.vjp(lambda g, y, x: ops.chain(g, _kve_derivative(1.0, x, n=1)))
+i0e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(0.0, x, n=1)))
+i1e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(1.0, x, n=1)))
 
 
 def _require_fixed_order(name: str, wanted: Sequence[bool]) -> None:
@@ -125,18 +123,21 @@ def log_k1e(a: Value, b: Value) -> Value:
     """log(kve(1, a b)) for a, b > 0, also where the product leaves the range of floats."""
     x, log_x = a * b, ops.log(a) + ops.log(b)
     leading = ops.where(x < 1, -log_x, 0.5 * (np.log(pi / 2) - log_x))
-    return ops.guard((x > 1 / _EXTREME) & (x < _EXTREME), ops.log(_k1e(x)), leading)
+    value: Value = ops.guard((x > 1 / _EXTREME) & (x < _EXTREME), ops.log(_k1e(x)), leading)
+    return value
 
 
 def _first_kind(v: Floats, x: Floats, n: int) -> Floats:
     """The nth derivative of ive. Only a whole order has real values left of zero."""
 
     def ive(v: Floats, x: Floats) -> Floats:
-        quick = {0: special.i0e, 1: special.i1e}.get(abs(v)) if v.ndim == 0 else None
-        return quick(x) if quick else special.ive(v, x)
+        quick = {0: special.i0e, 1: special.i1e}.get(abs(v).item()) if v.ndim == 0 else None
+        value: Floats = quick(x) if quick else special.ive(v, x)
+        return value
 
     def near(v: Floats, x: Floats) -> Floats:
-        return _central_difference([ive(v + k, x) for k in range(-n, n + 1)]) / 2**n
+        derivative: Floats = _central_difference([ive(v + k, x) for k in range(-n, n + 1)]) / 2**n
+        return derivative
 
     def far(v: Floats, x: Floats) -> Floats:
         return _hankel(v, x, n, sign=-1) / sqrt(2 * pi)
@@ -150,11 +151,15 @@ def _second_kind(v: Floats, x: Floats, n: int) -> Floats:
     """The nth derivative of kve."""
 
     def kve(v: Floats, x: Floats) -> Floats:
-        quick = {0: special.k0e, 1: special.k1e}.get(abs(v)) if v.ndim == 0 else None
-        return quick(x) if quick else special.kve(v, x)
+        quick = {0: special.k0e, 1: special.k1e}.get(abs(v).item()) if v.ndim == 0 else None
+        value: Floats = quick(x) if quick else special.kve(v, x)
+        return value
 
     def near(v: Floats, x: Floats) -> Floats:
-        return _central_difference([kve(v + k, x) for k in range(-n, n + 1)]) / (-2) ** n
+        derivative: Floats = (
+            _central_difference([kve(v + k, x) for k in range(-n, n + 1)]) / (-2) ** n
+        )
+        return derivative
 
     def far(v: Floats, x: Floats) -> Floats:
         return _hankel(v, x, n, sign=1) * sqrt(pi / 2)
@@ -166,7 +171,8 @@ def _central_difference(values: list[Floats]) -> Floats:
     """The difference of order 2n in v. By DLMF 10.29.1 it gives the nth derivative in x."""
     order = len(values) - 1
     terms = [(-1) ** k * comb(order, k) * value for k, value in enumerate(values)]
-    return sum(terms[1:], terms[0])
+    total: Floats = sum(terms[1:], terms[0])
+    return total
 
 
 def _hankel(v: Floats, x: Floats, n: int, sign: int) -> Floats:
@@ -178,4 +184,5 @@ def _hankel(v: Floats, x: Floats, n: int, sign: int) -> Floats:
     for k in range(_EXPANSION_TERMS, -1, -1):
         ratio = sign * (4 * v * v - (2 * k + 1) ** 2) / (8 * (k + 1))
         total = special.poch(k + 0.5, n) + total * ratio / x
-    return (-1) ** n * total * x ** -(n + 0.5)
+    value: Floats = (-1) ** n * total * x ** -(n + 0.5)
+    return value
