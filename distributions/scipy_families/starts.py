@@ -6,6 +6,7 @@ Mead's method refines the likeliest few, since it minds neither kinks nor the en
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
