@@ -92,7 +92,7 @@ def _is_for_the_whole_line(law: Distribution) -> bool:
     On positive data such a fit is slow, and mostly ends at a limit that is a candidate anyway.
     """
     shapes = len(law.parameters) - _PLAIN
-    return _is_movable(law) and shapes + (law._kink is not None) > 1
+    return _is_movable(law) and shapes + law._defines("_kink") > 1
 
 
 def _holds(law: Distribution, least: float, most: float) -> bool:

@@ -36,21 +36,36 @@ class Stored:
         return restored
 
     def __reduce__(self) -> tuple[Any, ...]:
-        cls = type(self)
-        kind = cls.__name__ if _CLASSES.get(cls.__name__) is cls else cls
-        return _restore, (kind, VERSION, self._stored_state())
+        return _restore, (stored_kind(type(self)), VERSION, self._stored_state())
 
     def __setstate__(self, state: State) -> None:
         # Only pickles of version 0 come this way.
         vars(self).update(_migrated(type(self).__name__, 0, _uncached(type(self), state)))
 
 
+def stored_kind(thing: Any) -> Any:
+    """One of our classes as its name, which no move of a module changes; else the thing itself."""
+    is_ours = isinstance(thing, type) and _CLASSES.get(thing.__name__) is thing
+    return thing.__name__ if is_ours else thing
+
+
+def restored_kind(kind: Any) -> Any:
+    """The inverse of `stored_kind`."""
+    if isinstance(kind, str) and kind not in _CLASSES:
+        raise _too_new(kind)
+    return _CLASSES[kind] if isinstance(kind, str) else kind
+
+
+def _too_new(what: object) -> ValueError:
+    return ValueError(
+        f"This pickle of {what} was made by a later release of probgraph. "
+        "Upgrade probgraph to open it."
+    )
+
+
 def _restore(kind: str | type[Stored], version: int, state: State) -> Stored:
     if version > VERSION or (isinstance(kind, str) and kind not in _CLASSES):
-        raise ValueError(
-            f"This pickle of {kind} (format {version}) was made by a later release of probgraph. "
-            "Upgrade probgraph to open it."
-        )
+        raise _too_new(f"{kind} (format {version})")
     if isinstance(kind, str):
         return _CLASSES[kind]._from_stored(_migrated(kind, version, state))
     return kind._from_stored(state)

@@ -16,7 +16,7 @@ from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.parameters import construction
 from probgraph.parameters.fields import Nested, Numeric
-from probgraph.pickling import Stored
+from probgraph.pickling import State, Stored, restored_kind, stored_kind
 
 FamilyLike: TypeAlias = "type[Distribution] | Family"
 # Gives the start of one inner family, from the rows that it is to account for.
@@ -149,6 +149,21 @@ class Family(Stored):
 
     def __hash__(self) -> int:
         return hash(self._key)
+
+    def _stored_state(self) -> State:
+        return self._with_kinds(vars(self), stored_kind)
+
+    @classmethod
+    def _from_stored(cls, state: State) -> Self:
+        return cls(**cls._with_kinds(state, restored_kind))
+
+    @staticmethod
+    def _with_kinds(state: State, convert: Callable[[Any], Any]) -> State:
+        parts = {
+            field: tuple(map(convert, part)) if isinstance(part, tuple) else convert(part)
+            for field, part in state["parts"].items()
+        }
+        return {"wrapper": convert(state["wrapper"]), "parts": parts, "settings": state["settings"]}
 
     @property
     def __name__(self) -> str:

@@ -250,10 +250,11 @@ class _Landscape:
         simplex = u + min(size, _SIMPLEX) * np.eye(len(u) + 1, len(u), -1)
         options: Any = {"initial_simplex": simplex, "maxfev": _EVALUATIONS * len(u)}
         options |= {"xatol": np.inf, "fatol": _NEGLIGIBLE}
-        found = minimize(
-            lambda u: -float(self.scores(u[None])[0]), u, method="Nelder-Mead", options=options
-        )
-        return np.asarray(found.x)
+
+        def loss(u: Array) -> float:
+            return -float(self.scores(u[None])[0])
+
+        return np.asarray(minimize(loss, u, method="Nelder-Mead", options=options).x)
 
 
 def _worst(needs: Array) -> Array:

@@ -45,10 +45,12 @@ class BirnbaumSaunders(Distribution):
     def _log_slope(self, x: Value) -> Value:
         """The logarithm of the derivative of `_to_normal`."""
         scale, log_x = self.scale, ops.log(x)
-        bend = with_expansion(
-            log_cosh(log_quotient(x, scale) / 2),
-            lambda: ops.log(x + scale) - (log_x + ops.log(4 * scale)) / 2,
-        )
+
+        def plain() -> Value:
+            log_product = log_x + ops.log(4 * scale)
+            return ops.log(x + scale) - log_product / 2
+
+        bend = with_expansion(log_cosh(log_quotient(x, scale) / 2), plain)
         return bend - log_x - ops.log(self.concentration)
 
     def _log_prob(self, x: Value) -> Value:

@@ -88,14 +88,14 @@ class JohnsonSB(NormalScores):
         half = tanh_crossing(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
         return self._at_logit(2 * half)
 
-    def _search_form(self) -> "_Centred | None":
+    def _search_form(self) -> "_CentredSB | None":
         # With the data far from the lower end, loc and scale can only move together.
         angle = self.skewness / self.tailweight
         is_curved = typical(self.tailweight) > NEARLY_NORMAL or typical(angle) < -1
         if not is_curved or abs(typical(angle)) > LARGEST_ANGLE:
             return None
         spread = self.scale * ops.sigmoid(angle) * ops.sigmoid(-angle) / self.tailweight
-        return _Centred(ops.exp(-angle), self.tailweight, self._point_at(0.0), spread)
+        return _CentredSB(ops.exp(-angle), self.tailweight, self._point_at(0.0), spread)
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -123,7 +123,7 @@ class JohnsonSB(NormalScores):
         return cls(skewness[best], tailweight[best], loc, scale)
 
 
-class _Centred(NormalScores):
+class _CentredSB(NormalScores):
     """The same law by its median and spread, for a fit to search."""
 
     tilt: Field = renamed(positive, name="exp(-skewness / tailweight)")

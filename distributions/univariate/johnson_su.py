@@ -79,12 +79,12 @@ class JohnsonSU(NormalScores):
         angle = tanh_crossing(ops.square(self.tailweight), -self.skewness * self.tailweight)
         return self.loc + self.scale * ops.sinh(angle)
 
-    def _search_form(self) -> "_Centred | None":
+    def _search_form(self) -> "_CentredSU | None":
         angle = self.skewness / self.tailweight
         if typical(self.tailweight) < NEARLY_NORMAL or abs(typical(angle)) > LARGEST_ANGLE:
             return None
         spread = self.scale * ops.cosh(angle) / self.tailweight
-        return _Centred(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
+        return _CentredSU(ops.exp(angle), self.tailweight, self._point_at(0.0), spread)
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
@@ -93,7 +93,7 @@ class JohnsonSU(NormalScores):
         return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
 
 
-class _Centred(NormalScores):
+class _CentredSU(NormalScores):
     """The same law by its median and spread, for a fit to search."""
 
     tilt: Field = renamed(positive, name="exp(skewness / tailweight)")

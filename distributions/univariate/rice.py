@@ -88,7 +88,8 @@ class Rice(TailsByQuadrature):
 
 def _slope(law: Rice, x: Array) -> Value:
     """A positive multiple of the slope of the log density."""
-    product = np.minimum((x / law.scale) * (law.amplitude / law.scale), np.finfo(float).max)
+    product = np.asarray(x / law.scale) * np.asarray(law.amplitude / law.scale)
+    product = np.minimum(product, np.finfo(float).max)
     ratio = special.i1e(product) / special.i0e(product)
     slope: Value = law.scale * (law.scale / x) - x + law.amplitude * ratio
     return slope

@@ -36,7 +36,7 @@ class VonMises(TailsByQuadrature):
         {"loc": Range(-3, 0.7, 3), "concentration": Range(0.1, 2.5, 40, wide=(0.3, 1e4))},
         to_scipy=lambda stats, loc, concentration: stats.vonmises(concentration, loc),
         from_scipy={"vonmises": lambda kappa: VonMises(0.0, kappa)},
-        is_candidate=False,
+        is_candidate=False,  # The data do not show whether they are angles.
     )
 
     @property

@@ -131,7 +131,7 @@ def _first_kind(v: Floats, x: Floats, n: int) -> Floats:
     """The nth derivative of ive. Only a whole order has real values left of zero."""
 
     def ive(v: Floats, x: Floats) -> Floats:
-        quick = {0: special.i0e, 1: special.i1e}.get(abs(v).item()) if v.ndim == 0 else None
+        quick = {0.0: special.i0e, 1.0: special.i1e}.get(abs(v).item()) if v.ndim == 0 else None
         value: Floats = quick(x) if quick else special.ive(v, x)
         return value
 
@@ -151,7 +151,7 @@ def _second_kind(v: Floats, x: Floats, n: int) -> Floats:
     """The nth derivative of kve."""
 
     def kve(v: Floats, x: Floats) -> Floats:
-        quick = {0: special.k0e, 1: special.k1e}.get(abs(v).item()) if v.ndim == 0 else None
+        quick = {0.0: special.k0e, 1.0: special.k1e}.get(abs(v).item()) if v.ndim == 0 else None
         value: Floats = quick(x) if quick else special.kve(v, x)
         return value
 

@@ -133,7 +133,7 @@ def test_fits_with_priors_are_ranked_but_not_tested():
             "prior names 'mu', but the parameters are: loc, scale",
             {"mu": dist.Normal(0.0, 1.0)},
         ),
-        (TypeError, "one of probgraph's distributions", {"loc": stats.norm()}),
+        (TypeError, "one of probgraph's distributions", {"loc": "normal"}),
         (TypeError, "one of probgraph's distributions", {"loc": dist.Normal}),
         (TypeError, "continuous distribution, but it is Poisson", {"loc": dist.Poisson(1.0)}),
         (TypeError, "continuous distribution, but it is <Tensor", {"loc": lambda scale: -scale}),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import probgraph as pg
 from probgraph import bijectors as bij
@@ -93,6 +94,15 @@ SINCE_VERSION_1 = {
         prior={"rate": dist.Gamma(2.0, 1e4)},
     ),
     "robust_regression": lambda: on_a_frame().robust(np.arange(60) // 3),
+    "cure_model": lambda: fans(dist.Cured.of(dist.LogNormal)),
+    "fit_by_a_twin": lambda: pg.fit(stats.gumbel_l, WAITING),
+    "estimate": lambda: fans().estimate(lambda law: law.quantile(0.1), side="lower"),
+    "families": lambda: [
+        dist.Spliced.of(dist.LogNormal, dist.Pareto, at=5.0),
+        dist.Minimum.of([dist.Shifted.of(dist.Weibull), stats.exponpow]),
+        dist.Hurdle(dist.Tweedie(2.0, 1.0, 1.5), 0.2),
+        dist.OrderedLogistic([-1.0, 2.0], 0.5),
+    ],
 }
 
 

@@ -60,7 +60,9 @@ def test_no_two_classes_share_a_stored_name():
         found = {each for each in cls.__subclasses__() if each.__module__.startswith("probgraph.")}
         return found.union(*map(ours, found))
 
-    assert len({each.__name__ for each in ours(pickling.Stored)}) == len(ours(pickling.Stored))
+    # A family of SciPy's is stored as its source, and not by its name.
+    names = [each.__name__ for each in ours(pickling.Stored) if "_source" not in vars(each)]
+    assert sorted(names) == sorted(set(names))
 
 
 def test_a_pickle_from_a_later_release_says_so(monkeypatch):
