@@ -8,12 +8,6 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.candidates import (
-    finite_exp,
-    likeliest,
-    representatives,
-    tried,
-)
 from probgraph.distributions.univariate.exponentiated import (
     NEGLIGIBLE,
     log_complement,
@@ -21,6 +15,12 @@ from probgraph.distributions.univariate.exponentiated import (
     log_logit_hazard,
 )
 from probgraph.distributions.univariate.power_at_zero import PowerAtZero
+from probgraph.distributions.univariate.shape_grid import (
+    best_combination,
+    finite_exp,
+    representatives,
+    tried,
+)
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
@@ -120,7 +120,9 @@ class ExponentiatedWeibull(PowerAtZero):
         centre = shares @ y
         power = tried(known, "concentration", np.sqrt(shares @ (y - centre) ** 2) / deviation)
         scale = finite_exp(mean - centre / power)
-        return likeliest(cls, values, known, concentration=power, scale=scale, exponent=exponent)
+        return best_combination(
+            cls, values, known, concentration=power, scale=scale, exponent=exponent
+        )
 
 
 def _log_logit_slope(y: Value, log_p: Value) -> Value:

@@ -9,10 +9,10 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.candidates import finite_exp, likeliest, tried
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
 from probgraph.distributions.univariate.power_at_zero import PowerAtZero
 from probgraph.distributions.univariate.sampling import logit_beta_draw
+from probgraph.distributions.univariate.shape_grid import best_combination, finite_exp, tried
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -141,7 +141,7 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
         values, grid = positive_part(data), np.geomspace(1 / 16, 16, 9)
         a, b = tried(known, "concentration1", grid)[:, None], tried(known, "concentration0", grid)
         rest = matching_power_and_scale(values, known, a, b)
-        return likeliest(cls, values, known, concentration1=a, concentration0=b, **rest)
+        return best_combination(cls, values, known, concentration1=a, concentration0=b, **rest)
 
 
 def matching_power_and_scale(

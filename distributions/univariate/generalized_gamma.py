@@ -8,8 +8,8 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.listing import LOG_SCALE, Listing, Range
-from probgraph.distributions.univariate.candidates import likeliest, tried
 from probgraph.distributions.univariate.power_at_zero import PowerAtZero
+from probgraph.distributions.univariate.shape_grid import best_combination, tried
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -123,7 +123,7 @@ class GeneralizedGamma(GeneralizedGammaFormulas):
         a = 1 / np.maximum(q * q, 1e-16)
         scale = tried(known, "scale", deviation / np.sqrt(a * scipy.special.zeta(2, a)))
         loc = np.asarray(mean - scale * log_gamma_law.mean(q))
-        return likeliest(cls, values, known, loc=loc, scale=scale, concentration=q)
+        return best_combination(cls, values, known, loc=loc, scale=scale, concentration=q)
 
 
 def _from_stacy(a: Value, c: Value) -> GeneralizedGamma:

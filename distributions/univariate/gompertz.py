@@ -9,9 +9,9 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.candidates import (
+from probgraph.distributions.univariate.shape_grid import (
+    best_combination,
     finite_exp,
-    likeliest,
     representatives,
     tried,
 )
@@ -86,4 +86,4 @@ class Gompertz(Distribution):
         growth = tried(known, "growth", finite_exp(np.linspace(-2, 5.5, 40) - log_top))
         with np.errstate(all="ignore"):
             rate = finite_exp(np.log(growth) - np.log(shares @ np.expm1(growth * rows)))
-        return likeliest(cls, values, known, growth=growth, rate=rate)
+        return best_combination(cls, values, known, growth=growth, rate=rate)

@@ -8,13 +8,13 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import Listing, Range
-from probgraph.distributions.univariate.candidates import (
+from probgraph.distributions.univariate.exponentiated import log_complement
+from probgraph.distributions.univariate.shape_grid import (
+    best_combination,
     finite_exp,
-    likeliest,
     representatives,
     tried,
 )
-from probgraph.distributions.univariate.exponentiated import log_complement
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, parameter, positive, unit_interval
 from probgraph.special.gamma import log_rising
@@ -99,4 +99,4 @@ class Kumaraswamy(Distribution):
         a = tried(known, "concentration1", np.geomspace(0.01, 300, 50) / -(shares @ logs))
         with np.errstate(all="ignore"):
             b = finite_exp(-np.log(-shares @ special.log1mexp(a * logs)))
-        return likeliest(cls, values, known, concentration1=a, concentration0=b)
+        return best_combination(cls, values, known, concentration1=a, concentration0=b)

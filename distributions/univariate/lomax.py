@@ -9,9 +9,9 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.candidates import (
+from probgraph.distributions.univariate.shape_grid import (
+    best_combination,
     finite_exp,
-    likeliest,
     representatives,
     tried,
 )
@@ -86,4 +86,4 @@ class Lomax(Distribution):
         with np.errstate(all="ignore"):
             exposure = shares @ np.logaddexp(0, logs - np.log(scale))
             concentration = finite_exp(-np.log(exposure))
-        return likeliest(cls, values, known, concentration=concentration, scale=scale)
+        return best_combination(cls, values, known, concentration=concentration, scale=scale)

@@ -7,9 +7,9 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
-from probgraph.distributions.univariate.candidates import finite_exp
 from probgraph.distributions.univariate.gamma import gamma_shape_and_mean
 from probgraph.distributions.univariate.generalized_gamma import GeneralizedGammaFormulas
+from probgraph.distributions.univariate.shape_grid import finite_exp
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive

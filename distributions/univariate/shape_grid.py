@@ -15,6 +15,9 @@ Family = TypeVar("Family", bound=Distribution)
 
 _LEVELS = np.array([0.15, 0.5, 0.85])
 _SCORED_ROWS = 200  # Enough to rank the shapes of a coarse grid.
+# So many order statistics stand for the data, where the tails decide between laws.
+_ROWS = 128
+_LARGEST_LOG = 700.0
 
 
 def matched(
@@ -48,3 +51,35 @@ def around(grid: Array, chosen: Array) -> Array:
     """A finer geometric grid that spans the chosen points and their neighbours."""
     first, last = np.clip([chosen.min() - 1, chosen.max() + 1], 0, len(grid) - 1)
     return np.geomspace(grid[first], grid[last], len(grid))
+
+
+def representatives(data: Array) -> tuple[Array, Array]:
+    """A column of order statistics, closest together in the tails, and the share of each."""
+    values = np.sort(data, axis=None)
+    spaced = values.size * np.sin(np.linspace(0, np.pi / 2, _ROWS)) ** 2
+    edges = np.unique(np.rint([1, *spaced, values.size - 1]).astype(np.intp))
+    return values[(edges[:-1] + edges[1:]) // 2, None], np.diff(edges) / values.size
+
+
+def tried(known: Mapping[str, Value], name: str, values: Array) -> Array:
+    """The values to try for a parameter: its own if it is known."""
+    return np.array([typical(known[name])]) if name in known else values
+
+
+def finite_exp(x: Array | float) -> Array:
+    """exp(x), kept among the positive floats."""
+    result: Array = np.exp(np.clip(x, -_LARGEST_LOG, _LARGEST_LOG))
+    return result
+
+
+def best_combination(
+    family: type[Family], data: Array, known: Mapping[str, Value], **candidates: Array
+) -> Family:
+    """The best law among `candidates`, which broadcast together, with the `known` values."""
+    grids = np.broadcast_arrays(*(tried(known, name, x) for name, x in candidates.items()))
+    columns = {name: grid.ravel() for name, grid in zip(candidates, grids, strict=True)}
+    rows, shares = representatives(data)
+    with np.errstate(all="ignore"):
+        scores = shares @ family(**columns).log_prob(rows)
+    best = np.where(np.isfinite(scores), scores, -np.inf).argmax()
+    return family(**{name: column[best] for name, column in columns.items()})

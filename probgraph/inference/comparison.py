@@ -39,6 +39,10 @@ _Entrants: TypeAlias = Iterable[_Entrant] | Mapping[str, _Entrant]
 # A table with more models than the first number shows only the second, and names the failures in
 # a line of about this width.
 _MOST_LISTED, _BEST_LISTED, _LINE_WIDTH = 14, 10, 80
+# Where tails enter the likelihood, a family with more parameters than this can take a minute.
+_MOST_WITH_TAILS = 3
+# With more fits on a boundary than this, a table only names them.
+_MOST_EXPLAINED = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +122,14 @@ class Comparison(Tabular):
         return [f"{each.name}: {each.reason}" for each in self if each.reason]
 
     def _table(self) -> Table:
-        ranked, shown, notes = self.ranked, self.candidates, self._reasons()
-        notes += [f"{name}: {x.message}" for name, x in ranked.items() if x.status == "boundary"]
-        if len(self) > _MOST_LISTED:
-            shown, notes = shown[:_BEST_LISTED], self._abridged_notes()
+        ranked, is_long = self.ranked, len(self) > _MOST_LISTED
+        shown = self.candidates[: _BEST_LISTED if is_long else None]
+        fits = {each.name: ranked[each.name] for each in shown if each.name in ranked}
+        edges = {name: x.message for name, x in fits.items() if x.status == "boundary"}
+        failures = {each.name: each.reason for each in self if each.reason}
+        notes = [f"The best {len(shown)} of {len(self)} models. Index by name for the others."]
+        notes = notes * is_long + _notes("Not ranked", failures, is_long)
+        notes += _notes("On a boundary", edges, is_long or len(edges) > _MOST_EXPLAINED)
         notes += [] if share_a_measure(ranked.values()) else [f"WARNING: {MIXED_MEASURES}"]
         notes += dict.fromkeys(
             f"WARNING: {x}" for r in ranked.values() for x in doubts_of(r._joint)
@@ -130,17 +138,13 @@ class Comparison(Tabular):
         title = f"Models for {self.best._joint.data_title}" if ranked else "NO MODEL CONVERGED"
         return Table(title, [self._note] * bool(self._note), header, list(map(_row, shown)), notes)
 
-    def _abridged_notes(self) -> list[str]:
-        best = list(self.ranked.items())[:_BEST_LISTED]
-        groups = {
-            "On a boundary": [name for name, x in best if x.status == "boundary"],
-            "Not ranked": [each.name for each in self if each.reason],
-        }
-        lines = [f"{what} ({len(x)}): {', '.join(x)}" for what, x in groups.items() if x]
-        return [
-            f"The best {_BEST_LISTED} of {len(self)} models. Index by name for the others.",
-            *(textwrap.shorten(line, _LINE_WIDTH, placeholder=" ...") for line in lines),
-        ]
+
+def _notes(what: str, messages: Mapping[str, str], is_brief: bool) -> list[str]:
+    """Each model's message or, in brief, their names."""
+    if not (is_brief and messages):
+        return [f"{name}: {message}" for name, message in messages.items()]
+    line = f"{what} ({len(messages)}): {', '.join(messages)}"
+    return [textwrap.shorten(line, _LINE_WIDTH, placeholder=" ...")]
 
 
 def _row(candidate: Candidate) -> list[str]:
@@ -218,6 +222,8 @@ def _suitable(kind: str, data: Any, keywords: Mapping[str, Any]) -> tuple[_Entra
     families, note = suitable_families(
         kind, np.ravel(exact).astype(float), summary.least, summary.most, named
     )
+    if summary.kinds != {"exact"} or rows.low is not None or rows.high is not None:
+        families = [each for each in families if len(each._declarations()) <= _MOST_WITH_TAILS]
     if not families:
         raise ValueError(
             f"No family suits these data and has the parameters {named}. List the models, or name "
