@@ -60,6 +60,9 @@ def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
     return draw(panels, axes, title)
 
 
+_MOST_BARS = 14  # The labels of more would overlap.
+
+
 def _data(result: FitResult) -> FittedData:
     term = result._joint.only_term("plot")
     result._require_unchanged()
@@ -129,14 +132,16 @@ def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
 
 
 def _differences(comparison: Comparison, axes: Axes) -> None:
-    gaps = np.nan_to_num([each.delta_aic for each in comparison])
+    shown = comparison.candidates[:_MOST_BARS]
+    gaps = np.nan_to_num([each.delta_aic for each in shown])
     colours = [*MODELS, *[BARS] * len(gaps)][: len(gaps)]
     bars = axes.barh(np.arange(len(gaps)), gaps, 0.6, color=colours)
     notes = [
         "FAILED" if each.reason else f"{each.delta_aic:.1f}  (weight {each.weight:.2f})"
-        for each in comparison
+        for each in shown
     ]
     axes.bar_label(bars, notes, padding=4, fontsize="small")
-    axes.set_yticks(np.arange(len(gaps)), [literal(each.name) for each in comparison])
+    axes.set_yticks(np.arange(len(gaps)), [literal(each.name) for each in shown])
     axes.set(xlim=(0, 1.8 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6))
-    describe(axes, "Ranking", "AIC above the best", "")
+    cut = f": the best {len(shown)} of {len(comparison)}" * (len(shown) < len(comparison))
+    describe(axes, f"Ranking{cut}", "AIC above the best", "")

@@ -178,6 +178,12 @@ def test_a_comparison():
     assert titles(pg.compare([fits.case("lung_weibull_aft")]).plot()) == ["Ranking"]
 
 
+def test_a_long_ranking_shows_its_best():
+    figure = pg.compare([pg.fit(dist.Normal, [1.0, 2.0, 4.0])] * 40).plot()
+    assert titles(figure)[-1] == "Ranking: the best 14 of 40"
+    assert len(figure.axes[-1].patches) == 14
+
+
 def test_matplotlib_is_needed_only_for_a_plot():
     script = (
         "import sys; sys.modules['matplotlib'] = None; import probgraph as pg;"
