@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from probgraph.inference.comparison import Comparison
     from probgraph.inference.intervals import Curve
 
+_MOST_BARS = 14  # The labels of more would overlap.
+
 
 @np.errstate(all="ignore")
 def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
@@ -58,9 +60,6 @@ def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
     if result.status != "optimum":
         title += f"\n{STATUS_WORDS[result.status]}"
     return draw(panels, axes, title)
-
-
-_MOST_BARS = 14  # The labels of more would overlap.
 
 
 def _data(result: FitResult) -> FittedData:
