@@ -41,6 +41,7 @@ FUNCTIONS = {
     "log_ndtr": ([[-40.0, *LINE]], lambda x: mp.log(mp.ncdf(x))),
     "ndtr": ([LINE], mp.ncdf),
     "ndtri": ([SHARE], lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1)),
+    "zeta": ([[1.5, 2.5, 9.0], X], None),
 }
 every_function = pytest.mark.parametrize("name", FUNCTIONS)
 
