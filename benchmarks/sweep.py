@@ -3,6 +3,8 @@
 A fit is wrong if it claims convergence below the log-likelihood of the generating parameters,
 which a maximum can never be. Unless families are named, ten times as many random model functions
 follow; random_models.py describes those, and runs them alone.
+With every family, the default of 200 takes hours; censored Voigt and normal inverse Gaussian fits
+are the slowest.
 Usage: python benchmarks/sweep.py [fits per family] [family ...]
 """
 
