@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import LOCATION, Listing, Range
+from probgraph.distributions.univariate.paired_tails import PairedTails
 from probgraph.distributions.univariate.shape_grid import likeliest
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
-from probgraph.special.logarithms import log_tail
 from probgraph.special.normal import (
     log_hazard_rise,
     log_normal_density,
@@ -24,7 +23,7 @@ from probgraph.special.normal import (
 _NEWTON_STEPS = 6  # From the start used below, enough for any parameters.
 
 
-class ExponentiallyModifiedGaussian(Distribution):
+class ExponentiallyModifiedGaussian(PairedTails):
     """The law of the sum of independent draws from Normal(loc, scale) and Exponential(rate)."""
 
     loc: Field = parameter(real)
@@ -59,18 +58,9 @@ class ExponentiallyModifiedGaussian(Distribution):
         return ops.log(self.rate) + self._log_carried(x)
 
     def _log_tails(self, x: Value) -> tuple[Value, Value]:
-        """The log cdf and log survival function, each accurate while its tail is the smaller."""
         z, k = self._standardized(x)
         lower = special.log_ndtr(z) + special.log1mexp(-log_hazard_rise(-z, k))
         return lower, ops.logaddexp(special.log_ndtr(-z), self._log_carried(x))
-
-    def _log_cdf(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(lower, upper)
-
-    def _log_survival_function(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(upper, lower)
 
     def _log_hazard(self, x: Value) -> Value:
         z, k = self._standardized(x)

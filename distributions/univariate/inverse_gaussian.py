@@ -7,12 +7,12 @@ import numpy as np
 import scipy.special
 
 from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import (
     SCALE,
     Listing,
     Range,
 )
+from probgraph.distributions.univariate.paired_tails import PairedTails
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.ops import RandomSource, RuntimeShape
@@ -20,7 +20,6 @@ from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.remainders import HALF_LOG_2PI, polynomial
-from probgraph.special.logarithms import log_tail
 from probgraph.special.normal import (
     log_hazard_rise,
     log_normal_density,
@@ -28,7 +27,7 @@ from probgraph.special.normal import (
 )
 
 
-class InverseGaussian(Distribution):
+class InverseGaussian(PairedTails):
     """The density sqrt(c / (2 pi x^3)) exp(-c (x - loc)^2 / (2 loc^2 x)), for x > 0.
 
     The mean is loc and the variance loc^3 / c, where c = concentration.
@@ -56,23 +55,12 @@ class InverseGaussian(Distribution):
         return log_normal_density(z) + 0.5 * ops.log(self.concentration) - 1.5 * ops.log(x)
 
     def _log_tails(self, x: Value) -> tuple[Value, Value]:
-        """The log cdf and log survival function, each accurate while its tail is the smaller.
-
-        With the normal hazard h, the cdf is Phi(z) + phi(z) / h(z + 2 w).
-        """
+        """With the normal hazard h, the cdf is Phi(z) + phi(z) / h(z + 2 w)."""
         z, w = self._deviate(x)
         log_share = log_normal_hazard(-z) - log_normal_hazard(z + 2 * w)
         lower = special.log_ndtr(z) + ops.softplus(log_share)
         lower = ops.guard(z > -inf, lower, -inf)
         return lower, special.log_ndtr(-z) + special.log1mexp(-log_hazard_rise(z, 2 * w))
-
-    def _log_cdf(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(lower, upper)
-
-    def _log_survival_function(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(upper, lower)
 
     def _log_hazard(self, x: Value) -> Value:
         z, w = self._deviate(x)
