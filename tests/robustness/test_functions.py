@@ -1,5 +1,6 @@
 """`pg.special` and `pg.linalg`, given odd input, answer as SciPy and NumPy do or refuse."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -43,8 +44,13 @@ def test_the_layout_of_the_values_does_not_matter(name, function, oracle, argume
 
 @every_function
 def test_text_and_complex_numbers_are_refused(name, function, oracle, arguments):
+    last = [*inspect.signature(function).parameters.values()][: len(arguments)][-1]
     for change in NOT_REAL:
         for changed in variants(arguments, change):
+            if changed[-1] is None is last.default:
+                # As in SciPy, None stands for an optional argument that is left out.
+                assert_allclose(function(*changed), oracle(*changed), rtol=1e-13)
+                continue
             with pytest.raises(TypeError, match="real numbers"):
                 function(*changed)
 
