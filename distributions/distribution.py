@@ -86,6 +86,11 @@ class Distribution(FitHints):
         )
 
     @pointwise
+    def hazard(self, x: ValueLike) -> Value:
+        """prob(x) / P[X >= x], even where both underflow; NaN above the support."""
+        return self._at(x, lambda law, x: ops.exp(masking.log_hazard(law, x)))
+
+    @pointwise
     def log_hazard(self, x: ValueLike) -> Value:
         """The logarithm of prob(x) / P[X >= x]; NaN above the support."""
         return self._at(x, masking.log_hazard)
@@ -125,6 +130,15 @@ class Distribution(FitHints):
     def mean(self) -> Value:
         """The expected value: infinite if it diverges, and NaN if both tails do."""
         return self._events(lambda law: law._mean())
+
+    @summary
+    def median(self) -> Value:
+        """The least x with cdf(x) >= 1/2."""
+        return self.quantile(0.5)
+
+    def expect(self, fn: Callable[[Any], Any]) -> Value:
+        """E[fn(X)] for a univariate law, by quadrature or summation."""
+        return self._apply(lambda law, _: finish(law, expectations.expect(law, fn, 0)), 0.0, "")
 
     @summary
     def variance(self) -> Value:
