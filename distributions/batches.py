@@ -40,6 +40,31 @@ def flat(value: Value, shape: tuple[int, ...]) -> Floats:
     return np.broadcast_to(np.asarray(value, dtype=np.float64), shape).flatten()
 
 
+def parameter_rows(law: Parameterized, shape: tuple[int, ...]) -> Floats:
+    """The numbers in a plain batch, with a column for each flat position in `shape`."""
+    rows = [np.empty((0, math.prod(shape)))]
+    for leaf in law._leaves():
+        own = np.shape(leaf.value)[np.ndim(leaf.value) - leaf.ndims :]
+        rows.append(flat(leaf.value, shape + own).reshape(math.prod(shape), -1).T)
+    return np.vstack(rows)
+
+
+def ranks(owner: Indices) -> Indices:
+    """For each entry, how many before it have the same `owner`."""
+    order = np.argsort(owner, kind="stable")
+    rank = np.empty_like(order)
+    rank[order] = np.arange(owner.size) - np.searchsorted(owner[order], owner[order])
+    return rank
+
+
+def padded(values: Floats, owner: Indices, count: int, fill: float) -> Floats:
+    """The last axis of `values` as rows, at least one, with a column for each of `count` owners."""
+    rank = ranks(owner)
+    table = np.full((*values.shape[:-1], rank.max(initial=0) + 1, count), fill)
+    table[..., rank, owner] = values
+    return table
+
+
 def in_blocks(law: Law, compute: Callable[[Law, int], Floats]) -> Floats:
     """One number for each member of a plain batch, from `compute(some, count)` on a few at once."""
     shape = spanned_shape(law)

@@ -13,7 +13,7 @@ from probgraph import ops, special
 from probgraph.distributions import arguments, interval_mass, masking, starting_values
 from probgraph.distributions.fit_hints import FitHints
 from probgraph.distributions.listing import Listing
-from probgraph.distributions.numerical import expectations, modes, quantiles
+from probgraph.distributions.numerical import cumulative, densities, expectations, modes, quantiles
 from probgraph.graph import Array, Shape, Tensor, Value, ValueLike, graph_of
 from probgraph.ops import RandomSource, RuntimeShape, Seed
 from probgraph.parameters import Constraint, Interval
@@ -30,10 +30,10 @@ class Distribution(FitHints):
     Every method returns a NumPy value when the parameters and the argument are plain, and a
     Tensor when any of them is a Tensor. Arguments broadcast against `batch_shape`.
 
-    A subclass declares its parameters and its `support`, and writes `_log_prob`; that is enough
-    to be fitted. With `_log_cdf` it gets every other method. Its formulas receive float64 values
-    and need not mind the support, NaN or broadcasting: what they return outside the support is
-    discarded.
+    A subclass declares its parameters and its `support`, and writes one formula: `_log_prob`,
+    `_log_cdf` or `_log_survival_function`. Every method of a univariate law follows from that.
+    Formulas receive float64 values and need not mind the support, NaN or broadcasting: what they
+    return outside the support is discarded.
     """
 
     _listing: ClassVar[Listing]  # Only a built-in univariate family has one.
@@ -134,11 +134,21 @@ class Distribution(FitHints):
     @summary
     def median(self) -> Value:
         """The least x with cdf(x) >= 1/2."""
-        return self.quantile(0.5)
+        return self._events(lambda law: masking.quantile(law, np.float64(0.5)))
 
     def expect(self, fn: Callable[[Any], Any]) -> Value:
-        """E[fn(X)] for a univariate law, by quadrature or summation."""
-        return self._apply(lambda law, _: finish(law, expectations.expect(law, fn, 0)), 0.0, "")
+        """E[fn(X)] for a univariate law, by quadrature or summation.
+
+        `fn` is an elementwise NumPy function, and may have corners and jumps. Arrays and Tensors
+        in it broadcast against the batch. A result that diverges is infinite, NaN or an
+        ArithmeticError.
+        """
+        name = type(self).__name__
+        if not callable(fn):
+            raise TypeError(f"{name}.expect: fn must be a function of x, but it is {fn!r}.")
+        if self.support.event_ndims:
+            raise TypeError(f"{name} is not univariate, so it has no expect. Average a sample.")
+        return self._apply(lambda law, _: finish(law, law._expect(fn)), 0.0, "")
 
     @summary
     def variance(self) -> Value:
@@ -178,10 +188,12 @@ class Distribution(FitHints):
         """A law of the same form whose free parameters are guessed from `data`, if they can be."""
         return starting_values.restart(self, data)
 
-    # Formulas. A family overrides `_log_prob` and any others that it knows better.
+    # Formulas. A family overrides its density or a tail, and any others that it knows better.
 
     def _log_prob(self, x: Value) -> Value:
-        raise self._missing("a density", "_log_prob")
+        if self._has_tail_formula:
+            return densities.log_prob(self, x)
+        raise self._missing("a density", "_log_prob, _log_cdf or _log_survival_function")
 
     def _log_cdf(self, x: Value) -> Value:
         if self._defines("_log_survival_function"):
@@ -190,12 +202,14 @@ class Distribution(FitHints):
             return ops.log(self._cdf(x))
         if self._defines("_survival_function"):
             return ops.log1p(-self._survival_function(x))
-        raise self._missing("tails, quantiles, samples or moments", "_log_cdf")
+        return cumulative.log_tail(self, x, upper=False)
 
     def _log_survival_function(self, x: Value) -> Value:
         if self._defines("_survival_function"):
             return ops.log(self._survival_function(x))
-        return special.log1mexp(self._log_cdf(x))
+        if self._has_tail_formula:
+            return special.log1mexp(self._log_cdf(x))
+        return cumulative.log_tail(self, x, upper=True)
 
     def _cdf(self, x: Value) -> Value:
         return ops.exp(self._log_cdf(x))
@@ -204,6 +218,9 @@ class Distribution(FitHints):
         return ops.exp(self._log_survival_function(x))
 
     def _log_hazard(self, x: Value) -> Value:
+        is_derived = densities.gives_tail(self, upper=True) and not self._defines("_log_prob")
+        if is_derived and not self._has_atoms:
+            return densities.log_hazard(self, x)
         return self._log_prob(x) - self._log_at_least(x)
 
     def _quantile(self, p: Value) -> Value:
@@ -224,6 +241,9 @@ class Distribution(FitHints):
         if self.support.event_ndims:
             raise self._missing("samples", "_sample")
         return self._quantile(source.uniform(shape))
+
+    def _expect(self, fn: Callable[[Any], Any]) -> Value:
+        return expectations.expect(self, fn)
 
     def _mean(self) -> Value:
         return expectations.mean(self._plain("mean"))
@@ -290,6 +310,16 @@ class Distribution(FitHints):
                     has_components = absorbed and known_shape(point)
                     points += ops.unstack(point, axis=-1) if has_components else [point]
         return [point for point in points if point is not None and not is_unbounded(point)]
+
+    @property
+    def _hides_breakpoints(self) -> bool:
+        """Whether it or a part has one formula, so that only a trace of that shows its corners."""
+        laws = (part for _, part in self._parts() if isinstance(part, Distribution))
+        return any(not (law._defines("_log_prob") and law._has_tail_formula) for law in laws)
+
+    @property
+    def _has_tail_formula(self) -> bool:
+        return densities.gives_tail(self, upper=False) or densities.gives_tail(self, upper=True)
 
     def _log_interval_mass(self, lower: Value, upper: Value) -> Value:
         """log P[lower < X <= upper]; either end may be infinite."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
+from probgraph.distributions.numerical import cumulative
 from probgraph.graph import Array, Value
 from probgraph.parameters import Interval
 from probgraph.parameters.fields import Numeric
@@ -92,7 +94,11 @@ def guess(family: type[Family], data: Array, known: Mapping[str, Value]) -> Fami
         accepted = inspect.signature(family.initial_guess).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
             known = {name: value for name, value in known.items() if name in accepted}
-    return family.initial_guess(data, **known)
+    law = family.initial_guess(data, **known)
+    if not (law._has_tail_formula or law.support.event_ndims or law._symbolic or law.batch_shape):
+        if complaint := cumulative.normalization_error(law):
+            warnings.warn(complaint, stacklevel=2)
+    return law
 
 
 def search(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:

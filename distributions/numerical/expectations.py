@@ -1,130 +1,142 @@
-"""Expected values that are differentiable in the parameters of a univariate law.
+"""Expected values that are differentiable in a law's parameters, and in a function's Tensors.
 
-An op lays out nodes and weights at the parameters' values, with no gradient. The law's own density
-then reweights them, and they follow the ends of the support and any corner of the density, so
-that what is differentiated is smooth. This gives the derivatives of every order at those values.
+An op finds the value, and the nodes and weights that gave it. In its gradient the law's own density
+reweights those nodes, and they follow every end, corner and jump, so that what is differentiated is
+smooth.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.batches import Floats
+from probgraph.distributions.batches import flat, members, padded
 from probgraph.distributions.interval_mass import is_atom
-from probgraph.distributions.numerical import moments
-from probgraph.distributions.numerical.substitution import (
-    require_fixed_atoms,
-    substitute,
-    summarize,
-    valid_members,
-)
+from probgraph.distributions.numerical import following, moments
+from probgraph.distributions.numerical.substitution import partials, require_fixed_atoms, substitute
+from probgraph.distributions.numerical.traced import Function, Traced
 from probgraph.graph import Array, Shape, Tensor, Value, op
 from probgraph.parameters.results import spanned_shape
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
+_LAWS_PER_BLOCK = 256
+_FAR = 1e300
+
+
+def expect(law: Distribution, function: Function) -> Value:
+    """E[function(X)], in which any mass at infinity counts with the function's limit there."""
+    within = _given_finite(law, function)
+    if (log_never := law._log_mass_at_infinity) is None:
+        return within
+    limit, far, nearer = (
+        ops.cast(function(np.array(x)), np.float64) for x in (math.inf, _FAR, _FAR / 3)
+    )
+    # As in x * (x < u), a function may have a limit that it cannot compute.
+    limit = ops.where(ops.is_nan(limit) & (far == nearer), far, limit)
+    return ops.chain(-ops.expm1(log_never), within) + ops.chain(ops.exp(log_never), limit)
+
 
 def mean(law: Distribution) -> Value:
     """E[X]: infinite if one tail diverges, and NaN if both do."""
-    return summarize(law, moments.mean, _mean_rule)
+    return _given_finite(law, ops.identity)
 
 
 def variance(law: Distribution) -> Value:
     """E[(X - E[X])**2]: infinite if it diverges, and NaN if the mean is undefined."""
-    return summarize(law, moments.variance, _variance_rule)
+    centre = mean(law)
+    return _given_finite(law, lambda x: ops.square(x - centre))
 
 
 def entropy(law: Distribution) -> Value:
     """E[-log_prob(X)]."""
-    return summarize(law, moments.entropy, _entropy_rule)
+    return _given_finite(law, None)
 
 
-# Each rule subtracts the known value, so that the weights' derivatives multiply something small.
+def _given_finite(law: Distribution, function: Function | None) -> Value:
+    try:
+        traced = None if function is None else Traced(function, law.batch_shape)
+    except (TypeError, ValueError) as error:
+        error.add_note(
+            "expect calls fn with an array or a Tensor of points, for a real number at each. Write "
+            "it with NumPy's elementwise functions: np.maximum for max, and np.where for if."
+        )
+        raise
+    values = [*law._tensors(), *(traced.captured if traced else [])]
+    result: Value = expectation(*values, law=law, function=traced)[0]
+    return result
 
 
-def _mean_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
-    return expect(law, lambda x: x - ops.stop_gradient(y), order=1), g
+def _shapes(*_: Shape, law: Distribution, function: Traced | None) -> list[Shape]:
+    shape = function.shape if function else law.batch_shape
+    return [shape, *[None if shape is None else (None, *shape)] * 3]
 
 
-def _variance_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
-    x, weights = weighted_nodes(law, order=2)
-    x = x - ops.stop_gradient(_average(weights, x))
-    squares = ops.square(x - _average(weights, x))
-    return _average(weights, squares - ops.stop_gradient(y)), g
+@op(shape=_shapes, dtype=lambda *_, **__: np.float64, outputs=4)
+def expectation(*values: Array, law: Distribution, function: Traced | None) -> tuple[Array, ...]:
+    """The expected value of `function`, or else of minus the log density; NaN for an invalid law.
+
+    The `values` are those of the law's Tensors, then of the function's. If there are any, the
+    nodes, weights and anchors of a rule follow, each along a new first axis.
+    """
+    own = len(law._tensors())
+    law = substitute(law, values[:own])
+    shape, pointwise = spanned_shape(law), []
+    if function:
+        shape, pointwise = function.compiled(values[own:], shape)
+    count = math.prod(shape)
+    result = np.full(count, np.nan)
+    nodes, points = [np.empty((3, 0))], [np.empty((2, 0))]
+    positions = np.flatnonzero(flat(law._validity(plain_too=True), shape))
+    for begin in range(0, positions.size, _LAWS_PER_BLOCK):
+        block = positions[begin : begin + _LAWS_PER_BLOCK]
+        local = [lambda x, owner, f=f, block=block: f(x, block[owner]) for f in pointwise]
+        found = moments.integrate(members(law, shape, block), block.size, local, bool(values))
+        result[block] = found.value
+        if values:
+            nodes.append(np.array([block[found.owner], found.nodes, found.weights]))
+            points.append(np.array([block[found.cut_owner], found.cuts]))
+    (owner, x, weights), (cut_owner, cuts) = np.hstack(nodes), np.hstack(points)
+    owner, cut_owner = owner.astype(np.intp), cut_owner.astype(np.intp)
+    anchors = following.anchor_table(cuts, cut_owner, x, owner, count)
+    # A short rule is filled up with one of its nodes, at no weight.
+    x, weights = padded(x, owner, count, np.nan), padded(weights, owner, count, 0.0)
+    tables = np.where(np.isnan(x), x[0], x), weights, anchors
+    return result.reshape(shape), *(table.reshape(len(table), *shape) for table in tables)
 
 
-def _entropy_rule(law: Distribution, y: Tensor, g: Tensor) -> tuple[Value, Value]:
-    return expect(law, lambda x: -law.log_prob(x) - ops.stop_gradient(y), order=0), g
-
-
-def expect(law: Distribution, function: Callable[[Value], Value], order: int) -> Value:
-    """E[function(X)], for a smooth function that grows no faster than x**order."""
-    x, weights = weighted_nodes(law, order)
-    return _average(weights, function(x))
-
-
-def _average(weights: Value, heights: Value) -> Value:
-    return ops.reduce_sum(ops.chain(weights, heights), 0)
-
-
-def weighted_nodes(law: Distribution, order: int) -> tuple[Value, Value]:
-    """Points and their probabilities, along a new first axis, that stand in for the law."""
-    rule = quadrature_nodes(*map(ops.stop_gradient, law._tensors()), law=law, order=order)
-    x, stretch = (rule[0], 1.0) if law._range.integer else _following(law, rule[0])
-    log_density = law.log_prob(x)
-    change = ops.exp(log_density - ops.stop_gradient(log_density))
-    weights = rule[1] * stretch * change
-    return x, weights / ops.reduce_sum(weights, 0)
-
-
-def _following(law: Distribution, x: Value) -> tuple[Value, Value]:
-    """`x` as a piecewise linear function of the law's breakpoints, and the slope of that in x."""
-    require_fixed_atoms(law)
-    points = law._breakpoints()
-    if not any(isinstance(point, Tensor) for point in points):
-        return x, 1.0
-    low, high, zero = law._range.low, law._range.high, ops.zeros(law._batch_shape())
-    # In a tie with an end of the support, the end decides how the nodes move.
-    rows = [ops.minimum(high, ops.maximum(low, point)) + zero for point in points]
-    ordered = ops.sort(ops.stack(rows), axis=0)
-    points = [ordered[i] for i in range(len(rows))]
-    places = [ops.stop_gradient(point) for point in points]
-    moves = [ops.where(ops.is_finite(a), b - a, 0.0) for a, b in zip(places, points, strict=True)]
-    shift: Value = moves[0]
-    slope: Value = 0.0
-    for (lower, before), (upper, after) in itertools.pairwise(zip(places, moves, strict=True)):
-        # Beyond the last finite breakpoint, the nodes move with it.
-        inside = (lower < x) & (x <= upper)
-        rate = ops.where(inside, ops.reciprocal(upper - lower), 0.0)
-        passed = (x > upper) | (lower == -math.inf)
-        share, growth = ops.where(passed, 1.0, ops.chain(rate, x - lower)), after - before
-        shift, slope = shift + share * growth, slope + rate * growth
-    atom = is_atom(law, x)
-    return x + ops.where(atom, 0.0, shift), ops.where(atom, 1.0, 1 + slope)
-
-
-def _nodes_shape(*_: Shape, law: Distribution, order: int) -> Shape:
-    return None if law.batch_shape is None else (2, None, *law.batch_shape)
-
-
-@op(shape=_nodes_shape, dtype=lambda *_, **__: np.dtype(np.float64))
-def quadrature_nodes(*values: Array, law: Distribution, order: int) -> Array:
-    """The nodes and the weights for `law`, whose Tensors have the given `values`."""
-    law = substitute(law, values)
-    shape = spanned_shape(law)
-    valid, positions = valid_members(law)
-    rules: list[Floats] = moments.rules(valid, order) if positions.size else []
-    length = max((rule.shape[1] for rule in rules), default=1)
-    table = np.full((2, length, math.prod(shape)), np.nan)
-    for position, rule in zip(positions, rules, strict=True):
-        # A short rule is filled up with one of its nodes, at no weight.
-        table[:, :, position] = [[rule[0, rule[1].argmax()]], [0.0]]
-        table[:, : rule.shape[1], position] = rule
-    return table.reshape(2, length, *shape)
+@expectation.vjp
+def _expectation_vjp(
+    g: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    *values: Tensor,
+    law: Distribution,
+    function: Traced | None,
+    wanted: Sequence[bool],
+) -> tuple[Value | None, ...]:
+    known, x, weights, anchors = map(ops.stop_gradient, outputs)
+    # The outputs do not depend on these copies, so gradients in them are partial derivatives.
+    copies, own = [ops.identity(value) for value in values], len(law._tensors())
+    law = substitute(law, copies[:own])
+    height = function.rebuilt(copies[own:]) if function else lambda x: -law.log_prob(x)
+    with np.errstate(all="ignore"):
+        if not law._range.integer:
+            require_fixed_atoms(law)
+            formulas = [height] * bool(function) + [law.log_prob] * law._hides_breakpoints
+            shift, stretch = following.motion(law, formulas, anchors)(x)
+            if isinstance(shift, Tensor):
+                atom = is_atom(law, x)
+                x, weights = (
+                    x + ops.where(atom, 0.0, shift),
+                    weights * ops.where(atom, 1.0, stretch),
+                )
+        log_density = law.log_prob(x)
+        weights = ops.chain(weights, ops.exp(log_density - ops.stop_gradient(log_density)))
+        # With the known value subtracted, the weights' derivatives multiply something small.
+        total = ops.reduce_sum(ops.chain(weights, height(x) - known), 0)
+        return partials(total / ops.reduce_sum(weights, 0), g[0], copies, wanted)

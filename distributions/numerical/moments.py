@@ -1,4 +1,4 @@
-"""The mean, variance and entropy of a univariate law with plain parameters, found numerically.
+"""The expected value of a function, for a vector of univariate laws with plain parameters.
 
 Panels reach out to some 1e144 interquartile ranges. What lies beyond is either negligible, or a
 power law that is summed in closed form or found to diverge; anything else is an error.
@@ -6,15 +6,16 @@ power law that is summed in closed form or found to diverge; anything else is an
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from probgraph.distributions.batches import Floats, Indices, flat, in_blocks
-from probgraph.distributions.interval_mass import just_below
-from probgraph.distributions.numerical.panels import Integrand, Panels, estimate, expectation
-from probgraph.graph import Value
+from probgraph.distributions.batches import Floats, Indices, flat, members
+from probgraph.distributions.interval_mass import is_atom, just_below
+from probgraph.distributions.numerical.panels import FEW_FLOATS, HIGHEST, Estimate, Panels, refine
+from probgraph.distributions.numerical.traced import Pointwise, Traced, roots
+from probgraph.graph import Array
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -23,144 +24,210 @@ _REACHES = 2.0 ** np.array(
     [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 352, 480]
 )
 _LARGEST = 1e300
-# A tail index that is this close to the order of a moment counts as equal to it.
-_INDEX_NOISE = 1e-10
-# A node that adds less than this to a standardized moment adds nothing to its derivatives either.
-_NEGLIGIBLE_TERM = 1e-30
-# Nodes cannot stand in for a law if more than this of the moment lies beyond them.
-_NEGLIGIBLE_REMAINDER = 1e-12
+# Only this far out does a rising integrand show that it will not turn.
+_ASYMPTOTIC = 2.0**24
+# Exponents that are this close count as equal: to tell a power law, and to tell that it diverges.
+_SAME_POWER, _INDEX_NOISE = 1e-6, 1e-10
+# Shares of E[|f(X)|]. So little may be left out of the value; a node that adds so little adds
+# nothing to the derivatives either; and nodes cannot stand in for a law if more lies beyond them.
+_NEGLIGIBLE, _NEGLIGIBLE_TERM, _NEGLIGIBLE_REMAINDER = 1e-15, 1e-30, 1e-12
+# Panels of few floats may hold this share, beyond this multiple of their mass, but no more.
+_SINGULAR_SHARE, _SINGULAR_RATIO = 1e-5, 1e3
+# A pole is probed so many floats away, and so many times further.
+_POLE_FLOATS, _POLE_RATIO = 2.0**10, 2.0**10
 
 
-class _Frame(NamedTuple):
-    """A vector of laws, with the median and a measure of the spread of each."""
+class Integral(NamedTuple):
+    """A value for each law, the rule that gave it, and where the integrand is not smooth.
 
-    law: Distribution
-    centre: Floats
-    spread: Floats
-
-
-def mean(law: Distribution) -> Floats:
-    """E[X]: infinite if one tail diverges, and NaN if both do."""
-    return _for_each(law, lambda frame: frame.centre + frame.spread * _moment(frame, 1))
-
-
-def variance(law: Distribution) -> Floats:
-    """E[(X - E[X])**2]: infinite if it diverges, and NaN if the mean is undefined."""
-
-    def of_frame(frame: _Frame) -> Floats:
-        # The median is within one standard deviation of the mean, so this does not cancel.
-        first, second = _moment(frame, 1), _moment(frame, 2)
-        return np.where(np.isinf(first), np.inf, (second - first**2) * frame.spread**2)
-
-    return _for_each(law, of_frame)
-
-
-def entropy(law: Distribution) -> Floats:
-    """E[-log_prob(X)]."""
-
-    def of_frame(frame: _Frame) -> Floats:
-        if not frame.law._has_atoms:
-            _require_representable(frame)
-        return _integrate(frame, None, order=0)
-
-    return _for_each(law, of_frame)
-
-
-def rules(law: Distribution, order: int) -> list[Floats]:
-    """For each member of the batch, a row of nodes above a row of their probabilities.
-
-    They resolve the log density, and so its derivatives, and the moment of the given `order`. The
-    probabilities are NaN if that moment diverges, or still counts beyond the last node.
+    A law's weights are NaN if its value diverges, or still counts beyond the last node.
     """
-    found: list[Floats] = []
 
-    def collect(frame: _Frame) -> Floats:
-        some, centre, _ = frame
-        power = _power(frame, order)
-        panels, remainder = _layout(frame, order, some._breakpoints())
-        for integrand in (None, power):
-            _, panels = expectation(some, integrand, panels, centre)
-        *_, nodes, shares = estimate(some, power, panels, centre.size)
-        counts = shares * (1 + np.abs(power(nodes, panels.owner))) > _NEGLIGIBLE_TERM
-        shares = np.where(np.abs(remainder[panels.owner]) < _NEGLIGIBLE_REMAINDER, shares, np.nan)
-        table = np.array([nodes, shares])
-        found.extend(table[:, counts & (panels.owner == i)] for i in range(centre.size))
-        return remainder
-
-    _for_each(law, collect)
-    return found
+    value: Floats
+    nodes: Floats
+    weights: Floats
+    owner: Indices
+    cuts: Floats
+    cut_owner: Indices
 
 
-def _for_each(law: Distribution, quantity: Callable[[_Frame], Floats]) -> Floats:
-    def of_block(some: Distribution, count: int) -> Floats:
-        levels = np.broadcast_to([[0.25], [0.5], [0.75]], (3, count))
-        first, centre, third = some.quantile(levels)
-        # Where the quartiles coincide, or nearly so, they say nothing of the scale.
-        spread = np.where(third - first > 1e-100, third - first, 1.0)
-        return quantity(_Frame(some, centre, spread))
+class _Tail(NamedTuple):
+    """One side of each law, as seen at the edges of the first panels."""
 
-    return in_blocks(law, of_block)
+    end: Floats  # Where the panels stop.
+    rest: Floats  # The closed form of what lies beyond.
+    unknown: Floats  # The size of what lies beyond and has no closed form.
 
 
-def _moment(frame: _Frame, order: int) -> Floats:
-    """E[z**order] for z = (X - centre) / spread."""
-    return _integrate(frame, _power(frame, order), order)
-
-
-def _power(frame: _Frame, order: int) -> Callable[[Floats, Indices], Floats]:
-    return lambda x, owner: ((x - frame.centre[owner]) / frame.spread[owner]) ** order
-
-
-def _integrate(frame: _Frame, integrand: Integrand, order: int) -> Floats:
-    """The expected value of an integrand that grows like z**order."""
-    panels, remainder = _layout(frame, order)
-    return expectation(frame.law, integrand, panels, frame.centre)[0] + remainder
-
-
-def _layout(frame: _Frame, order: int, cuts: Sequence[Value] = ()) -> tuple[Panels, Floats]:
-    """The first panels, which do not straddle the `cuts`, and E[z**order] beyond them."""
-    law, centre, spread = frame
-    support = law._range
-    low, high = flat(just_below(law, support.low), centre.shape), flat(support.high, centre.shape)
-    offsets = np.concatenate([-_REACHES[::-1], [0.0], _REACHES])[:, None]
-    edges = np.clip((centre + spread * offsets).clip(-_LARGEST, _LARGEST), low, high)
-    first = np.where(np.isfinite(low), low, edges[0])
-    last = np.where(np.isfinite(high), high, edges[-1])
-    edges = np.vstack([first, edges, last])
-    total = np.zeros(centre.size)
-    for side, end, outermost in ((-1.0, low, edges[1:4]), (1.0, high, edges[-2:-5:-1])):
-        if np.isinf(end).any():
-            total += side**order * _remainder(frame, outermost, np.isinf(end), order)
-    inner = [flat(cut, centre.shape).clip(first, last) for cut in cuts]
-    edges = np.sort(np.vstack([edges, *inner]), axis=0)
-    owner = np.broadcast_to(np.arange(centre.size), edges[1:].shape)
-    panels = Panels(owner.ravel(), edges[:-1].ravel(), edges[1:].ravel())
-    return panels.select(panels.lower < panels.upper), total
-
-
-def _remainder(frame: _Frame, points: Floats, unbounded: Floats, order: int) -> Floats:
-    """E[|z|**order] over one tail beyond `points[0]`, judged by the density at three points."""
-    law, centre, spread = frame
-    log_z = np.log(np.abs(points - centre) / spread)
-    log_density = law.log_prob(points) + np.log(spread)
-    index, inner_index = -np.diff(log_density, axis=0) / np.diff(log_z, axis=0) - 1
-    weight = np.exp(log_density[0] + (order + 1) * log_z[0])
-    power_law = np.abs(index - inner_index) < 1e-6
-    # An index that falls outwards, as a logarithmic factor makes it, only diverges the more.
-    diverges = (index > 0) & (index <= order + _INDEX_NOISE) & (index < inner_index + 1e-6)
-    negligible = ~(weight > 1e-15)
-    if np.any(unbounded & ~(negligible | (order > 0) & (power_law | diverges))):
-        raise ArithmeticError(
-            f"{type(law).__name__}: the tail is too heavy for quadrature, since it still counts "
-            f"at {np.abs(points[0]).max():.0e} and cannot be extrapolated."
+def integrate(
+    law: Distribution, count: int, functions: Sequence[Pointwise], for_derivatives: bool
+) -> Integral:
+    """E[f(X) | X is finite], given f and its switching functions; with none, the entropy."""
+    integrand, *switches = functions or [None]
+    if integrand is None and not law._has_atoms:
+        _require_representable(law)
+    if law._hides_breakpoints and not law._range.integer:
+        switches += Traced(law.log_prob, (count,)).compiled([], (count,))[1][1:]
+    centre, spread = _frame(law, count)
+    below, above = (_tail(law, integrand, centre, side * spread) for side in (-1, 1))
+    steps = spread * np.concatenate([-_REACHES, [0.0], _REACHES])[:, None]
+    known = np.reshape([flat(x, (count,)) for x in law._breakpoints()], (-1, count))
+    edges = np.vstack([below.end, above.end, centre + steps]).clip(below.end, above.end)
+    panels = Panels.between(edges.ravel(), np.arange(edges.size) % count)
+    given = known.ravel(), np.arange(known.size) % count
+    # Refining may bring to light more roots of a switching function that is not monotone.
+    found: Estimate | None = None
+    for _ in range(2):
+        cuts, cut_owner = map(np.append, given, roots(switches, *panels.edges))
+        inside = (below.end[cut_owner] < cuts) & (cuts < above.end[cut_owner])
+        split = _split(law, count, panels, cuts[inside], cut_owner[inside])
+        if found is None or split.owner.size > panels.owner.size:
+            panels, found = refine(law, integrand, split, centre)
+    assert found is not None
+    mass, size, value = (
+        np.bincount(panels.owner, x, count) for x in (found.mass, found.size, found.value)
+    )
+    rest = below.rest + above.rest
+    value = _checked(law, panels, found, value + rest, size, below.unknown + above.unknown) / mass
+    if integrand is not None and not law._range.integer:
+        _require_integrable(
+            law, integrand, cuts, cut_owner, np.where(np.isfinite(value), spread, np.nan)
         )
-    rest = np.where(diverges, np.inf, np.where(negligible, 0.0, weight / (index - order)))
-    return np.where(unbounded, rest, 0.0)
+    if for_derivatives and integrand is not None:
+        # What resolves the log density also resolves its derivatives.
+        panels, found = refine(law, None, panels, centre)
+        found = found._replace(heights=integrand(found.nodes, panels.owner))
+    owner = np.broadcast_to(panels.owner, found.nodes.shape)
+    usable = np.isfinite(value) & (np.abs(rest) <= _NEGLIGIBLE_REMAINDER * size)
+    counts = found.shares * (1 + np.nan_to_num(np.abs(found.heights) / size[owner]))
+    keep = counts > _NEGLIGIBLE_TERM * mass[owner]
+    weights = np.where(usable[owner], found.shares, np.nan)
+    return Integral(value, found.nodes[keep], weights[keep], owner[keep], cuts, cut_owner)
 
 
-def _require_representable(frame: _Frame) -> None:
+def _frame(law: Distribution, count: int) -> tuple[Floats, Floats]:
+    """The median and the interquartile range of the finite values."""
+    never = law._log_mass_at_infinity
+    finite = 1.0 if never is None else -np.expm1(np.asarray(never))
+    levels = np.broadcast_to([[0.25], [0.5], [0.75]], (3, count))
+    first, centre, third = law.quantile(levels * finite).clip(-_LARGEST, _LARGEST)
+    # Where the quartiles coincide, or nearly so, they say nothing of the scale.
+    return centre, np.where(third - first > 1e-100, third - first, 1.0)
+
+
+def _split(law: Distribution, count: int, panels: Panels, cuts: Floats, owner: Indices) -> Panels:
+    """The panels, cut at some points, so that an atom at one of those has a panel of its own."""
+    cuts = np.floor(cuts) if law._range.integer else cuts
+    before = np.asarray(just_below(members(law, (count,), owner), cuts))
+    return Panels.between(*map(np.append, panels.edges, ([cuts, before], [owner, owner])))
+
+
+def _tail(law: Distribution, integrand: Pointwise | None, centre: Floats, unit: Floats) -> _Tail:
+    """Judge one side by the integrand times the density, at points that recede by `unit`."""
+    is_upper, support, laws = unit[0] > 0, law._range, np.arange(centre.size)
+    end = flat(support.high if is_upper else just_below(law, support.low), centre.shape)
+    if np.isfinite(end).all():
+        return _Tail(end, *np.zeros((2, centre.size)))
+    x = (centre + unit * _REACHES[:, None]).clip(-_LARGEST, _LARGEST)
+    x = np.rint(x) if support.integer else x
+    log_distance = np.log(np.abs(x - centre))
+    log_mass = law.log_prob(x) + log_distance
+    heights = np.ones(x.shape) if integrand is None else integrand(x, laws)
+    fits = (np.abs(heights) < HIGHEST) & (np.abs(x) < _LARGEST)
+    terms = log_mass + _log_heights(heights, fits, np.abs(x - centre))
+
+    last = _last_three(fits & (log_mass > -np.log(_LARGEST)))
+    run = np.diff(log_distance[last, laws], axis=0)
+    inner, decay = -np.diff(terms[last, laws], axis=0) / run
+    is_far = (_REACHES[last[-1]] >= _ASYMPTOTIC) & (integrand is not None)
+    # A decay that slows outwards, as a logarithmic factor makes it, only diverges the more.
+    thins = log_mass[last[-1], laws] < log_mass[last[-2], laws]
+    diverges = is_far & thins & (decay <= _INDEX_NOISE) & (decay < inner + _SAME_POWER)
+    is_power = np.isinf(end) & (diverges | is_far & (np.abs(decay - inner) < _SAME_POWER))
+    outermost = heights[last[-1], laws]
+    rest = np.where(diverges, np.inf, np.exp(terms[last[-1], laws]) / decay)
+    # Panels see no further than the last edge, nor where the density or the integrand is no float.
+    rows = np.arange(len(x))[:, None]
+    unseen = np.where((rows > last[-1]) | (rows == len(x) - 1), terms, -np.inf)
+    return _Tail(
+        np.where(is_power, x[last[-1], laws], np.where(np.isinf(end), x[-1], end)),
+        np.where(is_power, np.copysign(rest, outermost), 0.0),
+        np.where(is_power | np.isfinite(end), 0.0, np.exp(np.fmax.reduce(unseen))),
+    )
+
+
+def _last_three(holds: Array) -> Indices:
+    """In each column, the last row where a condition holds, after the two before it."""
+    last = np.maximum(len(holds) - 1 - holds[::-1].argmax(axis=0), 2)
+    rows: Indices = last + np.arange(-2, 1)[:, None]
+    return rows
+
+
+def _log_heights(heights: Floats, fits: Array, distance: Floats) -> Floats:
+    """log |heights|, continued past an overflow if they grow at least exponentially."""
+    logs, last, laws = np.log(np.abs(heights)), _last_three(fits), np.arange(heights.shape[1])
+    inner, rate = np.diff(logs[last, laws], axis=0) / np.diff(distance[last, laws], axis=0)
+    continued = logs[last[-1], laws] + rate * (distance - distance[last[-1], laws])
+    floor = np.minimum(logs, np.log(HIGHEST))
+    return np.where(~fits & (rate > 0.99 * inner), np.fmax(continued, floor), floor)
+
+
+def _checked(
+    law: Distribution, panels: Panels, found: Estimate, value: Floats, size: Floats, unknown: Floats
+) -> Floats:
+    """The value, infinite if the integrand is so with some probability; or else an error."""
+
+    def total(terms: Array) -> Array:
+        return np.bincount(panels.owner, np.atleast_2d(terms).sum(axis=0), value.size)
+
+    def refuse(wrong: Array, reason: str) -> None:
+        if np.any(wrong & np.isfinite(value)):
+            raise ArithmeticError(
+                f"{type(law).__name__}: this expectation may be infinite, since {reason}."
+            )
+
+    heights = np.abs(found.heights)
+    above, below = (total(found.shares * (found.heights == x)) for x in (HIGHEST, -HIGHEST))
+    # An overflow, unlike a true infinity, is approached by degrees.
+    overflows = total((heights > HIGHEST**0.9) & (heights < HIGHEST)) > 0
+    unknown = unknown + np.where(overflows, (above + below) * HIGHEST, 0.0)
+    for mass, infinity in ((above, np.inf), (below, -np.inf)):
+        value = value + np.where((mass > 0) & ~overflows, infinity, 0.0)
+    refuse(unknown > _NEGLIGIBLE * size, "its tail is too heavy, or it overflows, for floats")
+    if not law._range.integer:
+        is_narrow = panels.upper - panels.lower < FEW_FLOATS * np.spacing(np.abs(panels.upper))
+        atoms = np.asarray(is_atom(members(law, value.shape, panels.owner), panels.upper))
+        excess = found.size - _SINGULAR_RATIO * found.mass * size[panels.owner]
+        singular = total((is_narrow & ~atoms) * np.maximum(excess, 0))
+        refuse(
+            singular > _SINGULAR_SHARE * size, "its integrand has a pole that floats cannot resolve"
+        )
+    return value
+
+
+def _require_integrable(
+    law: Distribution, integrand: Pointwise, cuts: Floats, owner: Indices, spread: Floats
+) -> None:
+    """Refuse a pole at a cut, however little mass is near it, unless the integral there shrinks."""
+    nearest = np.maximum(_POLE_FLOATS * np.spacing(np.abs(cuts)), 1e-60 * spread[owner])
+    distance = np.array([1, _POLE_RATIO])[:, None, None] * nearest
+    x = cuts + np.array([[-1], [1]]) * distance
+    log_mass = members(law, spread.shape, owner).log_prob(x) + np.log(distance)
+    inside = np.isfinite(log_mass).all(axis=0)
+    if inside.any():
+        owner = np.broadcast_to(owner, inside.shape)[inside]
+        near, far = np.log(np.abs(integrand(x[:, inside], owner)))
+        rise = near - far + np.subtract(*log_mass[:, inside])
+        if (poles := (near - far > 0.01) & (far > -np.inf) & (rise > -0.01)).any():
+            raise ArithmeticError(
+                f"{type(law).__name__}: this expectation diverges, since its integrand has a pole "
+                f"at {np.broadcast_to(cuts, inside.shape)[inside][poles][0]:g}. Truncate the law."
+            )
+
+
+def _require_representable(law: Distribution) -> None:
     """Refuse an entropy that depends on mass lying within one float of a pole."""
-    law, support = frame.law, frame.law._range
+    support = law._range
     at_low = law.cdf(np.nextafter(np.asarray(support.low), np.inf))
     at_high = law.survival_function(np.nextafter(np.asarray(support.high), -np.inf))
     if np.any(np.maximum(at_low, at_high) > 1e-7):

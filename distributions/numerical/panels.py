@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from probgraph import ops
 from probgraph.distributions.batches import Floats, Indices, members
 from probgraph.distributions.interval_mass import is_atom, quadrature_rule
+from probgraph.distributions.numerical.traced import Pointwise
+from probgraph.graph import Array
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
-# Maps points, and the numbers of their laws, to the value to average. It must be monotone on each
-# panel. None stands for minus the log density, which need not be.
-Integrand = Callable[[Floats, Indices], Floats] | None
-
+# An integrand is clipped to this, so that sums stay finite and an overflow can be told afterwards.
+HIGHEST = 1e300
+# In a panel of fewer floats than this, the integrand is known only roughly.
+FEW_FLOATS = 1e4
+# Where the mass is, an integrand changes across a panel by at most this many times itself.
+_STEEPEST = 1e3
 _TOLERANCE = 1e-13
 # Masses may differ by this much from rounding alone, even in a family with a naive cdf.
 _MASS_NOISE = 1e-14
 _MOST_PANELS = 50_000
+# Lobatto's rule has the degree of Gauss's four nodes, and sees a jump or a steep rise that lies
+# outside those. Its ends are moved in a little, to be on this side of a cut.
+_CHECK_NODES = np.array([1e-12, (1 - (3 / 7) ** 0.5) / 2, 0.5, (1 + (3 / 7) ** 0.5) / 2, 1 - 1e-12])
+_CHECK_WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
 
 
 class Panels(NamedTuple):
@@ -31,58 +39,78 @@ class Panels(NamedTuple):
     lower: Floats
     upper: Floats
 
+    @classmethod
+    def between(cls, edges: Floats, owner: Indices) -> Panels:
+        """The panels between the neighbouring edges of each law, in order."""
+        order = np.lexsort((edges, owner))
+        edges, owner = edges[order], owner[order]
+        panels = cls(owner[1:], edges[:-1], edges[1:])
+        return panels.select((owner[1:] == owner[:-1]) & (panels.lower < panels.upper))
+
+    @property
+    def edges(self) -> tuple[Floats, Indices]:
+        """All the ends, and the number of the law of each."""
+        return np.append(self.lower, self.upper), np.tile(self.owner, 2)
+
     def select(self, keep: NDArray[np.bool_]) -> Panels:
         """The panels for which `keep` holds."""
         return Panels(self.owner[keep], self.lower[keep], self.upper[keep])
 
 
 class Estimate(NamedTuple):
+    """What a rule finds, with the panels along the last axis."""
+
     value: Floats
     size: Floats  # The same sum with absolute values.
     noise: Floats  # What rounding the nodes to floats may do to the value.
     mass: Floats
+    bound: Floats  # The most by which the value can be wrong.
+    check: Floats  # The value by a rule that includes the ends.
     resolved: NDArray[np.bool_]  # The nodes account for the panel's mass.
     nodes: Floats
     shares: Floats  # The probability that each node stands for.
+    heights: Floats
 
 
-def expectation(
-    law: Distribution, integrand: Integrand, panels: Panels, centre: Floats
-) -> tuple[Floats, Panels]:
-    """For each law, the sum of the integrand times the probability; and the panels that gave it.
+def refine(
+    law: Distribution, integrand: Pointwise | None, panels: Panels, centre: Floats
+) -> tuple[Panels, Estimate]:
+    """Panels that resolve the integrand, or else minus the log density, and the sums over them.
 
     A panel is split until its halves agree with it, and until its nodes account for the mass
     that the tails give it; so no spike, atom or singular end can hide between the nodes.
     """
     count = centre.size
-    total, size, spent = np.zeros((3, count))
-    whole = estimate(law, integrand, panels, count).value
-    final = []
-    while panels.owner.size:
+    size, spent = np.zeros((2, count))
+    whole = _estimate(law, integrand, panels, count).check
+    final: list[tuple[Array, ...]] = []
+    while panels.owner.size or not final:
         spent += np.bincount(panels.owner, minlength=count)
         if spent.max() > _MOST_PANELS:
             raise ArithmeticError(
                 f"{type(law).__name__}: quadrature did not settle within {_MOST_PANELS:,} panels. "
-                "The law is too rough, or its density and cdf disagree; average a sample instead."
+                "The integrand is too rough, or the law's density and cdf disagree; average a "
+                "sample instead."
             )
         owner, lower, upper = panels
         middle = _middle(law, panels, centre)
         halves = Panels(np.tile(owner, 2), np.append(lower, middle), np.append(middle, upper))
-        parts = estimate(law, integrand, halves, count)
-        value, extent, noise, mass = (field.reshape(2, -1).sum(axis=0) for field in parts[:4])
-        scale = size + np.bincount(owner, np.nan_to_num(extent, posinf=0.0), count)
+        parts = _estimate(law, integrand, halves, count)
+        value, extent, noise, _, bound = (field.reshape(2, -1).sum(axis=0) for field in parts[:5])
+        extent = np.nan_to_num(extent)
+        scale = size + np.bincount(owner, extent, count)
         settled = np.abs(value - whole) <= _TOLERANCE * (scale[owner] / 10 + extent) + noise
         settled &= parts.resolved.reshape(2, -1).all(axis=0)
         if integrand is not None:
-            swing = np.abs(integrand(upper, owner) - integrand(lower, owner))
-            settled |= mass * swing <= _TOLERANCE * scale[owner] / 100
-        settled |= (middle <= lower) | (middle >= upper)
-        total += np.bincount(owner[settled], value[settled], count)
+            settled |= bound <= _TOLERANCE * scale[owner] / 100
+        settled |= (middle <= lower) | (middle >= upper) | np.isnan(value)
         size += np.bincount(owner[settled], extent[settled], count)
         unsettled = np.tile(~settled, 2)
-        final.append(halves.select(~unsettled & (halves.lower < halves.upper)))
-        panels, whole = halves.select(unsettled), parts.value[unsettled]
-    return total, Panels(*map(np.concatenate, zip(panels, *final, strict=True)))
+        done = ~unsettled & (halves.lower < halves.upper)
+        final.append(tuple(field[..., done] for field in (*halves, *parts)))
+        panels, whole = halves.select(unsettled), parts.check[unsettled]
+    fields = [np.concatenate(field, axis=-1) for field in zip(*final, strict=True)]
+    return Panels(*fields[:3]), Estimate(*fields[3:])
 
 
 def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
@@ -110,12 +138,19 @@ def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
     return np.clip(middle, first, last)
 
 
-def estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int) -> Estimate:
-    """Apply the four-point rule to each panel of a vector of `count` laws."""
+def _estimate(
+    law: Distribution, integrand: Pointwise | None, panels: Panels, count: int
+) -> Estimate:
+    """Apply the four-point rule, and its check, to each panel of a vector of `count` laws."""
     owner, lower, upper = panels
     law = members(law, (count,), owner)
     integer = law._range.integer
-    nodes, weights = np.array(quadrature_rule(lower, upper, integer=integer)).swapaxes(0, 1)
+    rule = quadrature_rule(lower, upper, integer=integer)
+    ours, checks = slice(len(rule)), slice(0 if integer else len(rule), None)
+    if not integer:  # The rule for sums has the ends among its nodes.
+        pairs = zip(_CHECK_NODES, _CHECK_WEIGHTS, strict=True)
+        rule += [(lower + (upper - lower) * x, (upper - lower) * weight) for x, weight in pairs]
+    nodes, weights = np.array(rule).swapaxes(0, 1)
     # Between neighbouring floats there is only the upper one, or the lower if that is a pole.
     single = np.nextafter(lower, np.inf) >= upper
     nodes = np.clip(nodes, np.nextafter(lower, np.inf), upper)
@@ -125,24 +160,40 @@ def estimate(law: Distribution, integrand: Integrand, panels: Panels, count: int
     if (poles := np.isposinf(log_density)).any():
         nodes = np.where(poles, np.nextafter(nodes, -np.inf), nodes)
         log_density = law.log_prob(nodes)
-    shares = np.where(weights > 0, np.exp(np.log(weights) + log_density), 0.0)
-    found = shares.sum(axis=0)
+    masses = np.where(weights > 0, np.exp(np.log(weights) + log_density), 0.0)
+    found, seen = masses[ours].sum(axis=0), masses[checks].sum(axis=0)
     mass = np.exp(np.asarray(law._log_interval_mass(lower, upper)))
     # Rounding moves the nodes by up to this share of the width, which blurs the density.
     jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
-    blur = np.minimum(np.nan_to_num(4 * jitter * np.ptp(log_density, axis=0), posinf=0.0), 1e-3)
+    blur = np.minimum(np.nan_to_num(4 * jitter * np.ptp(log_density[ours], axis=0), posinf=0), 1e-3)
     # The tails have the last word on the mass, unless it is so small that they may have lost it.
     excess = np.abs(found - mass)
-    shares = np.where(single | (found == 0), 0.25, shares / found)
-    shares *= np.where((excess <= mass * blur) | (excess > _MASS_NOISE), mass, found)
-    heights = -log_density if integrand is None else integrand(nodes, owner)
-    heights = np.where(shares > 0, heights, 0.0)
+    by_tails = (excess <= mass * blur) | (excess > _MASS_NOISE)
+    shares, check_shares = (
+        np.where(single | (total == 0), 1 / len(part), part / total)
+        * np.where(by_tails, mass, total)
+        for part, total in ((masses[ours], found), (masses[checks], seen))
+    )
+    heights = (-log_density if integrand is None else integrand(nodes, owner)).clip(
+        -HIGHEST, HIGHEST
+    )
+    if (failed := ~(np.abs(heights) < HIGHEST) & (jitter > 1 / FEW_FLOATS)).any():
+        # A node has met a pole of the integrand, which has no mass unless it is an atom.
+        heights = np.where(failed & ~np.asarray(is_atom(law, nodes)), 0.0, heights)
+    reach = np.where(by_tails, np.ptp(heights, axis=0), np.abs(heights).max(axis=0))
+    check = ops.chain(check_shares, heights[checks]).sum(axis=0)
+    heights = np.where(shares > 0, heights[ours], 0.0)
+    size = (shares * np.abs(heights)).sum(axis=0)
+    swing = np.minimum(np.ptp(heights, axis=0) * shares.sum(axis=0), _STEEPEST * size)
     return Estimate(
         value=(shares * heights).sum(axis=0),
-        size=(shares * np.abs(heights)).sum(axis=0),
-        noise=4 * jitter * np.ptp(heights, axis=0) * shares.sum(axis=0),
+        size=size,
+        noise=4 * jitter * swing,
         mass=shares.sum(axis=0),
+        bound=ops.chain(np.where(by_tails, mass, found + seen), reach),
+        check=check,
         resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur)),
-        nodes=nodes,
+        nodes=nodes[ours],
         shares=shares,
+        heights=heights,
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -211,18 +211,24 @@ class Image(Wrapper):
     def _is_affine(self) -> bool:
         return all(step._linear_part() is not None for step in self._bijector._steps())
 
+    def _expect(self, fn: Callable[[Any], Any]) -> Value:
+        if atoms.is_discrete(self.distribution):
+            return self.distribution.expect(lambda x: fn(self._bijector._forward(x)))
+        return super()._expect(fn)
+
     def _mean(self) -> Value:
         if self._is_affine:
             return self._bijector._forward(self.distribution.mean())
         if atoms.is_discrete(self.distribution):
-            return moments.summed(self._plain("mean"), order=1)
+            return self._plain("mean")._expect(ops.identity)
         return super()._mean()
 
     def _variance(self) -> Value:
         if self._is_affine:
             return moments.variance(self.distribution, self._bijector)
         if atoms.is_discrete(self.distribution):
-            return moments.summed(self._plain("variance"), order=2)
+            mean = self._plain("variance")._mean()
+            return self._expect(lambda y: ops.square(y - mean))
         return super()._variance()
 
     def _mode(self) -> Value:
@@ -232,7 +238,8 @@ class Image(Wrapper):
 
     def _breakpoints(self) -> list[Value]:
         inner = self.distribution
-        images = [] if inner._range.integer else map(self._bijector._forward, inner._breakpoints())
+        points = [] if inner._range.integer else inner._breakpoints()
+        images = (self._bijector._forward(as_value(point)) for point in points)
         return [self._range.low, self._range.high, *images]
 
     def _mode_candidates(self) -> list[Value]:

@@ -269,8 +269,7 @@ def test_moments_of_an_unbounded_discrete_law_are_summed_or_refused():
     assert_allclose(Transformed(dist.Poisson(rate), bij.Exp()).mean(), np.exp(rate * (np.e - 1)))
     with pytest.raises(ArithmeticError, match="may be infinite"):
         Transformed(dist.Geometric(probs=0.5), bij.Exp()).mean()
-    with pytest.raises(ValueError, match="Average a sample"):
-        Transformed(dist.Poisson(1e14), bij.Softplus()).mean()
+    assert_allclose(Transformed(dist.Poisson(1e14), bij.Softplus()).mean(), 1e14, rtol=1e-12)
 
 
 def test_an_atom_is_found_by_its_decimal_spelling():

@@ -226,8 +226,7 @@ def test_quantiles_reach_the_far_tails():
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [
-        (lambda: DensityOnly(1.0).cdf(1.0), NotImplementedError, "DensityOnly.*define _log_cdf"),
-        (lambda: DensityOnly(1.0).sample(), NotImplementedError, "define _log_cdf"),
+        (lambda: dist.Distribution().log_prob(1.0), NotImplementedError, "lacks a support"),
         (lambda: Bell(0.0).cdf("a"), TypeError, "Bell: x cannot be read"),
         (lambda: Bell([0.0, 1.0]).cdf([1, 2, 3]), ValueError, r"x \(3,\), the parameters \(2,\)"),
         (lambda: Bell(0.0).sample(2.5), TypeError, "sample_shape must be an integer"),
