@@ -1,8 +1,10 @@
-"""Counts how often 95% profile intervals hold the parameters that generated the data.
+"""Counts how often 95% intervals hold the truth about the law that generated the data.
 
-Each sample has 100 rows from a random member of a family, in units from 1e-9 to 1e9, and is either
-complete or about 30% right-censored.
+For the profiles of parameters, each sample has 100 rows from a random member of a family, in units
+from 1e-9 to 1e9, and is either complete or about 30% right-censored. For `estimate`, samples are as
+small as in practice, and the profile is compared with the delta method.
 Usage: python benchmarks/coverage.py [samples per family and column] [family ...]
+       python benchmarks/coverage.py estimate [samples per quantity]
 """
 
 import sys
@@ -15,8 +17,17 @@ import numpy as np
 from sweep import LAWS, spread
 
 import probgraph as pg
+from probgraph import distributions as dist
 
 ROWS = 100
+LIFE, SEA = dist.Weibull(1.5, 1000.0), dist.GeneralizedExtremeValue(4.0, 0.2, 0.1)
+# The law, the number of rows, the share of them that is censored at one time, and the quantity.
+QUANTITIES = {
+    "B10 life": (LIFE, 40, 0.4, lambda law: law.quantile(0.1)),
+    "survival to 200": (LIFE, 40, 0.4, lambda law: law.survival_function(200.0)),
+    "100-year level": (SEA, 65, 0.0, lambda law: law.inverse_survival_function(0.01)),
+}
+METHODS, SIDES = ("profile", "delta"), ("both", "lower", "upper")
 
 
 def trial(name, index, is_censored):
@@ -63,5 +74,37 @@ def main(count=80, *names):
     print(row("all", totals))
 
 
+def quantity_trial(name, index):
+    law, rows, censored, fn = QUANTITIES[name]
+    x = law.sample(rows, seed=np.random.default_rng([index, *name.encode()]))
+    end, tally = law.quantile(1 - censored), Counter()
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always")
+        result = pg.fit(type(law), pg.Censored.right(np.minimum(x, end), x <= end), progress=False)
+        if not result.converged:
+            return Counter(unconverged=1)
+        for method in METHODS:
+            # Each limit of a 90% interval is a one-sided 95% limit.
+            both, each = (result.estimate(fn, method=method, level=x) for x in (0.95, 0.9))
+            hits = both.low <= fn(law) <= both.high, each.low <= fn(law), fn(law) <= each.high
+            tally.update((method, side) for side, hit in zip(SIDES, hits, strict=True) if hit)
+    return tally + Counter(fits=1, warned=int(bool(doubts)))
+
+
+def main_of_quantities(count=400):
+    print("| quantity | method | two-sided | lower limit | upper limit | no fit | warned |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    with ProcessPoolExecutor() as pool:
+        for name in QUANTITIES:
+            tally = sum(pool.map(partial(quantity_trial, name), range(int(count))), Counter())
+            for method in METHODS:
+                cells = [f"{tally[method, side] / tally['fits']:.1%}" for side in SIDES]
+                cells += [str(tally[key]) for key in ("unconverged", "warned")]
+                print(f"| {name} | {method} | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:2] == ["estimate"]:
+        main_of_quantities(*sys.argv[2:])
+    else:
+        main(*sys.argv[1:])

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
-from probgraph.distributions.numerical import cumulative
+from probgraph.distributions.numerical.cumulative import normalization_error
 from probgraph.graph import Array, Value
 from probgraph.parameters import Interval
 from probgraph.parameters.fields import Numeric
@@ -95,9 +95,9 @@ def guess(family: type[Family], data: Array, known: Mapping[str, Value]) -> Fami
         if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
             known = {name: value for name, value in known.items() if name in accepted}
     law = family.initial_guess(data, **known)
-    if not (law._has_tail_formula or law.support.event_ndims or law._symbolic or law.batch_shape):
-        if complaint := cumulative.normalization_error(law):
-            warnings.warn(complaint, stacklevel=2)
+    is_single = law.batch_shape == () and isinstance(law.support, Interval)
+    if is_single and not law._has_tail_formula and (complaint := normalization_error(law)):
+        warnings.warn(complaint, stacklevel=2)
     return law
 
 

@@ -66,7 +66,7 @@ def _complaint(law: Distribution, count: int, log_total: Floats) -> str | None:
         return f"{culprit!r} has a density too rough for quadrature. Define _log_cdf too."
     return (
         f"{culprit!r} has a total mass of {total:.7g}, and not 1. Either _log_prob is not "
-        "normalized over the support, or it has a peak too narrow to find; then define _log_cdf too."
+        "normalized over the support, or has a peak too narrow to find; then define _log_cdf too."
     )
 
 

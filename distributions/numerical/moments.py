@@ -13,7 +13,15 @@ import numpy as np
 
 from probgraph.distributions.batches import Floats, Indices, flat, members
 from probgraph.distributions.interval_mass import is_atom, just_below
-from probgraph.distributions.numerical.panels import FEW_FLOATS, HIGHEST, Estimate, Panels, refine
+from probgraph.distributions.numerical.panels import (
+    FEW_FLOATS,
+    HIGHEST,
+    Estimate,
+    Panels,
+    QuadratureError,
+    power_law_shares,
+    refine,
+)
 from probgraph.distributions.numerical.traced import Pointwise, Traced, roots
 from probgraph.graph import Array
 
@@ -40,7 +48,7 @@ _POLE_FLOATS, _POLE_RATIO = 2.0**10, 2.0**10
 class Integral(NamedTuple):
     """A value for each law, the rule that gave it, and where the integrand is not smooth.
 
-    A law's weights are NaN if its value diverges, or still counts beyond the last node.
+    A law's weights are NaN if its value diverges, or if mass is left beyond the last node.
     """
 
     value: Floats
@@ -57,6 +65,9 @@ class _Tail(NamedTuple):
     end: Floats  # Where the panels stop.
     rest: Floats  # The closed form of what lies beyond.
     unknown: Floats  # The size of what lies beyond and has no closed form.
+    mass: Floats  # The probability beyond.
+    nodes: Floats  # Three points, whose weights stand in for the rest.
+    weights: Floats
 
 
 def integrate(
@@ -87,8 +98,9 @@ def integrate(
     mass, size, value = (
         np.bincount(panels.owner, x, count) for x in (found.mass, found.size, found.value)
     )
-    rest = below.rest + above.rest
-    value = _checked(law, panels, found, value + rest, size, below.unknown + above.unknown) / mass
+    rest, beyond = below.rest + above.rest, below.mass + above.mass
+    value = _checked(law, panels, found, value + rest, size, below.unknown + above.unknown)
+    value = value / (mass + beyond)
     if integrand is not None and not law._range.integer:
         _require_integrable(
             law, integrand, cuts, cut_owner, np.where(np.isfinite(value), spread, np.nan)
@@ -96,13 +108,15 @@ def integrate(
     if for_derivatives and integrand is not None:
         # What resolves the log density also resolves its derivatives.
         panels, found = refine(law, None, panels, centre)
-        found = found._replace(heights=integrand(found.nodes, panels.owner))
-    owner = np.broadcast_to(panels.owner, found.nodes.shape)
-    usable = np.isfinite(value) & (np.abs(rest) <= _NEGLIGIBLE_REMAINDER * size)
-    counts = found.shares * (1 + np.nan_to_num(np.abs(found.heights) / size[owner]))
-    keep = counts > _NEGLIGIBLE_TERM * mass[owner]
-    weights = np.where(usable[owner], found.shares, np.nan)
-    return Integral(value, found.nodes[keep], weights[keep], owner[keep], cuts, cut_owner)
+    nodes = np.hstack([found.nodes.ravel(), below.nodes.ravel(), above.nodes.ravel()])
+    weights = np.hstack([found.shares.ravel(), below.weights.ravel(), above.weights.ravel()])
+    owner = np.append(np.tile(panels.owner, len(found.nodes)), np.tile(np.arange(count), 6))
+    nodes, weights, owner = (each[weights != 0] for each in (nodes, weights, owner))
+    heights = 0.0 if integrand is None else np.abs(integrand(nodes, owner))
+    keep = np.abs(weights) * (1 + np.nan_to_num(heights / size[owner])) > _NEGLIGIBLE_TERM
+    usable = np.isfinite(value) & (beyond <= _NEGLIGIBLE_REMAINDER)
+    weights = np.where(usable[owner], weights, np.nan)
+    return Integral(value, nodes[keep], weights[keep], owner[keep], cuts, cut_owner)
 
 
 def _frame(law: Distribution, count: int) -> tuple[Floats, Floats]:
@@ -127,7 +141,7 @@ def _tail(law: Distribution, integrand: Pointwise | None, centre: Floats, unit: 
     is_upper, support, laws = unit[0] > 0, law._range, np.arange(centre.size)
     end = flat(support.high if is_upper else just_below(law, support.low), centre.shape)
     if np.isfinite(end).all():
-        return _Tail(end, *np.zeros((2, centre.size)))
+        return _Tail(end, *np.zeros((3, centre.size)), *np.zeros((2, 3, centre.size)))
     x = (centre + unit * _REACHES[:, None]).clip(-_LARGEST, _LARGEST)
     x = np.rint(x) if support.integer else x
     log_distance = np.log(np.abs(x - centre))
@@ -144,15 +158,20 @@ def _tail(law: Distribution, integrand: Pointwise | None, centre: Floats, unit: 
     thins = log_mass[last[-1], laws] < log_mass[last[-2], laws]
     diverges = is_far & thins & (decay <= _INDEX_NOISE) & (decay < inner + _SAME_POWER)
     is_power = np.isinf(end) & (diverges | is_far & (np.abs(decay - inner) < _SAME_POWER))
-    outermost = heights[last[-1], laws]
     rest = np.where(diverges, np.inf, np.exp(terms[last[-1], laws]) / decay)
     # Panels see no further than the last edge, nor where the density or the integrand is no float.
     rows = np.arange(len(x))[:, None]
     unseen = np.where((rows > last[-1]) | (rows == len(x) - 1), terms, -np.inf)
+    stop = np.where(is_power, x[last[-1], laws], np.where(np.isinf(end), x[-1], end))
+    beyond = law.survival_function(stop) - law.prob(np.inf) if is_upper else law.cdf(stop)
+    shares = power_law_shares(log_distance[last, laws] - log_distance[last[-1], laws], decay)
     return _Tail(
-        np.where(is_power, x[last[-1], laws], np.where(np.isinf(end), x[-1], end)),
-        np.where(is_power, np.copysign(rest, outermost), 0.0),
+        stop,
+        np.where(is_power, np.copysign(rest, heights[last[-1], laws]), 0.0),
         np.where(is_power | np.isfinite(end), 0.0, np.exp(np.fmax.reduce(unseen))),
+        np.where(np.isinf(end), beyond, 0.0),
+        x[last, laws],
+        np.where(is_power, shares * rest / np.abs(heights[last, laws]), 0.0),
     )
 
 
@@ -182,7 +201,7 @@ def _checked(
 
     def refuse(wrong: Array, reason: str) -> None:
         if np.any(wrong & np.isfinite(value)):
-            raise ArithmeticError(
+            raise QuadratureError(
                 f"{type(law).__name__}: this expectation may be infinite, since {reason}."
             )
 
@@ -219,7 +238,7 @@ def _require_integrable(
         near, far = np.log(np.abs(integrand(x[:, inside], owner)))
         rise = near - far + np.subtract(*log_mass[:, inside])
         if (poles := (near - far > 0.01) & (far > -np.inf) & (rise > -0.01)).any():
-            raise ArithmeticError(
+            raise QuadratureError(
                 f"{type(law).__name__}: this expectation diverges, since its integrand has a pole "
                 f"at {np.broadcast_to(cuts, inside.shape)[inside][poles][0]:g}. Truncate the law."
             )
@@ -231,7 +250,7 @@ def _require_representable(law: Distribution) -> None:
     at_low = law.cdf(np.nextafter(np.asarray(support.low), np.inf))
     at_high = law.survival_function(np.nextafter(np.asarray(support.high), -np.inf))
     if np.any(np.maximum(at_low, at_high) > 1e-7):
-        raise ArithmeticError(
+        raise QuadratureError(
             f"{type(law).__name__}: the entropy cannot be found by quadrature, since part of the "
             "mass is closer to an end of the support than floats can tell."
         )

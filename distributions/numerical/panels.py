@@ -32,6 +32,10 @@ _CHECK_NODES = np.array([1e-12, (1 - (3 / 7) ** 0.5) / 2, 0.5, (1 + (3 / 7) ** 0
 _CHECK_WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
 
 
+class QuadratureError(ArithmeticError, ValueError):
+    """An integral that cannot be found. As a ValueError, it makes a search avoid the parameters."""
+
+
 class Panels(NamedTuple):
     """Intervals lower < x <= upper, each of the law numbered `owner`."""
 
@@ -87,7 +91,7 @@ def refine(
     while panels.owner.size or not final:
         spent += np.bincount(panels.owner, minlength=count)
         if spent.max() > _MOST_PANELS:
-            raise ArithmeticError(
+            raise QuadratureError(
                 f"{type(law).__name__}: quadrature did not settle within {_MOST_PANELS:,} panels. "
                 "The integrand is too rough, or the law's density and cdf disagree; average a "
                 "sample instead."
@@ -111,6 +115,16 @@ def refine(
         panels, whole = halves.select(unsettled), parts.check[unsettled]
     fields = [np.concatenate(field, axis=-1) for field in zip(*final, strict=True)]
     return Panels(*fields[:3]), Estimate(*fields[3:])
+
+
+def power_law_shares(s: Floats, index: Floats) -> Floats:
+    """Weights on three rows of `s` that give 1, s and s**2 their means under exp(-index * s).
+
+    With s the log distance, a change of a power law is exp(a + b s), so they give two derivatives.
+    """
+    a, b = np.roll(s, 1, axis=0), np.roll(s, 2, axis=0)
+    shares: Floats = (2 / index**2 - (a + b) / index + a * b) / ((s - a) * (s - b))
+    return shares
 
 
 def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
@@ -166,6 +180,8 @@ def _estimate(
     # Rounding moves the nodes by up to this share of the width, which blurs the density.
     jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
     blur = np.minimum(np.nan_to_num(4 * jitter * np.ptp(log_density[ours], axis=0), posinf=0), 1e-3)
+    # A tail's own rounding moves the ends too, which beside a pole shifts more than noise.
+    slip = np.minimum(4 * jitter, 1e-3)
     # The tails have the last word on the mass, unless it is so small that they may have lost it.
     excess = np.abs(found - mass)
     by_tails = (excess <= mass * blur) | (excess > _MASS_NOISE)
@@ -192,7 +208,7 @@ def _estimate(
         mass=shares.sum(axis=0),
         bound=ops.chain(np.where(by_tails, mass, found + seen), reach),
         check=check,
-        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur)),
+        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur + slip)),
         nodes=nodes[ours],
         shares=shares,
         heights=heights,

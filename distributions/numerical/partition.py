@@ -24,7 +24,7 @@ from probgraph.distributions.batches import (
     parameter_rows,
     ranks,
 )
-from probgraph.distributions.numerical.panels import Panels
+from probgraph.distributions.numerical.panels import Panels, power_law_shares
 from probgraph.distributions.numerical.traced import Traced, roots
 from probgraph.graph import Array
 from probgraph.special.kernels.remainders import unit_quadrature
@@ -299,10 +299,7 @@ def _summed(
 def _power_law(
     law: Distribution, lower: Floats, upper: Floats, origin: Floats
 ) -> tuple[Floats, ...]:
-    """The mass beyond an edge, if it falls as exp(-index * s) in the log distance s from there.
-
-    The shares of three nodes give s and s**2 their means, and so two orders of derivatives.
-    """
+    """The mass beyond an edge, if it falls as exp(-index * s) in the log distance s from there."""
     is_endless = np.isinf(lower) | np.isinf(upper)
     edge = np.where((lower == origin) | (lower == -np.inf), upper, lower)
     # With too few floats inside the panel, the nodes lie behind its edge.
@@ -327,8 +324,8 @@ def _power_law(
         # A density that rises outwards may lead to any mass at all.
         np.where(logs[1:].max(axis=0) > logs[0], np.inf, logs[0]),
     )
-    a, b = np.roll(s, 1, axis=0), np.roll(s, 2, axis=0)
-    lagrange = (2 / index**2 - (a + b) / index + a * b) / ((s - a) * (s - b))
     shares = np.zeros((ORDER, edge.size))
-    shares[:3] = np.where(falls & np.isfinite(further), lagrange, np.eye(3)[:, :1])
+    shares[:3] = np.where(
+        falls & np.isfinite(further), power_law_shares(s, index), np.eye(3)[:, :1]
+    )
     return log_mass, log_error, x[np.minimum(np.arange(ORDER), 2)], shares

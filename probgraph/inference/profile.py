@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -32,6 +32,8 @@ Expansion: TypeAlias = Callable[[Array, int], Sequence[Array]]
 _DIVERGED = 0.01
 # The penalty's curvature, as a multiple of the profile's.
 _STIFFNESS = 100.0
+# So many values of a penalised function are kept.
+_REMEMBERED = 32
 # An entry beyond this, with its coordinates at their extremes, has no end on that side.
 _UNBOUNDED = 20.0
 # Coordinates that put an entry on its end by rounding are drawn in by this factor.
@@ -99,7 +101,12 @@ class Penalised(ProfileConstraint):
 
     def __init__(self, function: Expansion, span: slice, bounds: Bounds, ends: Array) -> None:
         super().__init__(span, ends[0], ends[1])
-        self._function, self._own = function, Bounds(bounds.low[span], bounds.high[span])
+        self._own = Bounds(bounds.low[span], bounds.high[span])
+        # A search returns to many of its points, and a quantity may be an integral.
+        self._cached = lru_cache(_REMEMBERED)(lambda z, order: function(np.array(z), order))
+
+    def _function(self, z: Array, order: int) -> Sequence[Array]:
+        return self._cached(tuple(z), 2 if order else 0)
 
     def locate(self, u: Array) -> tuple[float, Array]:
         own, slope = u[self.span], np.zeros(len(u))
