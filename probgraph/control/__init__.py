@@ -5,7 +5,7 @@ from probgraph.control.branches import cond
 from probgraph.control.functions import function
 from probgraph.control.jacobians import hessian, hessian_vector_product, jacobian
 from probgraph.control.loops import while_loop
-from probgraph.control.scanning import scan
+from probgraph.control.scanning import map_fn, scan
 
 __all__ = [
     "cond",
@@ -13,6 +13,7 @@ __all__ = [
     "hessian",
     "hessian_vector_product",
     "jacobian",
+    "map_fn",
     "scan",
     "while_loop",
 ]

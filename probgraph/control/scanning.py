@@ -1,4 +1,4 @@
-"""`scan`: a step for each row of a sequence."""
+"""`scan` and `map_fn`: a step for each row of a sequence."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probgraph import ops
-from probgraph.control.loop_body import trace_loop
+from probgraph.control.loop_body import LoopBody, trace_loop
 from probgraph.control.states import as_states
 from probgraph.control.tracing import require_callable, scoped
 from probgraph.graph import (
@@ -24,6 +24,7 @@ from probgraph.graph import (
     is_list_of_numbers,
     is_static,
     op,
+    same_as_first,
     unflatten,
 )
 
@@ -59,7 +60,7 @@ def scan(
         return flatten_like(nest, returned, "scan: fn must return the structure of its state")
 
     with scoped(name or "scan", [elems, initializer]):
-        sequences = _as_sequences(flatten(elems))
+        sequences = _as_sequences("scan", flatten(elems))
         sequences = [each[::-1] for each in sequences] if reverse else sequences
         firsts = flatten(initializer)
         if initializer is None:
@@ -67,22 +68,80 @@ def scan(
         traced, results = trace_loop(step, as_states("scan", firsts), sequences)
         with control_dependencies(None):
             results = list(map(_of_same_shape, results, traced.arguments))
-        length = _length(sequences)
-        known = None if isinstance(length, Tensor) else length
-        stacks = traced.run(traced.finish(results * 2), None, as_value(length), known)[1]
+        stacks = _stacks(traced, results * 2, sequences)
         stacks = [_with_rows(x, y.start()) for x, y in zip(stacks, traced.states, strict=True)]
         if initializer is None:
             stacks = [ops.concat([x[None], y]) for x, y in zip(firsts, stacks, strict=True)]
         return unflatten(nest, [each[::-1] for each in stacks] if reverse else stacks)
 
 
-def _as_sequences(leaves: Sequence[ValueLike]) -> list[Tensor]:
+def map_fn(
+    fn: Callable[[Any], Any], elems: Any, dtype: Any = None, *, name: str | None = None
+) -> Any:
+    """`fn(row)` for each row of `elems`, stacked.
+
+    Args:
+        fn: Returns a value or a nest of values, whose shapes are the same for every row.
+        elems: A value, or a nest of values with equally many rows.
+        dtype: The dtype, or the nest of dtypes, that `fn` must return. It is never needed.
+        name: The name scope of the new nodes.
+
+    Returns:
+        The structure that `fn` returns, of Tensors that have a row for each row of `elems`.
+    """
+    require_callable("map_fn: fn", fn)
+    if is_list_of_numbers(elems):
+        elems = as_value(elems)
+    with scoped(name or "map", [elems]):
+        sequences = _as_sequences("map_fn", flatten(elems))
+        traced = LoopBody(lambda _, rows: [fn(unflatten(elems, rows))], [], sequences)
+        (nest,) = traced.returned
+        if any(each is None for each in flatten(nest)):
+            raise TypeError("map_fn: fn must return a value for each row, but it returns None.")
+        with control_dependencies(None):
+            results = [convert_to_tensor(each) for each in flatten(nest)]
+            shapes = [ops.shape(each) for each in results if not is_static(each.shape)]
+        found = [each.dtype for each in results]
+        if dtype is not None and found != flatten(dtype):
+            raise TypeError(
+                f"map_fn: dtype is {dtype}, but fn returns {', '.join(map(str, found))}. "
+                "Leave dtype out, or use pg.cast in fn."
+            )
+        stacks = _stacks(traced, [*results, *shapes], sequences)
+        sizes = iter(stacks[len(results) :])
+        even = [
+            stack if is_static(row.shape) else _unpadded(stack, next(sizes))
+            for stack, row in zip(stacks, results, strict=False)
+        ]
+        return unflatten(nest, even)
+
+
+def _stacks(traced: LoopBody, results: list[Tensor], sequences: Sequence[Tensor]) -> list[Tensor]:
+    """Run a step for each row, and stack those of its results that follow the next states."""
+    length = _length(sequences)
+    known = None if isinstance(length, Tensor) else length
+    return traced.run(traced.finish(results), None, as_value(length), known)[1]
+
+
+@op(shape=same_as_first, dtype=first_dtype, shaped_like=0, keeps_nan=True)
+def _unpadded(stack: Array, shapes: Array) -> Array:
+    """A stack whose rows had one shape. A loop pads those that do not."""
+    if (shapes != shapes[:1]).any():
+        found = np.unique(shapes, axis=0).tolist()
+        raise ValueError(f"map_fn: fn must return one shape for all rows, but returns {found}")
+    return stack
+
+
+_unpadded.vjp(lambda g, y, stack, shapes: (g, None))
+
+
+def _as_sequences(function: str, leaves: Sequence[ValueLike]) -> list[Tensor]:
     sequences = [convert_to_tensor(each) for each in leaves]
     shapes = [each.shape for each in sequences]
     if not shapes or () in shapes or len({x[0] for x in shapes if x} - {None}) > 1:
         raise ValueError(
-            f"scan: elems must have equally many rows on their first axes, but their shapes are "
-            f"{shapes}. To scan over a list of values, pg.stack it."
+            f"{function}: elems must have equally many rows on their first axes, but their "
+            f"shapes are {shapes}. To go over a list of values, pg.stack it."
         )
     return sequences
 

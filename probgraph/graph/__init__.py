@@ -1,5 +1,6 @@
 """Nodes, shapes, names, Variables and the definition of an op."""
 
+from probgraph.graph.dispatch import implements
 from probgraph.graph.graph import (
     SCRATCH,
     Graph,
@@ -23,7 +24,6 @@ from probgraph.graph.op import (
     pack,
     read,
 )
-from probgraph.graph.operators import implements
 from probgraph.graph.program import Program, conformed, is_local, is_stream_state, purify
 from probgraph.graph.shapes import (
     Axes,
@@ -44,6 +44,7 @@ from probgraph.graph.sources import (
     identity,
     placeholder,
     placeholder_op,
+    placeholder_with_default,
     symbol,
     symbol_like,
 )
@@ -151,6 +152,7 @@ __all__ = [
     "pack",
     "placeholder",
     "placeholder_op",
+    "placeholder_with_default",
     "purify",
     "read",
     "rebuilt",

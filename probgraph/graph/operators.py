@@ -2,37 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 import probgraph
-from probgraph.graph.shapes import Axes, Shape
+from probgraph.graph.dispatch import EQUIVALENTS, call_equivalent
+from probgraph.graph.shapes import Axes, Shape, is_static
 
 if TYPE_CHECKING:
     from probgraph.graph.tensor import Tensor
     from probgraph.graph.values import Array, ValueLike
     from probgraph.runtime import Session
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-_EQUIVALENTS: dict[object, Callable[..., Any]] = {}
-
-
-def implements(*functions: object) -> Callable[[_F], _F]:
-    """Make NumPy or `scipy.special` functions call this one when they meet a Tensor."""
-
-    def register(equivalent: _F) -> _F:
-        _EQUIVALENTS.update(dict.fromkeys(functions, equivalent))
-        return equivalent
-
-    return register
+_FILLING = (
+    "To fill an array in a loop, collect the Tensors in a list and join them with pg.stack, or "
+    "write the recursion with pg.scan."
+)
 
 
 def _method(function: object) -> Callable[..., Tensor]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result: Tensor = _EQUIVALENTS[function](self, *args, **kwargs)
+        result: Tensor = EQUIVALENTS[function](self, *args, **kwargs)
         return result
 
     return method
@@ -43,13 +37,14 @@ def _operator(function: object) -> Callable[[Any, ValueLike], Tensor]:
 
 
 def _reflected(function: object) -> Callable[[Any, ValueLike], Tensor]:
-    return lambda self, other: _EQUIVALENTS[function](other, self)
+    return lambda self, other: EQUIVALENTS[function](other, self)
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Tensor]:
     def method(self: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
         return _method(function)(self, axis, keepdims=keepdims)
 
+    method.__qualname__ = f"Tensor.{function.__name__}"
     method.__doc__ = f"`np.{function.__name__}` over some axes, by default all of them."
     return method
 
@@ -58,6 +53,7 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Tensor]:
     def method(self: Tensor, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
         return _method(function)(self, axis, ddof=ddof, keepdims=keepdims)
 
+    method.__qualname__ = f"Tensor.{function.__name__}"
     method.__doc__ = f"`np.{function.__name__}` over some axes, with the divisor n - ddof."
     return method
 
@@ -113,6 +109,23 @@ class Operators:
         """The axes in reverse order."""
         return _method(np.transpose)(self)
 
+    @property
+    def size(self) -> int | Tensor:
+        """The number of elements: an int if it is known now, and a Tensor if not."""
+        return math.prod(self.shape) if is_static(self.shape) else _method(np.size)(self)
+
+    def copy(self) -> Tensor:
+        """The Tensor itself, since nothing can change it in place."""
+        return cast("Tensor", self)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """The axes in that order, by default in reverse."""
+        return _method(np.transpose)(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def repeat(self, repeats: ValueLike, axis: int | None = None) -> Tensor:
+        """Each slice along an axis so many times, by default each of the flattened elements."""
+        return _method(np.repeat)(self, repeats, axis)
+
     def reshape(self, *shape: ValueLike) -> Tensor:
         """The same elements in another shape."""
         return _method(np.reshape)(self, shape[0] if len(shape) == 1 else shape)
@@ -131,8 +144,12 @@ class Operators:
         """The running sums along an axis, by default of the flattened elements."""
         return _method(np.cumsum)(self, axis)
 
+    def cumprod(self, axis: int | None = None) -> Tensor:
+        """The running products along an axis, by default of the flattened elements."""
+        return _method(np.cumprod)(self, axis)
+
     def dot(self, other: ValueLike) -> Tensor:
-        """`np.dot` with a scalar, a vector or a matrix."""
+        """`np.dot` with another value."""
         return _method(np.dot)(self, other)
 
     def clip(self, min: ValueLike | None = None, max: ValueLike | None = None) -> Tensor:
@@ -174,22 +191,26 @@ class Operators:
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        if method != "__call__" or kwargs:
-            raise TypeError(
-                f"{ufunc.__name__} takes a Tensor only in a plain call, without "
-                f"{', '.join(kwargs) or method}. Write `a = a + tensor`, not `a += tensor`."
-            )
-        return self.__array_function__(ufunc, (), args, kwargs)
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        if method == "outer" and (added := tuple(range(-np.ndim(args[1]), 0))):
+            args = np.expand_dims(args[0], added), args[1]
+        function = ufunc if method in ("__call__", "outer") else getattr(ufunc, method)
+        return self._dispatch(function, name, args, kwargs)
 
     def __array_function__(
         self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        if function not in _EQUIVALENTS:
+        return self._dispatch(function, function.__name__, args, kwargs)
+
+    def _dispatch(
+        self, function: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        if function not in EQUIVALENTS:
             raise TypeError(
-                f"{function.__name__} has no matching op, so it cannot take Tensor {self.name!r}. "
+                f"{name} has no matching op, so it cannot take Tensor {self.name!r}. "
                 "Compose it from pg's ops, or define one with pg.op."
             )
-        return _EQUIVALENTS[function](*args, **kwargs)
+        return call_equivalent(function, name, args, kwargs)
 
     if not TYPE_CHECKING:  # A type checker would take these to mean that a Tensor is an array.
 
@@ -199,7 +220,13 @@ class Operators:
                 "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors, and "
                 "SciPy's logsumexp and softmax are pg.reduce_logsumexp and pg.nn.softmax). "
                 "For `array[tensor]`, write `pg.gather(array, tensor)`; for `frame @ tensor`, "
-                "`frame.to_numpy() @ tensor`."
+                f"`frame.to_numpy() @ tensor`. {_FILLING}"
+            )
+
+        def __setitem__(self, index, value):
+            raise TypeError(
+                f"Tensor {self.name!r} cannot be changed in place. To replace some elements, use "
+                f"np.where. {_FILLING}"
             )
 
         __float__ = __int__ = __array__

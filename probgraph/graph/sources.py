@@ -11,8 +11,8 @@ from typing import Any, cast
 from numpy.typing import ArrayLike, DTypeLike
 
 from probgraph.graph.graph import get_default_graph
-from probgraph.graph.op import as_value, elementwise, leaf_op, new_constant
-from probgraph.graph.shapes import as_shape, is_static
+from probgraph.graph.op import as_value, elementwise, leaf_op, new_constant, op
+from probgraph.graph.shapes import Shape, as_shape, compatible, is_static
 from probgraph.graph.tensor import Spec, Tensor, next_serial, spec_of
 from probgraph.graph.values import (
     Array,
@@ -71,6 +71,30 @@ def placeholder(
     """A Tensor whose value each run is fed. None is an unknown size, or an unknown rank."""
     spec = Spec(as_dtype(dtype), as_shape(shape))
     return Tensor(placeholder_op, (), {}, spec, get_default_graph(), name, keep=True)
+
+
+def _declared_shape(actual: Shape, *, declared: Shape) -> Shape:
+    if not compatible(actual, declared):
+        raise ValueError(f"the default has shape {actual}, but shape is {declared}")
+    return declared
+
+
+# Not elementwise, since a feed need not have the shape of the default.
+@op(shape=_declared_shape, keeps_nan=True, name="placeholder_with_default")
+def _default(x: Array, *, declared: Shape) -> Array:
+    _declared_shape(x.shape, declared=declared)
+    return x
+
+
+_default.vjp(lambda g, y, x, *, declared: g)
+
+
+def placeholder_with_default(
+    input: ValueLike, shape: Iterable[int | None] | None, name: str | None = None
+) -> Tensor:
+    """A Tensor that may be fed any value of that shape, and that is `input` when it is not fed."""
+    node: Tensor = _default.build([convert_to_tensor(input)], {"declared": as_shape(shape)}, name)
+    return node
 
 
 def symbol(spec: Spec, name: str = "argument") -> Tensor:

@@ -1,6 +1,8 @@
 """The ops, in one namespace for the layers above. `probgraph` exports the public ones."""
 
 from probgraph.graph import identity
+from probgraph.ops import contractions as contractions
+from probgraph.ops import curves as curves
 from probgraph.ops import numpy_names as numpy_names
 from probgraph.ops.arithmetic import (
     abs,
@@ -24,6 +26,7 @@ from probgraph.ops.arithmetic import (
     ufunc,
 )
 from probgraph.ops.arrays import (
+    add_n,
     argsort,
     concat,
     one_hot,
@@ -49,6 +52,7 @@ from probgraph.ops.broadcasting import (
 )
 from probgraph.ops.checks import Assert, check_numerics
 from probgraph.ops.cumulative import cumprod, cumsum
+from probgraph.ops.diagonals import eye
 from probgraph.ops.elementary import (
     acos,
     acosh,
@@ -112,6 +116,7 @@ from probgraph.ops.logic import (
     not_equal,
     where,
 )
+from probgraph.ops.norms import clip_by_global_norm
 from probgraph.ops.products import chain_matmul, matmul
 from probgraph.ops.random import (
     RandomSource,
@@ -160,6 +165,7 @@ __all__ = [
     "acos",
     "acosh",
     "add",
+    "add_n",
     "along",
     "argmax",
     "argmin",
@@ -178,6 +184,7 @@ __all__ = [
     "chain",
     "chain_matmul",
     "check_numerics",
+    "clip_by_global_norm",
     "clip_by_value",
     "concat",
     "cos",
@@ -192,6 +199,7 @@ __all__ = [
     "exp",
     "expand_dims",
     "expm1",
+    "eye",
     "fill",
     "floor",
     "floordiv",

@@ -21,12 +21,14 @@ from probgraph.graph import (
     as_axes,
     as_value,
     as_values,
+    compatible,
     composite,
     merge_shapes,
     normalize_axis,
     op,
     pack,
 )
+from probgraph.ops.arithmetic import add
 from probgraph.ops.broadcasting import broadcast_to, zeros
 from probgraph.ops.indexing import along, getitem, scatter, take_along_axis
 from probgraph.ops.logic import cast, equal, where
@@ -45,6 +47,18 @@ def stack(values: Sequence[ValueLike], axis: int = 0) -> Value:
     """Join values of one shape along a new axis."""
     result: Value = pack(*_listed("stack", values), axis=axis)
     return result
+
+
+@composite
+def add_n(inputs: Sequence[ValueLike]) -> Value:
+    """The sum of values of one shape."""
+    values: list[Any] = _listed("add_n", inputs)
+    if not all(compatible(each.shape, values[0].shape) for each in values):
+        raise ValueError(
+            f"add_n: inputs must have one shape, but have {[each.shape for each in values]}. "
+            "To broadcast them, use +."
+        )
+    return functools.reduce(add, values)
 
 
 def _concatenated(*shapes: Shape, axis: int) -> Shape:

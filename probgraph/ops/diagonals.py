@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from probgraph.graph import (
     Array,
@@ -18,11 +19,11 @@ from probgraph.graph import (
     op,
 )
 from probgraph.ops import arrays
-from probgraph.ops.broadcasting import broadcast_like
+from probgraph.ops.broadcasting import broadcast_like, ones
 from probgraph.ops.indexing import getitem
 from probgraph.ops.logic import minimum
 from probgraph.ops.reshaping import expand_dims
-from probgraph.ops.sizes import size_along
+from probgraph.ops.sizes import join_shapes, size_along
 
 
 def as_matrices(shape: Shape, **_: object) -> Shape:
@@ -61,6 +62,19 @@ def diag(diagonal: ValueLike) -> Value:
     if vectors.shape == ():
         raise ValueError("diag: diagonal needs at least one axis, but it is a scalar.")
     return band_part(broadcast_like(expand_dims(vectors, -1), expand_dims(vectors, -2)), 0, 0)
+
+
+@composite
+def eye(
+    num_rows: ValueLike,
+    num_columns: ValueLike | None = None,
+    batch_shape: ValueLike | None = None,
+    dtype: DTypeLike = np.float64,
+) -> Value:
+    """Identity matrices, square by default: an array, unless a size is a Tensor."""
+    sizes = [num_rows, num_rows if num_columns is None else num_columns]
+    shape = join_shapes(() if batch_shape is None else batch_shape, sizes)
+    return band_part(ones(shape, dtype), 0, 0)
 
 
 @implements(np.linalg.diagonal)

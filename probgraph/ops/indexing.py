@@ -213,7 +213,16 @@ def gather(params: ValueLike, indices: ValueLike, axis: int = 0) -> Value:
     return result
 
 
-@op(shape=lambda x, indices, *, axis: indices, dtype=first_dtype, keeps_nan=True)
+def _taken_shape(x: Shape, indices: Shape, *, axis: int) -> Shape:
+    if x is None or indices is None:
+        return None
+    if len(x) != len(indices):
+        raise ValueError("indices must have as many axes as the array")
+    axis = normalize_axis(axis, len(x))
+    return broadcast_shapes((*x[:axis], 1, *x[axis + 1 :]), indices)
+
+
+@op(shape=_taken_shape, dtype=first_dtype, keeps_nan=True)
 def take_along_axis(x: Array, indices: Array, *, axis: int) -> Array:
     """From each line of x along `axis`, the elements at that line's indices."""
     return np.take_along_axis(x, indices, axis)

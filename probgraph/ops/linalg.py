@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from probgraph.graph import (
     composite,
     implements,
     op,
+    same_as_first,
 )
 from probgraph.ops import matrix_kernels
+from probgraph.ops.arithmetic import chain
 from probgraph.ops.broadcasting import broadcast_like, ones_like
 from probgraph.ops.diagonals import as_matrices, band_part, diag, diag_part
 from probgraph.ops.matrix_kernels import Folding, columnwise, working_dtype
@@ -234,3 +237,32 @@ def _slogdet_vjp(g: tuple[Tensor | None, ...], y: object, matrix: Tensor) -> Ten
 def slogdet(input: ValueLike, name: str | None = None) -> SignedLogDeterminant:
     """The sign of each determinant, and the logarithm of its size: 0 and -inf if it is zero."""
     return SignedLogDeterminant(*_slogdet(input, name=name))
+
+
+@implements(np.linalg.det)
+@op(shape=_batch, dtype=working_dtype)
+def det(matrix: Array) -> Array:
+    """The determinant of each matrix. Its two derivatives hold at singular matrices too."""
+    _square(matrix.shape)
+    result: Array = np.linalg.det(matrix.astype(working_dtype(matrix.dtype), copy=False))
+    return result
+
+
+@op(shape=same_as_first, dtype=working_dtype)
+def _cofactors(matrix: Array, *direction: Array) -> Array:
+    return matrix_kernels.cofactors(matrix, *direction)
+
+
+det.vjp(lambda g, y, matrix: chain(expand_dims(g, (-2, -1)), _cofactors(matrix)))
+
+
+@_cofactors.vjp
+def _cofactors_vjp(
+    g: Tensor, y: Tensor, matrix: Tensor, *direction: Tensor, wanted: Sequence[bool]
+) -> tuple[Tensor | None, ...]:
+    if direction and wanted[0]:
+        raise NotImplementedError(
+            "det has first and second derivatives, but a third was asked for. Use slogdet."
+        )
+    # The Hessian is symmetric, so one product serves for the matrix and for the direction.
+    return *[None] * len(direction), _cofactors(matrix, g)

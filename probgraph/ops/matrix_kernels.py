@@ -14,6 +14,7 @@ import numpy as np
 from probgraph.graph import Array
 from probgraph.ops.arithmetic import chain
 from probgraph.ops.products import chain_matmul
+from probgraph.ops.reductions import product_of_others
 
 Binary = Callable[[Array, Array], Array]
 
@@ -127,3 +128,30 @@ def factorize(matrices: Array) -> Array:
         factor[..., j:, j] = column / np.sqrt(column[..., :1])
     failed = np.isnan(factor).any(axis=(-2, -1), keepdims=True)
     return np.tril(np.where(failed, np.nan, factor))
+
+
+def cofactors(matrices: Array, direction: Array | None = None) -> Array:
+    """The gradient of each determinant, or the derivative of that in a direction.
+
+    In the singular vectors' coordinates these are products of singular values. Nothing is divided,
+    so they hold at singular matrices too.
+    """
+    is_finite = np.isfinite(matrices).all((-2, -1), keepdims=True)
+    matrices = np.where(is_finite, matrices, 0).astype(working_dtype(matrices.dtype))
+    # Rows and columns are scaled by powers of two, or small ones would drown in the large.
+    rows = np.frexp(abs(matrices).max(-1, keepdims=True, initial=0))[1]
+    columns = np.frexp(abs(np.ldexp(matrices, -rows)).max(-2, keepdims=True, initial=0))[1]
+    u, values, vt = np.linalg.svd(np.ldexp(matrices, -rows - columns))
+    is_diagonal = np.eye(matrices.shape[-1], dtype=bool)
+    if direction is None:
+        inner = is_diagonal * product_of_others(values[..., None, :], -1)
+    else:
+        change = u.mT @ np.ldexp(direction, -rows - columns) @ vt.mT
+        without_two = product_of_others(np.where(is_diagonal, 1, values[..., None, :]), -1)
+        without_two = np.where(is_diagonal, 0, without_two)
+        inner = is_diagonal * (without_two @ np.linalg.diagonal(change)[..., None])
+        inner = inner - without_two * change.mT
+        is_finite = is_finite | ~direction.any((-2, -1), keepdims=True)
+    sign = np.sign(np.linalg.det(u @ vt))[..., None, None]
+    total = rows.sum(-2, keepdims=True) + columns.sum(-1, keepdims=True)
+    return np.where(is_finite, np.ldexp(sign * (u @ inner @ vt), total - rows - columns), np.nan)

@@ -30,7 +30,7 @@ from probgraph.ops.arithmetic import (
     subtract,
 )
 from probgraph.ops.arrays import same_with_axis
-from probgraph.ops.elementary import exp, rsqrt
+from probgraph.ops.elementary import exp, rsqrt, softplus
 from probgraph.ops.logic import as_floating, cast, is_finite, maximum, where
 from probgraph.ops.reductions import peak_op, reduce_logsumexp, reduce_sum
 
@@ -82,6 +82,21 @@ def log_softmax(logits: ValueLike, axis: int = -1) -> Value:
     """x - log(sum(exp(x))) along `axis`, accurate for probabilities near 0 and near 1."""
     shifted = _below_peak(logits, axis)
     result: Value = subtract(shifted, reduce_logsumexp(shifted, axis, keepdims=True))
+    return result
+
+
+@composite
+def sigmoid_cross_entropy_with_logits(labels: ValueLike, logits: ValueLike) -> Value:
+    """-z log(sigmoid(x)) - (1 - z) log(sigmoid(-x)) for each label z and logit x, of one shape."""
+    x = as_floating(logits)
+    z = cast(labels, x.dtype)
+    if not compatible(z.shape, x.shape):
+        raise ValueError(
+            f"sigmoid_cross_entropy_with_logits: labels must have the shape of logits, {x.shape}, "
+            f"but has {z.shape}. Reshape one of them."
+        )
+    # Not softplus(x) - z x, which cancels where the prediction is confident and right.
+    result: Value = add(chain(z, softplus(-x)), chain(subtract(1, z), softplus(x)))
     return result
 
 

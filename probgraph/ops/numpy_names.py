@@ -11,23 +11,47 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from probgraph.graph import Axes, Tensor, as_axes, as_value, identity, implements, normalize_axis
+from probgraph.graph import (
+    Array,
+    Axes,
+    Tensor,
+    as_axes,
+    as_value,
+    as_values,
+    compatible,
+    identity,
+    implements,
+    normalize_axes,
+    normalize_axis,
+    op,
+)
 from probgraph.ops.arithmetic import round as rint
-from probgraph.ops.arithmetic import sqrt, ufunc
+from probgraph.ops.arithmetic import sign, sqrt, ufunc
 from probgraph.ops.arrays import argsort, concat, pad, reverse, sort, split, stack, tile
 from probgraph.ops.arrays import range as arange
+from probgraph.ops.broadcasting import broadcast_like, ones_like, zeros_like
 from probgraph.ops.cumulative import cumprod, cumsum
 from probgraph.ops.diagonals import diag_part
-from probgraph.ops.elementary import expm1, log1p
+from probgraph.ops.elementary import expm1, log1p, xlogy
 from probgraph.ops.elementary import pow as power
-from probgraph.ops.indexing import along, gather
-from probgraph.ops.logic import cast, maximum, minimum
+from probgraph.ops.indexing import along, gather, take_along_axis
+from probgraph.ops.logic import (
+    as_floating,
+    cast,
+    equal,
+    floating_dtype,
+    guard,
+    maximum,
+    minimum,
+    where,
+)
 from probgraph.ops.products import matmul
 from probgraph.ops.reductions import (
     argmax,
     argmin,
     reduce_all,
     reduce_any,
+    reduce_logsumexp,
     reduce_max,
     reduce_mean,
     reduce_min,
@@ -48,9 +72,9 @@ def _flattening(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda a, axis=None: function(_flat(a), 0) if axis is None else function(a, axis)
 
 
-def _reducing(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """NumPy's third argument is not `keepdims`, so it must not be taken for it."""
-    return lambda a, axis=None, *, keepdims=False: function(a, axis, keepdims)
+def _reducing(function: Callable[..., Tensor], default: Axes = None) -> Callable[..., Tensor]:
+    """A reduction with NumPy's arguments. A ufunc's `reduce` has the default axis 0."""
+    return lambda a, axis=default, *, keepdims=False: function(a, axis, keepdims)
 
 
 def _round(a: Tensor, decimals: int = 0) -> Any:
@@ -73,24 +97,94 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a if a_max is None else minimum(a, a_max)
 
 
-def _dot(a: Any, b: Any) -> Any:
-    a, b = as_value(a), as_value(b)
-    if len(b.shape or ()) > 2:
-        raise TypeError("np.dot on Tensors needs b to have at most two axes. Use @.")
-    return a * b if () in (a.shape, b.shape) else matmul(a, b)
+def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    def edge(end: Any) -> Any:
+        end = as_values([end, a])[0]
+        return broadcast_like(end, a[along(axis, slice(1))]) if end.shape == () else end
 
-
-def _diff(a: Tensor, n: int = 1, axis: int = -1) -> Tensor:
+    a = as_value(a)
+    if n < 0:
+        raise ValueError(f"diff: n must be 0 or more, but it is {n}.")
+    a = a if prepend is None or not n else concat([edge(prepend), a], axis)
+    a = a if append is None or not n else concat([a, edge(append)], axis)
     for _ in range(n):
-        a = a[along(axis, slice(1, None))] - a[along(axis, slice(-1))]
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
     return a
 
 
-def _roll(a: Tensor, shift: int, axis: int | None = None) -> Any:
+def _roll(a: Any, shift: Any, axis: Axes = None) -> Any:
     if axis is None:
         return reshape(_roll(_flat(a), shift, 0), shape_of(a))
-    length = size_along(a, axis)
-    return gather(a, (arange(length) - shift) % length, axis)
+    for step, each in [(shift, axis)] if isinstance(shift, Tensor) else np.broadcast(shift, axis):
+        length = size_along(a, each)
+        a = gather(a, (arange(length) - step) % length, each)
+    return a
+
+
+@op(shape=lambda *_: (None,), dtype=lambda *_: np.int64, name="repeat")
+def _repeated_positions(length: Array, repeats: Array) -> Array:
+    return np.repeat(np.arange(int(length)), repeats)
+
+
+def _repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a, counts = _flat(a) if axis is None else a, as_value(repeats)
+    if counts.dtype.kind == "f" and counts.shape != (0,):
+        raise TypeError(f"repeat: repeats must be integers, but they are {counts.dtype}.")
+    positions = _repeated_positions(size_along(a, axis or 0), cast(counts, np.int64))
+    return gather(a, positions, axis or 0)
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    if (dtype := as_value(indices).dtype).kind not in "iu":
+        raise IndexError(f"take_along_axis: indices must be integers, but they are {dtype}.")
+    return take_along_axis(_flat(arr) if axis is None else arr, indices, axis=axis or 0)
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    conditions, (result, *choices) = (
+        list(map(as_value, condlist)),
+        as_values([default, *choicelist]),
+    )
+    if not len(conditions) == len(choices) > 0:
+        raise ValueError(
+            f"select: condlist has {len(conditions)} entries and choicelist {len(choices)}. "
+            "Give one choice for each condition, and at least one."
+        )
+    if any(each.dtype != bool for each in conditions):
+        dtypes = ", ".join(str(each.dtype) for each in conditions)
+        raise TypeError(f"select: condlist must hold booleans, but it holds {dtypes}.")
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        result = where(condition, choice, result)
+    return result
+
+
+def _average(
+    a: Any, axis: Axes = None, weights: Any = None, returned: bool = False, keepdims: bool = False
+) -> Any:
+    a = as_value(a)
+    w: Any = as_floating(ones_like(a)) if weights is None else as_value(weights)
+    axes = () if weights is None or axis is None else normalize_axes(axis, a.ndim)
+    is_along = axes and w.ndim == len(axes) and compatible(w.shape, tuple(a.shape[i] for i in axes))
+    if is_along and w.shape != a.shape:
+        others = [each for each in range(a.ndim) if each not in axes]
+        w = expand_dims(transpose(w, np.argsort(axes).tolist()), others)
+    elif not compatible(w.shape, a.shape):
+        raise ValueError(
+            f"average: weights must have the shape of a, {a.shape}, or its sizes along "
+            f"axis={axis}, but has {w.shape}."
+        )
+    w = cast(w, floating_dtype(np.result_type(a.dtype, w.dtype)))
+    total = reduce_sum(broadcast_like(w, a), axis, keepdims)
+    mean = reduce_sum(a * w, axis, keepdims) / total
+    return (mean, total) if returned else mean
+
+
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    start, stop = map(as_floating, as_values([start, stop]))
+    shares = np.linspace(0, 1, num, endpoint, dtype=np.result_type(start.dtype, stop.dtype))
+    shares = shares.reshape(-1, *[1] * max(start.ndim, stop.ndim))
+    return start * (1 - shares) + stop * shares
 
 
 def _with_axes(x: Any, count: int, axis: int = 0) -> Any:
@@ -100,13 +194,21 @@ def _with_axes(x: Any, count: int, axis: int = 0) -> Any:
     return x
 
 
+def _at_least(count: int) -> Callable[..., Any]:
+    def function(*arys: Any) -> Any:
+        results = tuple(_with_axes(each, count) for each in arys)
+        return results[0] if len(results) == 1 else results
+
+    return function
+
+
+def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    return concat(list(map(_flat, arrays)) if axis is None else arrays, axis or 0)
+
+
 def _hstack(tup: Sequence[Any]) -> Any:
     parts = [_with_axes(each, 1) for each in tup]
     return concat(parts, min(parts[0].ndim - 1, 1))
-
-
-def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
-    return concat([_flat(arr), _flat(values)] if axis is None else [arr, values], axis or 0)
 
 
 def _swapaxes(a: Tensor, axis1: int, axis2: int) -> Tensor:
@@ -134,6 +236,8 @@ def _split(ary: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0)
 
 
 def _pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
+    if np.ndim(constant_values):
+        raise ValueError(f"pad: constant_values must be one number, not {constant_values!r}.")
     return pad(array, np.broadcast_to(pad_width, (array.ndim, 2)), mode.upper(), constant_values)
 
 
@@ -154,19 +258,44 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.round: _round,
     np.around: _round,
     np.clip: _clip,
+    np.select: _select,
+    np.copy: lambda a: a,
+    np.empty_like: zeros_like,
+    np.linspace: _linspace,
+    np.trunc: lambda x: sign(x) * (abs(x) // 1),
+    np.heaviside: lambda x, at_zero: where(equal(x, 0), at_zero, maximum(sign(as_floating(x)), 0)),
+    **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),
+    **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),
+    special.entr: lambda x: guard(~(x < 0), -xlogy(x, x), -np.inf),
     special.log1p: log1p,
     special.expm1: expm1,
     np.sum: _reducing(reduce_sum),
     np.prod: _reducing(reduce_prod),
     np.mean: _reducing(reduce_mean),
+    np.average: _average,
+    np.nansum: _reducing(lambda a, *how: reduce_sum(where(a == a, a, 0), *how)),
+    np.nanmean: _reducing(
+        lambda a, axis, keep: _average(where(a == a, a, 0), axis, a == a, False, keep)
+    ),
+    np.count_nonzero: _reducing(lambda a, *how: reduce_sum(a != 0, *how)),
+    np.ptp: _reducing(lambda a, *how: reduce_max(a, *how) - reduce_min(a, *how)),
     np.var: _variance,
-    np.std: lambda *args, **kwargs: sqrt(_variance(*args, **kwargs)),
+    np.std: functools.wraps(_variance)(lambda *args, **kwargs: sqrt(_variance(*args, **kwargs))),
     np.max: _reducing(reduce_max),
     np.amax: _reducing(reduce_max),
     np.min: _reducing(reduce_min),
     np.amin: _reducing(reduce_min),
     np.all: _reducing(reduce_all),
     np.any: _reducing(reduce_any),
+    np.add.reduce: _reducing(reduce_sum, 0),
+    np.multiply.reduce: _reducing(reduce_prod, 0),
+    np.maximum.reduce: _reducing(reduce_max, 0),
+    np.minimum.reduce: _reducing(reduce_min, 0),
+    np.logical_and.reduce: _reducing(reduce_all, 0),
+    np.logical_or.reduce: _reducing(reduce_any, 0),
+    np.logaddexp.reduce: _reducing(reduce_logsumexp, 0),
+    np.add.accumulate: cumsum,
+    np.multiply.accumulate: cumprod,
     np.argmax: _flattening(argmax),
     np.argmin: _flattening(argmin),
     np.cumsum: _flattening(cumsum),
@@ -175,8 +304,8 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.argsort: lambda a, axis=-1: _flattening(argsort)(a, axis),
     np.diff: _diff,
     np.roll: _roll,
-    np.dot: _dot,
     np.linalg.matmul: matmul,
+    np.linalg.multi_dot: lambda arrays: functools.reduce(matmul, arrays),
     np.diagonal: _diagonal,
     np.trace: lambda a: reduce_sum(_diagonal(a), -1),
     np.outer: lambda a, b: expand_dims(_flat(a), -1) * _flat(b),
@@ -186,7 +315,11 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.ravel: _flat,
     np.squeeze: squeeze,
     np.expand_dims: expand_dims,
-    np.atleast_1d: functools.partial(_with_axes, count=1),
+    np.atleast_1d: _at_least(1),
+    np.atleast_2d: _at_least(2),
+    np.broadcast_arrays: lambda *args: tuple(
+        functools.reduce(broadcast_like, args, x) for x in args
+    ),
     np.transpose: lambda a, axes=None: transpose(a, axes),
     np.swapaxes: _swapaxes,
     np.moveaxis: _moveaxis,
@@ -194,12 +327,14 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.take: lambda a, indices, axis=None: gather(
         _flat(a) if axis is None else a, indices, axis or 0
     ),
+    np.take_along_axis: _take_along_axis,
+    np.repeat: _repeat,
     np.tile: _tile,
     np.pad: _pad,
     np.split: _split,
     np.stack: stack,
-    np.concatenate: concat,
-    np.append: _append,
+    np.concatenate: _concatenate,
+    np.append: lambda arr, values, axis=None: _concatenate([arr, values], axis),
     np.hstack: _hstack,
     np.vstack: lambda tup: concat([_with_axes(each, 2) for each in tup], 0),
     np.column_stack: lambda tup: concat([_with_axes(each, 2, -1) for each in tup], 1),

@@ -85,14 +85,15 @@ reduce_prod = _public(prod_op, "The product over `axis`.")
 def _prod_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: Reduced, keepdims: bool) -> Tensor:
     # The product of the other elements, without dividing by one that may be zero.
     if axis is None:
-        return chain(g, reshape(_others(reshape(x, [-1]), 0), shape_of(x)))
+        return chain(g, reshape(product_of_others(reshape(x, [-1]), 0), shape_of(x)))
     result = broadcast_like(_restored(g, axis, keepdims), x)
     for each in axis:
-        result, x = chain(result, _others(x, each)), reduce_prod(x, each, keepdims=True)
+        result, x = chain(result, product_of_others(x, each)), reduce_prod(x, each, keepdims=True)
     return result
 
 
-def _others(x: Tensor, axis: int) -> Tensor:
+def product_of_others(x: Value, axis: int) -> Any:
+    """For each element, the product of the others along an axis."""
     return chain(cumprod(x, axis, exclusive=True), cumprod(x, axis, exclusive=True, reverse=True))
 
 

@@ -106,6 +106,29 @@ i0e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(0.0, x, n=1)))
 i1e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(1.0, x, n=1)))
 
 
+implements(special.i0, np.i0)(lambda x: _iv(0, x))
+implements(special.i1)(lambda x: _iv(1, x))
+implements(special.k0)(lambda x: kv(0, x))
+implements(special.k1)(lambda x: kv(1, x))
+implements(special.k0e)(lambda x: kve(0, x))
+implements(special.k1e)(_k1e)
+
+
+@implements(special.iv)
+@elementwise
+@in_float64
+def _iv(v: Floats, x: Floats) -> Floats:
+    return special.iv(v, x)
+
+
+@_iv.vjp
+def _iv_vjp(
+    g: Tensor, y: Tensor, v: Tensor, x: Tensor, wanted: Sequence[bool]
+) -> tuple[None, Value]:
+    _require_fixed_order("iv", wanted)
+    return None, ops.chain(g, 0.5 * (_iv(v - 1, x) + _iv(v + 1, x)))
+
+
 def _require_fixed_order(name: str, wanted: Sequence[bool]) -> None:
     if wanted[0]:
         raise NotImplementedError(

@@ -1,4 +1,4 @@
-"""log(1 + c z) / c and its inverse, which pass smoothly through c = 0."""
+"""log(1 + c z) / c, its inverse and Box and Cox's transform, which pass smoothly through c = 0."""
 
 from math import factorial
 
@@ -89,3 +89,40 @@ def _exprel_vjp(g: Tensor, y: Tensor, x: Tensor, *, order: int = 0) -> Value:
 def scaled_expm1(x: Value, c: Value) -> Value:
     """(exp(c x) - 1) / c: the inverse of `scaled_log1p`."""
     return x * exprel(c * x)
+
+
+@implements(special.boxcox)
+@elementwise
+@in_float64
+def boxcox(x: Floats, lmbda: Floats) -> Floats:
+    """(x^lmbda - 1) / lmbda, which is log(x) at lmbda = 0."""
+    return special.boxcox(x, lmbda)
+
+
+@boxcox.vjp
+def _boxcox_vjp(g: Tensor, y: Tensor, x: Tensor, lmbda: Tensor) -> tuple[Value, Value]:
+    return _power_gradients(g, y, x, ops.log(x), lmbda)
+
+
+@implements(special.boxcox1p)
+@elementwise
+@in_float64
+def _boxcox1p(x: Floats, lmbda: Floats) -> Floats:
+    return special.boxcox1p(x, lmbda)
+
+
+_boxcox1p.vjp(lambda g, y, x, lmbda: _power_gradients(g, y, 1 + x, ops.log1p(x), lmbda))
+
+
+def _power_gradients(
+    g: Tensor, y: Tensor, base: Tensor, log: Tensor, c: Tensor
+) -> tuple[Value, Value]:
+    """Those of y = (base^c - 1) / c. The closed form of that in c cancels where c log is small."""
+    near = ops.square(log) * _exprel_derivative(c * log, order=1)
+    far = (ops.chain(base**c, log) - y) / c
+    return ops.chain(g, base ** (c - 1)), ops.chain(g, ops.where(abs(c * log) < 1, near, far))
+
+
+@implements(special.inv_boxcox)
+def _inv_boxcox(y: Value, lmbda: Value) -> Value:
+    return ops.guard(ops.multiply(y, lmbda) >= -1, ops.exp(scaled_log1p(y, 1, lmbda)), np.nan)

@@ -1,4 +1,4 @@
-"""Differences of log-gamma functions that would cancel if taken as written."""
+"""The gamma function, its ratios, and differences of its logarithm that would cancel as written."""
 
 import numpy as np
 from scipy import special
@@ -8,6 +8,9 @@ from probgraph.graph import Tensor, Value, elementwise, implements
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels import remainders
 from probgraph.special.kernels.branches import Floats, repair
+
+# The gamma function overflows soon after this.
+_LARGEST_ARGUMENT = 171
 
 
 @elementwise
@@ -51,3 +54,65 @@ def betaln(a: Floats, b: Floats) -> Floats:
 @betaln.vjp
 def _betaln_vjp(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Value, Value]:
     return ops.chain(g, -log_rising(a, b, order=1)), ops.chain(g, -log_rising(b, a, order=1))
+
+
+@implements(special.gamma)
+@elementwise
+@in_float64
+def gamma(x: Floats) -> Floats:
+    """Gamma(x), which is (x - 1)! at whole numbers."""
+    return special.gamma(x)
+
+
+gamma.vjp(lambda g, y, x: ops.chain(g, y * ops.digamma(x)))
+
+
+@implements(special.beta)
+@elementwise
+@in_float64
+def beta(a: Floats, b: Floats) -> Floats:
+    """B(a, b) = Gamma(a) Gamma(b) / Gamma(a + b)."""
+    # There SciPy goes through its own betaln.
+    is_large = (a + b > _LARGEST_ARGUMENT) & (a > 0) & (b > 0)
+    return repair(special.beta(a, b), is_large, lambda a, b: np.exp(betaln(a, b)), a, b)
+
+
+def _times_digamma(y: Tensor, x: Tensor, rest: Tensor) -> Tensor:
+    """y digamma(x), for x <= 1/2 and a y = rest sin(pi x) / pi that has Gamma(x) as a divisor.
+
+    By the reflection formula, which holds also at the poles, where this is zero times infinity.
+    """
+    return y * ops.digamma(1 - x) - ops.cos(np.pi * x) * rest
+
+
+@beta.vjp
+def _beta_vjp(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Value, Value]:
+    total, low, high = a + b, ops.minimum(a, b), ops.maximum(b, a)
+    rest = beta(high, 1 - total) * np.pi / ops.sin(np.pi * low)
+    by_total = _times_digamma(y, total, rest)
+
+    def slope(a: Tensor, b: Tensor) -> Tensor:
+        usual = -y * log_rising(a, b, order=1)
+        return ops.guard((low > 0) | (total > 0.5), usual, y * ops.digamma(a) - by_total)
+
+    return ops.chain(g, slope(a, b)), ops.chain(g, slope(b, a))
+
+
+@implements(special.binom)
+@elementwise
+@in_float64
+def binom(n: Floats, k: Floats) -> Floats:
+    """Gamma(n + 1) / (Gamma(k + 1) Gamma(n - k + 1)), which is NaN at a negative whole n."""
+    return special.binom(n, k)
+
+
+@binom.vjp
+def _binom_vjp(g: Tensor, y: Tensor, n: Tensor, k: Tensor) -> tuple[Value, Value]:
+    def by_divisor(x: Tensor) -> Tensor:
+        return ops.guard(x > 0.5, y * ops.digamma(x), _times_digamma(y, x, beta(n + 1, 1 - x)))
+
+    other = n - k + 1
+    by_other = by_divisor(other)
+    usual = y * log_rising(other, k, order=1)
+    by_n = ops.guard(other > 0.5, usual, y * ops.digamma(n + 1) - by_other)
+    return ops.chain(g, by_n), ops.chain(g, by_other - by_divisor(k + 1))

@@ -93,9 +93,9 @@ class Optimizer(abc.ABC):
     def _updates(self, grads: Sequence[Tensor], variables: Sequence[Variable]) -> list[Tensor]:
         """The assignments of one step."""
 
-    def _slot(self, variable: Variable, name: str) -> Variable:
-        zeros = ops.zeros(ops.shape_of(variable), variable.dtype)
-        return self._kept((variable, name), zeros, f"{variable.name}/{name}")
+    def _slot(self, variable: Variable, name: str, start: float = 0) -> Variable:
+        first = ops.fill(ops.shape_of(variable), variable.dtype.type(start))
+        return self._kept((variable, name), first, f"{variable.name}/{name}")
 
     def _kept(self, key: object, initial_value: ValueLike, name: str) -> Variable:
         """A Variable that is made on first use, and shared by all steps that use the same key."""

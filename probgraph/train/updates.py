@@ -116,6 +116,52 @@ class AdamOptimizer(Optimizer):
         return updates
 
 
+class RMSPropOptimizer(Optimizer):
+    """Steps divided by the root of a running mean square of the gradient.
+
+    With the slots "rms", which starts at one, and "momentum" for a:
+
+        rms = decay * rms + (1 - decay) * g**2
+        a = momentum * a + learning_rate * g / sqrt(rms + epsilon)
+        x -= a
+
+    If `centered`, the square of g's running mean, the slot "mg", is taken from rms in the root.
+    """
+
+    def __init__(
+        self,
+        learning_rate: ValueLike,
+        decay: ValueLike = 0.9,
+        momentum: ValueLike = 0.0,
+        epsilon: ValueLike = 1e-10,
+        *,
+        centered: bool = False,
+        name: str = "RMSProp",
+    ) -> None:
+        super().__init__(name)
+        self._settings = (
+            _setting("learning_rate", learning_rate),
+            1 - _setting("decay", decay, below=1),
+            _setting("momentum", momentum),
+            _setting("epsilon", epsilon),
+        )
+        self._centered = centered
+
+    def _updates(self, grads: Sequence[Tensor], variables: Sequence[Variable]) -> list[Tensor]:
+        return list(map(self._update, grads, variables))
+
+    def _update(self, g: Tensor, x: Variable) -> Tensor:
+        rate, share, momentum, epsilon = _like(x, *self._settings)
+        rms, velocity = self._slot(x, "rms", start=1), self._slot(x, "momentum")
+        spread = assign(rms, _running_mean(rms, g * g, share))
+        if self._centered:
+            mg = self._slot(x, "mg")
+            # Under a steady gradient, rounding can take this variance below zero.
+            spread = ops.maximum(spread - ops.square(assign(mg, _running_mean(mg, g, share))), 0)
+        step = g * rate / ops.sqrt(spread + epsilon)
+        return assign_sub(x, assign(velocity, velocity * momentum + step))
+
+
 # On a small model a call costs more than the arithmetic, so these are written into the plan.
 
 

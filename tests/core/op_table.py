@@ -7,6 +7,7 @@ from scipy import special
 
 import probgraph as pg
 from probgraph import ops
+from probgraph.ops.linalg import det
 
 rng = np.random.default_rng(5)
 REAL, OTHER = rng.normal(size=(2, 2, 3))
@@ -136,6 +137,15 @@ TABLE = [
             ("guard", lambda x, y: ops.guard(MASK, x, y)),
         ]
     ),
+    entry("add_n", lambda x, y: x + y + x, REAL, OTHER, via=lambda x, y: pg.add_n([x, y, x])),
+    entry(
+        "clip_by_global_norm",
+        lambda x, y: x / np.sqrt(np.sum(x * x) + np.sum(y * y)),
+        REAL,
+        ROW,
+        via=lambda x, y: pg.clip_by_global_norm([x, y], 1)[0][0],
+    ),
+    entry("det", np.linalg.det, CUBE[..., 1:], via=det),
     entry("clip_by_value", np.clip, REAL, -UNIT, UNIT[0]),
     entry(
         "polygamma", lambda x: special.polygamma(2, x), POSITIVE, via=lambda x: pg.polygamma(2, x)
@@ -211,6 +221,7 @@ PLAIN = {
     "rank": (np.ndim, (CUBE,)),
     "size": (np.size, (CUBE,)),
     "zeros": (np.zeros, ([2, 3],)),
+    "eye": (np.eye, (2, 3)),
     "ones": (np.ones, ([2, 3],)),
     "stop_gradient": (np.positive, (REAL,)),
 }

@@ -18,12 +18,16 @@ LINE = [-3.0, 0.01, 0.7, 9.0]
 
 # Each function's arguments, and for a function of one, its definition in mpmath.
 FUNCTIONS = {
+    "beta": ([A, B], None),
     "betainc": ([A, B, SHARE], None),
     "betaincc": ([A, B, SHARE], None),
     "betaln": ([A, B], None),
+    "binom": ([B, A], None),
+    "boxcox": ([X, SHARE], None),
     "erfcx": ([[-1.0, 0.01, 9.0]], lambda x: mp.exp(x * x) * mp.erfc(x)),
     "erfinv": ([SHARE], mp.erfinv),
     "exprel": ([LINE], lambda x: mp.expm1(x) / x),
+    "gamma": ([[-2.5, 0.3, 4.0]], mp.gamma),
     "gammainc": ([A, X], None),
     "gammaincc": ([A, X], None),
     "i0e": ([[*LINE, 40.0]], lambda x: mp.besseli(0, x) * mp.exp(-abs(x))),

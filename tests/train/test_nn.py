@@ -43,6 +43,10 @@ CASES = {
         lambda x: np.apply_along_axis(projected, 0, x / 2),
     ),
     "sparsemax_loss": (loss, expected_loss),
+    "sigmoid_cross_entropy_with_logits": (
+        lambda x: nn.sigmoid_cross_entropy_with_logits(labels=pg.sin(x), logits=x),
+        lambda x: np.logaddexp(0, x) - np.sin(x) * x,
+    ),
 }
 
 
@@ -105,3 +109,13 @@ def test_edges():
         loss(LOGITS, [0, 1, 2])
     with pytest.raises(ValueError, match="axis of classes"):
         nn.softmax(1.0)
+
+
+def test_cross_entropy_at_confident_logits_and_at_zero():
+    x = pg.constant([50.0, -50.0, 800.0, inf, 0.0])
+    y = nn.sigmoid_cross_entropy_with_logits(labels=[1, 0, 0, 1, 1], logits=x)
+    small = np.exp(-50)
+    assert_allclose(y.eval(), [small, small, 800, 0, np.log(2)])
+    assert_allclose(pg.gradients(y, x)[0].eval(), [-small, small, 1, 0, -0.5])
+    with pytest.raises(ValueError, match=r"labels must have the shape of logits, \(5, 1\)"):
+        nn.sigmoid_cross_entropy_with_logits(labels=np.ones(5), logits=x[:, None])

@@ -3,7 +3,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import probgraph as pg
-from probgraph.train import AdamOptimizer, GradientDescentOptimizer, MomentumOptimizer
+from probgraph.train import (
+    AdamOptimizer,
+    GradientDescentOptimizer,
+    MomentumOptimizer,
+    RMSPropOptimizer,
+)
 
 START = np.array([1.0, -2.0, 0.0])
 
@@ -27,7 +32,20 @@ def adam(x, g, state, t, rate):
     return x - rate * np.sqrt(1 - 0.95**t) / (1 - 0.7**t) * m / (np.sqrt(v) + 1e-3), [m, v]
 
 
+def rmsprop(x, g, state, t, rate, centered=False):
+    rms, mg, velocity = (1, 0, 0) if t == 1 else state
+    rms, mg = 0.7 * rms + 0.3 * g**2, 0.7 * mg + 0.3 * g
+    velocity = 0.5 * velocity + rate * g / np.sqrt(rms - centered * mg**2 + 1e-3)
+    return x - velocity, [rms, mg, velocity]
+
+
+def centered_rmsprop(*arguments):
+    return rmsprop(*arguments, centered=True)
+
+
 RULES = {
+    rmsprop: lambda rate: RMSPropOptimizer(rate, 0.7, 0.5, 1e-3),
+    centered_rmsprop: lambda rate: RMSPropOptimizer(rate, 0.7, 0.5, 1e-3, centered=True),
     descent: GradientDescentOptimizer,
     momentum: lambda rate: MomentumOptimizer(rate, 0.8),
     nesterov: lambda rate: MomentumOptimizer(rate, pg.constant(0.8), use_nesterov=True),
@@ -56,6 +74,22 @@ def test_steps_follow_the_formula_with_a_decaying_rate(rule, dtype, rtol):
     assert_allclose(found, expected.astype(dtype), rtol=rtol, strict=True)
     assert steps == 6
     assert not any(each.trainable for each in optimizer.variables())
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_training_on_minibatches_resumes_exactly(rule, tmp_path):
+    x, batch = pg.Variable(START), pg.placeholder(pg.float64, (None, 3))
+    step = RULES[rule](0.05).minimize(pg.reduce_mean((batch - x) ** 2))
+    batches = np.random.default_rng(0).normal(size=(6, 4, 3))
+    saver, first, second = pg.train.Saver(), pg.Session(), pg.Session()
+    first.run(pg.global_variables_initializer())
+    for rows in batches[:3]:
+        first.run(step, {batch: rows})
+    saver.restore(second, saver.save(first, tmp_path / "model"))
+    for rows in batches[3:]:
+        for session in (first, second):
+            session.run(step, {batch: rows})
+    assert_array_equal(second.run(x), first.run(x))
 
 
 def test_only_listed_trainable_and_connected_variables_move():
