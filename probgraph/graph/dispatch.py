@@ -9,6 +9,11 @@ from typing import Any, TypeVar
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 EQUIVALENTS: dict[object, Callable[..., Any]] = {}
+# The arguments that decide which nodes are built, so that they cannot wait for a run.
+_PLAIN = {
+    *("axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "pad_width"),
+    *("n", "num", "k", "ord", "decimals", "ddof", "reps"),
+}
 
 
 def implements(*functions: object) -> Callable[[_F], _F]:
@@ -25,7 +30,11 @@ def implements(*functions: object) -> Callable[[_F], _F]:
 
 
 def call_equivalent(
-    function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Callable[..., Any],
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    tensor_type: type,
 ) -> Any:
     """Call the equivalent of `function`, or refuse an option that it lacks."""
     equivalent = EQUIVALENTS[function]
@@ -34,6 +43,8 @@ def call_equivalent(
     options: dict[str, Any] = {}
     for key, value in theirs.bind(*args, **kwargs).arguments.items():
         parameter = theirs.parameters[key]
+        if key in _PLAIN and isinstance(value, tensor_type):
+            raise TypeError(f"{name}: {key} cannot be a Tensor, but is {value!r}. Pass a number.")
         if parameter.kind is parameter.VAR_POSITIONAL:
             required += value
         elif parameter.kind is parameter.VAR_KEYWORD:

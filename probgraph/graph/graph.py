@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from probgraph.graph.names import Scope
+from probgraph.graph.operators import FILLING
 
 if TYPE_CHECKING:
     from probgraph.graph.tensor import Tensor
@@ -131,7 +132,13 @@ def name_scope(name: str) -> AbstractContextManager[str]:
 def scratch() -> Iterator[None]:
     """Build privately, leaving no node or name in any user's graph."""
     with SCRATCH.as_default(), SCRATCH.control_dependencies(None):
-        yield
+        try:
+            yield
+        except ValueError as error:
+            # For `array[i] = tensor`, NumPy puts an error of its own in front of the Tensor's.
+            if isinstance(error.__cause__, TypeError) and FILLING in str(error.__cause__):
+                raise TypeError(*error.__cause__.args).with_traceback(error.__traceback__) from None
+            raise
 
 
 def graph_of(tensors: Iterable[Tensor]) -> Graph:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from probgraph.graph.values import Array, ValueLike
     from probgraph.runtime import Session
 
-_FILLING = (
+FILLING = (
     "To fill an array in a loop, collect the Tensors in a list and join them with pg.stack, or "
     "write the recursion with pg.scan."
 )
@@ -210,7 +210,7 @@ class Operators:
                 f"{name} has no matching op, so it cannot take Tensor {self.name!r}. "
                 "Compose it from pg's ops, or define one with pg.op."
             )
-        return call_equivalent(function, name, args, kwargs)
+        return call_equivalent(function, name, args, kwargs, Operators)
 
     if not TYPE_CHECKING:  # A type checker would take these to mean that a Tensor is an array.
 
@@ -220,13 +220,13 @@ class Operators:
                 "to go on building, use pg's or NumPy's functions (pg.stack joins Tensors, and "
                 "SciPy's logsumexp and softmax are pg.reduce_logsumexp and pg.nn.softmax). "
                 "For `array[tensor]`, write `pg.gather(array, tensor)`; for `frame @ tensor`, "
-                f"`frame.to_numpy() @ tensor`. {_FILLING}"
+                f"`frame.to_numpy() @ tensor`. {FILLING}"
             )
 
         def __setitem__(self, index, value):
             raise TypeError(
                 f"Tensor {self.name!r} cannot be changed in place. To replace some elements, use "
-                f"np.where. {_FILLING}"
+                f"np.where. {FILLING}"
             )
 
         __float__ = __int__ = __array__

@@ -10,15 +10,17 @@ from probgraph.graph import Tensor, as_value, as_values, compatible, implements,
 from probgraph.ops.arithmetic import chain
 from probgraph.ops.arrays import argsort, concat
 from probgraph.ops.arrays import range as arange
-from probgraph.ops.broadcasting import zeros_like
+from probgraph.ops.broadcasting import ones_like, zeros_like
 from probgraph.ops.indexing import along, gather
-from probgraph.ops.logic import cast, clip_by_value, floating_dtype, guard, maximum, minimum, where
+from probgraph.ops.logic import cast, floating_dtype, guard, maximum, minimum, where
 from probgraph.ops.reductions import reduce_all, reduce_sum
 from probgraph.ops.reshaping import expand_dims
 from probgraph.ops.sizes import size_along
 
 # No vector that fits in memory is longer.
 _LONGEST = 2**40
+# Up to so many points, it costs less to weigh them all than to look up the four around each x.
+_FEW_POINTS = 12
 
 
 def _vector(what: str, value: Any) -> Any:
@@ -45,6 +47,23 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return count
 
 
+def _weighted_mean(x: Any, points: Any, values: Any) -> Any:
+    """Linear interpolation along the last axis, which is exact at a point whatever the next holds.
+
+    Each corner is a `maximum` and a `minimum`, so that a fit can find an optimum that lies on one.
+    """
+    x, start, end = expand_dims(x, -1), points[..., :-1], points[..., 1:]
+    # Ties go so that at a point the slope is that on its right.
+    inside = minimum(end, maximum(x, start))
+    # An interval without width is a jump.
+    is_jump = start == end
+    width = end - start + is_jump
+    rising = (inside - start + (is_jump & (x >= end))) / width
+    falling = (end - inside + (is_jump & (x < end))) / width
+    weights = concat([ones_like(x), rising], -1) * concat([falling, ones_like(x)], -1)
+    return reduce_sum(chain(weights, values), -1)
+
+
 @implements(np.interp)
 def _interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
@@ -67,16 +86,12 @@ def _interp(
     length = size_along(xp, 0)
     if isinstance(is_equal := length == size_along(fp, 0), Tensor):
         is_valid = is_valid & is_equal
-    upper = minimum(maximum(_searchsorted(xp, x, "right"), 1), length - 1)
-    lower = maximum(upper - 1, 0)
-    start, end, inside = gather(xp, lower), gather(xp, upper), clip_by_value(x, xp[0], xp[-1])
-    # Only an outermost interval can be empty. It gives all the weight to the side that x is on.
-    is_empty = start == end
-    before = end - inside + (is_empty & (x < end))
-    after = inside - start + (is_empty & (x >= end))
-    # As a weighted mean it is exact at each point, however large the next one is.
-    width = end - start + is_empty
-    y = chain(before / width, gather(fp, lower)) + chain(after / width, gather(fp, upper))
+    if isinstance(length, Tensor) or length > _FEW_POINTS:
+        first = maximum(minimum(_searchsorted(xp, x, "right") - 2, length - 4), 0)
+        nearest = minimum(expand_dims(first, -1) + np.arange(4), length - 1)
+        y = _weighted_mean(x, gather(xp, nearest), gather(fp, nearest))
+    else:
+        y = _weighted_mean(x, xp, fp)
     y = y if left is None else where(x < xp[0], cast(left, dtype), y)
     y = y if right is None else where(x > xp[-1], cast(right, dtype), y)
     return guard(is_valid & (x == x), y, np.nan)

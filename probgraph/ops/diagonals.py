@@ -19,7 +19,7 @@ from probgraph.graph import (
     op,
 )
 from probgraph.ops import arrays
-from probgraph.ops.broadcasting import broadcast_like, ones
+from probgraph.ops.broadcasting import broadcast_like, fill, ones
 from probgraph.ops.indexing import getitem
 from probgraph.ops.logic import minimum
 from probgraph.ops.reshaping import expand_dims
@@ -73,8 +73,8 @@ def eye(
 ) -> Value:
     """Identity matrices, square by default: an array, unless a size is a Tensor."""
     sizes = [num_rows, num_rows if num_columns is None else num_columns]
-    shape = join_shapes(() if batch_shape is None else batch_shape, sizes)
-    return band_part(ones(shape, dtype), 0, 0)
+    matrix: Value = band_part(ones(sizes, dtype), 0, 0)
+    return matrix if batch_shape is None else fill(join_shapes(batch_shape, sizes), matrix)
 
 
 @implements(np.linalg.diagonal)

@@ -38,8 +38,6 @@ def _norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) ->
     axes = tuple(range(x.ndim)) if axis is None else as_axes(axis) or ()
     if len(axes) not in (1, 2):
         raise ValueError(f"norm works over one axis or two, not {axes}. Say which with axis.")
-    if isinstance(ord, Tensor):
-        raise TypeError("norm: ord must be plain. Write np.sum(abs(x) ** ord) ** (1 / ord).")
     if ord is None or (len(axes) == 2 and ord in ("fro", "f")):
         return _vector_norm(x, 2, axes, keepdims)
     if len(axes) == 1 and not isinstance(ord, str):

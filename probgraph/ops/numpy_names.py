@@ -32,7 +32,7 @@ from probgraph.ops.arrays import range as arange
 from probgraph.ops.broadcasting import broadcast_like, ones_like, zeros_like
 from probgraph.ops.cumulative import cumprod, cumsum
 from probgraph.ops.diagonals import diag_part
-from probgraph.ops.elementary import expm1, log1p, xlogy
+from probgraph.ops.elementary import expm1, lgamma, log1p, xlogy
 from probgraph.ops.elementary import pow as power
 from probgraph.ops.indexing import along, gather, take_along_axis
 from probgraph.ops.logic import (
@@ -41,6 +41,7 @@ from probgraph.ops.logic import (
     equal,
     floating_dtype,
     guard,
+    is_nan,
     maximum,
     minimum,
     where,
@@ -95,6 +96,10 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     a_min, a_max = min if a_min is None else a_min, max if a_max is None else a_max
     a = a if a_min is None else maximum(a, a_min)
     return a if a_max is None else minimum(a, a_max)
+
+
+def _without_nan(x: Any, y: Any) -> tuple[Any, Any]:
+    return where(is_nan(x), y, x), where(is_nan(y), x, y)
 
 
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
@@ -165,10 +170,10 @@ def _average(
     a = as_value(a)
     w: Any = as_floating(ones_like(a)) if weights is None else as_value(weights)
     axes = () if weights is None or axis is None else normalize_axes(axis, a.ndim)
-    is_along = axes and w.ndim == len(axes) and compatible(w.shape, tuple(a.shape[i] for i in axes))
-    if is_along and w.shape != a.shape:
-        others = [each for each in range(a.ndim) if each not in axes]
-        w = expand_dims(transpose(w, np.argsort(axes).tolist()), others)
+    if list(axes) != sorted(axes):
+        raise ValueError(f"average: with weights, axis must be in order, but it is {axis}.")
+    if axes and w.ndim < a.ndim and compatible(w.shape, tuple(a.shape[each] for each in axes)):
+        w = expand_dims(w, [each for each in range(a.ndim) if each not in axes])
     elif not compatible(w.shape, a.shape):
         raise ValueError(
             f"average: weights must have the shape of a, {a.shape}, or its sizes along "
@@ -262,6 +267,9 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.copy: lambda a: a,
     np.empty_like: zeros_like,
     np.linspace: _linspace,
+    np.fmax: lambda x, y: maximum(*_without_nan(x, y)),
+    np.fmin: lambda x, y: minimum(*_without_nan(x, y)),
+    special.loggamma: lambda x: guard(x >= 0, lgamma(x), np.nan),
     np.trunc: lambda x: sign(x) * (abs(x) // 1),
     np.heaviside: lambda x, at_zero: where(equal(x, 0), at_zero, maximum(sign(as_floating(x)), 0)),
     **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),

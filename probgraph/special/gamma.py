@@ -77,19 +77,20 @@ def beta(a: Floats, b: Floats) -> Floats:
     return repair(special.beta(a, b), is_large, lambda a, b: np.exp(betaln(a, b)), a, b)
 
 
-def _times_digamma(y: Tensor, x: Tensor, rest: Tensor) -> Tensor:
-    """y digamma(x), for x <= 1/2 and a y = rest sin(pi x) / pi that has Gamma(x) as a divisor.
+def _times_digamma(y: Tensor, x: Tensor, a: Tensor, factor: Value = 1.0) -> Value:
+    """y digamma(x) for x <= 1/2, where y = factor B(a, 1 - x) sin(pi x) / pi.
 
     By the reflection formula, which holds also at the poles, where this is zero times infinity.
     """
+    x = ops.minimum(x, 0.5)  # Where it is not used, polygamma(1 - x) would take x steps.
+    rest = beta(a, 1 - x) * factor
     return y * ops.digamma(1 - x) - ops.cos(np.pi * x) * rest
 
 
 @beta.vjp
 def _beta_vjp(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Value, Value]:
     total, low, high = a + b, ops.minimum(a, b), ops.maximum(b, a)
-    rest = beta(high, 1 - total) * np.pi / ops.sin(np.pi * low)
-    by_total = _times_digamma(y, total, rest)
+    by_total = _times_digamma(y, total, high, np.pi / ops.sin(np.pi * low))
 
     def slope(a: Tensor, b: Tensor) -> Tensor:
         usual = -y * log_rising(a, b, order=1)
@@ -109,10 +110,10 @@ def binom(n: Floats, k: Floats) -> Floats:
 @binom.vjp
 def _binom_vjp(g: Tensor, y: Tensor, n: Tensor, k: Tensor) -> tuple[Value, Value]:
     def by_divisor(x: Tensor) -> Tensor:
-        return ops.guard(x > 0.5, y * ops.digamma(x), _times_digamma(y, x, beta(n + 1, 1 - x)))
+        return ops.guard(x > 0.5, y * ops.digamma(ops.maximum(x, 0.5)), _times_digamma(y, x, n + 1))
 
     other = n - k + 1
     by_other = by_divisor(other)
-    usual = y * log_rising(other, k, order=1)
+    usual = y * log_rising(ops.maximum(other, 0.5), k, order=1)
     by_n = ops.guard(other > 0.5, usual, y * ops.digamma(n + 1) - by_other)
     return ops.chain(g, by_n), ops.chain(g, by_other - by_divisor(k + 1))

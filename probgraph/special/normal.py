@@ -63,6 +63,9 @@ def _ndtri_vjp(g: Tensor, y: Tensor, p: Tensor) -> Value:
     return ops.chain(g, ops.exp(-log_normal_density(y)))
 
 
+implements(special.erfcinv)(lambda p: -ndtri(p / 2) / SQRT_2)
+
+
 @implements(special.erfinv)
 @elementwise
 @in_float64

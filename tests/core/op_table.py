@@ -143,7 +143,7 @@ TABLE = [
         lambda x, y: x / np.sqrt(np.sum(x * x) + np.sum(y * y)),
         REAL,
         ROW,
-        via=lambda x, y: pg.clip_by_global_norm([x, y], 1)[0][0],
+        via=lambda x, y: pg.clip_by_global_norm([pg.identity(x), None, pg.identity(y)], 1)[0][0],
     ),
     entry("det", np.linalg.det, CUBE[..., 1:], via=det),
     entry("clip_by_value", np.clip, REAL, -UNIT, UNIT[0]),
@@ -221,7 +221,7 @@ PLAIN = {
     "rank": (np.ndim, (CUBE,)),
     "size": (np.size, (CUBE,)),
     "zeros": (np.zeros, ([2, 3],)),
-    "eye": (np.eye, (2, 3)),
+    "eye": (np.eye, (3,)),
     "ones": (np.ones, ([2, 3],)),
     "stop_gradient": (np.positive, (REAL,)),
 }

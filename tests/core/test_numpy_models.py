@@ -12,7 +12,7 @@ from probgraph.compiler import row_axes
 rng = np.random.default_rng(1)
 X, NOISE = rng.uniform(0.2, 3, (80, 3)), 0.05 * rng.normal(size=80)
 TRUTH = np.array([0.7, 1.9, 1.2])
-GRID = np.linspace(0, 1, 5)
+GRID, LONG = np.linspace(0, 1, 5), np.linspace(-1, 3, 15)
 
 ROW_WISE = {
     "einsum": lambda b, x: np.einsum("ij,j->i", x, b),
@@ -22,6 +22,7 @@ ROW_WISE = {
     "interp": lambda b, x: np.interp(x[:, 0], [0.5, 1, 2.5], b),
     "interp, knot": lambda b, x: np.interp(x[:, 0], [0, b[2], 3], [b[0], b[1], 0]),
     "interp, period": lambda b, x: np.interp(x[:, 0], [0, 0.3, 0.6], b, period=1),
+    "interp, long": lambda b, x: np.interp(x[:, 0] - b[0], LONG, b[1] * np.sin(2 * LONG) + b[2]),
     "searchsorted": lambda b, x: b[np.searchsorted([1, 2], x[:, 0])],
     "select": lambda b, x: np.select([x[:, 0] < 1, x[:, 1] < 2], [b[0], b[1] * x[:, 2]], b[2]),
     "trapezoid": lambda b, x: np.trapezoid(np.polyval(b, np.multiply.outer(x[:, 0], GRID)), GRID),
@@ -71,3 +72,33 @@ def test_estimates_and_standard_errors(name):
 def test_the_compiler_sees_that_rows_stay_apart(name):
     x = pg.placeholder(pg.float64, (None, 3))
     assert row_axes([ROW_WISE[name](pg.constant(TRUTH), x)], [x])
+
+
+def test_the_best_knot_may_lie_on_a_row():
+    rng = np.random.default_rng(3)
+    x = rng.uniform(0, 10, 100)
+    y = np.interp(x, [0, 4, 10], [0, 3, 1]) + 0.5 * rng.normal(size=100)
+
+    def squares(knot):
+        basis = np.transpose([np.interp(x, [0, knot, 10], row) for row in np.eye(3)])
+        return np.linalg.lstsq(basis, y)[1][0]
+
+    def stick(knot, heights, x):
+        return dist.Normal(np.interp(x, [0, knot, 10], heights), 0.5)
+
+    result = pg.fit(stick, y, init={"knot": 5.0, "heights": [0.0, 2, 1]}, covariates={"x": x})
+    assert result.converged
+    assert_allclose(result.params["knot"], min(x, key=squares), 1e-6)
+
+
+def test_a_model_that_fills_an_array_is_told_of_scan_and_stack():
+    def recursion(a):
+        level = np.ones(80)
+        for t in range(1, 80):
+            level[t] = a * level[t - 1]
+        return dist.Normal(level, 1.0)
+
+    with pytest.raises(TypeError, match=r"pg\.stack.*pg\.scan"):
+        pg.fit(recursion, NOISE, init={"a": 0.5})
+    with pytest.raises(TypeError, match=r"pg\.stack.*pg\.scan"):
+        pg.maximize(lambda a: recursion(a).log_prob(NOISE).sum(), init={"a": 0.5})

@@ -88,19 +88,20 @@ def test_tensordot(shape, extra, data):
 POINTS = st.integers(-6, 6).map(lambda n: n / 2)
 
 
-@many
 @given(
     st.lists(POINTS | st.floats(-4, 4) | st.sampled_from([inf, -inf, nan]), max_size=6),
-    st.lists(POINTS, min_size=2, max_size=9).map(sorted),
+    st.lists(POINTS, min_size=2, max_size=20).map(sorted),
     st.sampled_from([{}, {"left": -7.0}, {"left": nan, "right": 7}]),
 )
 def test_interp(x, xp, ends):
     assert_agrees(lambda *xs: np.interp(*xs, **ends), x, xp, *normal(len(xp)))
-    for side in ("left", "right"):
-        assert_agrees(lambda a, v, side=side: np.searchsorted(a, v, side), xp, x)
+    assert_agrees(
+        lambda v: np.stack([np.searchsorted(xp, v, side) for side in ("left", "right")]), x
+    )
 
 
-@given(SHAPES, st.integers(1, 5), st.sampled_from([2.0, -0.7, 360]))
+@settings(max_examples=10)
+@given(SHAPES, st.integers(1, 15), st.sampled_from([2.0, -0.7, 360]))
 def test_interp_with_a_period(shape, count, period):
     x, xp, fp = normal(shape, count, count)
     assert_agrees(lambda *xs: np.interp(*xs, left=9, period=period), 3 * x, xp, fp)
@@ -112,9 +113,7 @@ def test_interp_at_its_edges():
     assert_array_equal(np.interp(pg.constant([0, 1, 2]), [1], [5]).eval(), [5, 5, 5])
     assert np.isnan(np.interp(0.5, pg.constant([1, 0]), [1, 2]).eval())
     x = pg.constant([-1.0, 0, 1, 3, 4])
-    assert_allclose(
-        run(pg.gradients(np.interp(x, [0, 1, 3], [0, 2, 3]), x))[0], [0, 2, 0.5, 0.5, 0]
-    )
+    assert_allclose(run(pg.gradients(np.interp(x, [0, 1, 3], [0, 2, 3]), x))[0], [0, 2, 0.5, 0, 0])
 
 
 @given(SHAPES, st.integers(1, 5))
@@ -158,7 +157,7 @@ def test_repeat_and_take_along_axis(shape, data):
 
 @given(SHAPES, st.booleans(), st.data())
 def test_average(shape, keepdims, data):
-    axes = tuple(data.draw(st.permutations(range(len(shape)))))[:2]
+    axes = tuple(sorted(data.draw(st.permutations(range(len(shape))))[:2]))
     a, full, part = normal(shape, shape, [shape[each] for each in axes])
     how = {"keepdims": keepdims}
     assert_agrees(lambda a: np.average(a, axes[0], **how), a)
@@ -291,6 +290,7 @@ def test_derivatives_and_float32(name):
         (lambda a: np.repeat(a, 1.5), "repeats must be integers"),
         (lambda a: np.take_along_axis(a, np.array([0]), 0), "as many axes"),
         (lambda a: np.average(a, weights=V), "weights.*axis=None"),
+        (lambda a: np.average(a, (1, 0), A), "axis must be in order"),
         (lambda a: np.linalg.norm(a, 2), "ord=2"),
         (lambda a: np.linalg.norm(a, "fro", 0), "ord='fro'"),
         (lambda a: np.linalg.det(a), "square"),

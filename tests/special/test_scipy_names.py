@@ -18,6 +18,7 @@ RANGES = {
     **dict.fromkeys(["k0", "k1", "k0e", "k1e"], (POSITIVE,)),
     **dict.fromkeys(["beta", "binom", "boxcox", "boxcox1p", "inv_boxcox"], (REAL, REAL)),
     **dict.fromkeys(["iv", "ive", "kv", "kve"], (REAL, POSITIVE)),
+    "erfcinv": (st.floats(1e-300, 2),),
     "zeta": (st.floats(1, 50), POSITIVE),
 }
 
