@@ -152,6 +152,12 @@ class Distribution(FitHints):
 
         return to_scipy(self)
 
+    def to_dict(self) -> dict[str, Any]:
+        """This law as plain JSON data, from which `dist.from_dict` builds it again."""
+        from probgraph.distributions.storage import to_dict
+
+        return to_dict(self)
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """A law from which to start a fit to `data`, given the parameters that are `known`.

@@ -36,24 +36,24 @@ class Censored(Stored):
     upper: Column
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
-        ends, indexes = _same_length({"lower": lower, "upper": upper})
-        vars(self).update(lower=ends[0], upper=ends[1], _indexes=indexes)
+        ends, notes = _same_length({"lower": lower, "upper": upper}, named=2)
+        vars(self).update(lower=ends[0], upper=ends[1], **notes)
 
     @classmethod
     def right(cls, time: ArrayLike, event: ArrayLike) -> Self:
         """Exact times where `event` is true, and `X > time` where it is false."""
-        (times, seen), indexes = _same_length({"time": time, "event": event})
-        return cls._of(times, _exact_or(times, _flags(seen, "event"), np.inf), indexes)
+        (times, seen), notes = _same_length({"time": time, "event": event})
+        return cls._of(times, _exact_or(times, _flags(seen, "event"), np.inf), notes)
 
     @classmethod
     def left(cls, value: ArrayLike, detected: ArrayLike) -> Self:
         """Exact values where `detected` is true, and `X <= value` where it is false."""
-        (values, seen), indexes = _same_length({"value": value, "detected": detected})
-        return cls._of(_exact_or(values, _flags(seen, "detected"), -np.inf), values, indexes)
+        (values, seen), notes = _same_length({"value": value, "detected": detected})
+        return cls._of(_exact_or(values, _flags(seen, "detected"), -np.inf), values, notes)
 
     @classmethod
-    def _of(cls, lower: Column, upper: Column, indexes: _Indexes) -> Self:
-        return cls._from_stored({"lower": lower, "upper": upper, "_indexes": indexes})
+    def _of(cls, lower: Column, upper: Column, notes: dict[str, Any]) -> Self:
+        return cls._from_stored({"lower": lower, "upper": upper, **notes})
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -62,7 +62,8 @@ class Censored(Stored):
         return f"<Censored data: {len(self)} rows>"
 
 
-def _same_length(given: dict[str, Any]) -> tuple[list[Column], _Indexes]:
+def _same_length(given: dict[str, Any], named: int = 1) -> tuple[list[Column], dict[str, Any]]:
+    """Two columns, with their indexes and the name of the quantity in the first `named`."""
     inputs = {name: read_vector(value, f"Censored: {name}") for name, value in given.items()}
     columns = [each.values for each in inputs.values()]
     lengths = [len(column) for column in columns if column.ndim]
@@ -73,7 +74,9 @@ def _same_length(given: dict[str, Any]) -> tuple[list[Column], _Indexes]:
             "Give both one value per row."
         )
     columns = [x if x.ndim else np.broadcast_to(x, max(lengths, default=1)) for x in columns]
-    return columns, {f"Censored's {name}": each.index for name, each in inputs.items()}
+    indexes = {f"Censored's {name}": each.index for name, each in inputs.items()}
+    names = dict.fromkeys(each.name for each in [*inputs.values()][:named] if each.name)
+    return columns, {"_indexes": indexes, "_name": " to ".join(names) or None}
 
 
 def _exact_or(values: Column, seen: Column, end: float) -> Column:
@@ -115,6 +118,7 @@ class Observations(Stored):
     covariates: Mapping[str, Column] = field(default_factory=dict)
     # The names of each frame's columns, by what messages call the frame.
     column_names: Mapping[str, tuple[str, ...]] | None = None
+    name: str | None = None  # That of the column of values, for the axis of a plot.
 
     def __len__(self) -> int:
         return len(self.lower)
@@ -160,7 +164,7 @@ class Observations(Stored):
         own = [getattr(self, name) for name in _FIELDS]
         changed: list[Any] = [x if x is None or not x.ndim else change(x) for x in own]
         changed.append({name: change(x) for name, x in self.covariates.items()})
-        changed.append(self.column_names)
+        changed += [self.column_names, self.name]
         return type(self)(*changed)
 
     def outline(self) -> Self:
@@ -349,7 +353,9 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
     weights, low, high = (own[what].values if what in own else None for what in given)
     columns = {name: x.values for name, x in others.items()}
     names = {what: x.names for what, x in inputs.items() if x.names} or None
-    rows = Observations(lower, upper, weights, _end(low, min), _end(high, max), columns, names)
+    name = inputs["data"].name if "data" in inputs else getattr(data, "_name", None)
+    window = _end(low, min), _end(high, max)
+    rows = Observations(lower, upper, weights, *window, columns, names, name)
     indexes = indexes | {what: x.index for what, x in inputs.items()}
     return Gathered(rows, others, indexes, categories)
 

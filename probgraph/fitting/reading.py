@@ -56,6 +56,7 @@ class Input(Stored):
     levels: Levels = field(default_factory=dict)
     # Of the categorical columns that hold their own numbers.
     categories: Levels = field(default_factory=dict)
+    name: str | None = None  # That of a single column.
 
 
 def as_column(value: Any, what: str) -> Column:
@@ -73,14 +74,16 @@ def read(value: Any, what: str, levels: Levels | None = None) -> Input:
     if _is(value, "xarray", "DataArray"):
         labels = value.indexes.get(value.dims[1]) if value.ndim == 2 else None
         names = None if labels is None else tuple(map(str, labels))
-        return replace(read(value.data, what, levels), names=names, index=_index(value))
+        given = read(value.data, what, levels)
+        return replace(given, names=names, index=_index(value), name=_name(value))
     if _is(value, "dask.array", "Array") or _is_partitioned(value):
         return _lazy(value, what, levels)
     names, columns = _columns(value, what)
     if not columns:
         return _parsed(_array(value, what), None, what, levels)
     if names is None:
-        return replace(_series(columns[0], what, levels), index=_index(value))
+        given = _series(columns[0], what, levels)
+        return replace(given, index=_index(value), name=_name(columns[0]))
     parts = [
         _series(column, in_column(what, names[j]), levels and (level_of(levels, j) or {}))
         for j, column in enumerate(columns)
@@ -92,6 +95,7 @@ def read(value: Any, what: str, levels: Levels | None = None) -> Input:
         "".join(part.values.dtype.kind for part in parts),
         {j: part.levels[0] for j, part in enumerate(parts) if part.levels},
         {j: part.categories[0] for j, part in enumerate(parts) if part.categories},
+        None if names[1:] else names[0],
     )
 
 
@@ -229,6 +233,10 @@ def _index(value: Any) -> RowIndex | None:
         return None if labels is None else RowIndex(labels)
     has_index = _is(value, "pandas", "Series") or _is(value, "pandas", "DataFrame")
     return RowIndex(value.index) if has_index else None
+
+
+def _name(column: Any) -> str | None:
+    return None if column.name in (None, "") else str(column.name)
 
 
 def _columns(value: Any, what: str) -> tuple[tuple[str, ...] | None, list[Any]]:

@@ -49,6 +49,8 @@ _IN_A_DICT = ("status", "converged", "message", "params", "stderr", "log_likelih
 _CHANGE, _CHANGE_SHARE, _DIVERGED_SHARE, _ROUNDING_MULTIPLE = 1e-4, 1e-10, 1e-2, 1e3
 # The criteria are shown to the digits that an error of this size would leave them.
 _CRITERION_ERROR = 0.1
+# A linear flow of two coordinates has five weights, each with a meaning. More have none alone.
+_MOST_WEIGHTS_SHOWN = 10
 _NOTHING_FREE = "Nothing was estimated: there is no free parameter."
 
 
@@ -330,11 +332,28 @@ class FitResult(Tabular):
             notes.append("BIC needs the number of observations: pass n_obs to maximize.")
         notes += [f"WARNING: {doubt}" for doubt in doubts_of(joint)]
         span = (joint.data[0].summary.least, joint.data[0].summary.most) if joint.data else (0, 0)
-        rows = reports.entry_rows(joint.axis_names, self.params, self.stderr, span=span)
+        weights = self._many_weights()
+        shown = {name: x for name, x in self.params.items() if name not in weights}
+        rows = reports.entry_rows(joint.axis_names, shown, self.stderr, span=span)
+        if weights:
+            count = reports.counted(sum(self.params[x].size for x in weights), "network weight")
+            notes.insert(0, f"Not shown: {count} and biases, which are in `params`.")
         lead = [f"Status: {STATUS_WORDS[self.status]}", self.message]
         lead += [self._note] if isinstance(self, RobustResult) else []
         header = ["parameter", "estimate" if is_estimate else "last value", "std. error"]
         return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
+
+    def _many_weights(self) -> set[str]:
+        """The parameters of the model's networks, unless they are few enough to read."""
+        names = {
+            term.model.leaf_names.get(prefix + name)
+            for term in self._joint.data
+            for prefix, part in term.model.trace.parts
+            if part.traits.is_network
+            for name in part.parameters
+        }
+        sizes = {name: x.size for name, x in self.params.items() if name in names}
+        return set(sizes) if sum(sizes.values()) > _MOST_WEIGHTS_SHOWN else set()
 
     def _paired(self, cluster: Any, what: str) -> tuple[FitResult, Array | None]:
         """The result and the labels in memory, since Dask's rows may change order between runs."""

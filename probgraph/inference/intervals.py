@@ -82,9 +82,8 @@ class Curve(NamedTuple):
     is_log: bool
 
 
-@np.errstate(all="ignore")
-def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
-    """The profiles of a parameter's entries, or of the one with a label."""
+def entries_called(result: FitResult, name: str) -> list[Entry]:
+    """The entries of a parameter, or the one with a label."""
     owner = name if name in result.params else str(name).partition("[")[0]
     _parameters_called(owner, result)
     entries, axis_names = entries_of(owner, result.params[owner].shape), result._joint.axis_names
@@ -92,6 +91,13 @@ def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
     if not chosen:
         labels = ", ".join(each.label(axis_names) for each in entries[:_LABELS_LISTED])
         raise ValueError(f"There is no entry {name!r}. Those of {owner} begin: {labels}.")
+    return chosen
+
+
+@np.errstate(all="ignore")
+def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
+    """The profiles of a parameter's entries, or of the one with a label."""
+    chosen = entries_called(result, name)
     result._require_maximum("plot_profile")
     profiles = Profiles(result, level, len(chosen))
     curves = [profiles.curve(entry) for entry in chosen]
