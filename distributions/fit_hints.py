@@ -1,7 +1,7 @@
 """What the fitter asks of a law, beyond its likelihood and its traits."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -26,6 +26,11 @@ class FitHints(Parameterized):
     def _implied(cls, data: Array) -> dict[str, Array]:
         """Parameters that are never estimated because each row of the data states them."""
         return {}
+
+    @classmethod
+    def _parametrisations(cls) -> Sequence[type[Any]]:
+        """The same family in other parameters, among which a regression's formulas choose."""
+        return []
 
     @property
     def _title(self) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import keyword
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
@@ -280,6 +280,30 @@ def member(family: FamilyLike, values: Mapping[str, Any]) -> Any:
     """The law of any family with these parameters, by their names."""
     arguments = {} if isinstance(family, Family) else _arguments(family)
     return family(**{arguments[k].name if k in arguments else k: x for k, x in values.items()})
+
+
+def usual_names(family: FamilyLike) -> dict[str, str]:
+    """For each name that a family takes, the parameter that it gives: `probs` for `logits`."""
+    forms = family._forms() if isinstance(family, Family) else _forms_of(family)
+    usual = {name: each for name, (each, _) in forms.items() if each in family._declarations()}
+    return usual | {name: name for name in family._declarations()}
+
+
+def parametrisations(family: FamilyLike, names: Collection[str]) -> list[FamilyLike]:
+    """A family and its other forms. Of a wrapper's, those that may have these parameters."""
+    if not isinstance(family, Family):
+        return [family, *family._parametrisations()]
+
+    def closest(prefix: str, inner: FamilyLike) -> FamilyLike:
+        own = _under(prefix, dict.fromkeys(names)).keys()
+        return max(parametrisations(inner, own), key=lambda x: len(own & usual_names(x).keys()))
+
+    chosen = iter([closest(*each) for each in family._inner])
+    parts = {
+        field: tuple(next(chosen) for _ in part) if isinstance(part, tuple) else next(chosen)
+        for field, part in family.parts.items()
+    }
+    return list(dict.fromkeys([family, replace(family, parts=parts)]))
 
 
 def _arguments(family: type[Distribution]) -> dict[str, inspect.Parameter]:

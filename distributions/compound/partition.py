@@ -33,7 +33,8 @@ def either(is_first: Value, share: Value, first: Value, second: Value) -> Value:
     Unlike `where`, a sum lets the fitter see the edges of both supports.
     """
     chosen = ops.cast(is_first, np.float64)
-    first, second = ops.log(share) + first, ops.log1p(-share) + second
+    chance = Chance.of(share)
+    first, second = chance.log_p + first, chance.log_q + second
     return ops.chain(chosen, first) + ops.chain(1 - chosen, second)
 
 

@@ -1,7 +1,7 @@
 """The beta law."""
 
 from math import nan
-from typing import Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import scipy.special
@@ -15,9 +15,18 @@ from probgraph.distributions.listing import (
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
 from probgraph.distributions.univariate.sampling import logit_beta_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, Traits, parameter, positive, unit_interval
+from probgraph.parameters import (
+    Field,
+    Traits,
+    open_unit_interval,
+    parameter,
+    positive,
+    renamed,
+    unit_interval,
+)
+from probgraph.special.chance import Chance
 from probgraph.special.densities import log_beta_density
 from probgraph.special.gamma import log_rising
 
@@ -79,6 +88,10 @@ class Beta(Distribution):
         return of_logit - log_rising(a, b, order=1) - log_rising(b, a, order=1)
 
     @classmethod
+    def _parametrisations(cls) -> list[type[Distribution]]:
+        return [BetaByMean] if cls is Beta else []
+
+    @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean and variance."""
         mean, deviation = mean_and_deviation(np.clip(data, 1e-300, 1 - 2.0**-53))
@@ -86,3 +99,34 @@ class Beta(Distribution):
         total = max(mean / deviation * (1 - mean) / deviation - 1, 0.01)
         total = min(total, 1e305)
         return cls(mean * total, (1 - mean) * total)
+
+
+# The two concentrations of a law that has a `share` and a `precision`.
+CONCENTRATION1 = property(lambda law: law.share * law.precision)
+CONCENTRATION0 = property(lambda law: Chance.of(law.share).q * law.precision)
+
+
+def share_and_precision(law: Any) -> tuple[Value, Value]:
+    total = law.concentration1 + law.concentration0
+    return law.concentration1 / total, total
+
+
+class BetaByMean(Beta):
+    """The beta law with the concentrations mean precision and (1 - mean) precision."""
+
+    share: Field = renamed(open_unit_interval, name="mean")
+    precision: Field = parameter(positive)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, share: ValueLike, precision: ValueLike) -> None: ...
+
+    else:
+        # Declaring the inherited fields as class variables takes them out of the constructor.
+        concentration1: ClassVar = CONCENTRATION1
+        concentration0: ClassVar = CONCENTRATION0
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean and variance."""
+        return cls(*share_and_precision(Beta.initial_guess(data)))

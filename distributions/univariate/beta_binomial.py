@@ -1,22 +1,37 @@
 """The beta-binomial law."""
 
 from math import inf
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from probgraph import ops
+from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import (
     Listing,
     Range,
+)
+from probgraph.distributions.univariate.beta import (
+    CONCENTRATION0,
+    CONCENTRATION1,
+    share_and_precision,
 )
 from probgraph.distributions.univariate.binomial import known_total_count
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
 from probgraph.distributions.univariate.summaries import success_rate, typical
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, Interval, Traits, nonnegative_integers, parameter, positive
+from probgraph.parameters import (
+    Field,
+    Interval,
+    Traits,
+    nonnegative_integers,
+    open_unit_interval,
+    parameter,
+    positive,
+    renamed,
+)
 from probgraph.special.beta_binomial import log_beta_binomial_cdf, log_beta_binomial_mass
 from probgraph.special.chance import Chance
 
@@ -78,6 +93,10 @@ class BetaBinomial(CountDistribution):
         return ops.where(a + b > 2, peak, ops.where(a > b, n, 0.0))
 
     @classmethod
+    def _parametrisations(cls) -> list[type[Distribution]]:
+        return [BetaBinomialByMean] if cls is BetaBinomial else []
+
+    @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean and variance. The `total_count` must be known."""
         total_count = known_total_count(cls, known)
@@ -87,3 +106,26 @@ class BetaBinomial(CountDistribution):
         correlation = excess / (np.mean(n * (n - 1)) or 1.0)
         total = 1 / np.clip(correlation, 0.05 / max(typical(n), 1), 0.95) - 1
         return cls(total_count, p * total, (1 - p) * total)
+
+
+class BetaBinomialByMean(BetaBinomial):
+    """The beta-binomial law by the `mean` and the `precision` of its chance of success."""
+
+    share: Field = renamed(open_unit_interval, name="mean")
+    precision: Field = parameter(positive)
+    traits = Traits(limits={("precision", inf): "Binomial"})
+
+    if TYPE_CHECKING:
+
+        def __init__(self, total_count: ValueLike, share: ValueLike, precision: ValueLike): ...
+
+    else:
+        # Declaring the inherited fields as class variables takes them out of the constructor.
+        concentration1: ClassVar = CONCENTRATION1
+        concentration0: ClassVar = CONCENTRATION0
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Match the mean and variance. The `total_count` must be known."""
+        law = BetaBinomial.initial_guess(data, **known)
+        return cls(law.total_count, *share_and_precision(law))

@@ -1,7 +1,7 @@
 """The gamma law."""
 
 from math import log, sqrt
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import scipy.special
@@ -15,9 +15,9 @@ from probgraph.distributions.listing import (
 )
 from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
-from probgraph.graph import Array, Value
+from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
+from probgraph.parameters import Field, Traits, nonnegative, parameter, positive, renamed
 from probgraph.special.densities import log_gamma_density
 from probgraph.special.gamma import stirling_error
 from probgraph.special.incomplete import log_gamma_tail
@@ -98,10 +98,37 @@ class Gamma(GammaFormulas):
         return self.concentration, self.rate
 
     @classmethod
+    def _parametrisations(cls) -> list[type[Distribution]]:
+        return [GammaByMean] if cls is Gamma else []
+
+    @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood."""
         shape, mean = gamma_shape_and_mean(positive_part(data))
         return cls(shape, shape / mean)
+
+
+class GammaByMean(Gamma):
+    """The gamma law with rate = concentration / mean."""
+
+    mean_value: Field = renamed(positive, name="mean")
+    traits = Traits(single_peak=True)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, concentration: ValueLike, mean_value: ValueLike) -> None: ...
+
+    else:
+        # Declaring an inherited field as a class variable takes it out of the constructor.
+        rate: ClassVar = property(lambda self: self.concentration / self.mean_value)
+
+    def _mean(self) -> Value:
+        return self.mean_value
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """The estimate of maximum likelihood."""
+        return cls(*gamma_shape_and_mean(positive_part(data)))
 
 
 def log_gamma_entropy(a: Value) -> Value:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import scipy.special
 
 from probgraph import ops
+from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import (
     LOGITS,
     Listing,
@@ -114,6 +115,10 @@ class NegativeBinomial(CountDistribution):
         chance = self._chance
         peak = ops.floor((self.total_count - 1) * chance.p / chance.q)
         return ops.where(self.total_count > 1, peak, 0.0)
+
+    @classmethod
+    def _parametrisations(cls) -> list[type[Distribution]]:
+        return [NegativeBinomialByMean] if cls is NegativeBinomial else []
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

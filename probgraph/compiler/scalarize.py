@@ -1,7 +1,7 @@
 """Rewrites a summand as arithmetic on scalars, for one row.
 
 Small axes, such as that of a mixture's components, become separate expressions, and `X @ beta`
-becomes one new symbol. All that remains is elementwise, so it can be run on whole columns.
+or `effects[group]` becomes one new symbol. All that remains is elementwise, and runs on columns.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,7 +28,10 @@ class CannotScalarize(Exception):
 
 
 class Predictor(NamedTuple):
-    """A symbol that stands for `z[positions] @ design`, where `design` depends on data alone."""
+    """A symbol that stands for `z[positions] @ design`, where `design` depends on data alone.
+
+    A design of integers is an index: the symbol then stands for `z[positions][design]`.
+    """
 
     symbol: Tensor
     positions: Array
@@ -106,6 +109,8 @@ class Scalarized:
             return np.asarray(node.attrs["value"])
         if node.op is products.matmul_op and (predictor := self._predictor(*node.inputs)):
             return _boxed(predictor.symbol).reshape(sizes(node))
+        if node.op is indexing.getitem_op and (predictor := self._lookup(node)):
+            return _boxed(predictor.symbol).reshape(sizes(node))
         grids = [self._grid_of(each) for each in _used_inputs(node)]
         if node.op in (ops.guard, equivalent):
             usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
@@ -135,9 +140,7 @@ class Scalarized:
     def _predictor(self, matrix: Tensor, vector: Tensor) -> Predictor | None:
         if matrix in self._varying or matrix.shape is None or matrix.shape[:-1] != (None,):
             return None
-        elements = self._grid_of(vector)
-        positions = [self.positions.get(each) for each in elements.flat]
-        if elements.ndim != 1 or None in positions or len(set(positions)) < len(positions):
+        if (positions := self._coordinates_in(vector)) is None:
             return None
         if matrix not in self._row_of and self._grid_of(matrix).dtype != object:
             raise CannotScalarize
@@ -145,8 +148,28 @@ class Scalarized:
             design = _transposed(self._row_of[matrix])
         else:
             design = _design(*self._grid_of(matrix).flat)
+        return self._new_predictor(positions, ops.cast(design, np.float64))
+
+    def _lookup(self, node: Tensor) -> Predictor | None:
+        table, *indexes = node.inputs
+        is_by_row = node.shape == (None,) and [x.shape for x in indexes] == [(None,)]
+        if not is_by_row or indexes[0].dtype == bool or indexes[0] in self._varying:
+            return None
+        if None in (table.shape or [None]) or (positions := self._coordinates_in(table)) is None:
+            return None
+        index = _from_start(self._grid_of(indexes[0]).item(), size=len(positions))
+        return self._new_predictor(positions, index)
+
+    def _coordinates_in(self, vector: Tensor) -> Array | None:
+        """The positions of a vector's elements, if they are distinct coordinates."""
+        elements = self._grid_of(vector)
+        positions = [self.positions.get(each) for each in elements.flat]
+        is_distinct = None not in positions and len(set(positions)) == len(positions)
+        return np.array(positions) if elements.ndim == 1 and is_distinct else None
+
+    def _new_predictor(self, positions: Array, design: Tensor) -> Predictor:
         new = graph.symbol(Spec(np.dtype(np.float64), ()), "predictor")
-        self.predictors.append(Predictor(new, np.array(positions), ops.cast(design, np.float64)))
+        self.predictors.append(Predictor(new, positions, design))
         return self.predictors[-1]
 
 
@@ -161,6 +184,12 @@ def _used_inputs(node: Tensor) -> Sequence[Tensor]:
 def _design(*columns: Array) -> Array:
     """Columns, some of which may be constants, as the rows of a matrix."""
     return np.stack(np.broadcast_arrays(*columns), axis=-2)
+
+
+@graph.op(shape=lambda shape, *, size: shape, dtype=lambda *_, **__: np.intp)
+def _from_start(index: Array, *, size: int) -> Array:
+    """An index without negative positions."""
+    return np.arange(size)[index]
 
 
 @graph.op(shape=lambda shape: shape)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from probgraph.compiler.designs import crossed, predicted, projected
 from probgraph.compiler.staging import Stages, staged
 from probgraph.compiler.summand import NOT_ASKED, Request, Summand, Sums, summed
 from probgraph.graph import Array
@@ -20,8 +21,6 @@ Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 _CANCELLATION, _HARMLESS_MAGNITUDE = 1e3, 1e6
 # Beside a larger coefficient or total, the one that it multiplies may have underflowed.
 _LARGEST_FACTOR = 1e90
-# BLAS spends most of a long, thin matrix product on packing it.
-_LONG, _THIN = 2048, 32
 
 
 class Block(NamedTuple):
@@ -107,16 +106,17 @@ class SpecialisedPlan:
         totals, checks, rows = stages.rows.sections
         found = stages.rows.function(*scalars, *map(predicted, designs, betas), *block.arrays)
         results, first = [], len(stages.positions)
-        for key, row in zip(stages.row_keys, found[rows], strict=True):
+        shapes = self.assembly.design_shapes
+        for key, shape, row in zip(stages.row_keys, shapes, found[rows], strict=True):
             if len(key) > order:
                 break
             right = designs[key[-1] - first]
             if len(key) == 1:
-                results.append(projected(right, row))
+                results.append(projected(right, shape[-1], row))
             elif key[0] < first:
-                results.append(projected(right, row)[..., None, :])
+                results.append(projected(right, shape[-1], row)[..., None, :])
             else:
-                results.append(crossed(designs[key[0] - first], row, right))
+                results.append(crossed(designs[key[0] - first], row, right, shape))
         return BlockTotals(found[checks], found[totals], results)
 
 
@@ -150,7 +150,7 @@ class Assembly:
         self._spans = list(zip(stages.row_keys, map(_index, axes), strict=True))
         self.design_shapes = [tuple(map(len, each)) for each in axes]
 
-    def __call__(self, factors: Array, by_design: Sequence[Array]) -> Sums:
+    def __call__(self, factors: Array, by_design: Sequence[Any]) -> Sums:
         """The sums, from the coefficients followed by the totals, and what the designs gave.
 
         A batch may lie along the last axis of each. The magnitude is not finite if some sum is
@@ -161,7 +161,8 @@ class Assembly:
         np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
         gradient, hessian = outputs[self._gradient], outputs[self._hessian]
         is_ordinary = np.maximum.reduce(abs(factors)) < _LARGEST_FACTOR
-        for (key, span), part in zip(self._spans, by_design, strict=False):
+        for (key, span), found in zip(self._spans, by_design, strict=False):
+            part = found if isinstance(found, np.ndarray) else found.toarray()
             (gradient if len(key) == 1 else hessian)[span] += part
             if key[0] != key[-1]:
                 hessian.swapaxes(0, 1)[span] += part
@@ -184,32 +185,3 @@ def is_trusted(sums: Sums, weight: Array, rows: Array | int) -> Array:
     is_harmless = (size <= _HARMLESS_MAGNITUDE) & (size * rows <= _HARMLESS_MAGNITUDE * weight)
     trusted: Array = is_harmless | (size < _CANCELLATION * (abs(sums.value) + weight))
     return trusted
-
-
-# A design has the shape (coefficients, rows), after the batch's axis if there is one. Without a
-# batch `dot` is used, which unlike `@` lets other threads run when the result is short.
-
-
-def predicted(design: Array, beta: Array) -> Array:
-    rows: Array = beta.dot(design) if beta.ndim == 1 else (beta[:, None] @ design)[:, 0]
-    return rows
-
-
-def projected(design: Array, row: Array) -> Array:
-    """From each row's derivative in the predictor to their total in the coefficients."""
-    if row.shape[-1:] != design.shape[-1:]:
-        row = np.broadcast_to(row, design.shape[:-2] + design.shape[-1:])
-    totals: Array = design.dot(row) if row.ndim == 1 else (design @ row[..., None])[..., 0]
-    return totals
-
-
-def crossed(left: Array, row: Array, right: Array) -> Array:
-    """The same for a second derivative in two predictors: left diag(row) right'."""
-    size = len(left)
-    if left is not right or left.ndim > 2 or left.shape[1] < _LONG or size > _THIN:
-        totals: Array = (left * (row[..., None, :] if row.ndim > 1 else row)) @ right.mT
-        return totals
-    totals = np.empty((size, size))
-    for index, column in enumerate(left):
-        totals[index, index:] = totals[index:, index] = left[index:].dot(column * row)
-    return totals

@@ -48,6 +48,7 @@ class Stages(NamedTuple):
 
     positions: Array  # Where each scalar variable lies among the coordinates.
     predictors: list[Array]  # The same for the coefficients of each linear predictor.
+    has_index: bool  # Whether the design of some predictor is an index, which no batch can have.
     data: Stage  # From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
     # From the scalars and the smoothing to (coefficients, checks, scalars for `rows`).
     scalars: Stage
@@ -107,6 +108,7 @@ def staged(summand: Summand) -> Stages:
         return Stages(
             positions=np.array([scalarized.positions[each] for each in scalars], np.intp),
             predictors=[each.positions for each in scalarized.predictors],
+            has_index=any(each.dtype.kind == "i" for each in designs),
             data=Stage(columns, fixed, data_checks, designs, from_data),
             scalars=Stage([*scalars, summand.smoothing], coefficients, scalar_checks, from_scalars),
             rows=Stage([*from_scalars, *symbols, *from_data], moving, row_checks, rows),

@@ -1,12 +1,13 @@
 """The simple arguments that several functions share, from `seed` to `progress`."""
 
+import difflib
 import importlib.util
 import inspect
 import numbers
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +17,8 @@ from probgraph.extras import require
 
 # Work that is done sooner than this shows no progress bar.
 _PATIENCE_SECONDS = 1.0
+# More names than this make a message too long to read.
+_MOST_LISTED = 20
 
 
 def check_count(what: str, value: object, least: int = 1) -> None:
@@ -81,6 +84,15 @@ def unset_defaults(source: object, given: Iterable[str]) -> list[str]:
 
 def name_of(source: object) -> str:
     return getattr(source, "__name__", type(source).__name__)
+
+
+def choices(name: str, known: Collection[str], what: str) -> str:
+    """What an unknown name may have been meant for, and the known ones."""
+    by_case = {each.lower(): each for each in known}
+    near = [repr(by_case[each]) for each in difflib.get_close_matches(name.lower(), by_case)]
+    listed = [*known][:_MOST_LISTED] + ["..."] * (len(known) > _MOST_LISTED)
+    question = f"Did you mean {' or '.join(near)}? " if near else ""
+    return f"{question}The {what} are: {', '.join(listed) or 'none'}."
 
 
 def check_call(function: Callable[..., Any], what: str, names: Mapping[str, Any]) -> None:

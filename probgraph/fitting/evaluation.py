@@ -124,10 +124,11 @@ def row_values(model: Model, rows: Observations, z: Array, order: int = 0) -> Ar
     return values
 
 
-def has_specialised_plans(model: Model, rows: Observations) -> bool:
+def has_specialised_plans(model: Model, rows: Observations, for_batch: bool = False) -> bool:
     """Whether the Hessian comes in one pass over the rows."""
     functions = [model.compiled.rows(kind)[0] for kind in model.kinds]
-    return all(each.plans("exact", rows.weights is not None).specialised for each in functions)
+    plans = (each.plans("exact", rows.weights is not None).specialised for each in functions)
+    return all(each and not (for_batch and each.stages.has_index) for each in plans)
 
 
 class GroupLikelihood:

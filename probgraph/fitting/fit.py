@@ -20,11 +20,13 @@ from probgraph.fitting.arguments import (
 )
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
-from probgraph.fitting.likelihoods import Likelihood
+from probgraph.fitting.likelihoods import Covariates, Likelihood
 from probgraph.fitting.minibatch import Minibatch, train
+from probgraph.fitting.missing import Missing, numbered_among
 from probgraph.fitting.model import ModelLike, is_family
 from probgraph.fitting.observations import Censored
-from probgraph.fitting.result import FitResult, doubts_of
+from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.result import FitResult
 from probgraph.fitting.solve import require_finite_functions, solve
 from probgraph.fitting.space import Parameter
 from probgraph.optimize import Options
@@ -33,14 +35,15 @@ Method: TypeAlias = Literal["auto", "newton", "lbfgs"] | Minibatch
 
 
 def fit(
-    model: ModelLike,
+    model: ModelLike | Regression,
     data: ArrayLike | Censored,
     *,
     init: Mapping[str, ArrayLike | Parameter] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
-    covariates: Mapping[str, ArrayLike] | None = None,
+    covariates: Covariates = None,
     weights: ArrayLike | None = None,
     truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    missing: Missing = "raise",
     prior: Priors | None = None,
     method: Method = "auto",
     max_iterations: int | None = None,
@@ -51,18 +54,20 @@ def fit(
     """Estimate a model's parameters by maximum likelihood, with their uncertainty.
 
     Args:
-        model: A family such as `dist.Weibull`; a distribution, whose values are the start; or a
+        model: A family such as `dist.Weibull`; a distribution, whose values are the start; a
             function that returns one, whose arguments are named in `init`, `fixed` and
-            `covariates`.
+            `covariates`; or a `Regression`.
         data: Observations along the first axis, or `Censored`. Memory-mapped and Dask arrays are
             read where they lie.
         init: Starting values by name. For a function, these are the free parameters, each
             unconstrained unless it is a `Parameter` with bounds.
         fixed: Parameters held at one value, or at one value per row, even if `init` names them.
-        covariates: A function's arguments that have one row per observation.
+        covariates: A function's arguments that have one row per observation, in a dict; or a data
+            frame, from which a `Regression` or a function takes the columns that it names.
         weights: How many times each row counts.
         truncation: `(low, high)`, each None, a number or one per row: only values with
             `low <= X <= high` could have been seen.
+        missing: "drop" leaves out each row with a gap in anything that this fit uses.
         prior: By parameter, a distribution, or a function of other parameters that returns one.
             The estimate is then the posterior mode in those parameters.
         method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
@@ -81,10 +86,11 @@ def fit(
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
         UserWarning: If the input is ambiguous, as when the indexes of pandas objects differ.
     """
-    term = Likelihood._lenient(model, data, covariates, weights, truncation)
+    term = Likelihood._lenient(model, data, covariates, weights, truncation, missing)
     joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
-    warn_of(doubts_of(joint))
-    return _estimated(joint, method, max_iterations, progress)
+    warn_of(joint.doubts)
+    with numbered_among(joint.data[0].kept):
+        return _estimated(joint, method, max_iterations, progress)
 
 
 def maximize(
@@ -133,7 +139,7 @@ def maximize(
     if not (n_obs is None or (isinstance(n_obs, numbers.Real) and 0 < n_obs < math.inf)):
         raise ValueError(f"n_obs must be a positive number, but it is {n_obs!r}.")
     joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
-    refuse(doubts_of(joint))
+    refuse(joint.doubts)
     require_all_used(joint)
     return _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,41 +21,43 @@ from probgraph.fitting.arguments import (
     progress_bar,
     warn_of,
 )
-from probgraph.fitting.columns import numbered
+from probgraph.fitting.columns import are_missing, computed, numbered
 from probgraph.fitting.diagnosis import VERIFIED, ConvergenceWarning, LikelihoodGeometry
 from probgraph.fitting.evaluation import GroupLikelihood, has_specialised_plans
+from probgraph.fitting.group_fits import MOST_NOTES, GroupFits
 from probgraph.fitting.joint import JointLikelihood, joined
-from probgraph.fitting.labels import AxisNames, entries_of
-from probgraph.fitting.likelihoods import Likelihood
+from probgraph.fitting.likelihoods import Covariates, Likelihood
+from probgraph.fitting.missing import Missing, labels_of_kept
 from probgraph.fitting.model import TRACES, ModelLike, changed
 from probgraph.fitting.observations import Censored, Observations, loaded_together
 from probgraph.fitting.reading import mispaired, read_labels
-from probgraph.fitting.reports import Frozen, Table, Tabular, by_name, counted, read_only, rounded
-from probgraph.fitting.result import FitResult, doubts_of
+from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.reports import Frozen, by_name, read_only
+from probgraph.fitting.result import FitResult
 from probgraph.fitting.solve import candidate_starts, solve
 from probgraph.fitting.space import Parameter
 from probgraph.fitting.validation import kinds_of, summarise
 from probgraph.graph import Array
 from probgraph.optimize import RIVAL_MARGIN, Maxima, Optimum, Options, Unconstrained, restarts
+from probgraph.pickling import State, Stored
 
 # The median start of this many groups is safe from a few odd ones.
 _EXAMPLES = 9
 # Each group that needs its own start holds a trace, so only this many are in memory at once.
 _TRACED_AT_ONCE = 2048
-# What fits on a screen.
-_MOST_ROWS, _ROWS_AT_EACH_END, _MOST_ENTRIES, _MOST_NOTES = 18, 6, 6, 3
 
 
 def fit_groups(
-    model: ModelLike,
+    model: ModelLike | Regression,
     data: ArrayLike | Censored,
     groups: ArrayLike,
     *,
     init: Mapping[str, ArrayLike | Parameter] | None = None,
     fixed: Mapping[str, ArrayLike] | None = None,
-    covariates: Mapping[str, ArrayLike] | None = None,
+    covariates: Covariates = None,
     weights: ArrayLike | None = None,
     truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    missing: Missing = "raise",
     method: Literal["auto", "newton", "lbfgs"] = "auto",
     max_iterations: int | None = None,
     seed: int | np.random.Generator = 0,
@@ -69,7 +70,8 @@ def fit_groups(
     maximum in it, and all if `max_iterations` or "lbfgs" is asked for, are fitted one by one.
 
     Args:
-        model: A family, a distribution or a function, as for `fit`.
+        model: As for `fit`. A `Regression` codes the rows of all groups together, so that a
+            coefficient means the same in each.
         data: The observations of all the groups, or `Censored`.
         groups: A label for each row: a number, text, a date, or a tuple of them.
         init: Starting values, the same for all groups. This and the rest are as for `fit`.
@@ -86,9 +88,9 @@ def fit_groups(
     """
     check_search(method, max_iterations)
     options = Options(method, max_iterations, seed=as_seed(seed))
-    whole = Likelihood._lenient(model, data, covariates, weights, truncation)
+    whole = Likelihood._lenient(model, data, covariates, weights, truncation, missing)
     with np.errstate(all="ignore"):
-        result = _Groups(whole, groups, init, fixed, options).fit(as_workers(workers), progress)
+        result = Groups(whole, groups, init, fixed, options).fit(as_workers(workers), progress)
     warn_of(result._doubts)
     if not result.converged.all():
         summary = f"Some groups have no verified maximum: {result._tally()}."
@@ -96,22 +98,34 @@ def fit_groups(
     return result
 
 
-class _Groups:
+class Groups(Stored):
     """Rows sorted into groups, which are numbered in the order of their labels."""
 
     def __init__(self, whole: Likelihood, labels: Any, init: Any, fixed: Any, how: Options) -> None:
-        self._whole, self._init, self._options = whole, init, how
+        groups, lacks_label = read_labels(labels, "groups"), None
+        if whole._missing == "drop" and len(groups.values) == len(whole._rows):
+            is_gap = are_missing(*computed([groups.values])).reshape(len(whole._rows), -1)
+            lacks_label = is_gap.any(axis=1) if is_gap.any() else None
+        whole = whole._complete(init, fixed, lacks_label)
+        self._init, self._options = dict(as_mapping(init, "init")), how
         rows, self._shared, indexes = whole._split(as_mapping(fixed, "fixed"))
-        groups = read_labels(labels, "groups")
         self._doubts = mispaired(indexes | {"groups": groups.index})
         (rows,), labels = loaded_together([rows], groups.values)
-        self._labels, numbers = numbered(labels, len(rows), "groups")
+        self._labels, numbers = numbered(
+            labels_of_kept(labels, whole._kept, "groups"), len(rows), "groups"
+        )
         self._group_doubts: dict[int, list[str]] = {}
         # Narrow integers are sorted by radix, in linear time.
         order = np.argsort(numbers.astype(np.min_scalar_type(len(self._labels))), kind="stable")
         self._rows, self._sizes = rows.take(order), np.bincount(numbers)
         self._edges = np.concatenate([[0], np.cumsum(self._sizes)])
         self._errors: dict[int, ValueError] = {}
+        # A result keeps all this, so the rows are held once: sorted, and in a copy of their own.
+        given, self._whole = whole._given, copy.copy(whole)
+        inputs = {
+            k: replace(x, values=self._rows.covariates[k]) for k, x in given.covariates.items()
+        }
+        self._whole._given = replace(given, rows=self._rows, covariates=inputs, indexes={})
 
     def fit(self, workers: int, progress: bool | None) -> GroupFits:
         options, by_size = self._options, np.argsort(-self._sizes, kind="stable").tolist()
@@ -145,7 +159,24 @@ class _Groups:
         for group, own in sorted(self._group_doubts.items()):
             doubts |= {x: f"Group {self._labels[group]}: " for x in own if x not in doubts}
         shown = tuple(prefix + doubt for doubt, prefix in doubts.items())
-        return builder.result(n_obs, self._errors, shown[: len(self._doubts) + _MOST_NOTES])
+        fits = builder.result(n_obs, self._errors, shown[: len(self._doubts) + MOST_NOTES])
+        dropped = 0 if self._whole._kept is None else int(np.count_nonzero(~self._whole._kept))
+        return replace(fits, _n_dropped=dropped, _source=self)
+
+    def result_of(self, group: int, params: Mapping[str, Array] | None) -> FitResult:
+        """One group's own fit, which starts from its `params` if they are a regular maximum."""
+        for _, joint in self._traced([group], workers=1):
+            start = None if params is None else joint.space.coordinates(params)
+            return FitResult._of(joint, solve(joint, self._options, start))
+        raise self._errors[group]
+
+    def _stored_state(self) -> State:
+        return vars(self) | {"_options": (*self._options[:2], self._options.seed)}
+
+    @classmethod
+    def _from_stored(cls, state: State) -> Self:
+        method, limit, seed = state["_options"]
+        return super()._from_stored(state | {"_options": Options(method, limit, seed=seed)})
 
     def _rows_of(self, first: int, last: int) -> Observations:
         return self._rows.take(slice(self._edges[first], self._edges[last + 1]))
@@ -166,13 +197,14 @@ class _Groups:
     def _traced(self, groups: Iterable[int], workers: int) -> Iterator[tuple[int, JointLikelihood]]:
         """The likelihood that `fit` would maximise for each group."""
         own, seed = copy.copy(self._whole), self._options.seed
+        own._kept, own._is_complete = None, True
         for group in groups:
             columns = dict((rows := self._rows_of(group, group)).covariates)
             rows = replace(rows, covariates={k: columns.pop(k) for k in own._given.covariates})
-            own._given = replace(own._given, rows=rows, indexes={})
+            own._given = replace(own._given, rows=rows)
             try:
                 joint = joined([own], self._init, self._shared | columns, None, seed, workers)
-                self._group_doubts[group] = doubts_of(joint)
+                self._group_doubts[group] = joint.doubts
                 yield group, joint
             except ValueError as error:
                 self._errors[group] = error
@@ -201,15 +233,15 @@ class _Groups:
         rows = replace(rows, lower=values, weights=rows.frequencies)
         model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
         is_separable = model.kinds and model.trace.has_independent_rows(model.kinds, rows)
-        if not (is_separable and has_specialised_plans(model, rows)):
+        if not (is_separable and has_specialised_plans(model, rows, for_batch=True)):
             return None
         return GroupLikelihood(model, rows, owners, len(chosen), term.workers)
 
 
 def _common_start(examples: list[JointLikelihood]) -> Array | None:
     """One start for all groups, if `fit` would use the same or if the start does not matter."""
-    model = examples[0].data[0].model
-    has_own = (model.is_guessed or model.can_guess) and not model.traits.single_peak
+    model, baseline = examples[0].data[0].model, examples[0].data[0].baseline
+    has_own = (model.is_guessed or model.can_guess or baseline) and not model.traits.single_peak
     if has_own or model.traits.has_caveats or model.traits.thresholds:
         return None
     return np.asarray(np.median([x.space.origin for x in examples], axis=0))
@@ -219,8 +251,8 @@ def _from_own_starts(batch: GroupLikelihood, joints: dict[int, JointLikelihood])
     """The optima of the groups that converge from every start that `fit` would try."""
     pairs, optima, again = {}, {}, {}
     for group, joint in joints.items():
-        own, always, spare = candidate_starts(joint)
-        pairs.update({} if always[1:] else {group: (own, [own, *spare][-1])})  # No mixtures.
+        _, (first, *others), spare = candidate_starts(joint)
+        pairs.update({} if others else {group: (first, [first, *spare][-1])})  # No mixtures.
     if not pairs:
         return {}
     groups, given, guessed = (
@@ -245,72 +277,6 @@ def _from_own_starts(batch: GroupLikelihood, joints: dict[int, JointLikelihood])
             if not value <= optima[group].value:
                 del optima[group]
     return optima
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupFits(Tabular):
-    """A fit for each group. Every array is read-only, and has the groups along its first axis.
-
-    Attributes:
-        groups: The distinct labels, sorted if they can be compared.
-        params: The estimates, by name; NaN for a group with bad data.
-        stderr: Their standard errors; NaN where there is none.
-        log_likelihood: The log-likelihood at `params`.
-        n_obs: The number of observations: the sum of the weights.
-        status: As in `FitResult`. It is "failed" for a group with bad data.
-        message: The status in words, or what is wrong with the data.
-    """
-
-    groups: Array
-    params: dict[str, Array]
-    stderr: dict[str, Array]
-    log_likelihood: Array
-    n_obs: Array
-    status: Array
-    message: Array
-    _axis_names: AxisNames = field(kw_only=True)
-    _doubts: tuple[str, ...] = field(default=(), kw_only=True)
-
-    @property
-    def converged(self) -> Array:
-        """Whether each group has a verified maximum: its status is "optimum" or "boundary"."""
-        return np.isin(self.status, ["optimum", "boundary"])
-
-    def __len__(self) -> int:
-        return len(self.groups)
-
-    def _tally(self) -> str:
-        counts = Counter(self.status.tolist()).most_common()
-        return ", ".join(f"{count:,} {status}" for status, count in counts)
-
-    def _complaints(self) -> list[str]:
-        first = np.flatnonzero(~self.converged)[:_MOST_NOTES]
-        return [f"Group {self.groups[index]}: {self.message[index]}" for index in first]
-
-    def _table(self) -> Table:
-        listed = [x for k, values in self.params.items() for x in entries_of(k, values.shape[1:])]
-        hidden, entries = listed[_MOST_ENTRIES:], listed[:_MOST_ENTRIES]
-        header = ["group", "n"]
-        header += [x for entry in entries for x in (entry.label(self._axis_names), "stderr")]
-        header += ["log-likelihood", "status"]
-
-        def row(index: int) -> list[str]:
-            pairs = [(self.params[k][index][at], self.stderr[k][index][at]) for k, at in entries]
-            numbers = [rounded(x, error) for value, error in pairs for x in (value, error)]
-            value = f"{self.log_likelihood[index]:.3f}"
-            label, count = str(self.groups[index]), f"{self.n_obs[index]:.12g}"
-            return [label, count, *numbers, value, str(self.status[index])]
-
-        ends, everyone = _ROWS_AT_EACH_END, range(len(self))
-        if len(self) > _MOST_ROWS:
-            gap = ["..."] + [""] * (len(header) - 1)
-            rows = [*map(row, everyone[:ends]), gap, *map(row, everyone[-ends:])]
-        else:
-            rows = list(map(row, everyone))
-        omitted = [f"Not shown: {counted(len(hidden), 'more parameter')}."] if hidden else []
-        title = f"Fits of {counted(len(self), 'group')}: {self._tally()}"
-        doubts = [f"WARNING: {doubt}" for doubt in self._doubts]
-        return Table(title, [], header, rows, [*omitted, *self._complaints(), *doubts])
 
 
 class _Builder:

@@ -10,10 +10,13 @@ import numpy as np
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import as_mapping, check_call, name_of
+from probgraph.fitting.arguments import as_mapping, check_call, name_of, unset_defaults
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
+from probgraph.fitting.missing import dropped_note
 from probgraph.fitting.model import argument_names, is_family
+from probgraph.fitting.regression.model import Predictor, RegressionModel
+from probgraph.fitting.regression.specification import Regression
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.terms import DataTerm, FunctionTerm, Term
@@ -51,10 +54,21 @@ class JointLikelihood(Stored):
         return self.data[0].model.title if self.has_one_law else names
 
     @property
+    def full_title(self) -> str:
+        """The title or, to tell regressions apart, their formulas."""
+        return self.name if self.predictors else self.title
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        models = (term.model for term in self.data)
+        return [x for each in models if isinstance(each, RegressionModel) for x in each.predictors]
+
+    @property
     def data_title(self) -> str:
+        title = "the data" if math.isnan(self.n_obs) else counted(self.n_obs, "observation")
         if self.has_one_law and self.stated_n_obs is None:
-            return self.data[0].data_title
-        return "the data" if math.isnan(self.n_obs) else counted(self.n_obs, "observation")
+            title = self.data[0].data_title
+        return title + dropped_note(self.n_dropped)
 
     @property
     def n_obs(self) -> float:
@@ -77,6 +91,35 @@ class JointLikelihood(Stored):
     def differenced(self) -> list[str]:
         """The families of SciPy's in it that are differentiated numerically."""
         return sorted({name for term in self.parts for name in term.traits.differenced})
+
+    @property
+    def doubts(self) -> list[str]:
+        """What the input may have been meant to say, other than what is fitted."""
+        doubts = [doubt for term in self.data for doubt in term.doubts]
+        if self.space.size:
+            return doubts
+        calls = [(x.source, [*x.fixed]) for x in self.functions]
+        calls += [(x.model.source, [*x.model.fixed, *x.model.covariates]) for x in self.data]
+        if unset := [name for source, given in calls for name in unset_defaults(source, given)]:
+            doubts.append(
+                "Nothing is estimated, because `init` is missing: the defaults of "
+                f"{', '.join(unset)} are constants. Pass init={{{unset[0]!r}: ...}} to estimate, "
+                "or `fixed` to hold."
+            )
+        return doubts
+
+    @property
+    def n_dropped(self) -> int:
+        return sum(term.n_dropped for term in self.data)
+
+    @property
+    def kept(self) -> Array | None:
+        """Which of the rows that were given it has, term after term; None if it dropped none."""
+        if not self.n_dropped:
+            return None
+        masks = [x.kept if isinstance(x, DataTerm) else None for x in self.terms]
+        pairs = zip(masks, self.frequencies(), strict=True)
+        return np.concatenate([np.ones(len(rows), bool) if x is None else x for x, rows in pairs])
 
     @property
     def has_one_law(self) -> bool:
@@ -180,7 +223,7 @@ def joined(
         term = given[0]._term(init, fixed, seed, workers)
         return JointLikelihood(term.space, (term,), seed=seed)
 
-    taken = [argument_names(x._model if isinstance(x, Likelihood) else x) for x in given]
+    taken = [_taken(x._model if isinstance(x, Likelihood) else x) for x in given]
     hyper = {target: _prior_names(target, law) for target, law in prior.items()}
     named = dict.fromkeys(name for names in [*taken, *hyper.values()] for name in names or ())
     if None not in taken and (unknown := [name for name in [*init, *fixed] if name not in named]):
@@ -190,7 +233,7 @@ def joined(
         )
     terms: dict[int, Term] = {}
     # A law needs no `init`, so the starts that it brings can serve the functions too.
-    is_law = [isinstance(each, Likelihood) and each._is_law for each in given]
+    is_law = [isinstance(each, Likelihood) and each._needs_no_init for each in given]
     starts: dict[str, Any] = dict(init)
     for index in sorted(range(len(given)), key=lambda index: not is_law[index]):
         each, held = given[index], _chosen(fixed, taken[index])
@@ -200,7 +243,9 @@ def joined(
         else:
             check_call(each, "function", own | held)
             terms[index] = FunctionTerm(each, ParameterSpace.of(own), fixed_values(held))
-        starts = {**terms[index].space.start, **starts} if is_law[index] else starts
+        if is_law[index]:  # A regression makes coefficients of a rough value in `init`.
+            brought = terms[index].space.start
+            starts = {**brought, **starts, **_chosen(brought, [*init])}
 
     listed = [terms[index] for index in range(len(given))]
     order = [*listed[0].space.start, *init] if is_law == [True] else [*init]
@@ -225,6 +270,10 @@ def require_all_used(joint: JointLikelihood) -> None:
             f"init names {unused[0]!r}, but no term uses it: nothing in {joint.name} depends on "
             "its value. Use it, or remove it from init."
         )
+
+
+def _taken(source: Any) -> _Names:
+    return source._arguments if isinstance(source, Regression) else argument_names(source)
 
 
 def _chosen(values: Mapping[str, Any], names: Sequence[str] | None) -> dict[str, Any]:

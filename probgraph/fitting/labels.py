@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from probgraph import ops
 from probgraph.compiler.scalarize import MOVES, CannotScalarize, sizes
+from probgraph.fitting.arguments import choices
 from probgraph.graph import Array, Tensor, constant_op, pack, topological_order, value_inputs
 from probgraph.ops.arrays import concat_op
 from probgraph.ops.products import matmul_op
+from probgraph.pickling import State, Stored
 
 # For some parameters, a name for each position along the first axis.
 AxisNames: TypeAlias = Mapping[str, Sequence[str]]
@@ -38,6 +41,42 @@ class Entry(NamedTuple):
 def entries_of(name: str, shape: tuple[int, ...]) -> list[Entry]:
     """All the entries of a parameter, in the order of its flattened value."""
     return [Entry(name, where) for where in np.ndindex(shape)]
+
+
+def entry_called(label: object, shapes: Mapping[str, Any], axis_names: AxisNames) -> Entry:
+    """The entry with a label, such as `beta[age]` or `beta[1]`. Raises KeyError for no entry."""
+    owners = [name for name in shapes if str(label).startswith(f"{name}[")]
+    entries = [each for name in owners for each in entries_of(name, shapes[name])]
+    for names in (axis_names, {}):
+        if found := next((each for each in entries if each.label(names) == label), None):
+            return found
+    if not owners:
+        raise KeyError(f"There is no parameter {label!r}. The fit has: {', '.join(shapes)}.")
+    labels = [each.label(axis_names) for each in entries]
+    raise KeyError(f"There is no entry {label!r}. {choices(str(label), labels, 'entries')}")
+
+
+class ByLabel(Stored, dict[str, Any]):
+    """Arrays, or pairs of them, by a parameter's name. A label gives one entry."""
+
+    axis_names: AxisNames = MappingProxyType({})
+
+    def __missing__(self, label: str) -> Any:
+        shapes = {k: (x[0] if isinstance(x, tuple) else x).shape for k, x in self.items()}
+        name, where = entry_called(label, shapes, self.axis_names)
+        value = self[name]
+        return tuple(x[where] for x in value) if isinstance(value, tuple) else value[where]
+
+    def labelled(self, axis_names: AxisNames) -> Self:
+        self.axis_names = axis_names
+        return self
+
+    def _stored_state(self) -> State:
+        return {"values": dict(self), "axis_names": dict(self.axis_names)}
+
+    @classmethod
+    def _from_stored(cls, state: State) -> Self:
+        return cls(state["values"]).labelled(state["axis_names"])
 
 
 class _Origin(NamedTuple):

@@ -1,6 +1,7 @@
 """A model and its data as the user gives them, and the one place where the model's form matters."""
 
-from collections.abc import Callable, Collection, Mapping
+import copy
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,31 +13,57 @@ from numpy.typing import ArrayLike
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
-from probgraph.distributions.starting_values import guess
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
-from probgraph.fitting.columns import is_dask
+from probgraph.fitting.columns import computed, is_dask
 from probgraph.fitting.covariates import Covariate, as_floats, least_exact
 from probgraph.fitting.lookups import NEGATIVE
-from probgraph.fitting.model import Model, ModelLike, implied_ranges, is_family
+from probgraph.fitting.missing import (
+    Missing,
+    check_missing,
+    complete_rows,
+    gaps,
+    in_memory,
+    numbered_among,
+    only,
+    unmasked,
+)
+from probgraph.fitting.model import Model, ModelLike, argument_names, implied_ranges, is_family
 from probgraph.fitting.observations import GATHERED_BYTES, Censored, Observations, gather
-from probgraph.fitting.reading import Input, RowIndex, as_column, coded, mispaired, read
+from probgraph.fitting.reading import (
+    Input,
+    RowIndex,
+    as_column,
+    coded,
+    frame_columns,
+    mispaired,
+    read,
+)
+from probgraph.fitting.regression.design import PARTS, Design
+from probgraph.fitting.regression.model import (
+    RegressionModel,
+    baseline_init,
+    covariate_name,
+    predictors_of,
+    space_of,
+)
+from probgraph.fitting.regression.specification import Regression
 from probgraph.fitting.reports import counted
-from probgraph.fitting.space import ParameterSpace, entrywise, intersection, start_of
-from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
+from probgraph.fitting.space import ParameterSpace
+from probgraph.fitting.starting_law import starting_law, wrong_data_shape
+from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import (
     EVENTS_AS_ENDS,
-    DataSummary,
+    Kind,
     first_error,
     raise_first,
-    representatives,
     summarise,
-    weighted_sample,
 )
-from probgraph.graph import Array, Shape, compatible
-from probgraph.parameters import real
+from probgraph.graph import Array, compatible
 from probgraph.pickling import Stored
 
 _Values: TypeAlias = Mapping[str, Any]
+# A dict of columns by name, or a data frame.
+Covariates: TypeAlias = Any
 _Indexes: TypeAlias = dict[str, RowIndex | None]
 
 # Data of up to this size are copied, so that a result is safe from later changes to them.
@@ -50,46 +77,89 @@ class Likelihood(Stored):
     in `fixed` holds for this term alone.
     """
 
+    _model: Any
+    _fixed: dict[str, Any]
+
     def __init__(
         self,
-        model: ModelLike,
+        model: ModelLike | Regression,
         data: ArrayLike | Censored,
         *,
-        covariates: Mapping[str, ArrayLike] | None = None,
+        covariates: Covariates = None,
         fixed: Mapping[str, ArrayLike] | None = None,
         weights: ArrayLike | None = None,
         truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        missing: Missing = "raise",
     ) -> None:
-        self._read(model, data, covariates, fixed, weights, truncation)
+        self._read(model, data, covariates, weights, truncation, missing)
+        self._fixed = dict(as_mapping(fixed, "fixed"))
         refuse(mispaired(self._split(self._fixed)[2]))
 
     @classmethod
-    def _lenient(
-        cls, model: Any, data: Any, covariates: Any, weights: Any, truncation: Any
-    ) -> Self:
+    def _lenient(cls, *arguments: Any) -> Self:
         """One that leaves its doubts to its term, for the callers that only warn of them."""
         likelihood = object.__new__(cls)
-        likelihood._read(model, data, covariates, None, weights, truncation)
+        likelihood._read(*arguments)
         return likelihood
 
     def _read(
-        self, model: ModelLike, data: Any, covariates: Any, fixed: Any, weights: Any, window: Any
+        self, model: Any, data: Any, covariates: Any, weights: Any, window: Any, missing: Missing
     ) -> None:
         model = adopted(model)
-        if not (isinstance(model, Distribution) or callable(model)):
+        if not (isinstance(model, Distribution | Regression) or callable(model)):
             raise TypeError(
-                f"model must be a family such as dist.Normal, a distribution, or a function that "
-                f"returns one, but it is {type(model).__name__}. The call is fit(model, data), or "
-                "Likelihood(model, data)."
+                f"model must be a family such as dist.Normal, a distribution, a function that "
+                f"returns one, or a pg.Regression, but it is {type(model).__name__}. The call is "
+                "fit(model, data), or Likelihood(model, data)."
             )
-        self._model, self._fixed = model, dict(as_mapping(fixed, "fixed"))
-        covariates = as_mapping(covariates, "covariates")
-        if covariates and self._is_law:
+        check_missing(missing)
+        self._model, self._fixed, self._missing = model, {}, missing
+        # What `_complete` has still to choose from, and what it has made of that.
+        self._frame: dict[str, Any] | None = None
+        self._kept: Array | None = None
+        self._designs: dict[str, Design] = {}
+        self._aliases: dict[str, str] = {}
+        self._is_complete = False
+        if isinstance(model, Regression) or not isinstance(covariates, Mapping | None):
+            self._frame, covariates = frame_columns(covariates, "covariates"), None
+        if (covariates or self._frame) and self._is_law:
             raise ValueError(
-                "covariates need a model that says how to use them. Pass a function that takes "
-                "them by name and returns a distribution."
+                "covariates need a model that says how to use them. Pass a pg.Regression, or a "
+                "function that takes them by name and returns a distribution."
             )
-        self._given = gather(data, weights, window, covariates)
+        fill: Any = unmasked if missing == "drop" else lambda value: value
+        covariates = {name: fill(x) for name, x in (covariates or {}).items()}
+        self._given = gather(fill(data), fill(weights), window, covariates)
+
+    def _complete(self, init: Any, fixed: Any, lacks_label: Array | None = None) -> Self:
+        """The same, with a frame's columns chosen and coded, and without rows that are dropped."""
+        if self._is_complete or (self._frame is None and self._missing == "raise"):
+            return self
+        new, model, frame = copy.copy(self), self._model, self._frame or {}
+        fixed = {**as_mapping(fixed, "fixed"), **self._fixed}
+        formulas = model._formulas if isinstance(model, Regression) else {}
+        variables = [name for each in formulas.values() for name in each.columns(frame)]
+        stated = {*as_mapping(init, "init"), *fixed, *formulas}
+        arguments = [x for x in (_by_row(model) if frame else ()) if x in frame and x not in stated]
+        columns = {name: unmasked(frame[name]) for name in [*variables, *arguments]}
+        new._given = in_memory(self._given.with_covariates(columns), "This fit")
+        rows = new._split(fixed)[0]
+        found = gaps(rows.with_values(computed(rows.columns)), new._given.covariates)
+        if found := found | ({} if lacks_label is None else {"groups": lacks_label}):
+            new._kept = complete_rows(found, self._missing)
+            new._given = only(new._given, new._kept)
+        new._frame, new._is_complete = None, True
+        inputs = dict(new._given.covariates)
+        covariates = {k: x for k, x in inputs.items() if k in arguments or k not in variables}
+        new._designs = {}
+        for name, formula in formulas.items():
+            with numbered_among(new._kept):
+                new._designs[name], parts = Design.of(formula, inputs, len(new._rows))
+            covariates |= {covariate_name(name, part): Input(x) for part, x in parts.items()}
+        rows = replace(new._rows, covariates={name: x.values for name, x in covariates.items()})
+        new._given = replace(new._given, rows=rows, covariates=covariates)
+        new._aliases = {k: x.name for k, x in fixed.items() if getattr(x, "name", None) in frame}
+        return new
 
     @property
     def _rows(self) -> Observations:
@@ -102,9 +172,15 @@ class Likelihood(Stored):
     def _is_law(self) -> bool:
         return is_family(self._model) or isinstance(self._model, Distribution)
 
+    @property
+    def _needs_no_init(self) -> bool:
+        return self._is_law or isinstance(self._model, Regression)
+
     def _split(self, fixed: Mapping[str, Any]) -> tuple[Observations, dict[str, Any], _Indexes]:
         """The rows, with the fixed values that have one for each; the others; and all indexes."""
         model, rows, ranks = self._model, self._rows, {}
+        model = model._family if isinstance(model, Regression) else model
+        count = len(rows if self._kept is None else self._kept)
         if isinstance(model, Distribution) and fixed:
             ranks = {leaf.name: leaf.ndims for leaf in model._leaves()}
         elif is_family(model) and fixed:
@@ -113,11 +189,12 @@ class Likelihood(Stored):
         for name, value in fixed.items():
             given = read(value, what := f"fixed[{name!r}]")
             column = given.values
-            if column.ndim > ranks.get(name, 0) and len(column) == len(rows):
-                per_row[name], indexes[what] = column, given.index
+            if column.ndim > ranks.get(name, 0) and len(column) == count:
+                per_row[name] = column if self._kept is None else column[self._kept]
+                indexes[what] = given.index
             elif name in ranks and column.ndim > ranks[name] and len(column) != 1:
                 raise ValueError(
-                    f"fixed[{name!r}] has {len(column)} rows but data has {len(rows)}. "
+                    f"fixed[{name!r}] has {len(column)} rows but data has {count}. "
                     "Give one value, or one per row."
                 )
         shared = fixed_values({name: x for name, x in fixed.items() if name not in per_row})
@@ -125,6 +202,45 @@ class Likelihood(Stored):
         return rows, shared, indexes
 
     def _term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
+        own = self._complete(init, fixed)
+        with numbered_among(own._kept):
+            make = own._regression_term if isinstance(own._model, Regression) else own._plain_term
+            return make(init, fixed, seed, workers)
+
+    def _regression_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
+        """The term without formulas, with a predictor in the place of each of those parameters."""
+        regression, given, plain = self._model, self._given, copy.copy(self)
+        parts = {covariate_name(name, part) for name in self._designs for part in PARTS}
+        others = {k: x for k, x in given.rows.covariates.items() if k not in parts}
+        plain._model = regression._family
+        plain._given = replace(given, rows=replace(given.rows, covariates=others))
+        rough, coefficients = baseline_init(regression, init, {**fixed, **self._fixed})
+        baseline = plain._plain_term(rough, fixed, seed, workers)
+        base, rows = baseline.model, baseline.observations
+        rows = replace(rows, covariates={**given.rows.covariates, **rows.covariates})
+        predictors = predictors_of(regression, self._designs, base, rows.covariates)
+        space = space_of(base, predictors, coefficients)
+        inputs = {k: given.covariates.get(k) or Input(x) for k, x in rows.covariates.items()}
+        shown = {
+            name: replace(inputs[name], levels=x.levels or {})
+            for name, x in base.covariates.items()
+        }
+        build = partial(
+            RegressionModel,
+            regression,
+            space,
+            base.fixed,
+            baseline=base,
+            predictors=predictors,
+            aliases=self._aliases,
+        )
+        model, rows = _fastest_accepted(build, inputs | shown, rows, baseline.summary.kinds)
+        _check_shapes(model.trace.law, rows)
+        return replace(
+            baseline, model=model, observations=rows, baseline=None if coefficients else baseline
+        )
+
+    def _plain_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
         source, fixed = self._model, {**fixed, **self._fixed}
         for what, names in (("init", init), ("fixed", fixed)):
             if both := [name for name in names if name in self._rows.covariates]:
@@ -147,7 +263,7 @@ class Likelihood(Stored):
         if isinstance(source, Distribution) or is_family(source):
             # A category without rows is a class all the same.
             reach = replace(summary, most=len(classes) - 1) if classes else summary
-            source, space = _law(source, init, shared, rows, reach, seed)
+            source, space = starting_law(source, init, shared, rows, reach, seed)
         else:
             check_call(source, "model", {**init, **shared, **rows.covariates})
             space = ParameterSpace.of(init)
@@ -155,12 +271,8 @@ class Likelihood(Stored):
         inputs = {k: self._given.covariates.get(k) or Input(x) for k, x in rows.covariates.items()}
 
         def traced(rows: Observations) -> tuple[Model, Observations]:
-            def model(shown: Mapping[str, Covariate], outline: Observations, mixes: bool) -> Model:
-                return Model(
-                    source, space, shared, shown, outline, summary.kinds, mixes, is_guessed
-                )
-
-            return _fastest_accepted(model, inputs, rows)
+            build = partial(Model, source, space, shared, is_guessed=is_guessed)
+            return _fastest_accepted(build, inputs, rows, summary.kinds)
 
         model, rows = traced(rows)
         if model.trace.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
@@ -176,9 +288,16 @@ class Likelihood(Stored):
             model, rows = traced(rows)
         doubts = (*mispaired(indexes), *_doubts(model, rows))
         index = next(filter(None, indexes.values()), None)
-        term = DataTerm(model, rows, summary, seed, workers, doubts, index)
+        term = DataTerm(model, rows, summary, seed, workers, doubts, index, self._kept)
         narrowed = space.narrowed([] if self._is_law else implied_ranges(model.trace, space))
         return term if narrowed is space else term.within(narrowed)
+
+
+def _by_row(model: Any) -> list[str]:
+    """The arguments that a model takes from a frame's columns of the same names."""
+    if isinstance(model, Regression):
+        return _by_row(model._family) if model._is_function else model._never_free
+    return argument_names(model) or []
 
 
 def _doubts(model: Model, rows: Observations) -> list[str]:
@@ -226,76 +345,11 @@ def fixed_values(fixed: _Values) -> dict[str, Any]:
     return values | {name: x for name, x in fixed.items() if isinstance(x, int | float)}
 
 
-def _law(
-    source: Any, init: _Values, fixed: _Values, rows: Observations, summary: DataSummary, seed: int
-) -> tuple[Distribution, ParameterSpace]:
-    """A law that holds the start and the fixed values, and the space of its other parameters."""
-    owner, held = name_of(source), {**fixed, **rows.covariates}
-    declared = source._declared() if isinstance(source, Distribution) else source._declarations()
-    for what, name in [*(("init", name) for name in init), *(("fixed", name) for name in held)]:
-        if name not in declared:
-            raise ValueError(
-                f"{what} names {name!r}, but the parameters of {owner} are: "
-                f"{', '.join(declared) or 'none'}."
-            )
-        if what == "init" and not declared[name].free:
-            raise ValueError(f"{owner}'s {name} is never estimated. Pass it in `fixed`.")
-    sample = rows.sample(SAMPLE_ROWS, seed)
-    for name, value in {**fixed, **sample.covariates}.items():
-        declared[name].constraint._require(np.asarray(value, float), owner, name)
-    if is_family(source) and rows.lower.ndim > 1 and not source._is_multivariate():
-        raise _wrong_data_shape(owner, (), rows)
-    given = {name: start_of(value, name) for name, value in init.items()}
-    starts = {name: value for name, (value, _) in given.items()}
-    law = _guess(source, starts, fixed, sample, summary) if is_family(source) else source
-    if law._symbolic:
-        raise TypeError(
-            f"fit needs a law with plain parameters, but {law!r} holds Tensors. "
-            "Pass their values, which serve as the start."
-        )
-    if given or fixed:
-        law = law.with_parameters(starts | dict(fixed))
-    start, constraints, redundant = {}, {}, _redundant(law, held) - given.keys()
-    for name, (value, constraint, free) in law._declared().items():
-        if free and name not in held and name not in redundant:
-            bounds = given[name][1] if name in given else real
-            if bounds is not real and not entrywise(constraint):
-                raise ValueError(
-                    f"init[{name!r}] can't be bounded: it is {constraint.description}."
-                )
-            start[name] = np.asarray(value, np.float64)[()]
-            constraints[name] = intersection(constraint, bounds, name)
-    return law, ParameterSpace(start, constraints)
-
-
-def _redundant(law: Distribution, fixed: Collection[str]) -> set[str]:
-    return {
-        prefix + name
-        for prefix, part in law._parts()
-        for name in part._redundant([x.removeprefix(prefix) for x in fixed if x.startswith(prefix)])
-    }
-
-
-def _guess(
-    family: Any, init: _Values, fixed: _Values, sample: Observations, summary: DataSummary
-) -> Any:
-    for name, role in family._declarations().items():
-        if not role.free and name not in fixed and name not in sample.covariates:
-            why = ", since it is a whole number" * getattr(role.constraint, "integer", False)
-            raise ValueError(
-                f"{family.__name__}'s {name} is not estimated{why}. Pass fixed={{{name!r}: ...}}, "
-                "as one number or one per row."
-            )
-    if isinstance(family, Family):
-        return family._start(weighted_sample(sample, summary, {**init, **fixed}))
-    points, columns = representatives(sample, summary)
-    law = guess(family, points, {**fixed, **columns})
-    # The law is only a pattern, in which each per-row value will be replaced.
-    return law.with_parameters({name: x[0] for name, x in columns.items()}) if columns else law
-
-
 def _fastest_accepted(
-    build: Callable[..., Model], inputs: Mapping[str, Input], rows: Observations
+    build: Callable[..., Model],
+    inputs: Mapping[str, Input],
+    rows: Observations,
+    kinds: frozenset[Kind],
 ) -> tuple[Model, Observations]:
     """The fastest way to call a model that it accepts and that is right for it.
 
@@ -307,14 +361,16 @@ def _fastest_accepted(
         traced: list[Model] = []  # Only the last is kept, since a trace may hold all the rows.
 
         def failure(shown: Mapping[str, Covariate]) -> Exception | None:
-            error = (model := build(shown, outline, mixes_rows)).failure()
+            error = (model := build(shown, outline, kinds, mixes_rows)).failure()
             traced[:] = traced if error else [model]
             return error
 
         shown = least_exact(inputs, failure)
-        return traced[0] if traced[0].covariates == shown else build(shown, outline, mixes_rows)
+        return (
+            traced[0] if traced[0].covariates == shown else build(shown, outline, kinds, mixes_rows)
+        )
 
-    model = build(as_floats(inputs), rows.outline(), False)
+    model = build(as_floats(inputs), rows.outline(), kinds, False)
     with suppress(Exception):  # A user's own formulas may also need the number of rows.
         model = model if model.symbolic else accepted(model.outline, mixes_rows=False)
         if _fits_data(model.trace.law, rows) and model.trace.has_independent_rows(
@@ -340,18 +396,10 @@ def _fits_data(law: Distribution, rows: Observations) -> bool:
 def _check_shapes(law: Distribution, rows: Observations) -> None:
     name, count = type(law).__name__, len(rows)
     if not _fits_data(law, rows):
-        raise _wrong_data_shape(name, law.event_shape, rows)
+        raise wrong_data_shape(name, law.event_shape, rows)
     if law.batch_shape not in ((), (1,), (count,), (None,)):
         raise ValueError(
             f"The model gives a batch of {name} laws of shape {law.batch_shape}, but data has "
             f"{count} rows, so that shape must be () or ({count},). Use X[:, 0] for a covariate "
             f"of shape ({count}, 1), and dist.Independent for several values in a row."
         )
-
-
-def _wrong_data_shape(name: str, event_shape: Shape, rows: Observations) -> ValueError:
-    return ValueError(
-        f"data has shape {rows.lower.shape}, but each observation of {name} has shape "
-        f"{event_shape}. Put observations on the first axis; use data.ravel() to pool all the "
-        "values, or dist.Independent to fit one law for each column."
-    )

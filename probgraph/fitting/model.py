@@ -1,7 +1,7 @@
 """A family, an instance or a function, as one thing: named parameters, and their law."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,8 +43,8 @@ def is_family(model: object) -> TypeGuard[FamilyLike]:
 class Model(Stored):
     """What to fit. It is traced once, and keeps the trace; a pickle of it is traced again."""
 
-    # A law whose parameters are replaced, or a function that returns a law.
-    source: Distribution | Callable[..., Distribution]
+    # A law whose parameters are replaced, a function that returns a law, or a Regression.
+    source: Any
     space: ParameterSpace
     fixed: Mapping[str, Any]  # The values that are held for all rows.
     covariates: Mapping[str, Covariate]  # How each per-row argument is shown to the source.
@@ -231,6 +231,15 @@ def argument_names(source: object) -> list[str] | None:
     assert callable(source)
     arguments = inspect.signature(source).parameters.values()
     return None if any(x.kind is x.VAR_KEYWORD for x in arguments) else [x.name for x in arguments]
+
+
+def redundant(law: Distribution, fixed: Collection[str]) -> set[str]:
+    """The parameters that others make needless unless they are `fixed`, as cutpoints do `loc`."""
+    return {
+        prefix + name
+        for prefix, part in law._parts()
+        for name in part._redundant([x.removeprefix(prefix) for x in fixed if x.startswith(prefix)])
+    }
 
 
 def direct_leaves(trace: Trace) -> Iterator[tuple[str, Leaf]]:

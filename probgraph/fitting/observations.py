@@ -80,20 +80,23 @@ def _same_length(given: dict[str, Any], named: int = 1) -> tuple[list[Column], d
 
 
 def _exact_or(values: Column, seen: Column, end: float) -> Column:
+    """The other end of each row. It is NaN, as for any missing value, where `seen` is."""
+    if seen.dtype.kind == "f" and (is_dask(seen) or np.isnan(seen.min(initial=0))):
+        return np.where(np.isnan(seen), np.nan, np.where(seen, values, np.float64(end)))
     if isinstance(values, np.memmap) and not is_dask(seen):
         return MappedEnds(values, seen, end)
     return np.where(seen, values, np.float64(end))
 
 
 def _flags(column: Column, name: str) -> Column:
-    """The column, if all its values are 0 or 1."""
+    """The column, if all its values are 0, 1 or missing."""
     if column.dtype == bool:
         return column
     if not is_dask(column):
         pieces = np.array_split(column, 1 + len(column) // _ROWS_IN_A_CHUNK)
         if all(((piece == 0) | (piece == 1)).all() for piece in pieces):
             return column
-    odd = (column != 0) & (column != 1)
+    odd = (column != 0) & (column != 1) & (column == column)
     if count := int(odd.sum()):
         row = int(odd.argmax())
         value = column[row].compute() if is_dask(column) else column[row]
@@ -311,6 +314,22 @@ class Gathered(Stored):
     indexes: _Indexes  # Of each argument that has rows, by what messages call it.
     categories: Categories | None = None  # Of the data.
 
+    def with_covariates(self, covariates: Mapping[str, Any]) -> Self:
+        """The same with more covariates, as a user holds them."""
+        if not covariates:
+            return self
+        added = {name: read(x, f"covariate {name!r}", {}) for name, x in covariates.items()}
+        titled = {f"covariate {name!r}": x for name, x in added.items()}
+        _require_rows(titled, len(self.rows))
+        names = {
+            **(self.rows.column_names or {}),
+            **{k: x.names for k, x in titled.items() if x.names},
+        }
+        columns = {**self.rows.covariates, **{name: x.values for name, x in added.items()}}
+        rows = replace(self.rows, covariates=columns, column_names=names or None)
+        indexes = self.indexes | {what: x.index for what, x in titled.items()}
+        return replace(self, rows=rows, covariates=self.covariates | added, indexes=indexes)
+
 
 def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, Any]) -> Gathered:
     """Convert what a user passed to `fit`, and check that the lengths agree."""
@@ -337,27 +356,25 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
     low, high = (None, None) if truncation is None else truncation
     given = {"weights": weights, "truncation low": low, "truncation high": high}
     own = {what: read_vector(x, what) for what, x in given.items() if x is not None}
-    others = {name: read(x, f"covariate {name!r}", {}) for name, x in covariates.items()}
-    beside = own | {f"covariate {name!r}": x for name, x in others.items()}
-    for what, each in beside.items():
-        column = each.values
-        if column.ndim == 0 and what.startswith("truncation"):
-            continue
-        if column.shape[:1] != lower.shape[:1]:
-            found = f"{len(column)} rows" if column.ndim else "a single value"
-            raise ValueError(
-                f"{what} has {found} but data has {len(lower)} rows. Give it one row per "
-                "observation; a constant of the model belongs in `fixed`."
-            )
-        inputs[what] = each
+    inputs |= {what: x for what, x in own.items() if x.values.ndim or what == "weights"}
+    _require_rows(inputs, len(lower))
     weights, low, high = (own[what].values if what in own else None for what in given)
-    columns = {name: x.values for name, x in others.items()}
     names = {what: x.names for what, x in inputs.items() if x.names} or None
     name = inputs["data"].name if "data" in inputs else getattr(data, "_name", None)
     window = _end(low, min), _end(high, max)
-    rows = Observations(lower, upper, weights, *window, columns, names, name)
+    rows = Observations(lower, upper, weights, *window, {}, names, name)
     indexes = indexes | {what: x.index for what, x in inputs.items()}
-    return Gathered(rows, others, indexes, categories)
+    return Gathered(rows, {}, indexes, categories).with_covariates(covariates)
+
+
+def _require_rows(inputs: Mapping[str, Input], count: int) -> None:
+    for what, each in inputs.items():
+        if each.values.shape[:1] != (count,):
+            found = f"{len(each.values)} rows" if each.values.ndim else "a single value"
+            raise ValueError(
+                f"{what} has {found} but data has {count} rows. Give it one row per "
+                "observation; a constant of the model belongs in `fixed`."
+            )
 
 
 def _end(column: Column | None, outermost: Callable[..., float]) -> Column | None:

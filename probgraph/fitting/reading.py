@@ -167,6 +167,22 @@ def named_columns(value: Any, what: str) -> dict[str, Any] | None:
     )
 
 
+def frame_columns(value: Any, what: str) -> dict[str, Any]:
+    """The columns of a frame or a dict, each as it is held. Anything else is refused."""
+    if value is None or isinstance(value, Mapping):
+        return {str(name): column for name, column in (value or {}).items()}
+    if _is(
+        value, "pandas", "DataFrame"
+    ):  # A repeated name gives a frame, which is refused if used.
+        return {str(name): value[name] for name in value.columns}
+    if _is(value, "pandas", "Series") or (columns := named_columns(value, what)) is None:
+        raise TypeError(
+            f"{what} must be a dict by name or a data frame, but it is a {type(value).__name__}. "
+            f"Write {what}={{'name': value}}."
+        )
+    return columns
+
+
 def mispaired(indexes: Mapping[str, RowIndex | None]) -> list[str]:
     """A message for each argument whose rows are labelled otherwise than the first one's.
 

@@ -3,13 +3,15 @@
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
+from itertools import accumulate
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 
-from probgraph.fitting.labels import AxisNames, Entry
+from probgraph.extras import require
+from probgraph.fitting.labels import AxisNames, ByLabel, Entry, entries_of
 from probgraph.graph import Array
 from probgraph.pickling import State, Stored
 
@@ -46,6 +48,10 @@ class Frozen(Stored, dict[str, _Item]):
         return cls(state)
 
 
+class Labelled(ByLabel, Frozen[Array]):
+    """The same for a regression's numbers, in which a coefficient's label is a key too."""
+
+
 def read_only(value: _Item) -> _Item:
     """For an array, a copy that cannot be written to; a NumPy scalar if it has no axes."""
     if not isinstance(value, np.ndarray):
@@ -73,6 +79,30 @@ def plain(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def labels_of(axis_names: AxisNames, name: str, shape: tuple[int, ...]) -> list[str]:
+    return [each.label(axis_names) for each in entries_of(name, shape)]
+
+
+def labels_by_name(axis_names: AxisNames, like: Mapping[str, Array]) -> dict[str, Any]:
+    """An item "labels" for a result's dict, if some parameter's entries have names."""
+    labels = {name: labels_of(axis_names, name, x.shape) for name, x in like.items()}
+    return {"labels": labels} if axis_names else {}
+
+
+def data_frame(columns: Mapping[str, Any], index: Any, index_name: str) -> Any:
+    """A pandas frame."""
+    pandas = require("pandas", "formula")
+    return pandas.DataFrame(columns, pandas.Index(index, name=index_name, tupleize_cols=False))
+
+
+def entry_frame(axis_names: AxisNames, columns: Mapping[str, Mapping[str, Array]]) -> Any:
+    """A frame with a row for each entry, from columns that are arrays by a parameter's name."""
+    like = next(iter(columns.values()))
+    labels = [x for name, value in like.items() for x in labels_of(axis_names, name, value.shape)]
+    flat = {k: np.concatenate([[], *map(np.ravel, x.values())]) for k, x in columns.items()}
+    return data_frame(flat, labels, "parameter")
 
 
 class Table(NamedTuple):
@@ -108,11 +138,37 @@ class Table(NamedTuple):
         return [head, "-" * len(head), *(line.rstrip() for line in body)]
 
 
+class Summary(str):
+    """A table as text, which a terminal and a notebook show as a table."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        summary = cls(table.text())
+        summary.html = table.html()
+        return summary
+
+
 class Tabular(Stored, ABC):
     """A result that prints as a table."""
 
     @abstractmethod
     def _table(self) -> Table: ...
+
+    @abstractmethod
+    def to_frame(self) -> Any:
+        """Its numbers, unrounded, as a pandas frame."""
+
+    def summary(self) -> str:
+        """Its table, as text."""
+        return Summary.of(self._table())
 
     def __repr__(self) -> str:
         return self._table().text()
@@ -175,24 +231,37 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.12g} {noun}{'' if count == 1 else 's'}"
 
 
-def entry_rows(axis_names: AxisNames, *columns: Mapping[str, Array], span: Any = (0, 0)) -> Rows:
-    """A table's row for each entry, or for the first and the last entries of a long parameter.
+def entry_rows(
+    axis_names: AxisNames,
+    *columns: Mapping[str, Array],
+    span: Any = (0, 0),
+    runs: Mapping[str, list[int]] | None = None,
+    further: Callable[[Entry], list[str]] | None = None,
+) -> Rows:
+    """A table's row for each entry, or for the first and the last entries of a long run of them.
 
-    The columns are the estimates, their errors, and any others. An estimate with no error keeps
-    more digits if it lies in a `span` of data with an offset.
+    The columns are the estimates, their errors, and any others; `further` gives more cells. An
+    estimate with no error keeps more digits if it lies in a `span` of data with an offset. A
+    parameter is one run, unless `runs` has the lengths of several.
     """
     rows = []
     for name, estimate in columns[0].items():
-        positions = range(estimate.size)
-        hidden = positions[_FIRST_SHOWN:-_LAST_SHOWN] if len(positions) > _MOST_SHOWN else range(0)
-        for position in [*positions[: hidden.start], *positions[hidden.stop :]]:
-            if hidden and position == hidden.stop:
-                rows.append([f"... {len(hidden):,} more"] + [""] * len(columns))
-            where = tuple(map(int, np.unravel_index(position, estimate.shape)))
-            numbers = [float(each[name][where]) for each in columns]
+        for position, skipped in _shown((runs or {}).get(name, [estimate.size])):
+            rows += [[f"... {skipped:,} more"] + [""] * len(columns)] * bool(skipped)
+            entry = Entry(name, tuple(map(int, np.unravel_index(position, estimate.shape))))
+            numbers = [float(each[name][entry.where]) for each in columns]
             cells = [rounded(number, numbers[1], _digits(number, *span)) for number in numbers]
-            rows.append([Entry(name, where).label(axis_names), *cells])
+            rows.append([entry.label(axis_names), *cells, *(further(entry) if further else [])])
     return rows
+
+
+def _shown(runs: list[int]) -> Iterator[tuple[int, int]]:
+    """The positions to show, each with the number left out before it."""
+    for length, stop in zip(runs, accumulate(runs), strict=True):
+        positions = range(stop - length, stop)
+        hidden = positions[_FIRST_SHOWN:-_LAST_SHOWN] if length > _MOST_SHOWN else range(stop, stop)
+        for position in (*range(positions.start, hidden.start), *range(hidden.stop, stop)):
+            yield position, len(hidden) * (position == hidden.stop)
 
 
 def _digits(value: float, least: float, most: float) -> int:

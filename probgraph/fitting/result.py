@@ -13,14 +13,15 @@ from numpy.typing import ArrayLike
 
 import probgraph
 from probgraph.distributions import Distribution
-from probgraph.fitting import reports
-from probgraph.fitting.arguments import check_count, check_level, refuse, unset_defaults
+from probgraph.fitting import reports, tables
+from probgraph.fitting.arguments import check_count, check_level, refuse
 from probgraph.fitting.columns import is_dask
-from probgraph.fitting.diagnosis import STATUS_WORDS, describe
+from probgraph.fitting.diagnosis import describe
 from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.missing import labels_of_kept
 from probgraph.fitting.observations import loaded_together
 from probgraph.fitting.reading import mispaired, read_labels
-from probgraph.fitting.reports import Frozen, Table, Tabular
+from probgraph.fitting.reports import Frozen, Labelled, Table, Tabular
 from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
@@ -47,10 +48,7 @@ _IN_A_DICT = ("status", "converged", "message", "params", "stderr", "log_likelih
 # The data have changed if the value differs by more than this, a share of itself, and a multiple
 # of its rounding error. A search that diverged ends where rounding decides, so its share is gross.
 _CHANGE, _CHANGE_SHARE, _DIVERGED_SHARE, _ROUNDING_MULTIPLE = 1e-4, 1e-10, 1e-2, 1e3
-# The criteria are shown to the digits that an error of this size would leave them.
-_CRITERION_ERROR = 0.1
-# A linear flow of two coordinates has five weights, each with a meaning. More have none alone.
-_MOST_WEIGHTS_SHOWN = 10
+_PRINTED_LEVEL = 0.95
 _NOTHING_FREE = "Nothing was estimated: there is no free parameter."
 
 
@@ -59,7 +57,8 @@ class FitResult(Tabular):
     """Estimates, their uncertainty, and a status. It prints as a table.
 
     Attributes:
-        params: The estimate of each free parameter, by name.
+        params: The estimate of each free parameter, by name. For a parameter with a formula it
+            is the coefficients, whose labels are keys too.
         stderr: Standard errors from the observed information; NaN where there is none.
         log_likelihood: The log-likelihood at `params`, with all its constants and without a prior.
         status: "optimum" or "boundary" for a verified maximum; "stopped" after minibatch
@@ -83,7 +82,11 @@ class FitResult(Tabular):
         params, value = joint.space.params(optimum.z), optimum.value
         if joint.priors:
             value = joint.sum_of(joint.terms).evaluate(Request(optimum.z, 0)).value
-        known = {"params": Frozen(params), "log_likelihood": float(value), "status": optimum.status}
+        known = {
+            "params": _frozen(joint, params),
+            "log_likelihood": float(value),
+            "status": optimum.status,
+        }
         is_given = optimum.converged and not joint.space.size
         message = _NOTHING_FREE if is_given else describe(joint, optimum)
         known |= {"message": message, "_history": Frozen(history or {})}
@@ -180,7 +183,7 @@ class FitResult(Tabular):
                 the end of the parameter's range on a side where there are no others. "wald" gives
                 the estimate less and plus a multiple of `stderr`, and NaN where that is NaN. It
                 is the default, and the only choice, for a `robust` result.
-            names: The parameters that are wanted; by default, all.
+            names: The parameters that are wanted, or entries by label; by default, all.
             progress: Whether to show a bar, as for `fit`.
         """
         check_level(level)
@@ -192,7 +195,8 @@ class FitResult(Tabular):
         """A function of the parameters, with its standard error and its interval.
 
         `fn` takes the dict of parameters, as Tensors, and returns a number or an array, as in
-        `lambda p: -p["a"] / p["b"]`. `method` and `side` are as for `estimate`.
+        `lambda p: -p["a"] / p["b"]`. A label, such as "scale[age]", is a key too.
+        `method` and `side` are as for `estimate`.
         """
         check_level(level)
         return probgraph.inference.derive(self, fn, level, method, side)
@@ -224,20 +228,21 @@ class FitResult(Tabular):
         check_level(level)
         return probgraph.inference.estimate(self, fn, at, level, method, side, link)
 
-    def predict(self, /, **covariates: ArrayLike) -> Distribution:
+    def predict(self, rows: Any = None, /, **covariates: ArrayLike) -> Distribution:
         """The fitted law at new covariates, before truncation.
 
-        Give everything that had one value per row in the fit, `fixed` values included. Each is
-        several rows, or one for them all; a frame's columns are matched by name. The result is a
-        batch with a law for each row, or one law if every covariate is a single row.
+        Give everything that had one value per row in the fit, `fixed` values included: as `rows`,
+        a data frame or a dict, or by keyword. Each is several rows, or one for them all. A
+        `Regression` codes them as the fit did. The result is a batch with a law for each row, or
+        one law if every covariate is a single row.
         """
-        return probgraph.inference.predict(self, covariates)
+        return probgraph.inference.predict(self, rows, covariates)
 
     def scores(self) -> Array:
         """The exact gradient of each row's log-likelihood at `params`, without the row's weight.
 
-        There is a row for each row that was given, term after term, and a column for each entry
-        of the parameters, as in `covariance`. A row of weight 0 has zeros.
+        There is a row for each row that was not dropped, term after term, and a column for each
+        entry of the parameters, as in `covariance`. A row of weight 0 has zeros.
         """
         return probgraph.inference.scores(self)
 
@@ -315,45 +320,34 @@ class FitResult(Tabular):
         names += ["covariance"] * (self._optimum.covariance_factor is not None)
         names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
         numbers = {name: reports.plain(getattr(self, name)) for name in names}
-        return {"model": self._joint.name, "covariance": None, **numbers}
+        return {"model": self._joint.name, "covariance": None, **numbers, **tables.labelling(self)}
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A pandas frame, by label: estimate, stderr, low, high, z and p_value.
+
+        The limits are Wald's, cut off at the ends of a parameter's range; `confint().to_frame()`
+        has the profile's. `z` and `p_value` test a regression's coefficient against 0, and are NaN
+        for any other parameter.
+        """
+        check_level(level)
+        return reports.entry_frame(self._joint.axis_names, tables.columns(self, level))
+
+    def summary(self, level: float = 0.95, *, exp: bool = False) -> str:
+        """The table with the limits and tests of `to_frame`, as text.
+
+        With `exp`, a coefficient on a log or logit scale also gets its ratio, such as an odds
+        ratio, and the limits are the ratio's.
+        """
+        check_level(level)
+        return reports.Summary.of(tables.fit_table(self, level, bool(exp), self._remarks))
 
     def _table(self) -> Table:
-        joint, is_estimate = self._joint, self.converged or self.status == "stopped"
-        criteria = {"Log-likelihood": self.log_likelihood}
-        criteria |= {"log prior": self.log_prior} if joint.priors else {}
-        criteria |= {"AIC": self.aic, "BIC": self.bic}
-        # Weights that sum to one make every criterion small.
-        error = _CRITERION_ERROR * np.fmin(1.0, self.n_obs)
-        footer = [f"{name} {reports.rounded(value, error)}" for name, value in criteria.items()]
-        footer.append(reports.counted(self.n_params, "free parameter"))
-        footer[-1] += f" ({self._effective_params:.2f} effective)" if joint.priors else ""
-        notes = [", ".join(footer)]
-        if math.isnan(self.n_obs):
-            notes.append("BIC needs the number of observations: pass n_obs to maximize.")
-        notes += [f"WARNING: {doubt}" for doubt in doubts_of(joint)]
-        span = (joint.data[0].summary.least, joint.data[0].summary.most) if joint.data else (0, 0)
-        weights = self._many_weights()
-        shown = {name: x for name, x in self.params.items() if name not in weights}
-        rows = reports.entry_rows(joint.axis_names, shown, self.stderr, span=span)
-        if weights:
-            count = reports.counted(sum(self.params[x].size for x in weights), "network weight")
-            notes.insert(0, f"Not shown: {count} and biases, which are in `params`.")
-        lead = [f"Status: {STATUS_WORDS[self.status]}", self.message]
-        lead += [self._note] if isinstance(self, RobustResult) else []
-        header = ["parameter", "estimate" if is_estimate else "last value", "std. error"]
-        return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
+        level = _PRINTED_LEVEL if self._joint.predictors else None
+        return tables.fit_table(self, level, False, self._remarks)
 
-    def _many_weights(self) -> set[str]:
-        """The parameters of the model's networks, unless they are few enough to read."""
-        names = {
-            term.model.leaf_names.get(prefix + name)
-            for term in self._joint.data
-            for prefix, part in term.model.trace.parts
-            if part.traits.is_network
-            for name in part.parameters
-        }
-        sizes = {name: x.size for name, x in self.params.items() if name in names}
-        return set(sizes) if sum(sizes.values()) > _MOST_WEIGHTS_SHOWN else set()
+    @property
+    def _remarks(self) -> list[str]:
+        return [self._note] if isinstance(self, RobustResult) else []
 
     def _paired(self, cluster: Any, what: str) -> tuple[FitResult, Array | None]:
         """The result and the labels in memory, since Dask's rows may change order between runs."""
@@ -373,6 +367,7 @@ class FitResult(Tabular):
             x: replace(x, observations=rows) for x, rows in zip(remote, tables, strict=True)
         }
         terms = (loaded.get(term, term) for term in joint.terms)
+        labels = None if labels is None else labels_of_kept(labels, joint.kept, "cluster")
         return replace(self, _joint=joint.with_terms(terms)) if remote else self, labels
 
     def _with_sandwich(self, factor: Array, clusters: Array | None, note: str) -> FitResult:
@@ -438,19 +433,8 @@ class RobustResult(FitResult):
         return super().confint(level, method, **keywords)
 
 
-def doubts_of(joint: JointLikelihood) -> list[str]:
-    """What the input may have been meant to say, other than what is fitted."""
-    doubts = [doubt for term in joint.data for doubt in term.doubts]
-    if joint.space.size:
-        return doubts
-    calls = [(x.source, [*x.fixed]) for x in joint.functions]
-    calls += [(x.model.source, [*x.model.fixed, *x.model.covariates]) for x in joint.data]
-    if unset := [name for source, given in calls for name in unset_defaults(source, given)]:
-        doubts.append(
-            f"Nothing is estimated, because `init` is missing: the defaults of {', '.join(unset)} "
-            f"are constants. Pass init={{{unset[0]!r}: ...}} to estimate, or `fixed` to hold."
-        )
-    return doubts
+def _frozen(joint: JointLikelihood, values: dict[str, Array]) -> Frozen[Array]:
+    return Labelled(values).labelled(joint.axis_names) if joint.predictors else Frozen(values)
 
 
 def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, params: Any) -> Any:
@@ -463,5 +447,5 @@ def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, para
             if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
                 block[~block.any(axis=1) if slot.tie else singular] = np.nan
         factor = np.concatenate(blocks)
-    stderr = Frozen(reports.by_name(np.hypot.reduce(factor, axis=1, initial=0), params))
+    stderr = _frozen(joint, reports.by_name(np.hypot.reduce(factor, axis=1, initial=0), params))
     return {"stderr": stderr, "_covariance_factor": factor}

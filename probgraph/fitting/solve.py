@@ -15,8 +15,9 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
 from probgraph.fitting.numerical_derivatives import Rationed
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.regression.model import RegressionModel
 from probgraph.fitting.space import ParameterSpace
-from probgraph.fitting.terms import DataTerm
+from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
 from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
@@ -32,6 +33,8 @@ _ROUNDS, _MOST_COORDINATES, _MOST_BYTES = 4, 24, 2**27
 _STEPS, _SHRINKAGE = np.outer([1, -1], 2.0 ** np.arange(6)).ravel(), 8
 # A path from a good guess has this share of the usual smoothing, and so many steps in each stage.
 _LIGHT_SMOOTHING, _STAGE_STEPS = 0.1, 40
+# A fit without covariates that needs more steps than this is no better a start than its guess.
+_BASELINE_STEPS = 50
 
 
 def solve(joint: JointLikelihood, options: Options, start: Array | None = None) -> Optimum:
@@ -128,6 +131,8 @@ def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[A
     own = joint.space.origin
     always, spare = [own], list[Array]()
     for term in joint.data:
+        if (z := _from_baseline(term)) is not None:
+            always, spare = [_with(x, joint.positions(term), z) for x in always], [own, *spare]
         if term.model.can_guess:
             guesses = term.model.starts(term.points, joint.seed)
             others, more = ([_with(own, joint.positions(term), z) for z in x] for x in guesses)
@@ -136,6 +141,19 @@ def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[A
             always = always + others if term.model.is_function else others + always
             spare += more
     return own, always, spare
+
+
+def _from_baseline(term: DataTerm) -> Array | None:
+    """A regression's start from its fit without covariates, if that has a regular maximum."""
+    if (base := term.baseline) is None or not isinstance(term.model, RegressionModel):
+        return None
+    with suppress(ValueError):  # The errors of the regression itself will be the ones to report.
+        base = base.with_rows(base.sample) if len(base.observations) > SAMPLE_ROWS else base
+        joint = JointLikelihood(base.space, (base,), seed=term.seed)
+        found = solve(joint, Options(max_iterations=_BASELINE_STEPS, seed=term.seed))
+        if found.status == "optimum":
+            return term.model.from_baseline(base.space.params(found.z))
+    return None
 
 
 def _with(z: Array, positions: Array, values: Array) -> Array:

@@ -43,6 +43,8 @@ class DataTerm(Stored):
     workers: int = 1
     doubts: tuple[str, ...] = ()  # What the input may have meant, other than what was fitted.
     index: RowIndex | None = None
+    kept: Array | None = None  # Which of the rows that were given these are, if some were dropped.
+    baseline: "DataTerm | None" = None  # Of a regression: the fit that gives its start.
 
     @property
     def space(self) -> ParameterSpace:
@@ -62,6 +64,10 @@ class DataTerm(Stored):
     @property
     def n_obs(self) -> float:
         return self.summary.weight
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self.kept is None else int(np.count_nonzero(~self.kept))
 
     @property
     def traits(self) -> ModelTraits:

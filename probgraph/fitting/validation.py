@@ -17,6 +17,7 @@ Kind: TypeAlias = Literal["exact", "right", "left", "interval"]
 
 # Events are written as 0 and 1, or in R's way as 1 and 2.
 _EVENT_CODES = (0, 1, 2)
+_DROP = 'Drop those rows with missing="drop"'
 _SAYS_NOTHING = "data says nothing: every row runs from -inf to inf."
 EVENTS_AS_ENDS = (
     "Censored takes the two ends of each row, but its `upper` looks like events. For times and "
@@ -128,9 +129,10 @@ def _data_faults(rows: Observations, first: int, least: float, most: float) -> I
     lower, upper = ends[0], ends[-1]
     if not (least > -np.inf and most < np.inf):
         if rows.upper is None:
-            yield from _nan_faults(rows, "data", lower, first, "Drop those rows.")
+            yield from _nan_faults(rows, "data", lower, first, f"{_DROP}.")
         else:
-            wrong, hint = np.isnan(lower) | np.isnan(upper), "Write an open end as -inf or inf."
+            wrong = np.isnan(lower) | np.isnan(upper)
+            hint = f"Write an open end as -inf or inf. Is a value or an event missing? {_DROP}."
             yield from fault("data", "with NaN", wrong, ends, first, hint)
         hint = "A value that is only known to be large is pg.Censored(limit, inf)."
         infinite = (lower == np.inf) | (upper == -np.inf)
@@ -162,7 +164,7 @@ def _other_faults(rows: Observations, first: int) -> Iterator[Fault]:
         yield from fault("weights", "with NaN or infinity", wrong, [weights], first, hint)
     for name, column in rows.covariates.items():
         if column.dtype.kind == "f" and np.isnan(column.min(initial=0)):
-            hint = "Drop those rows, or fill the values in."
+            hint = f"{_DROP}, or fill the values in."
             yield from _nan_faults(rows, f"covariate {name!r}", column, first, hint)
 
 

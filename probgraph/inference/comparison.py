@@ -20,10 +20,12 @@ from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, name_of, progress_bar
 from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
 from probgraph.fitting.fit import fit
-from probgraph.fitting.model import ModelLike
-from probgraph.fitting.observations import Censored, gather
-from probgraph.fitting.reports import Table, Tabular, plain
-from probgraph.fitting.result import FitResult, doubts_of
+from probgraph.fitting.likelihoods import Likelihood
+from probgraph.fitting.model import ModelLike, is_family
+from probgraph.fitting.observations import Censored, Observations
+from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.reports import Table, Tabular, data_frame, plain
+from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import SAMPLE_ROWS
 from probgraph.fitting.validation import summarise
 from probgraph.inference.same_data import MIXED_MEASURES, require_same_data, share_a_measure
@@ -34,7 +36,7 @@ if TYPE_CHECKING:
 
     from probgraph.viz.canvas import AxesLike
 
-_Entrant: TypeAlias = ModelLike | FitResult
+_Entrant: TypeAlias = ModelLike | Regression | FitResult
 _Entrants: TypeAlias = Iterable[_Entrant] | Mapping[str, _Entrant]
 # A table with more models than the first number shows only the second, and names the failures in
 # a line of about this width.
@@ -118,6 +120,18 @@ class Comparison(Tabular):
         models = [{**vars(each), "result": each.result and each.result.to_dict()} for each in self]
         return {"models": plain(models)}
 
+    def to_frame(self) -> Any:
+        """A pandas frame of every model, in order: its criteria, its status and any `reason`."""
+        fits = [None if each.reason else each.result for each in self]
+        columns: dict[str, Any] = {
+            "n_params": [x._effective_params if x else math.nan for x in fits],
+            "log_likelihood": [x.log_likelihood if x else math.nan for x in fits],
+        }
+        columns |= {k: [getattr(x, k) for x in self] for k in ("aic", "bic", "delta_aic", "weight")}
+        columns["status"] = [each.result.status if each.result else "failed" for each in self]
+        columns["reason"] = [each.reason for each in self]
+        return data_frame(columns, [each.name for each in self], "model")
+
     def _reasons(self) -> list[str]:
         return [f"{each.name}: {each.reason}" for each in self if each.reason]
 
@@ -131,9 +145,7 @@ class Comparison(Tabular):
         notes = notes * is_long + _notes("Not ranked", failures, is_long)
         notes += _notes("On a boundary", edges, is_long or len(edges) > _MOST_EXPLAINED)
         notes += [] if share_a_measure(ranked.values()) else [f"WARNING: {MIXED_MEASURES}"]
-        notes += dict.fromkeys(
-            f"WARNING: {x}" for r in ranked.values() for x in doubts_of(r._joint)
-        )
+        notes += dict.fromkeys(f"WARNING: {x}" for r in ranked.values() for x in r._joint.doubts)
         header = ["model", "parameters", "log-likelihood", "AIC", "BIC", "delta AIC", "weight"]
         title = f"Models for {self.best._joint.data_title}" if ranked else "NO MODEL CONVERGED"
         return Table(title, [self._note] * bool(self._note), header, list(map(_row, shown)), notes)
@@ -184,20 +196,34 @@ def compare(
         if data is None:
             raise ValueError("compare needs data, unless every model is the result of a fit.")
         # Bad data are the caller's error, and no model's failure.
-        summarise(gather(data, keywords.get("weights"), keywords.get("truncation"), {}).rows)
+        summarise(_rows(data, keywords))
+    has_formulas = any(isinstance(model, Regression) for model in listed)
     tried = []
     with progress_bar(keywords.pop("progress", None), "Comparing", len(listed)) as tick:
         for model in listed:
-            tried.append(_candidate(model, data, keywords))
+            # Beside regressions, a bare law is the model without covariates.
+            is_bare = has_formulas and (is_family(model) or isinstance(model, Distribution))
+            tried.append(
+                _candidate(model, data, keywords | ({"covariates": None} if is_bare else {}))
+            )
             tick()
     names = models if isinstance(models, Mapping) else [each.name for each in tried]
     tried = list(_renamed(tried, names))
-    if any(isinstance(model, FitResult) for model in listed):
+    if keywords.get("missing") == "drop" or any(isinstance(x, FitResult) for x in listed):
         require_same_data({x.name: x.result for x in tried if x.result}, "compare")
     comparison = Comparison(_ranking(tried), note)
     if not share_a_measure(comparison.ranked.values()):
         warnings.warn(MIXED_MEASURES, stacklevel=2)
     return comparison
+
+
+def _rows(data: Any, keywords: Mapping[str, Any]) -> Observations:
+    """The rows that a model without covariates would be fitted to."""
+    given = (keywords.get(name) for name in ("weights", "truncation"))
+    likelihood = Likelihood._lenient(
+        Distribution, data, None, *given, keywords.get("missing", "raise")
+    )
+    return likelihood._complete(None, None)._rows
 
 
 def _suitable(kind: str, data: Any, keywords: Mapping[str, Any]) -> tuple[_Entrants, str]:
@@ -206,11 +232,11 @@ def _suitable(kind: str, data: Any, keywords: Mapping[str, Any]) -> tuple[_Entra
             f"models must be a list or a dict of models, or one of {', '.join(map(repr, KINDS))}, "
             f"but it is {kind!r}."
         )
-    if data is None or keywords.get("covariates"):
+    if data is None or keywords.get("covariates") is not None:
         raise ValueError(
             f"compare({kind!r}, data) needs data, and takes no covariates. List the models instead."
         )
-    rows = gather(data, keywords.get("weights"), keywords.get("truncation"), {}).rows
+    rows = _rows(data, keywords)
     summary, sample = summarise(rows), rows.sample(SAMPLE_ROWS, 0)
     if sample.lower.size != len(sample):
         raise ValueError(
@@ -237,7 +263,7 @@ def _listed(models: _Entrants) -> list[_Entrant]:
         raise TypeError(f"models must be a list or a dict of models, but it is {models!r}.")
     listed = list(map(adopted, models.values() if isinstance(models, Mapping) else models))
     for model in listed:
-        if not (isinstance(model, Distribution | FitResult) or callable(model)):
+        if not (isinstance(model, Distribution | Regression | FitResult) or callable(model)):
             raise TypeError(f"models holds {model!r}, which is neither a model nor a result.")
     if not listed:
         raise ValueError("models is empty. Pass at least one, such as [dist.Gamma, dist.Weibull].")
@@ -250,7 +276,7 @@ def _candidate(model: _Entrant, data: Any, keywords: Mapping[str, Any]) -> Candi
             result = model if isinstance(model, FitResult) else fit(model, data, **keywords)
     except (ValueError, TypeError, NotImplementedError) as error:
         return Candidate(name_of(model), None, str(error))
-    name = result._joint.title
+    name = result._joint.full_title
     if not result.converged:
         return Candidate(name, result, result.message)
     if math.isnan(result.aic):

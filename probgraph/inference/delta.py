@@ -1,8 +1,9 @@
 """Functions of the parameters, with errors by the delta method."""
 
+import copy
 import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from scipy import special
 
 from probgraph import ops
 from probgraph.autodiff import fwd_gradients
+from probgraph.fitting.labels import AxisNames, ByLabel
 from probgraph.fitting.reports import by_name
 from probgraph.fitting.result import FitResult
 from probgraph.graph import (
@@ -85,10 +87,17 @@ class TracedQuantity:
             inputs = {name: placeholder(np.float64, x.shape) for name, x in params.items()}
             self._inputs = list(inputs.values())
             self._directions = [placeholder(np.float64, x.shape) for x in params.values()]
-            self._value = _called(fn, inputs)
+            self._value = _called(fn, ByLabel(inputs).labelled(result._joint.axis_names))
             (self._slope,) = fwd_gradients([self._value], self._inputs, self._directions)
             self._session = Session()
         self.estimate = self._run(self._value, self._point)
+
+    def entry_names(self, axis_names: AxisNames) -> AxisNames:
+        """Those of the "value", if it is a function of each entry of one labelled parameter."""
+        made_of = topological_order([self._value], lambda x: x.inputs * x.op.is_elementwise)
+        pairs = zip(self._params, self._inputs, strict=True)
+        alike = [name for name, x in pairs if x in made_of and x.shape == self.estimate.shape]
+        return {"value": axis_names[alike[0]]} if len(alike) == 1 and alike[0] in axis_names else {}
 
     def _run(self, fetch: Tensor, *vectors: Array) -> Array:
         values = [x for vector in vectors for x in by_name(vector, self._params).values()]
@@ -150,8 +159,8 @@ def _simulated_error(quantity: TracedQuantity, factor: Array) -> Array:
     return np.asarray(length / np.sqrt(count))
 
 
-def _called(fn: Quantity, inputs: Mapping[str, Tensor]) -> Tensor:
-    quantity = convert_to_tensor(fn(dict(inputs)))
+def _called(fn: Quantity, inputs: ByLabel) -> Tensor:
+    quantity = convert_to_tensor(fn(copy.copy(inputs)))
     if inputs and set(inputs.values()).isdisjoint(topological_order([quantity], value_inputs)):
         raise ValueError(
             f"fn does not use the parameters ({', '.join(inputs)}), so its error would be 0. "

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from probgraph.distributions.batches import members
-from probgraph.fitting.reports import Frozen, Record, Table, p_value_text
+from probgraph.fitting.reports import Frozen, Record, Table, data_frame, p_value_text
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
@@ -68,6 +68,11 @@ class GoodnessOfFit(Record):
     method: str
     n: int
     failures: dict[str, int]
+
+    def to_frame(self) -> Any:
+        """A pandas frame, by test: statistic and p_value."""
+        columns = {"statistic": self.statistics, "p_value": self.p_values}
+        return data_frame({k: dict(x) for k, x in columns.items()}, [*self.statistics], "test")
 
     def _table(self) -> Table:
         rows = [

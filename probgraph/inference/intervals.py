@@ -3,19 +3,19 @@
 import math
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import special
 
 from probgraph.fitting.arguments import progress_bar
 from probgraph.fitting.diagnosis import ConvergenceWarning
-from probgraph.fitting.labels import Entry, entries_of
+from probgraph.fitting.labels import ByLabel, Entry, entries_of, entry_called
+from probgraph.fitting.reports import entry_frame
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.profile import Neighbourhood, Profile, ProfileConstraint, ProfilePoint
 
-Intervals: TypeAlias = dict[str, tuple[Array, Array]]
 _Names: TypeAlias = str | Iterable[str] | None
 
 # Beyond these many entries in one call, or parameters in the model, profiles would take hours.
@@ -27,13 +27,16 @@ _CURVE_POINTS, _LOGARITHMIC_RATIO = 61, 8
 # It goes to this multiple of the interval's deviance or, if it levels off, so far in logarithms or
 # in its own scale.
 _VIEW, _LOGS_IN_VIEW, _SCALES_IN_VIEW = 1.9, 3.0, 4.0
-_LABELS_LISTED = 10
 _FEWER = 'Choose some with `names`, or use method="wald".'
 
 
-def half_width(level: float) -> float:
-    """The number of standard errors on each side of a Wald interval."""
-    return -float(special.ndtri((1 - level) / 2))
+class Intervals(ByLabel):
+    """A dict of `(low, high)` by name, each shaped like its parameter. A label is a key too."""
+
+    def to_frame(self) -> Any:
+        """A pandas frame of `low` and `high`, by label."""
+        ends = ({name: pair[side] for name, pair in self.items()} for side in (0, 1))
+        return entry_frame(self.axis_names, dict(zip(("low", "high"), ends, strict=True)))
 
 
 @np.errstate(all="ignore")
@@ -42,30 +45,26 @@ def confint(
 ) -> Intervals:
     if method not in ("profile", "wald"):
         raise ValueError(f'method must be "profile" or "wald", but it is {method!r}.')
-    params, chosen = result.params, _parameters_called(names, result)
+    params, errors = result.params, result.stderr
+    keys = [names] if isinstance(names, str) else params if names is None else names
+    chosen = {key: entries_called(result, key) for key in keys}
     result._require_maximum("confint")
+    entries = list(dict.fromkeys(each for found in chosen.values() for each in found))
     if method == "wald":
-        reach = {name: half_width(level) * result.stderr[name] for name in chosen}
-        return {name: (params[name] - x, params[name] + x) for name, x in reach.items()}
-    ends = {name: tuple(np.empty(params[name].shape) for _ in range(2)) for name in chosen}
-    entries = [entry for name in ends for entry in entries_of(name, params[name].shape)]
-    profiles = Profiles(result, level, len(entries))
-    with progress_bar(progress, "Profiling", len(entries)) as tick:
-        for entry in entries:
-            low, high = ends[entry.name]
-            low[entry.where], high[entry.where] = profiles.interval(entry, profiles.of(entry))
-            tick()
-    profiles.warn()
-    return {name: (low[()], high[()]) for name, (low, high) in ends.items()}
-
-
-def _parameters_called(names: _Names, result: FitResult) -> list[str]:
-    chosen = [names] if isinstance(names, str) else list(result.params if names is None else names)
-    for name in chosen:
-        if name not in result.params:
-            known = ", ".join(result.params)
-            raise ValueError(f"There is no parameter {name!r}. The fit has: {known}.")
-    return chosen
+        reach = half_width(level) * np.array([-1, 1])
+        ends = {x: params[x.name][x.where] + reach * errors[x.name][x.where] for x in entries}
+    else:
+        profiles, ends = Profiles(result, level, len(entries)), {}
+        with progress_bar(progress, "Profiling", len(entries)) as tick:
+            for entry in entries:
+                ends[entry] = profiles.interval(entry, profiles.of(entry))
+                tick()
+        profiles.warn()
+    intervals = Intervals().labelled(result._joint.axis_names)
+    for key, found in chosen.items():
+        shape = params[key].shape if key in params else ()
+        intervals[key] = tuple(np.transpose([ends[each] for each in found]).reshape(2, *shape))
+    return intervals
 
 
 class Curve(NamedTuple):
@@ -84,14 +83,13 @@ class Curve(NamedTuple):
 
 def entries_called(result: FitResult, name: str) -> list[Entry]:
     """The entries of a parameter, or the one with a label."""
-    owner = name if name in result.params else str(name).partition("[")[0]
-    _parameters_called(owner, result)
-    entries, axis_names = entries_of(owner, result.params[owner].shape), result._joint.axis_names
-    chosen = [each for each in entries if name in (owner, each.label(axis_names), each.label({}))]
-    if not chosen:
-        labels = ", ".join(each.label(axis_names) for each in entries[:_LABELS_LISTED])
-        raise ValueError(f"There is no entry {name!r}. Those of {owner} begin: {labels}.")
-    return chosen
+    shapes = {each: value.shape for each, value in result.params.items()}
+    if name in shapes:
+        return entries_of(name, shapes[name])
+    try:
+        return [entry_called(name, shapes, result._joint.axis_names)]
+    except KeyError as error:
+        raise ValueError(*error.args) from None
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,7 @@
 """The fitted law at new covariates."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from probgraph.fitting.columns import computed
 from probgraph.fitting.covariates import Covariate
 from probgraph.fitting.lookups import NEGATIVE
 from probgraph.fitting.reading import Input, in_column, level_of, mispaired, named_columns, read
+from probgraph.fitting.regression.model import RegressionModel
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import first_error, raise_first
@@ -23,9 +24,31 @@ from probgraph.graph import Array, Value
 _SAME = 1e-9
 
 
-def predict(result: FitResult, given: Mapping[str, Any]) -> Distribution:
+def predict(result: FitResult, rows: Any, named: Mapping[str, Any]) -> Distribution:
     """A batch with one law for each new row; one law, if every covariate is a single row."""
-    return _predicted(result, given)[0]
+    term = result._joint.only_term("predict")
+    _refuse_unknown(named, _needed(term))
+    return _predicted(result, {**_columns(term, {} if rows is None else rows, "rows"), **named})[0]
+
+
+def _needed(term: DataTerm) -> list[str]:
+    """The names of what new rows must give."""
+    if isinstance(model := term.model, RegressionModel):
+        return [*model.variables, *model.baseline.covariates]
+    return list(term.observations.covariates)
+
+
+def _columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
+    needed = _needed(term)
+    if (columns := rows if isinstance(rows, Mapping) else named_columns(rows, what)) is None:
+        raise TypeError(
+            f"{what} must be a dict or a data frame with the covariates "
+            f"({', '.join(needed) or 'none'}) by name, but it is {rows!r}."
+        )
+    if isinstance(term.model, RegressionModel):
+        return dict(columns)
+    # A frame may have other columns, but a dict's are more likely misspelt.
+    return {k: x for k, x in columns.items() if k in needed or isinstance(rows, Mapping)}
 
 
 def law_of_parameters(result: FitResult, at: Any) -> Callable[[Mapping[str, Any]], Distribution]:
@@ -34,15 +57,8 @@ def law_of_parameters(result: FitResult, at: Any) -> Callable[[Mapping[str, Any]
     known = term.observations.covariates
     if at is None:
         plain, rows = result.distribution, None if term.model.mixes_rows else known
-    elif (columns := at if isinstance(at, Mapping) else named_columns(at, "at")) is None:
-        raise TypeError(
-            f"at must be a dict or a data frame with the covariates ({', '.join(known) or 'none'}) "
-            f"by name, but it is {at!r}."
-        )
     else:
-        # A frame may have other columns, but a dict's are more likely misspelt.
-        wanted = [name for name in columns if name in known or isinstance(at, Mapping)]
-        plain, rows = _predicted(result, {name: columns[name] for name in wanted})
+        plain, rows = _predicted(result, _columns(term, at, "at"))
 
     def law(params: Mapping[str, Any]) -> Distribution:
         shapes = (np.asarray(leaf.value).shape for leaf in plain._leaves())
@@ -59,7 +75,13 @@ def _predicted(result: FitResult, given: Mapping[str, Any]) -> tuple[Distributio
     """That law, and the rows as the model takes them."""
     term, params = result._joint.only_term("predict"), result.params
     model, known = term.model, term.observations.covariates
-    _check_names(given, known)
+    given = model.new_covariates(given) if isinstance(model, RegressionModel) else given
+    _refuse_unknown(given, known)
+    if missing := [name for name in known if name not in given]:
+        raise ValueError(
+            f"predict needs {', '.join(missing)}, which had one value per row in the fit. "
+            f"Pass {missing[0]}=..., as one row or as many."
+        )
     if not known:
         return result.distribution, None if model.mixes_rows else {}
     result._require_same_model(for_new_rows=True)
@@ -97,15 +119,10 @@ def _predicted(result: FitResult, given: Mapping[str, Any]) -> tuple[Distributio
     return law if lengths else members(law, (1,), 0), rows
 
 
-def _check_names(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+def _refuse_unknown(given: Mapping[str, Any], known: Collection[str]) -> None:
     if unknown := [name for name in given if name not in known]:
         raise ValueError(
             f"predict got {unknown[0]!r}, but the covariates are: {', '.join(known) or 'none'}."
-        )
-    if missing := [name for name in known if name not in given]:
-        raise ValueError(
-            f"predict needs {', '.join(missing)}, which had one value per row in the fit. "
-            f"Pass {missing[0]}=..., as one row or as many."
         )
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.labels import entries_of
-from probgraph.fitting.reports import Record, Table, entry_rows, read_only
+from probgraph.fitting.labels import AxisNames, entries_of
+from probgraph.fitting.reports import Record, Table, entry_frame, entry_rows, read_only
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array, ValueLike
 from probgraph.inference.delta import Quantity, TracedQuantity, standard_errors, warn_of_constants
@@ -52,12 +52,19 @@ class Derived(Record):
     level: float
     method: Method = "delta"
     side: Side = "both"
+    _axis_names: AxisNames | None = None
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each entry: estimate, stderr, low and high."""
+        columns = {k: {"value": getattr(self, k)} for k in ("estimate", "stderr", "low", "high")}
+        return entry_frame(self._axis_names or {}, columns).rename_axis("quantity")
 
     def _table(self) -> Table:
         limits = {"low": self.low, "high": self.high}
         limits.pop({"lower": "high", "upper": "low"}.get(self.side, ""), None)
         rows = entry_rows(
-            {}, *({"value": x} for x in (self.estimate, self.stderr, *limits.values()))
+            self._axis_names or {},
+            *({"value": x} for x in (self.estimate, self.stderr, *limits.values())),
         )
         how = "the delta method" if self.method == "delta" else "the profile likelihood"
         which = "" if self.side == "both" else f"one-sided {self.side} "
@@ -138,7 +145,8 @@ def _derived(
         profiles.warn(depth=6)
     numbers = (quantity.estimate, stderr, *limits.reshape(2, *stderr.shape))
     value, stderr, low, high = map(read_only, numbers)
-    return Derived(value, stderr, low, high, level, method, side)
+    names = quantity.entry_names(result._joint.axis_names)
+    return Derived(value, stderr, low, high, level, method, side, names)
 
 
 def _require_one_of(name: str, given: object, options: Iterable[str | None]) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from probgraph.fitting.reports import Record, Table, p_value_text
+from probgraph.fitting.reports import Record, Table, data_frame, p_value_text
 from probgraph.fitting.result import FitResult
 from probgraph.inference.same_data import MIXED_MEASURES, require_same_data, share_a_measure
 from probgraph.parameters import Parameterized
@@ -43,6 +44,11 @@ class LikelihoodRatioTest(Record):
     p_value: float
     message: str
     _title: str
+
+    def to_frame(self) -> Any:
+        """A pandas frame of one row: statistic, df and p_value."""
+        columns = {"statistic": self.statistic, "df": self.df, "p_value": self.p_value}
+        return data_frame(columns, [self._title], "test")
 
     def _table(self) -> Table:
         statistic, p_value = f"{self.statistic:.3f}", p_value_text(self.p_value)
@@ -83,7 +89,7 @@ def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRa
             "are not nested (use pg.compare) or larger is at a local maximum (pass another `init`)."
         )
     statistic = 2 * max(gain, 0.0)
-    title = " within ".join(each._joint.title for each in fits.values())
+    title = " within ".join(each._joint.full_title for each in fits.values())
     p_value = float(special.chdtrc(df, statistic))
     return LikelihoodRatioTest(statistic, df, p_value, _caveat(smaller, larger), title)
 

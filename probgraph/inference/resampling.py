@@ -14,7 +14,16 @@ from probgraph.fitting.arguments import check_level, progress_bar
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.labels import AxisNames
-from probgraph.fitting.reports import Frozen, Table, Tabular, counted, entry_rows, plain
+from probgraph.fitting.reports import (
+    Frozen,
+    Table,
+    Tabular,
+    counted,
+    entry_frame,
+    entry_rows,
+    labels_by_name,
+    plain,
+)
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.fitting.solve import solve
 from probgraph.fitting.terms import DataTerm, Term
@@ -68,16 +77,24 @@ class Bootstrap(Tabular):
         check_level(level)
         tails = [(1 - level) / 2, (1 + level) / 2]
         ends = {name: np.quantile(x, tails, axis=0) for name, x in self.params.items()}
-        return {name: (low, high) for name, (low, high) in ends.items()}
+        return Intervals({name: tuple(x) for name, x in ends.items()}).labelled(self._axis_names)
+
+    def to_frame(self, level: float = 0.95) -> Any:
+        """A pandas frame, by label: estimate, and the replicates' stderr, low and high."""
+        return entry_frame(self._axis_names, self._columns(level))
 
     def to_dict(self) -> dict[str, Any]:
         """The replicates and their summaries, as plain JSON data."""
         names = ("n", "n_failed", "failures", "parametric", "stderr", "params")
-        return {name: plain(getattr(self, name)) for name in names}
+        labels = labels_by_name(self._axis_names, self._estimates)
+        return {name: plain(getattr(self, name)) for name in names} | labels
+
+    def _columns(self, level: float) -> dict[str, Mapping[str, Array]]:
+        low, high = ({k: x[side] for k, x in self.confint(level).items()} for side in (0, 1))
+        return {"estimate": self._estimates, "stderr": self.stderr, "low": low, "high": high}
 
     def _table(self) -> Table:
-        ends = ({name: pair[side] for name, pair in self.confint().items()} for side in (0, 1))
-        rows = entry_rows(self._axis_names, self._estimates, self.stderr, *ends)
+        rows = entry_rows(self._axis_names, *self._columns(0.95).values())
         source = "drawn from the fitted law" if self.parametric else f"resampled from {self._units}"
         header = ["parameter", "estimate", "std. error", "2.5%", "97.5%"]
         lead = [failure_note(self.failures, self.n)]

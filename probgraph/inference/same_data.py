@@ -33,6 +33,12 @@ def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
     first, tally = next(iter(results), ""), cache(_tally)
     for name, result in list(results.items())[1:]:
         one, other = results[first]._joint, result._joint
+        if _dropped_others(one.kept, other.kept):
+            raise ValueError(
+                f"{what} needs fits to the same data, but {first} ({one.n_obs:g} observations) and "
+                f"{name} ({other.n_obs:g}) dropped different rows. Drop the rows that any of the "
+                "models lacks, and fit them all again."
+            )
         is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
         if is_same and one.data and other.data and len(one.functions) == len(other.functions):
             is_same = np.allclose(tally(results[first]), tally(result), rtol=_SAME, atol=0)
@@ -42,6 +48,13 @@ def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
                 f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in "
                 "them. Fit every model to the same rows."
             )
+
+
+def _dropped_others(one: Array | None, other: Array | None) -> bool:
+    """Whether two masks over as many rows differ. The values alone might match, as 0s and 1s do."""
+    if one is None or other is None:
+        return False
+    return one.shape == other.shape and not np.array_equal(one, other)
 
 
 def _tally(result: FitResult) -> Array:

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from probgraph import ops
-from probgraph.graph import Value
+from probgraph.graph import Tensor, Value
 
 
 class Chance(NamedTuple):
@@ -18,6 +18,9 @@ class Chance(NamedTuple):
     @classmethod
     def of(cls, probs: Value | None = None, logits: Value | None = None) -> Self:
         """From a probability or, failing that, from its logit."""
+        if isinstance(probs, Tensor) and probs.op is ops.sigmoid:
+            # The graph still has the logit, which keeps 1 - p when p has rounded to 1.
+            probs, logits = None, probs.inputs[0]
         if probs is not None:
             log_p, log_q = ops.log(probs), ops.log1p(-probs)
             return cls(probs, 1 - probs, log_p, log_q, log_p - log_q)

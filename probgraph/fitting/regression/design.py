@@ -1,0 +1,256 @@
+"""A formula's design matrix: coded by formulaic, and kept as a dense part and an indexed part."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from probgraph.extras import require
+from probgraph.fitting.columns import bad_rows
+from probgraph.fitting.reading import Input, coded
+from probgraph.fitting.regression.formula import Formula, formulaic
+from probgraph.graph import Array
+from probgraph.pickling import Stored
+
+# Columns of one value for each row, by name.
+Variables: TypeAlias = Mapping[str, Input]
+
+PARTS = "dense", "offset", "positions", "entries"
+
+# A term with more columns than this, of which no row fills more than this share, is indexed.
+_WIDEST_DENSE, _FULLEST_INDEXED = 16, 0.25
+# Beyond this, floats would merge neighbouring integers.
+_LARGEST_WHOLE = 2**53
+# Enough rows to tell whether a row's coding depends on the others, and the share that it may move.
+_PROBED_ROWS, _SAME = 64, 1e-9
+
+
+@dataclass(frozen=True)
+class DesignTerm(Stored):
+    """The columns of one term, and the variables that they are made of."""
+
+    label: str
+    variables: tuple[str, ...]
+    span: range
+    slots: int  # If it is indexed, the most entries that a row has. Otherwise 0.
+
+
+class Coding(NamedTuple):
+    """What formulaic makes of some rows."""
+
+    matrix: Any  # Sparse, with a column for each coefficient.
+    offset: Array | None
+    spec: Any  # The levels, knots and centres, with which other rows are coded alike.
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Stored):
+    """How a formula codes rows. A pickle holds the variables, and nothing of formulaic's."""
+
+    formula: Formula
+    variables: Variables  # Those of the fit.
+    names: tuple[str, ...]
+    terms: tuple[DesignTerm, ...]
+    unit: Array  # The coefficients that come nearest to a predictor of 1 in every row.
+
+    @classmethod
+    def of(cls, formula: Formula, given: Variables, count: int) -> tuple[Self, dict[str, Array]]:
+        """The design of `count` rows, and those rows as `laid_out` gives them."""
+        variables = {name: _tidied(name, given[name], formula) for name in formula.columns(given)}
+        coding = _coding(formula, variables, count)
+        for factor, (_, state) in coding.spec.encoder_state.items():
+            if len(levels := state.get("categories", ())) == 1:
+                raise formula.error(
+                    f"the factor {factor} has only one level ({levels[0]}) in these rows, so it "
+                    "explains nothing. Remove it from the formula."
+                )
+        names: list[str] = []
+        terms = []
+        for term, _, columns in coding.spec.structure:
+            if not formula.is_offset(term):
+                span, read = (
+                    range(len(names), len(names) + len(columns)),
+                    formula.columns(given, [term]),
+                )
+                terms.append(DesignTerm(str(term), tuple(read), span, _slots(coding.matrix, span)))
+                names += columns
+        design = cls(formula, variables, tuple(names), tuple(terms), _unit(coding.matrix, terms))
+        vars(design)["_spec"] = coding.spec
+        return design, design.laid_out(coding)
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first column is the intercept."""
+        return bool(self.terms) and self.terms[0].label == "1"
+
+    def positions(self, indexed: bool) -> Array:
+        """Where the columns of the indexed terms, or of the others, lie among all."""
+        spans = (each.span for each in self.terms if bool(each.slots) == indexed)
+        return np.array([position for span in spans for position in span], np.intp)
+
+    def coding(self, variables: Variables, count: int) -> Coding:
+        """Other rows, with the levels, knots and centres of the fit."""
+        return _coding(self.formula, {k: variables[k] for k in self.variables}, count, self._spec)
+
+    def laid_out(self, coding: Coding) -> dict[str, Array]:
+        """Those of the `PARTS` that it has, row by row.
+
+        The last two hold the nonzero cells of the indexed columns, padded with entries of zero.
+        """
+        matrix, dense = coding.matrix, self.positions(indexed=False)
+        parts = {} if coding.offset is None else {"offset": coding.offset}
+        if dense.size:
+            parts["dense"] = (
+                matrix[:, dense] if dense.size < len(self.names) else matrix
+            ).toarray()
+        cells, first = [], 0
+        for term in (each for each in self.terms if each.slots):
+            positions, entries = self._padded(matrix[:, term.span].tocsr(), term)
+            cells.append((first + positions, entries))
+            first += len(term.span)
+        if cells:
+            parts["positions"], parts["entries"] = map(np.hstack, zip(*cells, strict=True))
+        return parts
+
+    def _padded(self, block: Any, term: DesignTerm) -> tuple[Array, Array]:
+        counts = np.diff(block.indptr)
+        if counts.max() > term.slots:
+            raise self.formula.error(
+                f"row {counts.argmax()} fills {term.label} as no fitted row did."
+            )
+        is_filled = np.arange(term.slots) < counts[:, None]
+        positions, entries = np.zeros((2, *is_filled.shape))
+        positions[is_filled], entries[is_filled] = block.indices, block.data
+        return positions, entries
+
+    @cached_property
+    def mixes_rows(self) -> bool:
+        """Whether a row's coding depends on the other rows, as with `I(x - x.mean())`."""
+        if (
+            not any(x.eval_method.value == "python" for x in self._spec.factors)
+            or not self.variables
+        ):
+            return False
+
+        def first_row(count: int) -> Array:
+            head = {k: replace(x, values=x.values[:count]) for k, x in self.variables.items()}
+            matrix, offset, _ = self.coding(head, count)
+            return np.append(matrix[[0]].toarray(), 0 if offset is None else offset[0])
+
+        with suppress(ValueError):
+            return not np.allclose(first_row(1), first_row(min(self._count, _PROBED_ROWS)), _SAME)
+        return True
+
+    @property
+    def _count(self) -> int:
+        return max((len(each.values) for each in self.variables.values()), default=1)
+
+    @cached_property
+    def _spec(self) -> Any:
+        return _coding(self.formula, self.variables, self._count).spec
+
+
+def _tidied(name: str, given: Input, formula: Formula) -> Input:
+    """A column in memory and of its own, whose levels are those that occur."""
+    values = np.array(given.values)
+    if values.shape[1:] not in ((), (1,)):
+        raise formula.error(f"{name} has shape {values.shape}. Give each of its columns a name.")
+    values = values.ravel()
+    if given.categories:
+        given = replace(given, levels=given.categories)
+        values = coded(values, given.levels[0], name)
+    if not given.levels:
+        return Input(values)
+    used, codes = np.unique(values.astype(np.intp), return_inverse=True)
+    return Input(codes, levels={0: tuple(given.levels[0][each] for each in used)})
+
+
+def as_frame(variables: Variables, count: int) -> Any:
+    """A pandas frame. Integers become floats, whose powers cannot wrap around."""
+    pandas, columns = require("pandas", "formula"), {}
+    for name, each in variables.items():
+        values = np.broadcast_to(each.values, count)
+        if each.levels:
+            values = pandas.Categorical.from_codes(values.astype(int), each.levels[0], ordered=True)
+        elif values.dtype.kind == "f" or (values.dtype != bool and values.max() < _LARGEST_WHOLE):
+            values = values.astype(float)
+        columns[name] = values
+    return pandas.DataFrame(columns, index=range(count))
+
+
+def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None) -> Coding:
+    library = formulaic()
+    floats = {name for name, each in variables.items() if each.values.dtype.kind == "f"}
+    factor = formulaic(".transforms").stateful_transform(partial(_factor, floats))
+    spec = spec or library.ModelSpec(formula.terms, output="sparse", na_action="ignore")
+    mismatch = library.errors.DataMismatchWarning
+    try:
+        with warnings.catch_warnings(action="error", category=mismatch), np.errstate(all="ignore"):
+            found = spec.get_model_matrix(
+                as_frame(variables, count), {**formula.context, "C": factor}
+            )
+    except mismatch as warning:
+        levels = str(warning).partition(": ")[2].partition(". They")[0]
+        raise formula.error(f"some rows have an unknown level: {levels}.") from None
+    except (library.errors.FormulaicError, TypeError, ValueError) as error:
+        raise formula.error(f"a term cannot be evaluated. {error}") from error
+    matrix, spec = found.__wrapped__.astype(float, copy=False), found.model_spec
+    matrix.eliminate_zeros()
+    _require_finite(formula, matrix, spec)
+    offsets = [span for term, span in spec.term_indices.items() if formula.is_offset(term)]
+    if not offsets:
+        return Coding(matrix, None, spec)
+    if any(formula.is_offset(x) and spec.factor_contrasts.keys() & x.factors for x in spec.terms):
+        raise formula.error("an offset must be a number, but it is a factor. Convert it.")
+    is_offset = np.isin(range(matrix.shape[1]), np.concatenate(offsets))
+    return Coding(matrix[:, ~is_offset], matrix[:, is_offset].toarray().sum(axis=1), spec)
+
+
+def _factor(floats: set[str], data: Any, *contrasts: Any, _state: Any, **options: Any) -> Any:
+    """formulaic's `C`, which also refuses unknown levels, and shows integers as they were given."""
+    data = require("pandas", "formula").Series(data)
+    if data.isna().any():
+        raise ValueError(f"It is missing in {data.isna().sum()} rows.")
+    if data.dtype.kind == "f" and data.name not in floats and not (data % 1).any():
+        data = data.astype(np.int64)
+    seen = data.unique().tolist()
+    levels = _state.setdefault("levels", options.get("levels") or seen)
+    if unknown := set(seen).difference(levels):
+        listed = ", ".join(map(str, sorted(levels)))
+        raise ValueError(f"It has an unknown level ({min(unknown)}). The levels are: {listed}.")
+    return formulaic(".transforms").C(data, *contrasts, **options)
+
+
+def _require_finite(formula: Formula, matrix: Any, spec: Any) -> None:
+    if np.isfinite(matrix.data).all():
+        return
+    for term, span in spec.term_indices.items():
+        block = matrix[:, span].tocsr().tocoo()
+        if (wrong := ~np.isfinite(block.data)).any():
+            what = f"the term {'offset' * formula.is_offset(term)}{term}"
+            rows, value = np.unique(block.row[wrong]), block.data[wrong][0]
+            hint = "Change the transform, or leave those rows out."
+            found = bad_rows(what, "with NaN or infinity", len(rows), rows[0], value, hint)
+            raise formula.error(str(found))
+
+
+def _slots(matrix: Any, span: range) -> int:
+    if len(span) <= _WIDEST_DENSE:
+        return 0
+    most = int(np.bincount(matrix[:, span].indices, minlength=1).max())
+    return most if most <= _FULLEST_INDEXED * len(span) else 0
+
+
+def _unit(matrix: Any, terms: list[DesignTerm]) -> Array:
+    if not terms or terms[0].label == "1":
+        return np.eye(1, matrix.shape[1])[0]
+    solvers = require("scipy.sparse.linalg", "formula")
+    lengths = solvers.norm(matrix, axis=0)
+    lengths[lengths == 0] = 1
+    return np.asarray(
+        solvers.lsqr(matrix.multiply(1 / lengths), np.ones(matrix.shape[0]))[0] / lengths
+    )

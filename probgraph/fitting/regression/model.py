@@ -1,0 +1,267 @@
+"""A regression as the fitter sees it: a model without covariates, and predictors that feed it."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from probgraph import ops
+from probgraph.distributions import Distribution
+from probgraph.fitting.arguments import choices
+from probgraph.fitting.columns import computed
+from probgraph.fitting.labels import AxisNames
+from probgraph.fitting.model import Model, redundant
+from probgraph.fitting.reading import Input, read
+from probgraph.fitting.regression.design import Design, as_frame
+from probgraph.fitting.regression.links import Link
+from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.space import ParameterSpace, entrywise, start_of
+from probgraph.graph import Array, Value, as_value
+from probgraph.parameters import Constraint, real, simplex
+from probgraph.pickling import Stored
+
+# Where a function's argument starts without `init`: it suits a location, a scale and a probability.
+_ANY_VALUE = 0.5
+
+
+def covariate_name(predictor: str, part: str) -> str:
+    """That of a part of a design. It is no identifier, so no argument of a function has it."""
+    return f"{part} of {predictor}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(Stored):
+    """link(parameter) = design @ coefficients + offset.
+
+    A parameter that is a vector has `width` predictors, whose coefficients follow each other.
+    """
+
+    name: str
+    parameter: str  # What the law calls it.
+    design: Design
+    link: Link
+    first: int  # The first column that is used: 1 if other parameters stand for the intercept.
+    width: int | None
+    mean_offset: float
+
+    @property
+    def labels(self) -> list[str]:
+        names = list(self.design.names[self.first :])
+        return [f"{x}, {j}" for j in range(self.width) for x in names] if self.width else names
+
+    @property
+    def runs(self) -> list[int]:
+        """How many coefficients each term has."""
+        return [len(each.span) for each in self.design.terms[self.first :]] * (self.width or 1)
+
+    @property
+    def equation(self) -> str:
+        is_plain = self.link.name == "identity" or self.name != self.parameter
+        left = self.name if is_plain else f"{self.link.name}({self.name})"
+        return f"{left} ~ {' '.join(self.design.formula.text.split())}"
+
+    def value(self, coefficients: Value, covariates: Mapping[str, Value]) -> Value:
+        """The parameter in each row."""
+        if not self.width:
+            return self.link.parameter(self._linear(coefficients, covariates))
+        rows = as_value(ops.reshape(coefficients, [self.width, -1]))
+        each = [self._linear(rows[j], covariates) for j in range(self.width)]
+        return self.link.parameter(ops.stack(each, axis=-1))
+
+    def _linear(self, coefficients: Value, covariates: Mapping[str, Any]) -> Value:
+        def part(name: str) -> Any:
+            return covariates.get(covariate_name(self.name, name))
+
+        def chosen(positions: Array) -> Any:
+            is_all = len(positions) == len(self.design.names) - self.first
+            return coefficients if is_all else ops.gather(coefficients, positions - self.first)
+
+        terms = [] if part("offset") is None else [part("offset")]
+        if (dense := self.design.positions(indexed=False)[self.first :]).size:
+            matrix = part("dense")[:, self.first :] if self.first else part("dense")
+            terms.append(ops.matmul(matrix, chosen(dense)))
+        if (indexed := self.design.positions(indexed=True)).size:
+            table, positions, entries = chosen(indexed), part("positions"), part("entries")
+            for slot in range(positions.shape[1]):
+                looked_up = ops.gather(table, ops.cast(positions[:, slot], np.intp))
+                terms.append(entries[:, slot] * looked_up)
+        total: Value = sum(terms[1:], terms[0]) if terms else 0.0
+        return total
+
+    def start(self, value: Value) -> Array:
+        """The coefficients that give every row about this value."""
+        level = self.link.predictor(value) - self.mean_offset
+        return np.outer(level, self.design.unit[self.first :]).ravel()
+
+
+def baseline_init(
+    regression: Regression, init: Mapping[str, Any], fixed: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`init` for the model without formulas, and those of its entries that are coefficients."""
+    rough, coefficients = dict(init), {}
+    declared = {} if regression._is_function else regression._declared
+    for name, formula in regression._formulas.items():
+        usual = regression._usual(name)
+        if name in fixed or usual in fixed:
+            raise formula.error(
+                f"{name} has a formula, but it is also in `fixed`. Keep one. To hold the "
+                "coefficient of x at 2, write offset(2 * x)."
+            )
+        allowed = declared[usual].constraint if declared else real
+        if name in rough and start_of(rough[name], name)[0].ndim > allowed.event_ndims:
+            coefficients[name] = rough.pop(name)
+        elif name in rough and name != usual:
+            rough[usual] = allowed.constrain(start_of(rough.pop(name), name)[0])
+        if not declared:
+            rough.setdefault(name, _ANY_VALUE)
+    return rough, coefficients
+
+
+def predictors_of(
+    regression: Regression, designs: Mapping[str, Design], baseline: Model, covariates: Any
+) -> tuple[Predictor, ...]:
+    """With the links and the shapes that follow from the model without formulas."""
+    law, space, moving = baseline.trace.law, baseline.space, baseline.traits.moving_leaves
+    held = [leaf.name for leaf in baseline.trace.leaves if leaf.name and leaf.name not in moving]
+    absorbed = {baseline.leaf_names.get(name, name) for name in redundant(law, held)}
+    found = []
+    for name, design in designs.items():
+        usual = regression._usual(name)
+        if usual in space.slots:
+            allowed, shape = space.constraints[usual], space.slots[usual].shape
+        else:
+            allowed, shape = law._declared()[usual].constraint, ()
+        if len(shape) > 1 or not (entrywise(allowed) or allowed is simplex):
+            raise design.formula.error(
+                f"{name} must be {allowed.description}, which no link can keep. Build it in a "
+                "function, and give the formulas to that function's arguments."
+            )
+        if name in regression._links and allowed is simplex:
+            raise design.formula.error(f"{name} is a vector of shares, whose link is fixed.")
+        link = regression._links.get(name) or Link.usual(allowed)
+        first = int(design.has_intercept and usual in absorbed)
+        offset = float(np.mean(covariates.get(covariate_name(name, "offset"), 0.0)))
+        found.append(Predictor(name, usual, design, link, first, next(iter(shape), None), offset))
+    return tuple(found)
+
+
+def starts(predictors: tuple[Predictor, ...], values: Mapping[str, Any]) -> dict[str, Array]:
+    """The regression's parameters, from those of the model without formulas."""
+    by_parameter, found = {each.parameter: each for each in predictors}, {}
+    for name, value in values.items():
+        if (predictor := by_parameter.get(name)) is None:
+            found[name] = value
+        elif predictor.labels:
+            found[predictor.name] = predictor.start(value)
+    return found
+
+
+def baseline_values(baseline: Model, predictors: tuple[Predictor, ...]) -> dict[str, Any]:
+    """Its start, after the value of any parameter that has a formula but that it does not vary."""
+    law = baseline.source
+    held = [each.parameter for each in predictors if each.parameter not in baseline.space.start]
+    return {name: law.parameters[name] for name in held} | dict(baseline.space.start)
+
+
+def space_of(
+    baseline: Model, predictors: tuple[Predictor, ...], coefficients: Mapping[str, Any]
+) -> ParameterSpace:
+    """The coefficients in the order of the formulas, and then the other parameters."""
+    start = starts(predictors, baseline_values(baseline, predictors))
+    ranges: dict[str, Constraint] = {each.name: real for each in predictors if each.labels}
+    for each in (each for each in predictors if each.name in coefficients):
+        start[each.name], ranges[each.name] = start_of(coefficients[each.name], each.name)
+        if start[each.name].shape != (len(each.labels),):
+            raise ValueError(
+                f"init[{each.name!r}] has shape {start[each.name].shape}. Give one rough value of "
+                f"{each.name} itself, or its {len(each.labels)} coefficients."
+            )
+    others = {name: baseline.space.constraints[name] for name in start if name not in ranges}
+    return ParameterSpace({name: start[name] for name in [*ranges, *others]}, ranges | others)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionModel(Model):
+    """Its `source` is the `Regression`, and its covariates include the parts of each design."""
+
+    baseline: Model = field(kw_only=True)  # The same law, with one number for each predictor.
+    predictors: tuple[Predictor, ...] = field(kw_only=True)
+    # For a value in `fixed` that was a column of the frame, the name of that column.
+    aliases: Mapping[str, str] = field(kw_only=True)
+
+    @property
+    def title(self) -> str:
+        name = self.baseline.title if self.source._is_function else self.source._name
+        return f"{name.removesuffix(' model')} regression"
+
+    def _call(self, params: Mapping[str, Value], covariates: Mapping[str, Value]) -> Distribution:
+        values = dict(params)
+        for each in self.predictors:
+            values[each.parameter] = each.value(values.pop(each.name, np.zeros(0)), covariates)
+        return self.baseline._call(values, {k: covariates[k] for k in self.baseline.covariates})
+
+    def axis_names(self) -> AxisNames:
+        others = super().axis_names() if self.baseline.covariates else {}
+        return {**others, **{each.name: each.labels for each in self.predictors if each.labels}}
+
+    def from_baseline(self, params: Mapping[str, Array]) -> Array:
+        """The coordinates at which it is nearest to the baseline with these parameters."""
+        values = baseline_values(self.baseline, self.predictors) | dict(params)
+        return self.space.coordinates(starts(self.predictors, values))
+
+    @property
+    def variables(self) -> dict[str, Input]:
+        """The columns that the formulas read, in the rows of the fit."""
+        return {k: x for each in self.predictors for k, x in each.design.variables.items()}
+
+    @property
+    def frame(self) -> Any:
+        """The same as a pandas frame."""
+        variables = self.variables
+        return as_frame(variables, max((len(x.values) for x in variables.values()), default=0))
+
+    def new_variables(self, columns: Mapping[str, Any]) -> dict[str, Input]:
+        """Those of new rows, with the levels of the fit."""
+        found = {}
+        for name, fitted in self.variables.items():
+            if name not in columns:
+                raise ValueError(
+                    f"The new rows lack the column {name!r}, which a formula reads. "
+                    + choices(name, columns, "columns given")
+                )
+            given = read(columns[name], f"predict: {name}", fitted.levels or None)
+            (values,) = computed([given.values])
+            if values.shape[1:] not in ((), (1,)) or not values.size:
+                raise ValueError(f"predict: {name} has shape {values.shape}. Pass one column.")
+            if (count := np.count_nonzero(np.isnan(values))) > 0:
+                raise ValueError(
+                    f"predict: {name} is missing in {count} of {values.size} rows. Drop those "
+                    "rows, or fill the values in."
+                )
+            is_boolean = fitted.values.dtype == bool and np.isin(values, (0, 1)).all()
+            values = values.astype(bool) if is_boolean else values
+            found[name] = replace(given, values=values.ravel() if values.ndim else values)
+        return found
+
+    def new_covariates(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The covariates of new rows, each as one row if every variable is a single value."""
+        variables = self.new_variables(columns)
+        sizes = {name: len(each.values) for name, each in variables.items() if each.values.ndim}
+        if len(set(sizes.values())) > 1:
+            listed = " and ".join(f"{name} has {size}" for name, size in sizes.items())
+            raise ValueError(f"predict: the columns must have equally many rows, but {listed}.")
+        named = {k: k if k in columns else self.aliases.get(k, k) for k in self.baseline.covariates}
+        found = {name: columns[column] for name, column in named.items() if column in columns}
+        for each in self.predictors:
+            design = each.design
+            parts = design.laid_out(design.coding(variables, max(sizes.values(), default=1)))
+            found |= {covariate_name(each.name, k): x if sizes else x[0] for k, x in parts.items()}
+            if design.mixes_rows:
+                warnings.warn(
+                    f"The formula for {each.name} mixes rows, so its means and ranks are now those "
+                    "of the new rows. Use center(x) or scale(x), which remember the fit's.",
+                    stacklevel=5,
+                )
+        return found
