@@ -94,7 +94,7 @@ class TracedQuantity:
 
     def entry_names(self, axis_names: AxisNames) -> AxisNames:
         """Those of the "value", if it is a function of each entry of one labelled parameter."""
-        made_of = topological_order([self._value], lambda x: x.inputs * x.op.is_elementwise)
+        made_of = set(topological_order([self._value], lambda x: x.inputs * x.op.is_elementwise))
         pairs = zip(self._params, self._inputs, strict=True)
         alike = [name for name, x in pairs if x in made_of and x.shape == self.estimate.shape]
         return {"value": axis_names[alike[0]]} if len(alike) == 1 and alike[0] in axis_names else {}
