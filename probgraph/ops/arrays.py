@@ -58,7 +58,8 @@ def add_n(inputs: Sequence[ValueLike]) -> Value:
             f"add_n: inputs must have one shape, but have {[each.shape for each in values]}. "
             "To broadcast them, use +."
         )
-    return functools.reduce(add, values)
+    result: Value = functools.reduce(add, values)
+    return result
 
 
 def _concatenated(*shapes: Shape, axis: int) -> Shape:

@@ -81,6 +81,7 @@ def _product(a: _Factor, b: _Factor, kept: Labels) -> _Factor:
     inner = [each for each in labels if each not in kept][-1:]
     rows = [each for each in a.labels if each not in b.labels][-1:]
     columns = [each for each in b.labels if each not in a.labels][-1:]
+    value: Tensor | Array
     if inner and list(b.labels) == inner:
         labels = [each for each in labels if each not in inner]
         value = matmul(a.arranged([*labels, *inner]), b.value)
@@ -109,6 +110,8 @@ def _contracted(factors: Sequence[_Factor], output: Labels) -> Any:
         ]
         return _Factor(cast(value, dtype), labels).reduced(full, squeeze)
 
+    left = list(map(prepared, factors))
+
     def needed(pair: tuple[int, int]) -> Labels:
         others = [x for i, each in enumerate(left) if i not in pair for x in each.labels]
         return [*output, *others]
@@ -117,7 +120,6 @@ def _contracted(factors: Sequence[_Factor], output: Labels) -> Any:
         own = {label for index in pair for label in left[index].labels}
         return math.prod(sizes[label] for label in own.intersection(needed(pair)))
 
-    left = list(map(prepared, factors))
     while len(left) > 1:
         i, j = pair = min(itertools.combinations(range(len(left)), 2), key=result_size)
         left[i] = _product(left[i], left[j], needed(pair))

@@ -74,7 +74,8 @@ def eye(
     """Identity matrices, square by default: an array, unless a size is a Tensor."""
     sizes = [num_rows, num_rows if num_columns is None else num_columns]
     matrix: Value = band_part(ones(sizes, dtype), 0, 0)
-    return matrix if batch_shape is None else fill(join_shapes(batch_shape, sizes), matrix)
+    result: Value = matrix if batch_shape is None else fill(join_shapes(batch_shape, sizes), matrix)
+    return result
 
 
 @implements(np.linalg.diagonal)

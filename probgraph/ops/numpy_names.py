@@ -121,7 +121,8 @@ def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any =
 def _roll(a: Any, shift: Any, axis: Axes = None) -> Any:
     if axis is None:
         return reshape(_roll(_flat(a), shift, 0), shape_of(a))
-    for step, each in [(shift, axis)] if isinstance(shift, Tensor) else np.broadcast(shift, axis):
+    pairs: Any = [(shift, axis)] if isinstance(shift, Tensor) else np.broadcast(shift, axis)
+    for step, each in pairs:
         length = size_along(a, each)
         a = gather(a, (arange(length) - step) % length, each)
     return a
@@ -272,8 +273,10 @@ _TABLE: dict[object, Callable[..., Any]] = {
     special.loggamma: lambda x: guard(x >= 0, lgamma(x), np.nan),
     np.trunc: lambda x: sign(x) * (abs(x) // 1),
     np.heaviside: lambda x, at_zero: where(equal(x, 0), at_zero, maximum(sign(as_floating(x)), 0)),
-    **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * (math.pi / 180)),
-    **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * (180 / math.pi)),
+    np.deg2rad: lambda x: x * (math.pi / 180),
+    np.radians: lambda x: x * (math.pi / 180),
+    np.rad2deg: lambda x: x * (180 / math.pi),
+    np.degrees: lambda x: x * (180 / math.pi),
     special.entr: lambda x: guard(~(x < 0), -xlogy(x, x), -np.inf),
     special.log1p: log1p,
     special.expm1: expm1,

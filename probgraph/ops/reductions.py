@@ -92,9 +92,12 @@ def _prod_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: Reduced, keepdims: bool)
     return result
 
 
-def product_of_others(x: Value, axis: int) -> Any:
+@composite
+def product_of_others(x: Value, axis: int) -> Value:
     """For each element, the product of the others along an axis."""
-    return chain(cumprod(x, axis, exclusive=True), cumprod(x, axis, exclusive=True, reverse=True))
+    before = cumprod(x, axis, exclusive=True)
+    result: Value = chain(before, cumprod(x, axis, exclusive=True, reverse=True))
+    return result
 
 
 def _extreme_vjp(g: Tensor, y: Tensor, x: Tensor, *, axis: Reduced, keepdims: bool) -> Tensor:

@@ -125,4 +125,5 @@ def _power_gradients(
 
 @implements(special.inv_boxcox)
 def _inv_boxcox(y: Value, lmbda: Value) -> Value:
-    return ops.guard(ops.multiply(y, lmbda) >= -1, ops.exp(scaled_log1p(y, 1, lmbda)), np.nan)
+    x: Value = ops.guard(ops.multiply(y, lmbda) >= -1, ops.exp(scaled_log1p(y, 1, lmbda)), np.nan)
+    return x

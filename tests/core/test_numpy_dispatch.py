@@ -30,6 +30,7 @@ def with_arguments(*options):
 
 ALONE = with_arguments(())
 JOINING = [lambda f, x: f([x, X]), lambda f, x: f((x[0], [1, 2, 3]))]
+WITH_NAN = [lambda f, x: f(x * [1, np.nan, 1], [0.5, 0.5, np.nan])]
 CALLS = {
     **dict.fromkeys([np.positive, special.log1p, special.expm1, np.ravel, np.ndim], ALONE),
     **dict.fromkeys([np.log2, np.log10, np.exp2, special.logit], ALONE),
@@ -83,7 +84,7 @@ CALLS = {
         with_keywords(REDUCING, lambda x: x > 0.6),
     ),
     **dict.fromkeys([np.add.accumulate, np.multiply.accumulate], with_keywords(AXES)),
-    **dict.fromkeys([np.fmax, np.fmin], [lambda f, x: f(x * [1, np.nan, 1], [0.5, 0.5, np.nan])]),
+    **dict.fromkeys([np.fmax, np.fmin], WITH_NAN),
     special.loggamma: [lambda f, x: f(x - 0.5)],
     np.trunc: [lambda f, x: f(9 * x - 5)],
     np.heaviside: [lambda f, x: f(x - X[0], 0.5)],

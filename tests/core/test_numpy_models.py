@@ -81,7 +81,7 @@ def test_the_best_knot_may_lie_on_a_row():
 
     def squares(knot):
         basis = np.transpose([np.interp(x, [0, knot, 10], row) for row in np.eye(3)])
-        return np.linalg.lstsq(basis, y)[1][0]
+        return np.sum((basis @ np.linalg.lstsq(basis, y)[0] - y) ** 2)
 
     def stick(knot, heights, x):
         return dist.Normal(np.interp(x, [0, knot, 10], heights), 0.5)
