@@ -117,8 +117,7 @@ def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     axis = axis if axis < 0 else normalize_axis(axis, y.ndim) - y.ndim
     if x is not None:
         x = as_value(x)
-        dx = np.diff(
-            expand_dims(x, range(axis + 1, 0)) if axis < -1 and x.ndim == 1 else x, axis=axis
-        )
+        x = expand_dims(x, range(axis + 1, 0)) if axis < -1 and x.ndim == 1 else x
+        dx = np.diff(x, axis=axis)
     heights = y[along(axis, slice(1, None))] + y[along(axis, slice(-1))]
     return reduce_sum(dx * heights / 2, axis)

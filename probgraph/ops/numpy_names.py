@@ -25,8 +25,8 @@ from probgraph.graph import (
     normalize_axis,
     op,
 )
+from probgraph.ops.arithmetic import floor, sign, sqrt, ufunc
 from probgraph.ops.arithmetic import round as rint
-from probgraph.ops.arithmetic import sign, sqrt, ufunc
 from probgraph.ops.arrays import argsort, concat, pad, reverse, sort, split, stack, tile
 from probgraph.ops.arrays import range as arange
 from probgraph.ops.broadcasting import broadcast_like, ones_like, zeros_like
@@ -148,10 +148,8 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
-    conditions, (result, *choices) = (
-        list(map(as_value, condlist)),
-        as_values([default, *choicelist]),
-    )
+    conditions = list(map(as_value, condlist))
+    result, *choices = as_values([default, *choicelist])
     if not len(conditions) == len(choices) > 0:
         raise ValueError(
             f"select: condlist has {len(conditions)} entries and choicelist {len(choices)}. "
@@ -271,7 +269,7 @@ _TABLE: dict[object, Callable[..., Any]] = {
     np.fmax: lambda x, y: maximum(*_without_nan(x, y)),
     np.fmin: lambda x, y: minimum(*_without_nan(x, y)),
     special.loggamma: lambda x: guard(x >= 0, lgamma(x), np.nan),
-    np.trunc: lambda x: sign(x) * (abs(x) // 1),
+    np.trunc: lambda x: sign(x) * floor(abs(x)),
     np.heaviside: lambda x, at_zero: where(equal(x, 0), at_zero, maximum(sign(as_floating(x)), 0)),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.radians: lambda x: x * (math.pi / 180),

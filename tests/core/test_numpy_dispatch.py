@@ -86,7 +86,7 @@ CALLS = {
     **dict.fromkeys([np.add.accumulate, np.multiply.accumulate], with_keywords(AXES)),
     **dict.fromkeys([np.fmax, np.fmin], WITH_NAN),
     special.loggamma: [lambda f, x: f(x - 0.5)],
-    np.trunc: [lambda f, x: f(9 * x - 5)],
+    np.trunc: [lambda f, x: f(9 * x - [5, 5, np.inf])],
     np.heaviside: [lambda f, x: f(x - X[0], 0.5)],
     np.empty_like: [lambda f, x: f(x) > np.inf],
     np.atleast_2d: [lambda f, x: f(x[0], x)[0]],
