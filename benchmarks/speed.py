@@ -11,10 +11,11 @@ import os
 import platform
 from importlib.metadata import packages_distributions, version
 
-from timing import calls, fits, scale
+from timing import calls, fits, frames, scale
 
 PARTS = {
     "fits": fits.run,
+    "frames": frames.run,
     "adam": calls.adam,
     "methods": calls.methods,
     "import": calls.importing,

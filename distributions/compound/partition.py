@@ -41,6 +41,7 @@ def either(is_first: Value, share: Value, first: Value, second: Value) -> Value:
 def zero_or(law: Distribution, zero: Value, x: Value) -> Value:
     """The log density of an atom at zero, beside a law that has none there."""
     low = law._range.low
-    # The zeros must not seem to the fitter to lie beyond an edge that it can move.
-    inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) else x
+    # The zeros must not seem to the fitter to lie beyond an edge that it can move. Among counts
+    # they are moved into the support, which keeps them on the specialised plan.
+    inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) or law._range.integer else x
     return either(x == 0, zero, 0.0, law.log_prob(inside))

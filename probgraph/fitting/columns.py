@@ -86,6 +86,8 @@ def are_missing(array: Array) -> Array:
     """Where an array has NaN, NaT, None or pandas' NA."""
     if array.dtype != object:
         return np.asarray(array != array)
+    if {str}.issuperset(map(type, array.flat)):  # Ten times as quick as asking each.
+        return np.zeros(array.shape, bool)
     return np.asarray(np.frompyfunc(_is_missing, 1, 1)(array), bool)
 
 

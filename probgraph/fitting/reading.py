@@ -184,7 +184,7 @@ def frame_columns(value: Any, what: str) -> dict[str, Any]:
 
 
 def mispaired(indexes: Mapping[str, RowIndex | None]) -> list[str]:
-    """A message for each argument whose rows are labelled otherwise than the first one's.
+    """A message for each other way in which rows are labelled, beside the first argument's.
 
     The indexes are those of all the arguments that have rows, the data first.
     """
@@ -194,12 +194,16 @@ def mispaired(indexes: Mapping[str, RowIndex | None]) -> list[str]:
             f"SciPy's CensoredData sorts its rows by their kind of censoring, so {[*indexes][1]} "
             "cannot be paired with them. Use pg.Censored, which keeps their order."
         )
-    return [
-        f"The indexes of {known[0][0]} and {what} differ, but rows are paired by position. Align "
-        "them with .loc or .reindex, or pass .to_numpy() if their positions are right."
-        for what, index in known[1:]
-        if len(index.labels) == len(known[0][1].labels) and not index.equals(known[0][1])
-    ]
+    doubts, seen = [], [index for _, index in known[:1]]
+    for what, index in known[1:]:
+        if len(index.labels) == len(seen[0].labels) and not any(map(index.equals, seen)):
+            seen.append(index)
+            doubts.append(
+                f"The indexes of {known[0][0]} and {what} differ, but rows are paired by position. "
+                "Align them with .loc or .reindex, or pass .to_numpy() if their positions are "
+                "right."
+            )
+    return doubts
 
 
 def scipy_censored(value: Any) -> list[Array] | None:
@@ -296,7 +300,7 @@ def _categories(series: Any) -> tuple[Any, ...] | None:
 
 def _values(series: Any) -> Array:
     values: Array = series.to_numpy()
-    if not series.null_count() or series.dtype.is_numeric():
+    if series.dtype.is_numeric() or not series.null_count():
         return values
     # Arrow gives the missing entries of a dictionary the value of some level.
     return np.where(series.is_null().to_numpy(), np.array(None), values.astype(object))
@@ -361,9 +365,11 @@ def _parsed(array: Array, categories: Any, what: str, levels: Levels | None) -> 
     examples = {type(x): x for x in array[is_given]}.values() if array.size else []
     sorts = set(map(_sort, examples))
     if sorts <= {"number"} and (array.dtype == object or not array.size):
-        is_boolean = is_given.all() and all(isinstance(x, bool | np.bool_) for x in examples)
         values = np.where(is_given, array.astype(object, copy=False), np.nan)
-        return Input(values.astype(bool if is_boolean else float), categories=own)
+        inferred = np.array(values.tolist()).reshape(values.shape)
+        return Input(
+            inferred if inferred.dtype.kind in "bi" else values.astype(float), categories=own
+        )
     if levels is not None and (categories or sorts == {"text"}):
         found = categories or tuple(sorted(set(array[is_given].tolist())))
         return _parsed(array, None, what, {0: found})

@@ -7,7 +7,7 @@ from scipy import optimize
 
 import probgraph as pg
 from probgraph import distributions as dist
-from probgraph.fitting.groups import _Groups
+from probgraph.fitting.groups import Groups
 from probgraph.optimize import (
     Bounds,
     Geometry,
@@ -44,8 +44,8 @@ def test_gradients_alone_are_enough(method):
 
 @pytest.mark.parametrize(("family", "most"), [(dist.Weibull, 9), (dist.Cauchy, 49)])
 def test_groups_of_a_family_with_one_peak_need_no_starts_of_their_own(family, most, monkeypatch):
-    traced, each = [], _Groups._traced
-    monkeypatch.setattr(_Groups, "_traced", lambda *x: (traced.append(y) or y for y in each(*x)))
+    traced, each = [], Groups._traced
+    monkeypatch.setattr(Groups, "_traced", lambda *x: (traced.append(y) or y for y in each(*x)))
     fits = pg.fit_groups(family, family(2.0, 3.0).sample(2000, seed=0), np.arange(2000) % 40)
     assert (fits.converged.all(), len(traced)) == (True, most)
 

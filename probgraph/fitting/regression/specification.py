@@ -49,7 +49,9 @@ class Regression(Stored):
             raise ValueError(f"{' and '.join(formulas)} hold two forms of one parameter. Keep one.")
         caller: Any = inspect.currentframe()
         scope = ChainMap(caller.f_back.f_locals, caller.f_back.f_globals)
-        self._formulas = {name: Formula.of(name, text, scope) for name, text in formulas.items()}
+        self._formulas: dict[str, Formula] = {}
+        for name, text in formulas.items():
+            self._formulas[name] = Formula.of(name, text, scope)
         self._links = {k: Link.of(x, k) for k, x in as_mapping(links, "links").items()}
         for name in self._links:
             if name not in formulas:
