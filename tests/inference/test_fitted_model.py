@@ -44,7 +44,7 @@ def test_a_closed_over_array_may_change_after_the_fit():
 
 def test_a_model_that_must_be_called_again_is_refused_if_it_has_changed():
     knots = np.array([0.0, 9.0])
-    result = fit(lambda b, s, x: dist.Normal(b * np.interp(x, [0, 9], knots), s))
+    result = fit(lambda b, s, x: dist.Normal(b * np.interp(np.asarray(x), [0, 9], knots), s))
     knots[1] = 100
     assert_allclose(result.distribution.mean(), X * (X @ Y) / (X @ X), rtol=1e-7)
     with pytest.raises(ValueError, match="something that the model reads has"):
