@@ -360,10 +360,12 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
             if np.count_nonzero(involved) > 1:
                 cause = "only a combination of them matters, as with collinear covariates"
                 which = "one"
-            return (
-                f"The data do not identify {names}: {cause}. "
-                f"Remove {which} from the model, or pass it in `fixed`."
-            )
+            cure = f"Remove {which} from the model, or pass it in `fixed`."
+            if any(
+                involved[joint.space.slots[x.name].span].any() for x in joint.predictors if x.labels
+            ):
+                cure = "Remove a term from the formula, or merge levels."
+            return f"The data do not identify {names}: {cause}. {cure}"
         case "unverified":
             return (
                 f"No maximum could be verified, above all in {names}, which may not be identified "

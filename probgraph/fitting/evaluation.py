@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from probgraph.fitting.observations import Observations
 from probgraph.fitting.validation import Kind, kinds_of
 from probgraph.graph import Array
 from probgraph.optimize import Bounds, Maxima, Objective, maximize_batch
+
+# The positions of some rows, and something about each.
+RowBlock: TypeAlias = tuple[Array, Array]
 
 # Prepared rows are kept between passes while they take no more than the data in memory, or this.
 _LEAST_ROOM = 2**27
@@ -115,13 +119,23 @@ def _blocks(model: Model, rows: Observations) -> Iterator[tuple[Array, RowFuncti
             yield places[block], function, [column[block] for column in columns]
 
 
-def row_values(model: Model, rows: Observations, z: Array, order: int = 0) -> Array:
-    """Each row's unweighted log-likelihood or, to order 1, its score; zero if it has no weight."""
-    values = np.zeros((len(rows), *z.shape[:order]))
+def _row_blocks(model: Model, rows: Observations, z: Array, order: int) -> Iterator[RowBlock]:
     for places, function, block in _blocks(model, rows):
         plan = function.plans("exact", weighted=len(block) > len(function.columns)).reference
-        values[places] = (plan.row_gradients if order else plan.row_values)(z, block)
+        yield places, (plan.row_gradients if order else plan.row_values)(z, block)
+
+
+def row_values(model: Model, rows: Observations, z: Array) -> Array:
+    """Each row's unweighted log-likelihood; zero if it has no weight."""
+    values = np.zeros(len(rows))
+    for places, block in _row_blocks(model, rows, z, order=0):
+        values[places] = block
     return values
+
+
+def row_scores(model: Model, rows: Observations, z: Array) -> Iterator[RowBlock]:
+    """The unweighted scores of the rows that have weight, a block at a time."""
+    return _row_blocks(model, rows, z, order=1)
 
 
 def has_specialised_plans(model: Model, rows: Observations, for_batch: bool = False) -> bool:

@@ -1,7 +1,7 @@
 """What is maximised: a sum of terms and priors over one space of parameters."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -11,6 +11,7 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, unset_defaults
+from probgraph.fitting.evaluation import RowBlock
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
 from probgraph.fitting.missing import dropped_note
@@ -169,11 +170,21 @@ class JointLikelihood(Stored):
 
     def scores(self, z: Array) -> Array:
         """Each row's gradient in the coordinates, term after term."""
-        blocks = [np.zeros((len(each), len(z))) for each in self.frequencies()]
-        for term, block in zip(self.terms, blocks, strict=True):
-            if (at := self.positions(term)).size:
-                block[:, at] = term.scores(z[at])
-        return np.concatenate(blocks)
+        scores = np.zeros((sum(map(len, self.frequencies())), len(z)))
+        for places, block in self.score_blocks(z):
+            scores[places] = block
+        return scores
+
+    def score_blocks(self, z: Array) -> Iterator[RowBlock]:
+        """The same a block at a time, for work that need not hold them all."""
+        first = 0
+        for term, weights in zip(self.terms, self.frequencies(), strict=True):
+            at = self.positions(term)
+            for places, own in term.scores(z[at]) if at.size else ():
+                block = np.zeros((len(places), len(z)))
+                block[:, at] = own
+                yield first + places, block
+            first += len(weights)
 
     @cached_property
     def bounds(self) -> Bounds:

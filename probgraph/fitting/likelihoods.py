@@ -236,8 +236,11 @@ class Likelihood(Stored):
         )
         model, rows = _fastest_accepted(build, inputs | shown, rows, baseline.summary.kinds)
         _check_shapes(model.trace.law, rows)
+        is_of_use = not coefficients and not any(
+            x.first and x.parameter in base.space.slots for x in predictors
+        )
         return replace(
-            baseline, model=model, observations=rows, baseline=None if coefficients else baseline
+            baseline, model=model, observations=rows, baseline=baseline if is_of_use else None
         )
 
     def _plain_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:

@@ -71,7 +71,7 @@ def fit_table(result: FitResult, level: float | None, exp: bool, remarks: list[s
         if entry.name in ratios:
             cells = [f"{np.exp(x):#.4g}".removesuffix(".") for x in (value, low, high)]
         else:
-            cells = [""] * exp + [rounded(x, error) for x in (low, high)]
+            cells = [""] * exp + ["" if math.isnan(x) else rounded(x, error) for x in (low, high)]
         tests = ["", ""] if math.isnan(z) else [f"{z:z.2f}", reports.p_value_text(p)]
         return cells + tests * bool(joint.predictors)
 

@@ -1,7 +1,7 @@
 """The terms of a joint log-likelihood: a model on its data, a bare function, and a prior."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +15,7 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.arguments import name_of
-from probgraph.fitting.evaluation import RowLikelihood, row_values
+from probgraph.fitting.evaluation import RowBlock, RowLikelihood, row_scores
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.reading import RowIndex
@@ -98,9 +98,9 @@ class DataTerm(Stored):
     def frequencies(self) -> Array:
         return np.asarray(self.observations.frequencies, float)
 
-    def scores(self, z: Array) -> Array:
+    def scores(self, z: Array) -> Iterator[RowBlock]:
         """Each row's gradient, without its weight."""
-        return row_values(self.model, self.observations.in_memory("scores"), z, order=1)
+        return row_scores(self.model, self.observations.in_memory("scores"), z)
 
     def within(self, space: ParameterSpace) -> Self:
         """The same term, with the starts and the ranges that a larger space gives it."""
@@ -168,8 +168,9 @@ class FunctionTerm(Stored):
     def values(self, z: Array) -> Array:
         return self.rows.plans("exact", weighted=False).reference.row_values(z, [])
 
-    def scores(self, z: Array) -> Array:
-        return self.rows.plans("exact", weighted=False).reference.row_gradients(z, [])
+    def scores(self, z: Array) -> Iterator[RowBlock]:
+        plan = self.rows.plans("exact", weighted=False).reference
+        yield np.arange(len(self.frequencies())), plan.row_gradients(z, [])
 
     def within(self, space: ParameterSpace) -> Self:
         return changed(self, ["traits"], space=space.subspace(self.space.start))

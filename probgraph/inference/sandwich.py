@@ -41,17 +41,20 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
         )
     result._require_unchanged()
     weights = np.concatenate(joint.frequencies())
-    # A coordinate on a bound is held there, whatever its score.
-    standardised = np.where(factor.any(axis=1), joint.scores(optimum.z), 0) @ factor
-    if cluster is None:
-        clusters = np.arange(len(weights)) if sampling_weights else None
-        totals = (weights if sampling_weights else np.sqrt(weights))[:, None] * standardised
-        units = ", for sampling weights" * sampling_weights
-    else:
+    clusters = np.arange(len(weights)) if sampling_weights else None
+    units, totals = ", for sampling weights" * sampling_weights, np.zeros((0, factor.shape[1]))
+    if cluster is not None:
         clusters = cluster_numbers(cluster, weights)
         totals = np.zeros((clusters.max() + 1, factor.shape[1]))
-        np.add.at(totals, clusters, weights[:, None] * standardised)
         units = f", for {counted(len(np.unique(clusters[weights > 0])), 'cluster')}"
+    multiples = np.sqrt(weights) if clusters is None else weights
+    for places, block in joint.score_blocks(optimum.z):
+        # A coordinate on a bound is held there, whatever its score.
+        standardised = multiples[places, None] * np.where(factor.any(axis=1), block, 0) @ factor
+        if cluster is None or clusters is None:  # A triangle stands for all the rows so far.
+            totals = np.asarray(np.linalg.qr(np.vstack([totals, standardised]), mode="r"))
+        else:
+            np.add.at(totals, clusters[places], standardised)
     sandwich = factor @ np.transpose(np.linalg.qr(totals, mode="r")) if totals.size else factor
     usual, errors = (np.linalg.norm(each, axis=1) for each in (factor, sandwich))
     if (wrong := np.flatnonzero(~(errors >= _NO_SCATTER * usual))).size:

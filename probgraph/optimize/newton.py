@@ -101,9 +101,10 @@ def factored(matrix: Array) -> Information:
 
 
 def information_at(objective: Unconstrained, point: Point) -> Information:
-    """The information at a point, measured again along its eigenvectors if it is ill-conditioned.
+    """The information at a point, measured again if it is ill-conditioned.
 
-    Rounding then costs the square root of what it did.
+    That takes a product with each eigenvector of a small eigenvalue. Rounding then costs the square
+    root of what it did.
     """
     if not (information := factored(point.information)).is_ill_conditioned:
         return information
@@ -117,9 +118,14 @@ def information_at(objective: Unconstrained, point: Point) -> Information:
         return Information(vectors / np.sqrt(sizes), np.sign(values))
 
     for floor in _REFINEMENTS:
-        vectors = vectors / np.sqrt(np.maximum(sizes, floor))
-        products = objective.information_times(point.u, vectors) - stand_in[:, None] * vectors
-        values, rotation = _eigen((vectors.T @ products + products.T @ vectors) / 2)
+        lengths, again = np.maximum(sizes, floor), ~(sizes > _FLAT)
+        vectors, matrix = vectors / np.sqrt(lengths), np.diag(values / lengths)
+        chosen = vectors[:, again]
+        products = objective.information_times(point.u, chosen) - stand_in[:, None] * chosen
+        matrix[:, again] = measured = vectors.T @ products
+        matrix[again] = measured.T
+        matrix[np.ix_(again, again)] = (measured[again] + measured[again].T) / 2
+        values, rotation = _eigen(matrix)
         vectors, sizes = vectors @ rotation, np.abs(values)
         if sizes.min() > _FLAT:
             break

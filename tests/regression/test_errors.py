@@ -102,7 +102,7 @@ def test_a_frame_in_another_order_is_pointed_out():
 
 
 def test_collinear_columns_are_named():
-    with pytest.warns(pg.ConvergenceWarning, match=r"identify loc\[x\], loc\[twice\]:"):
+    with pytest.warns(pg.ConvergenceWarning, match=r"identify loc\[x\], loc\[twice\]:.*a term"):
         assert fit("x + g + twice", FRAME.assign(twice=2 * FRAME.x)).status == "not_identified"
 
 

@@ -175,6 +175,10 @@ def test_new_rows_are_coded_as_the_fit_coded_its_own(formula):
         assert one.mean() == pytest.approx(fitted[5])
 
 
+def test_a_formula_without_columns_predicts_a_law_for_each_row():
+    assert_allclose(fit("1").predict(FRAME[:3]).loc, [FRAME.y.mean()] * 3, strict=True)
+
+
 def test_a_formula_that_mixes_rows_warns_of_new_ones():
     with pytest.warns(UserWarning, match="mixes rows.*center"):
         fit("I(x - x.mean())").predict(FRAME[:5])
@@ -282,6 +286,13 @@ def test_a_function_takes_its_other_arguments_from_the_frame_init_and_fixed():
     )
     assert_allclose(result.params["height"], by_hand.params["b"], atol=1e-7)
     assert_allclose(result.predict(frame[:3]).mean(), by_hand.distribution.mean()[:3])
+
+
+def test_cutpoints_stand_for_the_intercept_in_a_function_too():
+    model = pg.Regression(lambda cuts, eta: dist.OrderedLogistic(cuts, eta), eta="x + g")
+    result = pg.fit(model, y := FRAME.n.clip(upper=2), covariates=FRAME, init={"cuts": [-1, 1]})
+    bare = pg.fit(pg.Regression(dist.OrderedLogistic, loc="x + g"), y, covariates=FRAME)
+    assert_allclose(result.to_frame(), bare.to_frame(), atol=1e-6)
 
 
 def test_a_formula_for_shares_is_a_multinomial_logit():

@@ -252,6 +252,8 @@ class RegressionModel(Model):
         if len(set(sizes.values())) > 1:
             listed = " and ".join(f"{name} has {size}" for name, size in sizes.items())
             raise ValueError(f"predict: the columns must have equally many rows, but {listed}.")
+        if not variables:  # Any column then says how many rows there are.
+            sizes = {name: len(x) for name, x in [*columns.items()][:1] if np.ndim(x)}
         named = {k: k if k in columns else self.aliases.get(k, k) for k in self.baseline.covariates}
         found = {name: columns[column] for name, column in named.items() if column in columns}
         for each in self.predictors:
