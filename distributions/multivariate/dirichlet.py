@@ -26,6 +26,16 @@ from probgraph.special.gamma import log_rising
 _NOMINAL_TOTAL = 1e6
 
 
+def check_classes(owner: str, concentration: Value) -> None:
+    """Raise if there are known to be fewer than two classes."""
+    shape = static_shape(concentration)
+    if shape and shape[-1] in (0, 1):
+        raise ValueError(
+            f"{owner}: concentration needs two or more classes on its last axis, but its shape is "
+            f"{shape}."
+        )
+
+
 class Dirichlet(VectorDistribution):
     """The density Gamma(sum(a)) prod(x^(a - 1) / Gamma(a)) on k shares that sum to one.
 
@@ -36,12 +46,7 @@ class Dirichlet(VectorDistribution):
     support = simplex
 
     def _check(self) -> None:
-        shape = static_shape(self.concentration)
-        if shape and shape[-1] in (0, 1):
-            raise ValueError(
-                f"Dirichlet: concentration needs two or more classes on its last axis, but its "
-                f"shape is {shape}."
-            )
+        check_classes(type(self).__name__, self.concentration)
 
     @property
     def _total(self) -> Value:

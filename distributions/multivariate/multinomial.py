@@ -48,15 +48,10 @@ class _Tallies(Each):
         return super().contains(value) & (ops.reduce_sum(value, axis=-1) == self.total)
 
 
-class Multinomial(VectorDistribution):
-    """The counts of k classes in `total_count` draws: the mass n! prod(p^x / x!).
-
-    Pass exactly one of `probs` and `logits`, for which p = softmax(logits).
-    """
+class Counts(VectorDistribution):
+    """A law of the counts of k classes in `total_count` draws."""
 
     total_count: Field = parameter(nonnegative_integers, free=False)
-    probs: OptionalField = parameter(simplex, default=None, kw_only=True)
-    logits: OptionalField = alternative(log_weights, to="probs", default=None, kw_only=True)
 
     @property
     def support(self) -> Each:
@@ -64,12 +59,44 @@ class Multinomial(VectorDistribution):
         return _Tallies(nonnegative_integers, total=self.total_count)
 
     @property
-    def _one_draw(self) -> Categorical:
-        return Categorical._unchecked(probs=self.probs, logits=self.logits)
-
-    @property
     def _trials(self) -> Value:
         return ops.expand_dims(self.total_count, -1)
+
+    @classmethod
+    def _implied(cls, data: Array) -> dict[str, Array]:
+        # A row that holds no counts gets a valid total, and is then refused as data.
+        sums = np.rint(np.nan_to_num(data.sum(axis=-1, dtype=np.float64)).clip(0))
+        least, most = np.asarray(sums.min()), np.asarray(sums.max())
+        return {"total_count": least if least == most else sums}
+
+    def _require_plain_entropy(self) -> None:
+        if self._symbolic:
+            raise NotImplementedError(
+                f"The entropy of {type(self).__name__} is found numerically, which needs plain "
+                "parameters. Evaluate the Tensors first, and pass them to with_parameters."
+            )
+
+    def _require_few_terms(self, terms: float) -> None:
+        if terms > _MOST_ENTROPY_TERMS:
+            raise ValueError(
+                f"{type(self).__name__}: the entropy at total_count "
+                f"{np.asarray(self.total_count).max():g} is a sum of over {_MOST_ENTROPY_TERMS:,} "
+                "terms. Average -log_prob over a sample instead."
+            )
+
+
+class Multinomial(Counts):
+    """The counts of k classes in `total_count` draws: the mass n! prod(p^x / x!).
+
+    Pass exactly one of `probs` and `logits`, for which p = softmax(logits).
+    """
+
+    probs: OptionalField = parameter(simplex, default=None, kw_only=True)
+    logits: OptionalField = alternative(log_weights, to="probs", default=None, kw_only=True)
+
+    @property
+    def _one_draw(self) -> Categorical:
+        return Categorical._unchecked(probs=self.probs, logits=self.logits)
 
     def _log_prob(self, x: Value) -> Value:
         n, log_shares = self.total_count, self._one_draw._log_shares()
@@ -101,30 +128,15 @@ class Multinomial(VectorDistribution):
 
     def _entropy(self) -> Value:
         # The log mass is a sum over classes, so its mean needs only their binomial marginals.
-        if self._symbolic:
-            raise NotImplementedError(
-                "The entropy of Multinomial is found numerically, which needs plain parameters. "
-                "Evaluate the Tensors first, and pass them to with_parameters."
-            )
+        self._require_plain_entropy()
         n, mean, variance = map(np.asarray, (self.total_count, self._mean(), self._variance()))
         reach = math.ceil(min(10 * math.sqrt(variance.max(initial=0)) + 40, np.max(n, initial=0)))
-        if (2 * reach + 1) * mean.size > _MOST_ENTROPY_TERMS:
-            raise ValueError(
-                f"Multinomial: the entropy at total_count {np.max(n):g} is a sum of over "
-                f"{_MOST_ENTROPY_TERMS:,} terms. Average -log_prob over a sample instead."
-            )
+        self._require_few_terms((2 * reach + 1) * mean.size)
         counts = np.add.outer(np.arange(-reach, reach + 1), np.rint(mean))
         masses = Binomial(self._trials, probs=self._one_draw._shares()).prob(counts)
         terms = ops.chain(masses, log_poisson_mass(np.maximum(counts, 0), mean, np.log(mean)))
         entropy: Array = log_poisson_mass(n, n, np.log(n)) - terms.sum(axis=(0, -1))
         return entropy
-
-    @classmethod
-    def _implied(cls, data: Array) -> dict[str, Array]:
-        # A row that holds no counts gets a valid total, and is then refused as data.
-        sums = np.rint(np.nan_to_num(data.sum(axis=-1, dtype=np.float64)).clip(0))
-        least, most = np.asarray(sums.min()), np.asarray(sums.max())
-        return {"total_count": least if least == most else sums}
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

@@ -25,6 +25,18 @@ from probgraph.special.kernels.remainders import HALF_LOG_2PI
 _COLLINEAR = 1e-13
 
 
+def check_sizes(owner: str, parameters: dict[str, Value]) -> None:
+    """Raise unless a location and a scale, of which one may be absent, have one size."""
+    sizes = {name: (static_shape(value) or (None,))[-1] for name, value in parameters.items()}
+    if not sizes:
+        raise ValueError(f"{owner}: pass loc or a scale, which sets the size.")
+    # One number on the last axis of a vector serves every coordinate.
+    fixed = {size for name, size in sizes.items() if size != 1 or name == "scale_tril"}
+    if len(fixed - {None}) > 1:
+        listing = " and ".join(f"{name} has size {size}" for name, size in sizes.items())
+        raise ValueError(f"{owner}: the sizes must agree, but {listing}.")
+
+
 class _MultivariateNormal(VectorDistribution):
     """The law of loc + S z, for a triangular matrix S and independent standard normal z."""
 
@@ -32,16 +44,7 @@ class _MultivariateNormal(VectorDistribution):
     support = real_vector
 
     def _check(self) -> None:
-        sizes = {
-            name: (static_shape(value) or (None,))[-1] for name, value in self.parameters.items()
-        }
-        if not sizes:
-            raise ValueError(f"{type(self).__name__}: pass loc or a scale, which sets the size.")
-        # One number on the last axis of a vector serves every coordinate.
-        fixed = {size for name, size in sizes.items() if size != 1 or name == "scale_tril"}
-        if len(fixed - {None}) > 1:
-            listing = " and ".join(f"{name} has size {size}" for name, size in sizes.items())
-            raise ValueError(f"{type(self).__name__}: the sizes must agree, but {listing}.")
+        check_sizes(type(self).__name__, self.parameters)
 
     def _diagonal(self) -> Value:
         """The diagonal of S."""

@@ -1,0 +1,231 @@
+"""The recursions of a hidden Markov model, as ops whose graphs do not grow with its length.
+
+States lie along the last axis but one and steps along the last, which keeps NumPy's loops long.
+`start` and `transition` are log probabilities, and `evidence` holds the log density of each
+step's observation in each state.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from probgraph import ops
+from probgraph.graph import Array, Shape, Tensor, Value, broadcast_shapes, op
+from probgraph.ops.reductions import peak_op
+
+# A step of a loop costs as much as about this many terms of a matrix product.
+_TERMS_PER_CALL = 2000
+# An infinite density counts as one with this logarithm, which leaves no inf - inf.
+_CERTAIN = 1e300
+_BACKWARDS = np.s_[..., ::-1]
+
+_Sum = Callable[[Array], Array]
+
+
+def _peak(x: Value, axis: int | tuple[int, ...]) -> Value:
+    return ops.stop_gradient(peak_op(x, axis=axis, keepdims=True))
+
+
+def _log_sum(terms: Array) -> Array:
+    peak = peak_op.kernel(terms, axis=-3, keepdims=True)
+    return np.asarray(np.log(np.exp(terms - peak).sum(axis=-3)) + peak[..., 0, :, :])
+
+
+def _largest(terms: Array) -> Array:
+    return np.asarray(terms.max(axis=-3))
+
+
+def _product(left: Array, right: Array, total: _Sum) -> Array:
+    """Matrix products in logarithms, each divided by its largest entry."""
+    product = total(left[..., None, :] + right[..., None, :, :, :])
+    return np.asarray(product - peak_op.kernel(product, axis=(-3, -2), keepdims=True))
+
+
+def _running_products(first: Array, matrices: Array, total: _Sum) -> Array:
+    """A row vector, and its products with the first 1, 2, ... matrices along the last axis.
+
+    Multiplying neighbours in pairs halves the steps, so n of them need only log(n) calls. That
+    takes k^3 terms for k states where a loop takes k^2, so large batches and matrices get the loop.
+    """
+    *batch, states, _, count = matrices.shape
+    rows = np.empty((*batch, 1, states, count + 1))
+    if count > 1 and math.prod(batch) * states**3 < _TERMS_PER_CALL:
+        pairs = _product(matrices[..., :-1:2], matrices[..., 1::2], total)
+        rows[..., ::2] = _running_products(first, pairs, total)
+        rows[..., 1::2] = _product(rows[..., :-1:2], matrices[..., ::2], total)
+        return rows
+    rows[..., :1] = first
+    for t in range(count):
+        rows[..., t + 1, None] = _product(rows[..., t, None], matrices[..., t, None], total)
+    return rows
+
+
+def _messages(start: Array, transition: Array, evidence: Array, total: _Sum) -> Array:
+    first = start[..., None, :, None]
+    moves = transition[..., None] + np.zeros_like(first)
+    matrices = np.minimum(evidence[..., None, :-1], _CERTAIN) + moves
+    return _running_products(first, matrices, total)[..., 0, :, :]
+
+
+def _per_step(start: Shape, transition: Shape, evidence: Shape) -> Shape:
+    if start is None or transition is None:
+        return None
+    return broadcast_shapes((*start, 1), (*transition[:-1], 1), evidence)
+
+
+@op(shape=_per_step)
+def _forward(start: Array, transition: Array, evidence: Array) -> Array:
+    """log P[state at t, observations before t], less a constant for each t that has no gradient."""
+    return _messages(start, transition, evidence, _log_sum)
+
+
+@_forward.vjp
+def _forward_vjp(
+    g: Tensor, y: Tensor, start: Tensor, transition: Tensor, evidence: Tensor
+) -> tuple[Value, Value, Value]:
+    # The probability of each state at t, given that at t + 1, carries the gradient back a step.
+    terms = (y + evidence)[..., None, :-1] + transition[..., None]
+    terms = ops.exp(terms - _peak(terms, -3))
+    origins = ops.chain(terms, 1 / ops.reduce_sum(terms, axis=-3, keepdims=True))
+    total = _recurrence(origins, g, backwards=True)
+    by_transition = ops.reduce_sum(ops.chain(origins, total[..., None, :, 1:]), axis=-1)
+    return total[..., 0], by_transition, total - g
+
+
+@op(shape=lambda matrices, terms, *, backwards: terms)
+def _recurrence(matrices: Array, terms: Array, *, backwards: bool) -> Array:
+    """x[t + 1] = x[t] @ matrices[t] + terms[t + 1], or x[t] = matrices[t] @ x[t + 1] + terms[t].
+
+    The two are a banded triangular system and its transpose, which LAPACK solves in one call.
+    """
+    *batch, states, steps = terms.shape
+    # The sequences share the system, so one that is not finite must be kept from the others.
+    is_finite = np.isfinite(matrices.sum(axis=(-3, -2, -1)) + terms.sum(axis=(-2, -1)))
+    band = np.zeros((*batch, steps, states, 2 * states))
+    for i in range(states):
+        np.negative(matrices[..., i, :, :].mT, out=band[..., :-1, i, states - i : 2 * states - i])
+    known = terms.mT.copy()
+    band[~is_finite], known[~is_finite] = 0, 0
+    system, trans = band.reshape(-1, 2 * states).T, "T" if backwards else "N"
+    solved = lapack.dtbtrs(system, known.reshape(-1, 1), "L", trans, "U")[0] if known.size else known
+    x: Array = solved.reshape(known.shape).mT.copy()
+    x[~is_finite] = np.nan
+    return x
+
+
+@_recurrence.vjp
+def _recurrence_vjp(
+    g: Tensor, y: Tensor, matrices: Tensor, terms: Tensor, *, backwards: bool
+) -> tuple[Value, Value]:
+    adjoint = _recurrence(matrices, g, backwards=not backwards)
+    earlier, later = (adjoint, y) if backwards else (y, adjoint)
+    return ops.chain(earlier[..., None, :-1], later[..., None, :, 1:]), adjoint
+
+
+def _backward(transition: Value, evidence: Value) -> Value:
+    """log P[observations after t | state at t], less such a constant."""
+    nothing = ops.zeros_like(ops.getitem(transition, np.s_[..., 0]))
+    reverse = ops.matrix_transpose(transition), ops.getitem(evidence, _BACKWARDS)
+    return ops.getitem(_forward(nothing, *reverse), _BACKWARDS)
+
+
+def _relative(evidence: Value) -> Value:
+    """The evidence less each step's largest, so that an outlier's size rounds nothing else away."""
+    return evidence - _peak(evidence, -2)
+
+
+def _normalized(x: Value) -> Value:
+    x = _relative(x)
+    return x - ops.reduce_logsumexp(x, axis=-2, keepdims=True)
+
+
+def log_marginals(start: Value, transition: Value, evidence: Value) -> Value:
+    """log P[state at t | all the observations]."""
+    evidence = _relative(evidence)
+    before = _forward(start, transition, evidence)
+    return _normalized(before + evidence + _backward(transition, evidence))
+
+
+def log_likelihood(start: Value, transition: Value, evidence: Value, *probs: Value) -> Value:
+    """The log density of each sequence. `probs` are the exponentials of the first two arguments."""
+    relative = _relative(evidence)
+    before = _forward(start, transition, relative)
+    last = ops.getitem(before, np.s_[..., -1]) + ops.getitem(relative, np.s_[..., -1])
+    moving = ops.reduce_logsumexp(last, axis=-1)
+    total: Value = _total(moving, before, transition, evidence, *probs)
+    return total
+
+
+@op(shape=lambda moving, *_: moving)
+def _total(moving: Array, before: Array, transition: Array, evidence: Array, *_: Array) -> Array:
+    """`moving` with the constants that it lacks: the sum of each step's predictive log density."""
+    joint = np.where(before == -np.inf, before, before + evidence)
+    given, alone = (_log_sum(x[..., None, :]) for x in (joint, before))
+    return np.asarray(np.where(alone == -np.inf, alone, given - alone).sum(axis=(-2, -1)))
+
+
+@_total.vjp
+def _total_vjp(g: Tensor, y: Tensor, moving: Tensor, *inputs: Tensor) -> tuple[Value | None, ...]:
+    by_start, by_transition = map(ops.stop_gradient, _slopes_at_zero(*inputs))
+    slopes = ops.chain(g[..., None], by_start), ops.chain(g[..., None, None], by_transition)
+    return g, None, None, None, *slopes
+
+
+def _slope_shapes(before: Shape, *_: Shape) -> list[Shape]:
+    return [None, None] if before is None else [before[:-1], (*before[:-1], before[-2])]
+
+
+@op(shape=_slope_shapes, outputs=2)
+def _slopes_at_zero(
+    before: Array, transition: Array, evidence: Array, start_probs: Array, transition_probs: Array
+) -> tuple[Array, Array]:
+    """The slopes in the probabilities that are zero, which no gradient in a logarithm carries."""
+    shape = before.shape[:-1]
+    if start_probs.all() and transition_probs.all():
+        return np.zeros(shape), np.zeros((*shape, shape[-1]))
+    evidence = np.asarray(_relative(evidence))
+    up_to, after = before + evidence, np.asarray(_backward(transition, evidence))
+    onward = evidence + after
+    by_start = np.exp(onward[..., 0] - _log_sum((before + onward)[..., None, :1])[..., 0])
+    pairs = up_to[..., None, :-1] + onward[..., None, :, 1:]
+    totals = ops.reduce_logsumexp(pairs + transition[..., None], axis=(-3, -2), keepdims=True)
+    by_transition = np.exp(pairs - totals).sum(axis=-1)
+    return np.where(start_probs == 0, by_start, 0), np.where(transition_probs == 0, by_transition, 0)
+
+
+def _path_shape(*shapes: Shape) -> Shape:
+    shape = _per_step(*shapes)
+    return None if shape is None else (*shape[:-2], shape[-1])
+
+
+@op(shape=_path_shape)
+def likeliest_path(start: Array, transition: Array, evidence: Array) -> Array:
+    """Viterbi's path. Among equally likely states it takes the first."""
+    evidence = np.asarray(_relative(evidence))
+    best = _messages(start, transition, evidence, _largest) + evidence
+    if (lost := np.argwhere(~(best.max(axis=-2) > -np.inf))).size:
+        raise ValueError(
+            f"HiddenMarkovModel: no path of states can give the observation at {lost[0].tolist()}"
+            ": it is NaN or impossible. Leave it out with `mask`."
+        )
+    origins = (best[..., None, :-1] + transition[..., None]).argmax(axis=-3)
+    last = best[..., -1].argmax(axis=-1).astype(np.float64)
+    return np.asarray(follow(last, origins[..., ::-1].mT))[..., ::-1]
+
+
+def _path_from(first: Shape, successors: Shape) -> Shape:
+    steps = successors and successors[-2]
+    return None if first is None else (*first, steps + 1 if isinstance(steps, int) else None)
+
+
+@op(shape=_path_from)
+def follow(first: Array, successors: Array) -> Array:
+    """The path from the state `first`, on which successors[..., t, i] comes after i at step t."""
+    *batch, count, states = successors.shape
+    table = successors.reshape(first.size, count, states).astype(np.intp)
+    path, rows = [first.ravel().astype(np.intp)], np.arange(first.size)
+    for t in range(count):
+        path.append(table[rows, t, path[-1]])
+    return np.array(path, first.dtype).T.reshape(*batch, count + 1)
