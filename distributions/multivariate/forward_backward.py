@@ -7,6 +7,7 @@ step's observation in each state.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -18,32 +19,37 @@ from probgraph.ops.reductions import peak_op
 # A step of a loop costs as much as about this many terms of a matrix product.
 _TERMS_PER_CALL = 2000
 # An infinite density counts as one with this logarithm, which leaves no inf - inf.
-_CERTAIN = 1e300
+_LOG_INFINITY = 1e300
+# Transitions that are all likelier than this can be multiplied without logarithms.
+_LOG_RARE, _TINY = math.log(1e-50), np.finfo(np.float64).tiny
 _BACKWARDS = np.s_[..., ::-1]
 
-_Sum = Callable[[Array], Array]
+_Product = Callable[[Array, Array], Array]
 
 
-def _peak(x: Value, axis: int | tuple[int, ...]) -> Value:
+def _peak(x: Value, axis: int) -> Value:
     return ops.stop_gradient(peak_op(x, axis=axis, keepdims=True))
 
 
-def _log_sum(terms: Array) -> Array:
-    peak = peak_op.kernel(terms, axis=-3, keepdims=True)
-    return np.asarray(np.log(np.exp(terms - peak).sum(axis=-3)) + peak[..., 0, :, :])
+def _log_sum(terms: Array, axis: int) -> Array:
+    """`reduce_logsumexp` in a third of the time, without its care for results near zero."""
+    peak = peak_op.kernel(terms, axis=axis, keepdims=True)
+    return np.asarray(np.log(np.exp(terms - peak).sum(axis)) + peak.squeeze(axis))
 
 
-def _largest(terms: Array) -> Array:
-    return np.asarray(terms.max(axis=-3))
+def _plain_product(left: Array, right: Array) -> Array:
+    """Matrix products, each divided by its largest entry."""
+    product = np.einsum("...ijt,...jkt->...ikt", left, right)
+    return np.asarray(product / product.max(axis=(-3, -2), keepdims=True, initial=_TINY))
 
 
-def _product(left: Array, right: Array, total: _Sum) -> Array:
-    """Matrix products in logarithms, each divided by its largest entry."""
-    product = total(left[..., None, :] + right[..., None, :, :, :])
+def _log_product(left: Array, right: Array, total: Callable[..., Array] = _log_sum) -> Array:
+    """The same in logarithms."""
+    product = total(left[..., None, :] + right[..., None, :, :, :], -3)
     return np.asarray(product - peak_op.kernel(product, axis=(-3, -2), keepdims=True))
 
 
-def _running_products(first: Array, matrices: Array, total: _Sum) -> Array:
+def _running_products(first: Array, matrices: Array, times: _Product) -> Array:
     """A row vector, and its products with the first 1, 2, ... matrices along the last axis.
 
     Multiplying neighbours in pairs halves the steps, so n of them need only log(n) calls. That
@@ -52,21 +58,36 @@ def _running_products(first: Array, matrices: Array, total: _Sum) -> Array:
     *batch, states, _, count = matrices.shape
     rows = np.empty((*batch, 1, states, count + 1))
     if count > 1 and math.prod(batch) * states**3 < _TERMS_PER_CALL:
-        pairs = _product(matrices[..., :-1:2], matrices[..., 1::2], total)
-        rows[..., ::2] = _running_products(first, pairs, total)
-        rows[..., 1::2] = _product(rows[..., :-1:2], matrices[..., ::2], total)
+        pairs = times(matrices[..., :-1:2], matrices[..., 1::2])
+        rows[..., ::2] = _running_products(first, pairs, times)
+        rows[..., 1::2] = times(rows[..., :-1:2], matrices[..., ::2])
         return rows
     rows[..., :1] = first
     for t in range(count):
-        rows[..., t + 1, None] = _product(rows[..., t, None], matrices[..., t, None], total)
+        rows[..., t + 1, None] = times(rows[..., t, None], matrices[..., t, None])
     return rows
 
 
-def _messages(start: Array, transition: Array, evidence: Array, total: _Sum) -> Array:
-    first = start[..., None, :, None]
-    moves = transition[..., None] + np.zeros_like(first)
-    matrices = np.minimum(evidence[..., None, :-1], _CERTAIN) + moves
-    return _running_products(first, matrices, total)[..., 0, :, :]
+def _messages(start: Array, transition: Array, evidence: Array, *, likeliest: bool) -> Array:
+    """The sum over the paths to each state at each step or, if `likeliest`, its largest term."""
+    first, shape = (
+        start[..., None, :, None],
+        np.broadcast_shapes(start[..., None].shape, evidence.shape),
+    )
+    seen = np.broadcast_to(np.minimum(evidence, _LOG_INFINITY), shape)[..., None, :-1]
+    if likeliest or not transition.min(initial=0) > _LOG_RARE:
+        times = partial(_log_product, total=np.max) if likeliest else _log_product
+        return _running_products(first, seen + transition[..., None], times)[..., 0, :, :]
+    # Every state is now within reach of every other, so what underflows never matters again. Only
+    # the start can be zero, so it joins the first step's evidence.
+    seen = seen.copy()
+    seen[..., :1] += start[..., None, None]
+    matrices = np.exp(seen - peak_op.kernel(seen, axis=-3, keepdims=True)) * np.exp(
+        transition[..., None]
+    )
+    messages = np.log(_running_products(np.ones(1), matrices, _plain_product)[..., 0, :, :])
+    messages[..., 0] = start
+    return messages
 
 
 def _per_step(start: Shape, transition: Shape, evidence: Shape) -> Shape:
@@ -78,7 +99,7 @@ def _per_step(start: Shape, transition: Shape, evidence: Shape) -> Shape:
 @op(shape=_per_step)
 def _forward(start: Array, transition: Array, evidence: Array) -> Array:
     """log P[state at t, observations before t], less a constant for each t that has no gradient."""
-    return _messages(start, transition, evidence, _log_sum)
+    return _messages(start, transition, evidence, likeliest=False)
 
 
 @_forward.vjp
@@ -109,9 +130,11 @@ def _recurrence(matrices: Array, terms: Array, *, backwards: bool) -> Array:
     known = terms.mT.copy()
     band[~is_finite], known[~is_finite] = 0, 0
     system, trans = band.reshape(-1, 2 * states).T, "T" if backwards else "N"
-    solved = lapack.dtbtrs(system, known.reshape(-1, 1), "L", trans, "U")[0] if known.size else known
+    solved = (
+        lapack.dtbtrs(system, known.reshape(-1, 1), "L", trans, "U")[0] if known.size else known
+    )
     x: Array = solved.reshape(known.shape).mT.copy()
-    x[~is_finite] = np.nan
+    x[~is_finite & terms.any(axis=(-2, -1))] = np.nan
     return x
 
 
@@ -162,8 +185,8 @@ def log_likelihood(start: Value, transition: Value, evidence: Value, *probs: Val
 def _total(moving: Array, before: Array, transition: Array, evidence: Array, *_: Array) -> Array:
     """`moving` with the constants that it lacks: the sum of each step's predictive log density."""
     joint = np.where(before == -np.inf, before, before + evidence)
-    given, alone = (_log_sum(x[..., None, :]) for x in (joint, before))
-    return np.asarray(np.where(alone == -np.inf, alone, given - alone).sum(axis=(-2, -1)))
+    given, alone = (_log_sum(x, -2) for x in (joint, before))
+    return np.asarray(np.where(alone == -np.inf, alone, given - alone).sum(axis=-1))
 
 
 @_total.vjp
@@ -185,14 +208,30 @@ def _slopes_at_zero(
     shape = before.shape[:-1]
     if start_probs.all() and transition_probs.all():
         return np.zeros(shape), np.zeros((*shape, shape[-1]))
+    onward, pairs = _smoothed(before, transition, evidence)
+    by_start = np.exp(onward[..., 0] - _log_sum((before + onward)[..., :1], -2))
+    by_transition = np.exp(pairs).sum(axis=-1)
+    return np.where(start_probs == 0, by_start, 0), np.where(
+        transition_probs == 0, by_transition, 0
+    )
+
+
+def _smoothed(before: Array, transition: Array, evidence: Array) -> tuple[Array, Array]:
+    """log P[observations from t on | state at t], and log(P[move at t | all] / P[move])."""
     evidence = np.asarray(_relative(evidence))
-    up_to, after = before + evidence, np.asarray(_backward(transition, evidence))
-    onward = evidence + after
-    by_start = np.exp(onward[..., 0] - _log_sum((before + onward)[..., None, :1])[..., 0])
-    pairs = up_to[..., None, :-1] + onward[..., None, :, 1:]
-    totals = ops.reduce_logsumexp(pairs + transition[..., None], axis=(-3, -2), keepdims=True)
-    by_transition = np.exp(pairs - totals).sum(axis=-1)
-    return np.where(start_probs == 0, by_start, 0), np.where(transition_probs == 0, by_transition, 0)
+    onward = np.asarray(evidence + _backward(transition, evidence))
+    pairs = (before + evidence)[..., None, :-1] + onward[..., None, :, 1:]
+    totals = _log_sum(_log_sum(pairs + transition[..., None], -2), -2)
+    return onward, pairs - totals[..., None, None, :]
+
+
+def expectations(start: Value, transition: Value, evidence: Array) -> tuple[float, Array, Array]:
+    """For plain values: the log-likelihood, each state's probabilities, and the expected moves."""
+    transition, before = np.asarray(transition), _forward(start, transition, _relative(evidence))
+    onward, pairs = _smoothed(before, transition, evidence)
+    value = float(_total(0.0, before, transition, evidence).sum())
+    moves = np.exp(pairs + transition[..., None]).sum(axis=-1)
+    return value, np.exp(_normalized(before + onward)), moves
 
 
 def _path_shape(*shapes: Shape) -> Shape:
@@ -204,7 +243,7 @@ def _path_shape(*shapes: Shape) -> Shape:
 def likeliest_path(start: Array, transition: Array, evidence: Array) -> Array:
     """Viterbi's path. Among equally likely states it takes the first."""
     evidence = np.asarray(_relative(evidence))
-    best = _messages(start, transition, evidence, _largest) + evidence
+    best = _messages(start, transition, evidence, likeliest=True) + evidence
     if (lost := np.argwhere(~(best.max(axis=-2) > -np.inf))).size:
         raise ValueError(
             f"HiddenMarkovModel: no path of states can give the observation at {lost[0].tolist()}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Self
 
 import numpy as np
@@ -13,13 +13,16 @@ from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.fitted_mixture import collapsed, in_standard_order
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.multivariate import forward_backward
+from probgraph.distributions.multivariate import baum_welch, forward_backward
 from probgraph.graph import Array, Shape, Value, ValueLike, as_value
 from probgraph.ops import RandomSource, RuntimeShape
-from probgraph.parameters import Constraint, Each, part, real
+from probgraph.parameters import Constraint, Each, Traits, part, real
 from probgraph.parameters.fields import Leaf
 from probgraph.parameters.results import finish
 from probgraph.parameters.values import known_shape, static_shape
+
+# The logits of the chain, with their ranks in a single law.
+_LOGITS = {"initial_distribution.logits": 1, "transition_distribution.logits": 2}
 
 
 class HiddenMarkovModel(Distribution):
@@ -35,6 +38,7 @@ class HiddenMarkovModel(Distribution):
     transition_distribution: Categorical = part(Categorical)
     observation_distribution: Distribution = part(Distribution)
     num_steps: int
+    _improves_own_start = True
 
     def _absorbed_ndims(self, field: str, index: int) -> int:
         return int(field != "initial_distribution")
@@ -147,8 +151,12 @@ class HiddenMarkovModel(Distribution):
 
     def _evidence(self, x: Value) -> Value:
         """The log density of each observation in each state, with the steps last."""
-        evidence: Value = ops.matrix_transpose(self._step()._log_probs(x))
-        return evidence
+        law = self._emission
+        if law._has_atoms and not (law.support.event_ndims or law._range.integer):
+            weighed: Value = ops.matrix_transpose(self._step()._log_probs(x))
+            return weighed
+        # The same without the care for atoms, and with loops over the steps and not the states.
+        return law._map(_with_step_axis).log_prob(ops.expand_dims(x, -2 - law.support.event_ndims))
 
     def _log_prob(self, x: Value) -> Value:
         # Logits need no slope at a probability of zero, so ones stand in for their shares.
@@ -181,6 +189,18 @@ class HiddenMarkovModel(Distribution):
 
     # What `fit` asks, which is answered as for a mixture.
 
+    @classmethod
+    def _is_multivariate(cls) -> bool:
+        return True
+
+    @classmethod
+    def initial_guess(cls, data: Array, **known: Value) -> Self:
+        """Refused, since the bare family says neither how many states nor what they give."""
+        raise ValueError(
+            "HiddenMarkovModel cannot guess its states or the family of its observations. Fit an "
+            "instance, whose values may be rough, or a function that returns one."
+        )
+
     def _titled_parts(self) -> Sequence[Distribution]:
         return (self._emission,)
 
@@ -191,6 +211,16 @@ class HiddenMarkovModel(Distribution):
     @property
     def _separable(self) -> bool:
         return not self._symbolic and self.batch_shape == ()
+
+    def _traits_of_fit(self, free: Collection[str]) -> Traits:
+        # Logits that vary by sequence diverge through separation, which is no valid limit.
+        shared = [
+            name
+            for name, rank in _LOGITS.items()
+            if name in free and np.ndim(self.parameters[name]) == rank
+        ]
+        law = "one in which a state or a move has probability 0"
+        return Traits(limits={(name, end): law for name in shared for end in (np.inf, -np.inf)})
 
     def _pooled(self, data: Array) -> Array:
         """The observations of all the sequences, one in each row."""
@@ -214,24 +244,20 @@ class HiddenMarkovModel(Distribution):
     def _collapse(self, data: Array) -> str | None:
         if not self._separable:
             return None
-        shares = np.nan_to_num(self._pooled(np.exp(self.posterior_marginals(data).logits)))
+        shares = np.nan_to_num(np.exp(np.asarray(self.posterior_marginals(data).logits)))
+        return self._collapsed_state(self._pooled(data), self._pooled(shares).T)
+
+    def _collapsed_state(self, rows: Array, shares: Array) -> str | None:
+        """The parameter by which some state has collapsed, given each one's shares of the rows."""
         mixture = self._mixture()
         for index, law in enumerate(mixture._separate()):
-            name = collapsed(law, self._pooled(data), shares[:, index])
+            name = collapsed(law, rows, shares[index])
             if name is not None and mixture._own_name(index, name) is not None:
                 return f"observation_distribution.{name}"
         return None
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        if not self._separable:
-            return []
-        starts = []
-        for first in self._mixture()._alternative_starts(self._pooled(data), rng):
-            labels = np.asarray(first.posterior_probs(data))
-            counts = np.einsum("nti,ntj->ij", labels[:, :-1], labels[:, 1:]) + 1
-            moves = self.transition_distribution._with_shares(counts / counts.sum(1, keepdims=True))
-            starts.append(self._with(first, moves))
-        return starts
+        return baum_welch.starts(self, data, rng) if self._separable else []
 
 
 def _with_step_axis(leaf: Leaf) -> Value:

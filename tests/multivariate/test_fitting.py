@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.multivariate.support import assert_is_the_maximum
 from tests.multivariate.test_laws import each_law, example
 from tests.support import columns
 
@@ -51,6 +52,47 @@ def test_the_multinomial_fit_is_the_pooled_shares(totals, is_given):
     assert (result.status, result.n_params) == ("optimum", 2)
     assert_allclose(result.params["probs"], shares, rtol=1e-8)
     assert_allclose(result.stderr["probs"], np.sqrt(shares * (1 - shares) / x.sum()), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("df", "units"), [(4.0, [1.0, 1.0]), (0.6, [1e-7, 1e9])])
+def test_the_student_t_fit_is_scipys_maximum(df, units):
+    x = dist.MultivariateStudentT(df, [1.0, 2.0], [[1.0, 0.0], [2.0, 0.5]]).sample(300, seed=0)
+    result = pg.fit(dist.MultivariateStudentT, x * units)
+    assert (result.status, result.n_params) == ("optimum", 6)
+
+    def log_likelihood(values):
+        factor = np.array([[values[3], 0], values[4:]]) / np.reshape(units, (2, 1))
+        oracle = stats.multivariate_t(values[1:3] / units, factor @ factor.T, values[0])
+        return oracle.logpdf(x).sum() - len(x) * np.log(units).sum()
+
+    assert_is_the_maximum(result, log_likelihood, [0, 1, 2, 3, 5, 6])
+
+
+@pytest.mark.parametrize("totals", [12, np.arange(1, 101)])
+def test_the_dirichlet_multinomial_fit_is_scipys_maximum(totals):
+    x = dist.DirichletMultinomial(totals, np.tile([0.5, 2.0, 4.0], (100, 1))).sample(seed=0)
+    result = pg.fit(dist.DirichletMultinomial, x)
+    assert (result.status, result.n_params) == ("optimum", 3)
+    assert_is_the_maximum(
+        result, lambda a: stats.dirichlet_multinomial.logpmf(x, a, totals).sum(), [0, 1, 2]
+    )
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_light_tails_and_little_dispersion_end_at_the_limiting_laws(seed):
+    rng = np.random.default_rng(seed)
+    shared = [
+        (dist.MultivariateStudentT, dist.MultivariateNormalTriL, rng.random((200, 3))),
+        (dist.DirichletMultinomial, dist.Multinomial, rng.multinomial(9, [0.2, 0.3, 0.5], 50) + 3),
+    ]
+    for family, limit, x in shared:
+        result, expected = pg.fit(family, x), pg.fit(limit, x)
+        assert result.status == "boundary"
+        assert f"becomes {limit.__name__}" in result.message
+        assert_allclose(result.log_likelihood, expected.log_likelihood, atol=1e-6, rtol=0)
+        assert_allclose(result.distribution.mean(), x.mean(axis=0), rtol=1e-5)
+        for name in result.stderr.keys() & expected.stderr.keys():
+            assert_allclose(result.stderr[name], expected.stderr[name], rtol=1e-4)
 
 
 def test_a_class_that_never_occurs_is_on_the_boundary():

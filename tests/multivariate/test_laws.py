@@ -42,6 +42,22 @@ def multinomial_oracle(total_count, probs=None, logits=None):
     return oracle.logpmf, oracle.mean(), oracle.cov(), oracle.entropy()
 
 
+def student_oracle(df, loc, scale_tril):
+    oracle = stats.multivariate_t(loc, scale_tril @ scale_tril.T, df)
+    return oracle.logpdf, loc, oracle.shape * df / (df - 2), oracle.entropy()
+
+
+def tallies(total, size):
+    heads = np.indices([total + 1] * (size - 1)).reshape(size - 1, -1).T
+    return np.column_stack([heads, total - heads.sum(axis=1)])[heads.sum(axis=1) <= total]
+
+
+def dirichlet_multinomial_oracle(total_count, concentration):
+    oracle = stats.dirichlet_multinomial(concentration, int(total_count))
+    entropy = stats.entropy(oracle.pmf(tallies(int(total_count), len(concentration))))
+    return oracle.logpmf, oracle.mean(), oracle.cov(), entropy
+
+
 def independent_oracle(loc, scale):
     oracle = stats.logistic(loc, scale)
     return lambda x: oracle.logpdf(x).sum(-1), loc, np.diag(oracle.var()), oracle.entropy().sum()
@@ -60,6 +76,18 @@ LAWS = {
             rng.normal(size=shape), rng.uniform(0.1, 3, shape)
         ),
         lambda loc, scale_diag: normal_oracle(loc, np.diag(scale_diag**2)),
+    ),
+    "MultivariateStudentT": (
+        lambda rng, *shape: dist.MultivariateStudentT(
+            rng.uniform(6, 9, shape[:-1]), rng.normal(size=shape), factor(rng, *shape)
+        ),
+        student_oracle,
+    ),
+    "DirichletMultinomial": (
+        lambda rng, *shape: dist.DirichletMultinomial(
+            rng.integers(1, 10, shape[:-1]), rng.uniform(0.2, 4, shape)
+        ),
+        dirichlet_multinomial_oracle,
     ),
     "Dirichlet": (
         lambda rng, *shape: dist.Dirichlet(rng.uniform(0.5, 40, shape)),
@@ -94,7 +122,7 @@ def summaries(law, x):
 
 
 def test_every_law_is_listed():
-    assert set(multivariate.__all__) <= set(LAWS)
+    assert set(multivariate.__all__) <= {*LAWS, "HiddenMarkovModel"}  # It has its own file.
 
 
 @each_law
@@ -271,6 +299,52 @@ def test_the_multinomial_mode_is_the_likeliest_tally(seed, total):
     assert_allclose([masses.sum(), masses.max()], [1, law.prob(law.mode())])
 
 
+@given(st.integers(0, 2**32), st.integers(0, 7))
+def test_the_dirichlet_multinomial_mode_is_the_likeliest_tally(seed, total):
+    law = dist.DirichletMultinomial(
+        total, np.random.default_rng(seed).choice([0.3, 0.8, 1, 2.5, 6], 3)
+    )
+    masses = law.prob(tallies(total, 3))
+    assert_allclose([masses.sum(), masses.max()], [1, law.prob(law.mode())])
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-3, 1e4, 1e9, 1e15, 1e200])
+@pytest.mark.parametrize("counts", [[3, 0, 9], [0, 12, 0], [2 * 10**8 + 7, 3 * 10**8, 5 * 10**8]])
+def test_dirichlet_multinomial_at_extreme_parameters(size, counts):
+    a, n = size * np.array([2.0, 3.0, 5.0]), sum(counts)
+
+    def log_multisets(a, count):
+        return mp.loggamma(a + count) - mp.loggamma(a) - mp.loggamma(count + 1)
+
+    with mp.workdps(250):
+        exact = list(map(mp.mpf, a))
+        expected = sum(map(log_multisets, exact, counts)) - log_multisets(sum(exact), n)
+    assert_allclose(dist.DirichletMultinomial(n, a).log_prob(counts), float(expected), rtol=1e-11)
+
+
+@pytest.mark.parametrize("df", [1e-60, 1e-3, 3.0, 1e9, 1e15, 1e60])
+@pytest.mark.parametrize("distance", [0.0, 2.0, 1e60, 1e250])
+def test_student_t_and_its_slope_at_extreme_parameters(df, distance):
+    def exact(log_df):
+        half, squares = mp.exp(log_df) / 2, mp.mpf(distance) ** 2
+        peak = mp.loggamma(half + 1.5) - mp.loggamma(half) - 1.5 * mp.log(2 * mp.pi * half)
+        return peak - (half + 1.5) * mp.log1p(squares / (2 * half))
+
+    with mp.workdps(200):
+        value, slope = exact(mp.log(df)), mp.diff(exact, mp.log(df), h=mp.mpf("1e-30"))
+    free = pg.constant(df)
+    found = dist.MultivariateStudentT(free, np.zeros(3)).log_prob([0.0, -distance, 0.0])
+    assert_allclose(run(found), float(value), rtol=1e-12)
+    assert_allclose(df * run(pg.gradients(found, free))[0], float(slope), rtol=1e-8)
+
+
+def test_student_t_moments_that_do_not_exist():
+    law = dist.MultivariateStudentT([0.5, 1.5], [1.0, 2.0])
+    assert_array_equal(law.mean(), [[np.nan, np.nan], [1, 2]])
+    assert_array_equal(law.stddev(), [[np.nan] * 2, [np.inf] * 2])
+    assert_array_equal(law.covariance(), [[[np.nan] * 2] * 2, [[np.inf, np.nan], [np.nan, np.inf]]])
+
+
 def test_many_vectors_under_one_factor_need_memory_of_a_few_times_the_data():
     rng = np.random.default_rng(0)
     scale_tril, x = np.eye(100) + factor(rng, 100) / 20, rng.normal(size=(100_000, 100))
@@ -284,9 +358,9 @@ def test_many_vectors_under_one_factor_need_memory_of_a_few_times_the_data():
 
 
 @pytest.mark.parametrize("rows", [[[0.25, 0.75]], [[0.25, 0.75]] * 3, [[0.25, 0.75], [0.5, 0.5]]])
-@pytest.mark.parametrize("name", [name for name in multivariate.__all__ if name != "Independent"])
+@pytest.mark.parametrize("name", sorted({*LAWS} & {*multivariate.__all__} - {"Independent"}))
 def test_a_guess_is_valid_even_for_degenerate_data(name, rows):
-    data = np.array(rows) * (4 if name == "Multinomial" else 1)
+    data = np.array(rows) * (4 if "Multinomial" in name else 1)
     assert np.isfinite(getattr(dist, name).initial_guess(data).log_prob(data)).all()
 
 
@@ -303,6 +377,10 @@ def test_a_guess_is_valid_even_for_degenerate_data(name, rows):
         (lambda: dist.MultivariateNormalDiag([0.0, 0.0], [1.0, 1.0, 1.0]), "sizes must agree"),
         (lambda: dist.MultivariateNormalDiag(), "pass loc or a scale"),
         (lambda: dist.MultivariateNormalDiag.initial_guess(np.ones(4)), "one vector in each row"),
+        (lambda: dist.MultivariateStudentT(3.0, [0.0] * 3, np.eye(2)), "StudentT: the sizes must"),
+        (lambda: dist.MultivariateStudentT(3.0), "pass loc or a scale"),
+        (lambda: dist.DirichletMultinomial(3, [1.0]), "DirichletMultinomial: .* two or more"),
+        (lambda: dist.DirichletMultinomial(1e7, [1.0, 1.0]).entropy(), "Average -log_prob"),
         (lambda: dist.Dirichlet([1.0]), "two or more"),
         (lambda: dist.Dirichlet([1.0, 0.0]), "positive"),
         (lambda: dist.Multinomial(3, probs=[0.5, 0.6]), "sum to 1"),
