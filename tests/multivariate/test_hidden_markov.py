@@ -270,7 +270,10 @@ def test_a_state_that_collapses_onto_an_outlier_is_no_maximum():
     x = two_levels(20).sample(1, seed=0)
     x[0, 7] = 1e4
     with pytest.warns(pg.ConvergenceWarning, match=r"collapsed .*observation_distribution\.scale"):
-        assert pg.fit(two_levels(20), x).status == "no_maximum"
+        result = pg.fit(
+            two_levels(20), x, fixed={"initial_distribution.probs": HALVES}, max_iterations=20
+        )
+    assert result.status == "no_maximum"
 
 
 NORMALS = dist.Normal([0.0, 3.0], 1.0)
