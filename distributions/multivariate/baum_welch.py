@@ -18,8 +18,8 @@ Law = TypeVar("Law", bound="HiddenMarkovModel")
 
 # Whole sequences are drawn, with about this many observations in all.
 _OBSERVATIONS = 20_000
-# In each stage, how many of the best guesses go on, and for at most how many rounds.
-_STAGES = ((8, 2), (4, 4), (2, 30))
+# Every guess gets a few rounds, and the best of them get up to many more.
+_FEW_ROUNDS, _FINALISTS, _MANY_ROUNDS = 2, 2, 30
 # A round that gains less has converged, and runs that end closer have found the same maximum.
 _LEAST_GAIN, _SAME_MAXIMUM = 0.02, 0.1
 # Newton's method will not make up a greater difference in log-likelihood.
@@ -35,18 +35,19 @@ def starts(law: Law, data: Array, rng: np.random.Generator) -> list[Law]:
     if len(data) > (count := max(1, _OBSERVATIONS // law.num_steps)):
         data = data[rng.choice(len(data), count, replace=False)]
     mixtures = law._mixture()._alternative_starts(law._pooled(data), rng)
-    runs = [_Run(_with_persistence(law, each, data), data) for each in mixtures]
-    for kept, rounds in _STAGES:
-        runs = sorted((run.advanced(rounds) for run in runs[:kept]), key=_Run.rank)
-    best, *others = sorted([_Run(law, data).advanced(_STAGES[-1][1]), *runs], key=_Run.rank)
-    distinct = [best] if best.value > -np.inf else []
-    for run in others if distinct else ():
-        if (
-            not run.has_collapsed
-            and best.value - _HOPELESS < run.value < distinct[-1].value - _SAME_MAXIMUM
-        ):
+    guesses = (_Run(_with_persistence(law, each, data), data) for each in mixtures)
+    runs = [_Run(law, data), *sorted((x.advanced(_FEW_ROUNDS) for x in guesses), key=_Run.rank)]
+    finalists = [run.advanced(_MANY_ROUNDS) for run in runs[: 1 + _FINALISTS]]
+    if not np.ptp([run.value for run in finalists]) < _SAME_MAXIMUM:
+        # There may be several maxima, and the first rounds say little of which a run will reach.
+        finalists = [run.advanced(_MANY_ROUNDS) for run in runs]
+    best, *others = sorted(finalists, key=_Run.rank)
+    distinct = [best]
+    for run in others:
+        is_rival = run.value > best.value - _HOPELESS and not run.has_collapsed
+        if is_rival and run.value < distinct[-1].value - _SAME_MAXIMUM:
             distinct.append(run)
-    return [run.end() for run in distinct]
+    return [run.end() for run in distinct[:_FINALISTS] if run.value > -np.inf]
 
 
 def _with_persistence(law: Law, mixture: MixtureSameFamily, data: Array) -> Law:
