@@ -110,7 +110,7 @@ class _Run(Generic[Law]):
         if len(self._data) == 1:
             first = law.initial_distribution
             posterior = np.asarray(law.posterior_marginals(self._data[0]).logits)[0]
-            likeliest = np.nanargmax(posterior - first._log_shares())
-            shares = np.where(first._classes() == likeliest, 1.0, _NEGLIGIBLE)
+            likeliest = np.nanargmax(posterior - np.asarray(first._log_shares()))
+            shares = np.where(np.arange(len(posterior)) == likeliest, 1.0, _NEGLIGIBLE)
             law = law._replace(initial_distribution=first._with_shares(shares / shares.sum()))
         return law._ordered()

@@ -24,7 +24,12 @@ class DirichletMultinomial(Counts):
     """
 
     concentration: Field = parameter(positive_vector)
-    traits = Traits(limits={("concentration", inf): "Multinomial"})
+    traits = Traits(
+        limits={
+            ("concentration", inf): "Multinomial",
+            ("concentration", 0.0): "one in which some class gets no counts, or all of them",
+        }
+    )
 
     def _check(self) -> None:
         check_classes(type(self).__name__, self.concentration)
@@ -48,7 +53,8 @@ class DirichletMultinomial(Counts):
         trials = ops.cumsum(x, axis=-1, reverse=True)
         later = ops.cumsum(a, axis=-1, reverse=True, exclusive=True)
         all_but_last = (ops.getitem(each, np.s_[..., :-1]) for each in (x, trials, a, later))
-        return ops.reduce_sum(log_beta_binomial_mass(*all_but_last), axis=-1)
+        terms: Value = log_beta_binomial_mass(*all_but_last)
+        return ops.reduce_sum(terms, axis=-1)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return self._given(self._shares._sample(shape, source))._sample(shape, source)
@@ -79,7 +85,7 @@ class DirichletMultinomial(Counts):
         n, a = np.broadcast_arrays(np.asarray(self._trials), np.asarray(self.concentration))
         self._require_few_terms((n.max(initial=0) + 1) * n.size)
         steps = np.arange(n.max(initial=0) + 1).reshape(-1, *[1] * n.ndim)
-        counts, others = np.minimum(steps, n), sum_of_others(a)
+        counts, others = np.minimum(steps, n), np.asarray(sum_of_others(a))
         masses = np.where(steps <= n, np.exp(log_beta_binomial_mass(counts, n, a, others)), 0)
         terms = np.sum(masses * _log_multisets(a, counts), axis=(0, -1))
         entropy: Array = _log_multisets(a.sum(axis=-1), n[..., 0]) - terms
@@ -90,7 +96,7 @@ class DirichletMultinomial(Counts):
         """Match the pooled shares, and the dispersion that Pearson's statistic shows."""
         rows, pooled = np.maximum(cls._rows(data), 0), Multinomial.initial_guess(data, **known)
         n, shares = np.maximum(rows.sum(axis=1), 1), np.asarray(pooled.probs)
-        # A row's statistic has the mean (k - 1) (1 + (n - 1) correlation), for 1 / (1 + A) that.
+        # A row's statistic has the mean (k - 1) (1 + (n - 1) / (1 + A)).
         statistics = np.sum((rows - np.outer(n, shares)) ** 2 / shares, axis=1) / n
         correlation = (statistics.mean() / max(len(shares) - 1, 1) - 1) / max(n.mean() - 1, 1)
         total = 1 / np.clip(correlation, 0.05 / n.mean(), 0.95) - 1

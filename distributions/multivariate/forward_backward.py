@@ -21,7 +21,8 @@ _TERMS_PER_CALL = 2000
 # An infinite density counts as one with this logarithm, which leaves no inf - inf.
 _LOG_INFINITY = 1e300
 # Transitions that are all likelier than this can be multiplied without logarithms.
-_LOG_RARE, _TINY = math.log(1e-50), np.finfo(np.float64).tiny
+_LOG_RARE = math.log(1e-50)
+_TINY = np.finfo(np.float64).tiny
 _BACKWARDS = np.s_[..., ::-1]
 
 _Product = Callable[[Array, Array], Array]
@@ -32,7 +33,7 @@ def _peak(x: Value, axis: int) -> Value:
 
 
 def _log_sum(terms: Array, axis: int) -> Array:
-    """`reduce_logsumexp` in a third of the time, without its care for results near zero."""
+    """`reduce_logsumexp` in fewer passes, without its care for results near zero."""
     peak = peak_op.kernel(terms, axis=axis, keepdims=True)
     return np.asarray(np.log(np.exp(terms - peak).sum(axis)) + peak.squeeze(axis))
 
@@ -70,22 +71,18 @@ def _running_products(first: Array, matrices: Array, times: _Product) -> Array:
 
 def _messages(start: Array, transition: Array, evidence: Array, *, likeliest: bool) -> Array:
     """The sum over the paths to each state at each step or, if `likeliest`, its largest term."""
-    first, shape = (
-        start[..., None, :, None],
-        np.broadcast_shapes(start[..., None].shape, evidence.shape),
-    )
+    shape = np.broadcast_shapes((*start.shape, 1), evidence.shape)
     seen = np.broadcast_to(np.minimum(evidence, _LOG_INFINITY), shape)[..., None, :-1]
-    if likeliest or not transition.min(initial=0) > _LOG_RARE:
-        times = partial(_log_product, total=np.max) if likeliest else _log_product
-        return _running_products(first, seen + transition[..., None], times)[..., 0, :, :]
+    first, moves = start[..., None, :, None], transition[..., None]
+    if likeliest or not moves.min(initial=0) > _LOG_RARE:
+        times: _Product = partial(_log_product, total=np.max) if likeliest else _log_product
+        return _running_products(first, seen + moves, times)[..., 0, :, :]
     # Every state is now within reach of every other, so what underflows never matters again. Only
     # the start can be zero, so it joins the first step's evidence.
     seen = seen.copy()
     seen[..., :1] += start[..., None, None]
-    matrices = np.exp(seen - peak_op.kernel(seen, axis=-3, keepdims=True)) * np.exp(
-        transition[..., None]
-    )
-    messages = np.log(_running_products(np.ones(1), matrices, _plain_product)[..., 0, :, :])
+    matrices = np.exp(seen - peak_op.kernel(seen, axis=-3, keepdims=True)) * np.exp(moves)
+    messages: Array = np.log(_running_products(np.ones(1), matrices, _plain_product)[..., 0, :, :])
     messages[..., 0] = start
     return messages
 
@@ -129,11 +126,11 @@ def _recurrence(matrices: Array, terms: Array, *, backwards: bool) -> Array:
         np.negative(matrices[..., i, :, :].mT, out=band[..., :-1, i, states - i : 2 * states - i])
     known = terms.mT.copy()
     band[~is_finite], known[~is_finite] = 0, 0
-    system, trans = band.reshape(-1, 2 * states).T, "T" if backwards else "N"
-    solved = (
-        lapack.dtbtrs(system, known.reshape(-1, 1), "L", trans, "U")[0] if known.size else known
-    )
-    x: Array = solved.reshape(known.shape).mT.copy()
+    if known.size:
+        system, column = band.reshape(-1, 2 * states).T, known.reshape(-1, 1)
+        column, _ = lapack.dtbtrs(system, column, "L", "T" if backwards else "N", "U")
+        known = column.reshape(known.shape)
+    x: Array = known.mT.copy()
     x[~is_finite & terms.any(axis=(-2, -1))] = np.nan
     return x
 
@@ -151,7 +148,8 @@ def _backward(transition: Value, evidence: Value) -> Value:
     """log P[observations after t | state at t], less such a constant."""
     nothing = ops.zeros_like(ops.getitem(transition, np.s_[..., 0]))
     reverse = ops.matrix_transpose(transition), ops.getitem(evidence, _BACKWARDS)
-    return ops.getitem(_forward(nothing, *reverse), _BACKWARDS)
+    after: Value = ops.getitem(_forward(nothing, *reverse), _BACKWARDS)
+    return after
 
 
 def _relative(evidence: Value) -> Value:
@@ -210,10 +208,8 @@ def _slopes_at_zero(
         return np.zeros(shape), np.zeros((*shape, shape[-1]))
     onward, pairs = _smoothed(before, transition, evidence)
     by_start = np.exp(onward[..., 0] - _log_sum((before + onward)[..., :1], -2))
-    by_transition = np.exp(pairs).sum(axis=-1)
-    return np.where(start_probs == 0, by_start, 0), np.where(
-        transition_probs == 0, by_transition, 0
-    )
+    by_transition = np.where(transition_probs == 0, np.exp(pairs).sum(axis=-1), 0)
+    return np.where(start_probs == 0, by_start, 0), by_transition
 
 
 def _smoothed(before: Array, transition: Array, evidence: Array) -> tuple[Array, Array]:
@@ -227,11 +223,12 @@ def _smoothed(before: Array, transition: Array, evidence: Array) -> tuple[Array,
 
 def expectations(start: Value, transition: Value, evidence: Array) -> tuple[float, Array, Array]:
     """For plain values: the log-likelihood, each state's probabilities, and the expected moves."""
-    transition, before = np.asarray(transition), _forward(start, transition, _relative(evidence))
+    transition = np.asarray(transition)
+    before = np.asarray(_forward(start, transition, _relative(evidence)))
     onward, pairs = _smoothed(before, transition, evidence)
     value = float(_total(0.0, before, transition, evidence).sum())
     moves = np.exp(pairs + transition[..., None]).sum(axis=-1)
-    return value, np.exp(_normalized(before + onward)), moves
+    return value, np.exp(np.asarray(_normalized(before + onward))), moves
 
 
 def _path_shape(*shapes: Shape) -> Shape:
@@ -241,7 +238,7 @@ def _path_shape(*shapes: Shape) -> Shape:
 
 @op(shape=_path_shape)
 def likeliest_path(start: Array, transition: Array, evidence: Array) -> Array:
-    """Viterbi's path. Among equally likely states it takes the first."""
+    """Viterbi's path, as floats."""
     evidence = np.asarray(_relative(evidence))
     best = _messages(start, transition, evidence, likeliest=True) + evidence
     if (lost := np.argwhere(~(best.max(axis=-2) > -np.inf))).size:

@@ -159,7 +159,7 @@ class HiddenMarkovModel(Distribution):
         return law._map(_with_step_axis).log_prob(ops.expand_dims(x, -2 - law.support.event_ndims))
 
     def _log_prob(self, x: Value) -> Value:
-        # Logits need no slope at a probability of zero, so ones stand in for their shares.
+        # Logits need no slope at a probability of zero, so a 1 stands in for their shares.
         laws = self.initial_distribution, self.transition_distribution
         probs = (1.0 if law.probs is None else law._shares() for law in laws)
         return forward_backward.log_likelihood(*self._chain(), self._evidence(x), *probs)
@@ -217,7 +217,7 @@ class HiddenMarkovModel(Distribution):
         shared = [
             name
             for name, rank in _LOGITS.items()
-            if name in free and np.ndim(self.parameters[name]) == rank
+            if name in free and len(known_shape(self.parameters[name])) == rank
         ]
         law = "one in which a state or a move has probability 0"
         return Traits(limits={(name, end): law for name in shared for end in (np.inf, -np.inf)})

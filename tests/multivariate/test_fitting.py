@@ -101,6 +101,13 @@ def test_a_class_that_never_occurs_is_on_the_boundary():
     assert_allclose(result.params["probs"], [3 / 8, 0, 5 / 8], atol=1e-6)
 
 
+def test_an_overdispersed_class_that_never_occurs_leaves_the_others_as_they_were():
+    x = dist.DirichletMultinomial(20, [1.0, 2.0, 3.0]).sample(120, seed=0)
+    wider, result = (pg.fit(dist.DirichletMultinomial, y) for y in (np.insert(x, 3, 0, axis=1), x))
+    assert wider.status == "boundary"
+    assert_allclose(wider.stderr["concentration"], [*result.stderr["concentration"], np.nan], 1e-5)
+
+
 def test_independent_equals_a_fit_to_each_column():
     x = dist.Gamma([2.0, 7.0], [1.0, 0.1]).sample(200, seed=0)
     result = pg.fit(dist.Independent(dist.Gamma(np.ones(2), np.ones(2)), 1), x)
