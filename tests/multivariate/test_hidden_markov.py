@@ -266,14 +266,10 @@ def test_vector_observations_in_any_units():
     assert_allclose(scaled.params[name] / units, plain.params[name], rtol=1e-6)
 
 
-def test_a_state_that_collapses_onto_an_outlier_is_no_maximum():
-    x = two_levels(20).sample(1, seed=0)
-    x[0, 7] = 1e4
+def test_a_state_that_collapses_onto_a_stuck_reading_is_no_maximum():
+    x = np.append(np.random.default_rng(0).normal(size=10), np.full(10, 9.0))
     with pytest.warns(pg.ConvergenceWarning, match=r"collapsed .*observation_distribution\.scale"):
-        result = pg.fit(
-            two_levels(20), x, fixed={"initial_distribution.probs": HALVES}, max_iterations=20
-        )
-    assert result.status == "no_maximum"
+        assert pg.fit(two_levels(20), x[None], max_iterations=10).status == "no_maximum"
 
 
 NORMALS = dist.Normal([0.0, 3.0], 1.0)
