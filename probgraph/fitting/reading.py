@@ -56,6 +56,7 @@ class Input(Stored):
     levels: Levels = field(default_factory=dict)
     # Of the categorical columns that hold their own numbers.
     categories: Levels = field(default_factory=dict)
+    name: str | None = None  # That of a single column.
 
 
 def as_column(value: Any, what: str) -> Column:
@@ -73,14 +74,16 @@ def read(value: Any, what: str, levels: Levels | None = None) -> Input:
     if _is(value, "xarray", "DataArray"):
         labels = value.indexes.get(value.dims[1]) if value.ndim == 2 else None
         names = None if labels is None else tuple(map(str, labels))
-        return replace(read(value.data, what, levels), names=names, index=_index(value))
+        given = read(value.data, what, levels)
+        return replace(given, names=names, index=_index(value), name=_name(value))
     if _is(value, "dask.array", "Array") or _is_partitioned(value):
         return _lazy(value, what, levels)
     names, columns = _columns(value, what)
     if not columns:
         return _parsed(_array(value, what), None, what, levels)
     if names is None:
-        return replace(_series(columns[0], what, levels), index=_index(value))
+        given = _series(columns[0], what, levels)
+        return replace(given, index=_index(value), name=_name(columns[0]))
     parts = [
         _series(column, in_column(what, names[j]), levels and (level_of(levels, j) or {}))
         for j, column in enumerate(columns)
@@ -92,6 +95,7 @@ def read(value: Any, what: str, levels: Levels | None = None) -> Input:
         "".join(part.values.dtype.kind for part in parts),
         {j: part.levels[0] for j, part in enumerate(parts) if part.levels},
         {j: part.categories[0] for j, part in enumerate(parts) if part.categories},
+        None if names[1:] else names[0],
     )
 
 
@@ -163,8 +167,24 @@ def named_columns(value: Any, what: str) -> dict[str, Any] | None:
     )
 
 
+def frame_columns(value: Any, what: str) -> dict[str, Any]:
+    """The columns of a frame or a dict, each as it is held. Anything else is refused."""
+    if value is None or isinstance(value, Mapping):
+        return {str(name): column for name, column in (value or {}).items()}
+    if _is(
+        value, "pandas", "DataFrame"
+    ):  # A repeated name gives a frame, which is refused if used.
+        return {str(name): value[name] for name in value.columns}
+    if _is(value, "pandas", "Series") or (columns := named_columns(value, what)) is None:
+        raise TypeError(
+            f"{what} must be a dict by name or a data frame, but it is a {type(value).__name__}. "
+            f"Write {what}={{'name': value}}."
+        )
+    return columns
+
+
 def mispaired(indexes: Mapping[str, RowIndex | None]) -> list[str]:
-    """A message for each argument whose rows are labelled otherwise than the first one's.
+    """A message for each other way in which rows are labelled, beside the first argument's.
 
     The indexes are those of all the arguments that have rows, the data first.
     """
@@ -174,12 +194,16 @@ def mispaired(indexes: Mapping[str, RowIndex | None]) -> list[str]:
             f"SciPy's CensoredData sorts its rows by their kind of censoring, so {[*indexes][1]} "
             "cannot be paired with them. Use pg.Censored, which keeps their order."
         )
-    return [
-        f"The indexes of {known[0][0]} and {what} differ, but rows are paired by position. Align "
-        "them with .loc or .reindex, or pass .to_numpy() if their positions are right."
-        for what, index in known[1:]
-        if len(index.labels) == len(known[0][1].labels) and not index.equals(known[0][1])
-    ]
+    doubts, seen = [], [index for _, index in known[:1]]
+    for what, index in known[1:]:
+        if len(index.labels) == len(seen[0].labels) and not any(map(index.equals, seen)):
+            seen.append(index)
+            doubts.append(
+                f"The indexes of {known[0][0]} and {what} differ, but rows are paired by position. "
+                "Align them with .loc or .reindex, or pass .to_numpy() if their positions are "
+                "right."
+            )
+    return doubts
 
 
 def scipy_censored(value: Any) -> list[Array] | None:
@@ -231,6 +255,10 @@ def _index(value: Any) -> RowIndex | None:
     return RowIndex(value.index) if has_index else None
 
 
+def _name(column: Any) -> str | None:
+    return None if column.name in (None, "") else str(column.name)
+
+
 def _columns(value: Any, what: str) -> tuple[tuple[str, ...] | None, list[Any]]:
     """A frame's names and narwhals series; one series without a name; or nothing."""
     if isinstance(value, _PLAIN):
@@ -272,7 +300,7 @@ def _categories(series: Any) -> tuple[Any, ...] | None:
 
 def _values(series: Any) -> Array:
     values: Array = series.to_numpy()
-    if not series.null_count() or series.dtype.is_numeric():
+    if series.dtype.is_numeric() or not series.null_count():
         return values
     # Arrow gives the missing entries of a dictionary the value of some level.
     return np.where(series.is_null().to_numpy(), np.array(None), values.astype(object))
@@ -337,9 +365,11 @@ def _parsed(array: Array, categories: Any, what: str, levels: Levels | None) -> 
     examples = {type(x): x for x in array[is_given]}.values() if array.size else []
     sorts = set(map(_sort, examples))
     if sorts <= {"number"} and (array.dtype == object or not array.size):
-        is_boolean = is_given.all() and all(isinstance(x, bool | np.bool_) for x in examples)
         values = np.where(is_given, array.astype(object, copy=False), np.nan)
-        return Input(values.astype(bool if is_boolean else float), categories=own)
+        inferred = np.array(values.tolist()).reshape(values.shape)
+        return Input(
+            inferred if inferred.dtype.kind in "bi" else values.astype(float), categories=own
+        )
     if levels is not None and (categories or sorts == {"text"}):
         found = categories or tuple(sorted(set(array[is_given].tolist())))
         return _parsed(array, None, what, {0: found})
