@@ -227,7 +227,10 @@ class Distribution(FitHints):
         is_derived = densities.gives_tail(self, upper=True) and not self._defines("_log_prob")
         if is_derived and not self._has_atoms:
             return densities.log_hazard(self, x)
-        return self._log_prob(x) - self._log_at_least(x)
+        log_density, log_tail = self._log_prob(x), self._log_at_least(x)
+        if self._has_tail_formula:
+            return log_density - log_tail
+        return cumulative.log_hazard(log_density, log_tail)
 
     def _quantile(self, p: Value) -> Value:
         return quantiles.solve(self, p, upper=False)

@@ -126,6 +126,8 @@ def search(family: type[Family], data: Array, known: Mapping[str, Value]) -> Fam
         except ValueError:
             continue
         rows = values.reshape((-1,) + (1,) * len(law.batch_shape or ()))
+        if isinstance(law.support, Interval) and law.support.integer:
+            rows = np.ceil(rows)  # The middle of a censored row's interval need not be whole.
         with np.errstate(all="ignore"):
             score = float(np.sum(law.log_prob(rows)))
         if best_score < score < math.inf:

@@ -37,6 +37,8 @@ _LAWS_PER_BLOCK = 512
 _NORMALIZED = 1e-6
 # A panel with this share of a tail adds nothing to its derivatives.
 _LOG_NEGLIGIBLE = math.log(1e-20)
+# A log tail of this size is known to 1e-6.
+_FARTHEST_HAZARD = 1e10
 # Stands for the logarithm of no mass, where a difference of two must not be NaN.
 _NOTHING = -1e300
 
@@ -48,6 +50,12 @@ def log_tail(law: Distribution, x: Value, *, upper: bool) -> Value:
     else:
         is_upper, smaller = _plain(law, np.asarray(x))
     return ops.where(ops.equal(is_upper, upper), smaller, special.log1mexp(smaller))
+
+
+def log_hazard(log_density: Value, log_tail: Value) -> Value:
+    """The difference of the two, or NaN where they are so large that it has few digits left."""
+    cancels = (log_tail < -_FARTHEST_HAZARD) & (log_tail > -math.inf)
+    return ops.guard(ops.logical_not(cancels), log_density - log_tail, math.nan)
 
 
 @np.errstate(all="ignore")

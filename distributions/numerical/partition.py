@@ -190,7 +190,11 @@ def _spread(lower: Floats, upper: Floats, origin: Floats, places: Array) -> tupl
     """Points at `places` from 0 to 1 in log distance from the origin, and that distance's range."""
     near, far = np.where(lower < origin, [upper, lower], [lower, upper])
     span = np.log1p((far - near) / (near - origin))
-    return near + (near - origin) * np.expm1(places * span), span
+    x = near + (near - origin) * np.expm1(places * span)
+    # The ratio of the two distances may overflow.
+    start, stop = np.log(np.abs([near - origin, far - origin]))
+    wide = origin + np.sign(near - origin) * np.exp(start + places * (stop - start))
+    return np.where(span < np.inf, x, wide), np.where(span < np.inf, span, stop - start)
 
 
 def _subdivided(lower: Floats, upper: Floats, origin: Floats, pieces: int, integer: bool) -> Floats:
@@ -239,7 +243,7 @@ def _gauss(law: Distribution, lower: Floats, upper: Floats, origin: Floats) -> t
     near = np.where(lower < origin, upper, lower)
     places = np.log1p((x - near) / (near - origin)) / span
     chord = (logs[-1] - logs[-2]) / (places[-1] - places[-2])
-    logs += np.where(np.abs(chord) < _STEEPEST, chord, 0.0) * (_PLACES - places)
+    logs += np.where(np.abs(chord) < _STEEPEST, np.nan_to_num(chord * (_PLACES - places)), 0.0)
     top = logs.max(axis=0)
     heights = np.exp(logs - np.where(top > -np.inf, top, 0.0))
     miss = np.abs(_AT_ENDS @ heights[:ORDER] - heights[ORDER:]).sum(axis=0)
@@ -304,7 +308,8 @@ def _power_law(
     edge = np.where((lower == origin) | (lower == -np.inf), upper, lower)
     # With too few floats inside the panel, the nodes lie behind its edge.
     is_cramped = np.abs(edge - origin) < _POWER_FLOATS * np.spacing(np.abs(origin))
-    ratio = np.where(is_endless | is_cramped, _POWER_STEP, 1 / _POWER_STEP)
+    is_cramped = np.where(is_endless, np.abs(edge) > _FARTHEST, is_cramped)
+    ratio = np.where(is_endless != is_cramped, _POWER_STEP, 1 / _POWER_STEP)
     x = origin + (edge - origin) * ratio ** np.arange(3)[:, None]
     x[0] = np.nextafter(edge, x[1], where=~is_cramped, out=edge.copy())
     x = np.ceil(x) if law._range.integer else x

@@ -50,6 +50,7 @@ EXPECTED = {
     "overflow that does not count": (UNIT, lambda x: np.exp(0.9 * x), 10),
     "pole": (UNIT, lambda x: x**-0.9, special.gamma(0.1)),
     "heavy": (dist.StudentT(4.1, 0.0, 1e-10), lambda x: x**4, 3 * 4.1**2 / 0.21 * 1e-40),
+    "mass beyond the panels": (dist.Pareto(0.01, 1.0), lambda x: x > 1e9, 1e9**-0.01),
     "constant": (NORMAL, lambda x: 2, 2),
     "one count": (dist.Poisson(300.0), lambda x: x == 311, stats.poisson(300).pmf(311)),
     "table": (dist.Bernoulli(probs=0.3), lambda k: np.array([1, 5])[k.astype(int)], 2.2),
@@ -139,8 +140,8 @@ def nearly_gumbel(a, b, c):
 
 
 def tail_mean(a, b, c):
-    law = dist.GeneralizedPareto(0.0, a, b)
-    return dist.Truncated(law, low=10 * c).mean(), (10 * c + a) / (1 - b)
+    law = dist.GeneralizedPareto(0.0, a, b + 0.29)
+    return dist.Truncated(law, low=10 * c).mean(), (10 * c + a) / (0.71 - b)
 
 
 def corner_of_a_formula(a, b, c):

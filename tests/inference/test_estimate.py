@@ -9,6 +9,7 @@ from scipy import optimize, special, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.inference.profile import Profile
 from tests.inference import fits
 from tests.support import columns
 
@@ -71,6 +72,23 @@ def test_a_curve_has_the_limits_of_its_points():
     assert_allclose(np.transpose(limits(curve)), list(map(limits, points)), 1e-6)
     assert (curve.low[0], curve.high[0], curve.high.max()) == (1, 1, 1)
     assert 0 < curve.low[-1] < 1e-5
+
+
+def test_each_point_of_a_curve_starts_from_the_limit_before_it(monkeypatch):
+    searches, crossing = [], Profile.crossing
+
+    def recorded(profile, side, goal, hint):
+        found = crossing(profile, side, goal, hint)
+        searches.append((hint, found.u, profile.points[1].deviance / goal))
+        return found
+
+    monkeypatch.setattr(Profile, "crossing", recorded)
+    periods = np.geomspace(2, 1000, 50)
+    pg.fit(GEV, SEA).estimate(lambda law: law.inverse_survival_function(1 / periods), side="upper")
+    hints, ends, first_tries = zip(*searches, strict=True)
+    assert_allclose(hints[1:], ends[:-1])
+    # A first try aims 5% beyond the limit. From the maximum alone, the last ones fall far short.
+    assert_allclose(np.sqrt(first_tries[1:]), 1.05, atol=0.03)
 
 
 @pytest.mark.parametrize("mean", [-40.0, -0.1, 0.1, 0.6, 1e9])

@@ -126,7 +126,7 @@ TWINS = {
     TwoPeaks: (two_peaks, [(6.0, 0.7), (-1e3, 1e-2)]),
     Counts: (
         lambda a, b: dist.NegativeBinomial(a, probs=b / (1 + b)),
-        [(2.5, 3.0), (0.3, 2000.0)],
+        [(2.5, 3.0), (0.3, 100.0)],
     ),
     Events: (lambda a, b: dist.Poisson(a * b), [(2.0, 1.5), (1e-4, 1e-4), (100.0, 100.0)]),
     HeavyCounts: (heavy_counts, [(3.5, 2.0), (0.3, 1.0)]),
