@@ -14,6 +14,8 @@ class FitHints(Parameterized):
 
     # For a family whose values number as many classes as the data have: whether order matters.
     _classes_are: ClassVar[Literal["ordered", "unordered"] | None] = None
+    # Whether `_alternative_starts` holds one that has been improved from the law's own values.
+    _improves_own_start: ClassVar[bool] = False
 
     @classmethod
     def _is_multivariate(cls) -> bool:

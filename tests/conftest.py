@@ -2,6 +2,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import probgraph as pg
 
@@ -16,6 +17,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever local modules have been imported so far, which
+# would make the examples depend on the order of the tests.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(autouse=True)

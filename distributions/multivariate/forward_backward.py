@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from probgraph import ops
 from probgraph.graph import Array, Shape, Tensor, Value, broadcast_shapes, op
@@ -118,6 +117,8 @@ def _recurrence(matrices: Array, terms: Array, *, backwards: bool) -> Array:
 
     The two are a banded triangular system and its transpose, which LAPACK solves in one call.
     """
+    from scipy.linalg import lapack  # Imported late, since it would slow `import probgraph`.
+
     *batch, states, steps = terms.shape
     # The sequences share the system, so one that is not finite must be kept from the others.
     is_finite = np.isfinite(matrices.sum(axis=(-3, -2, -1)) + terms.sum(axis=(-2, -1)))

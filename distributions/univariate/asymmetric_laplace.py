@@ -77,6 +77,12 @@ class AsymmetricLaplace(TwoPiece):
     def _standard_entropy(self) -> Value:
         return self._log_stretch() + LOG_2 + 1
 
+    def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        # Each row is a local maximum in loc. Censored rows pile up at an end, and draw loc there.
+        inner = data[(data.min() < data) & (data < data.max())]
+        has_pile = 0 < len(inner) < len(data) - 2
+        return [self._restarted(each) for each in [data, *[inner] * has_pile]]
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood: loc is at a row, and every row is tried."""

@@ -14,7 +14,7 @@ from probgraph.compiler.scalarize import CannotScalarize
 from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, Variant
-from probgraph.graph import Array, Program, Spec, Tensor
+from probgraph.graph import Array, Program, Spec, Tensor, constant_op
 from probgraph.runtime import Compiled, compile_program
 
 
@@ -96,8 +96,10 @@ class ReferencePlan:
         directions = np.eye(len(gradient)) if request.directions is None else request.directions
         hessian = np.full(directions.shape, np.nan)
         if np.isfinite(value):
+            prepare, times = self._second
+            shared = prepare(*inputs)
             for index, direction in enumerate(directions.T):
-                hessian[:, index] = _joined(self._second(*inputs, *split(direction)))
+                hessian[:, index] = _joined(times(*shared, *split(direction)))
         return Sums(value, magnitude, gradient, hessian)
 
     def row_values(self, z: Array, block: Sequence[Array]) -> Array:
@@ -152,8 +154,18 @@ class ReferencePlan:
         return self._compiled([*self._totals, *self._slopes])
 
     @cached_property
-    def _second(self) -> Compiled:
-        return self._compiled(self._derivatives(self._slopes, self._direction), *self._direction)
+    def _second(self) -> tuple[Compiled, Compiled]:
+        """What all products with the Hessian share, and one product given that and a direction."""
+        products = self._derivatives(self._slopes, self._direction)
+        order = graph.topological_order(products)
+        moving = graph.descendants(self._direction, order, lambda node: node.inputs)
+        used = [*products, *(x for node in order if node in moving for x in node.inputs)]
+        shared = [x for x in dict.fromkeys(used) if x not in moving and x.op is not constant_op]
+        with graph.scratch():
+            symbols = {x: graph.symbol_like(x, "shared") for x in shared}
+            outputs = graph.substitute(products, symbols)
+        rest = Program((*symbols.values(), *self._direction), tuple(outputs))
+        return self._compiled(shared), compile_program(rest)
 
 
 def _joined(parts: Sequence[Array]) -> Array:

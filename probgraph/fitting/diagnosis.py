@@ -16,7 +16,7 @@ from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
 from probgraph.optimize.search import LARGEST_HESSIAN
-from probgraph.parameters import Parameterized, Traits
+from probgraph.parameters import Parameterized, Traits, simplex
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
 _SHAPED_SIZE, _FEW_ROWS = 3, 100
@@ -26,6 +26,8 @@ _THRESHOLD_MARGIN = 0.02
 _APPROACH = 0.01
 # An end of the support is on a row once it is within this share of the data's spread.
 _ON_A_ROW = 1e-6
+# A search that takes a share to zero ends with it below this.
+_VANISHED = 1e-8
 # The Hessian holds the inverse square of the data's size, and must stay among the floats.
 LARGEST_DATA = 1e140
 # The density is measured this share of the data's spread from an end, or so many floats if that is
@@ -138,6 +140,17 @@ class LikelihoodGeometry(Geometry):
 
     def image(self, z: Array) -> Array:
         return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])
+
+    def together(self, z: Array) -> list[Array]:
+        """Where the last share of a simplex vanishes, the logits of the shares that do not."""
+        groups, space = [], self._joint.space
+        for _, span, shape, _ in space.slots.values():
+            if space.is_logit[span].any():
+                positions = np.arange(span.start, span.stop).reshape(-1, shape[-1])
+                is_kept = np.asarray(simplex.constrain(z[positions])) > _VANISHED
+                rows = zip(positions, is_kept, strict=True)
+                groups += [row[kept[:-1]] for row, kept in rows if not kept[-1]]
+        return groups
 
     def limit(self, z: Array, further: Array) -> str | None:
         with suppress(ValueError):

@@ -198,7 +198,7 @@ class JointLikelihood(Stored):
                     high[index] = min(high[index], least)
                 elif index is not None and side == "high" and high[index] > most:
                     low[index] = max(low[index], most)
-        return Bounds(low, high)
+        return Bounds(low, high, self.space.is_logit)
 
     def end_coordinate(self, term: DataTerm, side: str) -> int | None:
         """The coordinate, if any, that an end of the support equals at two unrelated points."""

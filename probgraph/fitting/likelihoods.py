@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
-from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import computed, is_dask
@@ -261,8 +260,11 @@ class Likelihood(Stored):
         if categories and is_family(source) and (classes := categories.for_family(source)):
             rows = replace(rows, lower=categories.numbered(rows.lower, classes))
         summary = summarise(rows)
-        # A family of several parts has more starts to try than its guess.
-        is_guessed = is_family(source) and not isinstance(source, Family) and not init
+        # Some families, and all that have parts, have more starts to try than their guess.
+        has_one_start = (
+            getattr(source, "_alternative_starts", None) is Distribution._alternative_starts
+        )
+        is_guessed = has_one_start and not init
         if isinstance(source, Distribution) or is_family(source):
             # A category without rows is a class all the same.
             reach = replace(summary, most=len(classes) - 1) if classes else summary

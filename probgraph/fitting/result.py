@@ -441,7 +441,7 @@ def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, para
     """The fields that follow from a covariance factor of the coordinates."""
     if factor is None or not (space := joint.space).slots:
         factor = np.full((sum(x.size for x in params.values()), 1), np.nan)
-    elif optimum.singular is not None or np.count_nonzero(space.is_tied):
+    elif optimum.singular is not None or any(x.tie for x in space.slots.values()):
         blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
         for slot, block in zip(space.slots.values(), blocks, strict=True):
             if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():

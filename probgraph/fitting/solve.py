@@ -99,17 +99,21 @@ def _on_an_end(
     return found if found.converged or found.status == "not_identified" else None
 
 
-def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
-    """The point found in other parameters, if a law offers those and all its own are free."""
-    if not joint.has_one_law or joint.priors:
-        return None
-    (term,), space = joint.data, joint.space
-    law = term.model.source
+def _wholly_free_law(joint: JointLikelihood) -> Distribution | None:
+    """The one law that is fitted, if nothing holds, bounds or pulls on any of its parameters."""
+    law = joint.data[0].model.source if joint.has_one_law and not joint.priors else None
     if not isinstance(law, Distribution) or law._static_batch_shape != ():
         return None
-    other = law._search_form()
-    if other is None or space.constraints != {k: x.constraint for k, x in law._declared().items()}:
+    free = {name: x.constraint for name, x in law._declared().items() if x.free}
+    return law if joint.space.constraints == free else None
+
+
+def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
+    """The point found in other parameters, if a law offers those and all its own are free."""
+    law = _wholly_free_law(joint)
+    if law is None or (other := law._search_form()) is None:
         return None
+    (term,), space = joint.data, joint.space
     assert isinstance(other, Distribution)
     declared = other._declared()
     inner = ParameterSpace(
@@ -140,6 +144,9 @@ def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[A
             # equal maxima the first stands, and a function's start says which component is which.
             always = always + others if term.model.is_function else others + always
             spare += more
+            law = _wholly_free_law(joint)
+            if others and law is not None and law._improves_own_start:
+                always, spare = others, [own]
     return own, always, spare
 
 

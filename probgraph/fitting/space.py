@@ -14,7 +14,7 @@ from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
 from probgraph.fitting.reading import as_column
 from probgraph.graph import Array, Program, Spec, Tensor, Value
-from probgraph.parameters import Constraint, Interval, real
+from probgraph.parameters import Constraint, Interval, log_weights, real, simplex
 from probgraph.parameters.constraint import entries
 from probgraph.pickling import State, Stored
 from probgraph.runtime import Compiled, compile_program
@@ -136,9 +136,10 @@ class ParameterSpace(Stored):
             span = slice(self.size, self.size + math.prod(shape))
             self.slots[name], self.size = Slot(name, span, shape, tie), span.stop
         self.low, self.high = np.empty(self.size), np.empty(self.size)
-        self.is_tied = np.empty(self.size, bool)
+        self.is_tied, self.is_logit = np.empty((2, self.size), bool)
         for name, span, shape, tie in self.slots.values():
             interval, self.is_tied[span] = entrywise(constraints[name]) or real, tie is not None
+            self.is_logit[span] = tie in (simplex, log_weights)
             self.low[span].reshape(shape)[...] = np.asarray(interval.low)
             self.high[span].reshape(shape)[...] = np.asarray(interval.high)
 

@@ -85,8 +85,12 @@ def _guess(
 
 
 def wrong_data_shape(name: str, event_shape: Shape, rows: Observations) -> ValueError:
+    shape = rows.lower.shape
+    cure = "use data.ravel() to pool all the values, or dist.Independent to fit one law for each "
+    cure += "column"
+    if shape == event_shape:
+        cure = f"for a single one, such as one sequence, pass np.reshape(data, {(1, *shape)})"
     return ValueError(
-        f"data has shape {rows.lower.shape}, but each observation of {name} has shape "
-        f"{event_shape}. Put observations on the first axis; use data.ravel() to pool all the "
-        "values, or dist.Independent to fit one law for each column."
+        f"data has shape {shape}, but each observation of {name} has shape {event_shape}. "
+        f"Put observations on the first axis; {cure}."
     )

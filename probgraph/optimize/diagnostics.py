@@ -220,6 +220,8 @@ class Diagnostics:
                 # The peak has narrowed until rounding hides what is left to gain.
                 return self._diverging(point, far, travel)
             return self.unverified(point, "not_identified", "ridge", unidentified)
+        for group in self.geometry.together(self.objective.bounds.constrain(point.u)):
+            recession[group] = recession[group].mean()
         motion = np.abs(recession) / np.where(self._is_log, 1, np.abs(point.u) + np.abs(recession))
         moving = motion > _LEAST_MOTION * np.nanmax(motion)
         # The direction may be too short to show an approach, so each logarithm takes a unit step.
@@ -275,6 +277,9 @@ class Diagnostics:
 
     def boundary(self, point: Point, singular: Array, reason: Reason, limit: Any = None) -> Optimum:
         """A maximum at which the `singular` coordinates have no standard error."""
+        singular = singular.copy()
+        for group in self.geometry.together(self.objective.bounds.constrain(point.u)):
+            singular[group[1:]] &= ~singular[group].all()  # Their differences have errors.
         rest = self.objective.restricted(point.u, singular)
         own = information_at(rest, rest.at(point.u[~singular])).factor
         factor = np.zeros((len(singular), own.shape[1]))

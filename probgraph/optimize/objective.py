@@ -29,16 +29,17 @@ class Bounds:
     not resolve an estimate of ordinary size. The coordinates lie along the last axis.
 
     Attributes:
-        is_bounded: Which coordinates have a finite end, and so become logarithms or logits.
+        is_bounded: Which coordinates have a finite end, and so become logarithms or logits, or
+            are logits already.
         is_identity: Whether none has.
     """
 
-    def __init__(self, low: Array, high: Array) -> None:
+    def __init__(self, low: Array, high: Array, is_logit: Array | bool = False) -> None:
         self.low, self.high = low, high
         below, above = low > -np.inf, high < np.inf
-        self.is_bounded = below | above
+        self.is_bounded = below | above | is_logit
         self.is_identity = not np.count_nonzero(self.is_bounded)
-        wide = self.is_bounded & (low <= -1) & (high >= 1)
+        wide = (below | above) & (low <= -1) & (high >= 1)
         self._wide, self._between = wide.nonzero()[0], ((below & above) > wide).nonzero()[0]
         self._half = (below != above) > wide
         # The way into a half-line from its end. Both are 0 for any other range.

@@ -84,6 +84,10 @@ class Geometry:
         """The quantities that the coordinates stand for, which may converge while they diverge."""
         return z
 
+    def together(self, z: Array) -> list[Array]:
+        """Sets of coordinates, by position, that can diverge only with their differences kept."""
+        return []
+
     def limit(self, z: Array, further: Array) -> str | None:
         """The name of a valid limit that is approached on the way from `z` to `further`."""
         return None

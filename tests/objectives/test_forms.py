@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -60,6 +60,8 @@ def assert_one_answer(fits):
     unit=st.sampled_from([1e-6, 1.0, 1e6]),
     is_censored=st.booleans(),
 )
+@example(name="AsymmetricLaplace", seed=171, unit=1e-6, is_censored=False)
+@example(name="AsymmetricLaplace", seed=171, unit=1e-6, is_censored=True)
 def test_the_three_forms_agree_on_a_family_s_own_draws(name, seed, unit, is_censored):
     rng = np.random.default_rng(seed)
     law = LAWS[name](rng, unit, 0.0)

@@ -47,6 +47,15 @@ SUBJECTS = [
     Subject("Multinomial", lambda n, p: dist.Multinomial(n, probs=p), [[4, 7], SHARES]),
     Subject("MultivariateNormalDiag", dist.MultivariateNormalDiag, [[1, 2], SHARES]),
     Subject("MultivariateNormalTriL", dist.MultivariateNormalTriL, [[1, 2], TRIANGLE]),
+    Subject("MultivariateStudentT", dist.MultivariateStudentT, [[3, 5], [1, 2], TRIANGLE]),
+    Subject("DirichletMultinomial", dist.DirichletMultinomial, [[4, 7], [2.0, 3.0]]),
+    Subject(
+        "HiddenMarkovModel",
+        lambda p, moves, rate: dist.HiddenMarkovModel(
+            _categorical(p), _categorical(moves), dist.Poisson(rate), 3
+        ),
+        [SHARES, [SHARES, SHARES[::-1]], [1, 2]],
+    ),
     Subject("Independent", lambda rate: dist.Independent(dist.Poisson(rate)), [[1, 2]]),
     Subject(
         "Truncated",

@@ -103,7 +103,8 @@ def check_odd_parameters(subject, arguments):
         assert_allclose(cdf + law.survival_function(x), 1, rtol=1e-12)
         assert not np.any(np.isnan(law.quantile(0.3)) | (law.quantile(0.3) > law.quantile(0.8)))
     assert not np.any(law.variance() < 0)
-    for name in SUMMARIES:
+    # The mode and the entropy of a hidden chain would be sums over all its sequences.
+    for name in SUMMARIES[:3] if isinstance(law, dist.HiddenMarkovModel) else SUMMARIES:
         if (summary := unless_too_much_work(getattr(law, name))) is not None:
             assert summary.shape[: len(law.batch_shape)] == law.batch_shape
 

@@ -97,6 +97,11 @@ SINCE_VERSION_1 = {
     "cure_model": lambda: fans(dist.Cured.of(dist.LogNormal)),
     "fit_by_a_twin": lambda: pg.fit(stats.gumbel_l, WAITING),
     "estimate": lambda: fans().estimate(lambda law: law.quantile(0.1), side="lower"),
+    "sequences_and_vectors": lambda: [
+        dist.HiddenMarkovModel(HALVES, dist.Categorical(probs=np.eye(2)), dist.Poisson([1, 5]), 9),
+        dist.MultivariateStudentT(4.0, [1.0, 2.0], np.eye(2)),
+        dist.DirichletMultinomial(5, [1.0, 2.0]),
+    ],
     "families": lambda: [
         dist.Spliced.of(dist.LogNormal, dist.Pareto, at=5.0),
         dist.Minimum.of([dist.Shifted.of(dist.Weibull), stats.exponpow]),
