@@ -78,10 +78,8 @@ class AsymmetricLaplace(TwoPiece):
         return self._log_stretch() + LOG_2 + 1
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        # Each row is a local maximum in loc. Censored rows pile up at an end, and draw loc there.
-        inner = data[(data.min() < data) & (data < data.max())]
-        has_pile = 0 < len(inner) < len(data) - 2
-        return [self._restarted(each) for each in [data, *[inner] * has_pile]]
+        # Many rows are local maxima in loc, and the guess is the best of them.
+        return [self._restarted(data)]
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

@@ -260,11 +260,8 @@ class Likelihood(Stored):
         if categories and is_family(source) and (classes := categories.for_family(source)):
             rows = replace(rows, lower=categories.numbered(rows.lower, classes))
         summary = summarise(rows)
-        # Some families, and all that have parts, have more starts to try than their guess.
-        has_one_start = (
-            getattr(source, "_alternative_starts", None) is Distribution._alternative_starts
-        )
-        is_guessed = has_one_start and not init
+        # A family of several parts has more starts to try than its guess.
+        is_guessed = is_family(source) and not isinstance(source, Family) and not init
         if isinstance(source, Distribution) or is_family(source):
             # A category without rows is a class all the same.
             reach = replace(summary, most=len(classes) - 1) if classes else summary

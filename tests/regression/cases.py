@@ -1,7 +1,6 @@
 """Regressions on published data, with the answers of R."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,9 @@ import polars as pl
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.support import ROOT
 
-FOLDER = Path(__file__).parents[1] / "data" / "models"
+FOLDER = ROOT / "tests/data/models"
 CASES = {case["name"]: case for case in json.loads((FOLDER / "cases.json").read_text())}
 FAMILIES = {
     "hurdle NegativeBinomial": dist.Hurdle.of(dist.NegativeBinomial),
@@ -19,7 +19,8 @@ FAMILIES = {
 
 
 def frame_of(name, library=pd):
-    return library.read_csv(FOLDER / f"{name}.csv")
+    path = FOLDER / f"{name}.csv"
+    return library.read_csv(path if path.exists() else ROOT / "examples/data" / path.name)
 
 
 def response_of(case, frame):
