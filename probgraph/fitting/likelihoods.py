@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import computed, is_dask
