@@ -197,7 +197,7 @@ class Groups(Stored):
     def _traced(self, groups: Iterable[int], workers: int) -> Iterator[tuple[int, JointLikelihood]]:
         """The likelihood that `fit` would maximise for each group."""
         own, seed = copy.copy(self._whole), self._options.seed
-        own._kept, own._is_complete = None, True
+        own._kept = None
         for group in groups:
             columns = dict((rows := self._rows_of(group, group)).covariates)
             rows = replace(rows, covariates={k: columns.pop(k) for k in own._given.covariates})

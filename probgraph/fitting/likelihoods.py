@@ -1,8 +1,7 @@
 """A model and its data as the user gives them, and the one place where the model's form matters."""
 
 import copy
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -15,7 +14,6 @@ from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import computed, is_dask
-from probgraph.fitting.covariates import Covariate, as_floats, least_exact
 from probgraph.fitting.lookups import NEGATIVE
 from probgraph.fitting.missing import (
     Missing,
@@ -28,7 +26,8 @@ from probgraph.fitting.missing import (
     unmasked,
 )
 from probgraph.fitting.model import Model, ModelLike, argument_names, implied_ranges, is_family
-from probgraph.fitting.observations import GATHERED_BYTES, Censored, Observations, gather
+from probgraph.fitting.model_calls import check_shapes, fastest_accepted
+from probgraph.fitting.observations import Censored, Observations, gather
 from probgraph.fitting.reading import (
     Input,
     RowIndex,
@@ -38,27 +37,26 @@ from probgraph.fitting.reading import (
     mispaired,
     read,
 )
-from probgraph.fitting.regression.design import PARTS, Design
-from probgraph.fitting.regression.model import (
-    RegressionModel,
-    baseline_init,
-    covariate_name,
-    predictors_of,
-    space_of,
-)
+from probgraph.fitting.regression.design import Design
 from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.regression.term import (
+    aliases_in,
+    baseline_init,
+    with_designs,
+    with_predictors,
+    without_designs,
+)
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace
-from probgraph.fitting.starting_law import starting_law, wrong_data_shape
+from probgraph.fitting.starting_law import starting_law
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import (
     EVENTS_AS_ENDS,
-    Kind,
     first_error,
     raise_first,
     summarise,
 )
-from probgraph.graph import Array, compatible
+from probgraph.graph import Array
 from probgraph.pickling import Stored
 
 _Values: TypeAlias = Mapping[str, Any]
@@ -119,7 +117,6 @@ class Likelihood(Stored):
         self._kept: Array | None = None
         self._designs: dict[str, Design] = {}
         self._aliases: dict[str, str] = {}
-        self._is_complete = False
         if isinstance(model, Regression) or not isinstance(covariates, Mapping | None):
             self._frame, covariates = frame_columns(covariates, "covariates"), None
         if (covariates or self._frame) and self._is_law:
@@ -133,7 +130,7 @@ class Likelihood(Stored):
 
     def _complete(self, init: Any, fixed: Any, lacks_label: Array | None = None) -> Self:
         """The same, with a frame's columns chosen and coded, and without rows that are dropped."""
-        if self._is_complete or (self._frame is None and self._missing == "raise"):
+        if self._frame is None and self._missing == "raise":
             return self
         new, model, frame = copy.copy(self), self._model, self._frame or {}
         fixed = {**as_mapping(fixed, "fixed"), **self._fixed}
@@ -148,17 +145,11 @@ class Likelihood(Stored):
         if found := found | ({} if lacks_label is None else {"groups": lacks_label}):
             new._kept = complete_rows(found, self._missing)
             new._given = only(new._given, new._kept)
-        new._frame, new._is_complete = None, True
-        inputs = dict(new._given.covariates)
-        covariates = {k: x for k, x in inputs.items() if k in arguments or k not in variables}
-        new._designs = {}
-        for name, formula in formulas.items():
+        new._frame, new._missing = None, "raise"
+        if formulas:
             with numbered_among(new._kept):
-                new._designs[name], parts = Design.of(formula, inputs, len(new._rows))
-            covariates |= {covariate_name(name, part): Input(x) for part, x in parts.items()}
-        rows = replace(new._rows, covariates={name: x.values for name, x in covariates.items()})
-        new._given = replace(new._given, rows=rows, covariates=covariates)
-        new._aliases = {k: x.name for k, x in fixed.items() if getattr(x, "name", None) in frame}
+                new._given, new._designs = with_designs(new._given, formulas, arguments)
+            new._aliases = aliases_in(frame, fixed)
         return new
 
     @property
@@ -208,39 +199,12 @@ class Likelihood(Stored):
             return make(init, fixed, seed, workers)
 
     def _regression_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
-        """The term without formulas, with a predictor in the place of each of those parameters."""
         regression, given, plain = self._model, self._given, copy.copy(self)
-        parts = {covariate_name(name, part) for name in self._designs for part in PARTS}
-        others = {k: x for k, x in given.rows.covariates.items() if k not in parts}
-        plain._model = regression._family
-        plain._given = replace(given, rows=replace(given.rows, covariates=others))
+        plain._model, plain._given = regression._family, without_designs(given, self._designs)
         rough, coefficients = baseline_init(regression, init, {**fixed, **self._fixed})
         baseline = plain._plain_term(rough, fixed, seed, workers)
-        base, rows = baseline.model, baseline.observations
-        rows = replace(rows, covariates={**given.rows.covariates, **rows.covariates})
-        predictors = predictors_of(regression, self._designs, base, rows.covariates)
-        space = space_of(base, predictors, coefficients)
-        inputs = {k: given.covariates.get(k) or Input(x) for k, x in rows.covariates.items()}
-        shown = {
-            name: replace(inputs[name], levels=x.levels or {})
-            for name, x in base.covariates.items()
-        }
-        build = partial(
-            RegressionModel,
-            regression,
-            space,
-            base.fixed,
-            baseline=base,
-            predictors=predictors,
-            aliases=self._aliases,
-        )
-        model, rows = _fastest_accepted(build, inputs | shown, rows, baseline.summary.kinds)
-        _check_shapes(model.trace.law, rows)
-        is_of_use = not coefficients and not any(
-            x.first and x.parameter in base.space.slots for x in predictors
-        )
-        return replace(
-            baseline, model=model, observations=rows, baseline=baseline if is_of_use else None
+        return with_predictors(
+            baseline, regression, given, self._designs, self._aliases, coefficients
         )
 
     def _plain_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
@@ -275,7 +239,7 @@ class Likelihood(Stored):
 
         def traced(rows: Observations) -> tuple[Model, Observations]:
             build = partial(Model, source, space, shared, is_guessed=is_guessed)
-            return _fastest_accepted(build, inputs, rows, summary.kinds)
+            return fastest_accepted(build, inputs, rows, summary.kinds)
 
         model, rows = traced(rows)
         if model.trace.law.event_shape == (1,) == given.shape[1:] != rows.lower.shape[1:]:
@@ -284,7 +248,7 @@ class Likelihood(Stored):
             inputs[name] = _by_level(replace(inputs[name], values=rows.covariates[name]), position)
             rows = replace(rows, covariates={**rows.covariates, name: inputs[name].values})
             model, rows = traced(rows)
-        _check_shapes(model.trace.law, rows)
+        check_shapes(model.trace.law, rows)
         if categories and not classes and (classes := categories.for_law(model.trace.law)):
             rows = replace(rows, lower=categories.numbered(rows.lower, classes))
             summary = summarise(rows)
@@ -346,63 +310,3 @@ def fixed_values(fixed: _Values) -> dict[str, Any]:
     if wrong := [name for name, value in values.items() if np.isnan(value).any()]:
         raise ValueError(f"fixed[{wrong[0]!r}] is {values[wrong[0]]}. Hold it at a number.")
     return values | {name: x for name, x in fixed.items() if isinstance(x, int | float)}
-
-
-def _fastest_accepted(
-    build: Callable[..., Model],
-    inputs: Mapping[str, Input],
-    rows: Observations,
-    kinds: frozenset[Kind],
-) -> tuple[Model, Observations]:
-    """The fastest way to call a model that it accepts and that is right for it.
-
-    Covariates are symbols unless the model needs real arrays or mixes rows. The errors with real
-    arrays are the user's.
-    """
-
-    def accepted(outline: Observations, mixes_rows: bool) -> Model:
-        traced: list[Model] = []  # Only the last is kept, since a trace may hold all the rows.
-
-        def failure(shown: Mapping[str, Covariate]) -> Exception | None:
-            error = (model := build(shown, outline, kinds, mixes_rows)).failure()
-            traced[:] = traced if error else [model]
-            return error
-
-        shown = least_exact(inputs, failure)
-        return (
-            traced[0] if traced[0].covariates == shown else build(shown, outline, kinds, mixes_rows)
-        )
-
-    model = build(as_floats(inputs), rows.outline(), kinds, False)
-    with suppress(Exception):  # A user's own formulas may also need the number of rows.
-        model = model if model.symbolic else accepted(model.outline, mixes_rows=False)
-        if _fits_data(model.trace.law, rows) and model.trace.has_independent_rows(
-            model.kinds, rows
-        ):
-            return model, rows
-    if rows.is_remote and rows.nbytes > GATHERED_BYTES:
-        raise ValueError(
-            f"The model {model.name} mixes rows, or needs its covariates as real arrays, so it "
-            f"cannot be fitted chunk by chunk, and {rows.nbytes / 2**30:.1f} GiB is too much to "
-            "gather. Compute lags and means beforehand, and pass them as covariates."
-        )
-    rows = rows.loaded() if rows.is_remote else rows
-    model = accepted(rows, mixes_rows=True)
-    _ = model.symbolic  # For new rows. By then, what the function closes over may have changed.
-    return model, rows
-
-
-def _fits_data(law: Distribution, rows: Observations) -> bool:
-    return law.event_shape is None or compatible(law.event_shape, rows.lower.shape[1:])
-
-
-def _check_shapes(law: Distribution, rows: Observations) -> None:
-    name, count = type(law).__name__, len(rows)
-    if not _fits_data(law, rows):
-        raise wrong_data_shape(name, law.event_shape, rows)
-    if law.batch_shape not in ((), (1,), (count,), (None,)):
-        raise ValueError(
-            f"The model gives a batch of {name} laws of shape {law.batch_shape}, but data has "
-            f"{count} rows, so that shape must be () or ({count},). Use X[:, 0] for a covariate "
-            f"of shape ({count}, 1), and dist.Independent for several values in a row."
-        )

@@ -246,6 +246,11 @@ def test_a_total_count_comes_from_the_column_that_held_it():
         result.predict(dose=60, total_count=1).mean()
         == result.predict(dose=60, total_count=9).probs
     )
+    doubled = pg.fit(
+        model, beetles.killed, covariates=beetles, fixed={"total_count": 2 * beetles.exposed}
+    )
+    with pytest.raises(ValueError, match="predict needs total_count"):
+        doubled.predict(beetles)
     named = pg.fit(model, beetles.killed, covariates=beetles.assign(total_count=beetles.exposed))
     assert named.log_likelihood == result.log_likelihood
 

@@ -12,18 +12,12 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.arguments import choices
 from probgraph.fitting.columns import computed
 from probgraph.fitting.labels import AxisNames
-from probgraph.fitting.model import Model, redundant
+from probgraph.fitting.model import Model
 from probgraph.fitting.reading import Input, read
 from probgraph.fitting.regression.design import Design, as_frame
 from probgraph.fitting.regression.links import Link
-from probgraph.fitting.regression.specification import Regression
-from probgraph.fitting.space import ParameterSpace, entrywise, start_of
 from probgraph.graph import Array, Value, as_value
-from probgraph.parameters import Constraint, real, simplex
 from probgraph.pickling import Stored
-
-# Where a function's argument starts without `init`: it suits a location, a scale and a probability.
-_ANY_VALUE = 0.5
 
 
 def covariate_name(predictor: str, part: str) -> str:
@@ -96,57 +90,6 @@ class Predictor(Stored):
         return np.outer(level, self.design.unit[self.first :]).ravel()
 
 
-def baseline_init(
-    regression: Regression, init: Mapping[str, Any], fixed: Mapping[str, Any]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`init` for the model without formulas, and those of its entries that are coefficients."""
-    rough, coefficients = dict(init), {}
-    declared = {} if regression._is_function else regression._declared
-    for name, formula in regression._formulas.items():
-        usual = regression._usual(name)
-        if name in fixed or usual in fixed:
-            raise formula.error(
-                f"{name} has a formula, but it is also in `fixed`. Keep one. To hold the "
-                "coefficient of x at 2, write offset(2 * x)."
-            )
-        allowed = declared[usual].constraint if declared else real
-        if name in rough and start_of(rough[name], name)[0].ndim > allowed.event_ndims:
-            coefficients[name] = rough.pop(name)
-        elif name in rough and name != usual:
-            rough[usual] = allowed.constrain(start_of(rough.pop(name), name)[0])
-        if not declared:
-            rough.setdefault(name, _ANY_VALUE)
-    return rough, coefficients
-
-
-def predictors_of(
-    regression: Regression, designs: Mapping[str, Design], baseline: Model, covariates: Any
-) -> tuple[Predictor, ...]:
-    """With the links and the shapes that follow from the model without formulas."""
-    law, space, moving = baseline.trace.law, baseline.space, baseline.traits.moving_leaves
-    held = [leaf.name for leaf in baseline.trace.leaves if leaf.name and leaf.name not in moving]
-    absorbed = {baseline.leaf_names.get(name, name) for name in redundant(law, held)}
-    found = []
-    for name, design in designs.items():
-        usual = regression._usual(name)
-        if usual in space.slots:
-            allowed, shape = space.constraints[usual], space.slots[usual].shape
-        else:
-            allowed, shape = law._declared()[usual].constraint, ()
-        if len(shape) > 1 or not (entrywise(allowed) or allowed is simplex):
-            raise design.formula.error(
-                f"{name} must be {allowed.description}, which no link can keep. Build it in a "
-                "function, and give the formulas to that function's arguments."
-            )
-        if name in regression._links and allowed is simplex:
-            raise design.formula.error(f"{name} is a vector of shares, whose link is fixed.")
-        link = regression._links.get(name) or Link.usual(allowed)
-        first = int(design.has_intercept and usual in absorbed)
-        offset = float(np.mean(covariates.get(covariate_name(name, "offset"), 0.0)))
-        found.append(Predictor(name, usual, design, link, first, next(iter(shape), None), offset))
-    return tuple(found)
-
-
 def starts(predictors: tuple[Predictor, ...], values: Mapping[str, Any]) -> dict[str, Array]:
     """The regression's parameters, from those of the model without formulas."""
     by_parameter, found = {each.parameter: each for each in predictors}, {}
@@ -163,23 +106,6 @@ def baseline_values(baseline: Model, predictors: tuple[Predictor, ...]) -> dict[
     law = baseline.source
     held = [each.parameter for each in predictors if each.parameter not in baseline.space.start]
     return {name: law.parameters[name] for name in held} | dict(baseline.space.start)
-
-
-def space_of(
-    baseline: Model, predictors: tuple[Predictor, ...], coefficients: Mapping[str, Any]
-) -> ParameterSpace:
-    """The coefficients in the order of the formulas, and then the other parameters."""
-    start = starts(predictors, baseline_values(baseline, predictors))
-    ranges: dict[str, Constraint] = {each.name: real for each in predictors if each.labels}
-    for each in (each for each in predictors if each.name in coefficients):
-        start[each.name], ranges[each.name] = start_of(coefficients[each.name], each.name)
-        if start[each.name].shape != (len(each.labels),):
-            raise ValueError(
-                f"init[{each.name!r}] has shape {start[each.name].shape}. Give one rough value of "
-                f"{each.name} itself, or its {len(each.labels)} coefficients."
-            )
-    others = {name: baseline.space.constraints[name] for name in start if name not in ranges}
-    return ParameterSpace({name: start[name] for name in [*ranges, *others]}, ranges | others)
 
 
 @dataclass(frozen=True, eq=False)
