@@ -77,6 +77,10 @@ class AsymmetricLaplace(TwoPiece):
     def _standard_entropy(self) -> Value:
         return self._log_stretch() + LOG_2 + 1
 
+    def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        # Many rows are local maxima in loc, and the guess is the best of them.
+        return [self._restarted(data)]
+
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood: loc is at a row, and every row is tried."""
