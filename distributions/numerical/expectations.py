@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
 _LAWS_PER_BLOCK = 256
+# Where a function that has levelled off is read for its limit.
 _FAR = 1e300
 
 

@@ -19,6 +19,7 @@ from probgraph.graph import (
     Array,
     Tensor,
     Value,
+    constant_op,
     descendants,
     op,
     substitute,
@@ -59,7 +60,7 @@ def motion(law: Distribution, functions: Sequence[Function], anchors: Tensor) ->
     candidates += [switch for function in functions for switch in switches(function(x), x)]
     order = topological_order(candidates, lambda node: () if node is x else node.inputs)
     on_x = descendants([x], order, lambda node: node.inputs)
-    if not any(node.op.name != "constant" and node not in on_x for node in order):
+    if all(node in on_x or node.op is constant_op for node in order):
         return lambda _: (0.0, 1.0)
     moves, places = ops.reshape(_root_moves(candidates, x), [-1]), ops.reshape(anchors, [-1])
 

@@ -22,7 +22,7 @@ from probgraph.distributions.numerical.panels import (
     power_law_shares,
     refine,
 )
-from probgraph.distributions.numerical.traced import Pointwise, Traced, roots
+from probgraph.distributions.numerical.traced import Pointwise, compiled_switches, roots
 from probgraph.graph import Array
 
 if TYPE_CHECKING:
@@ -41,8 +41,9 @@ _SAME_POWER, _INDEX_NOISE = 1e-6, 1e-10
 _NEGLIGIBLE, _NEGLIGIBLE_TERM, _NEGLIGIBLE_REMAINDER = 1e-15, 1e-30, 1e-12
 # Panels of few floats may hold this share, beyond this multiple of their mass, but no more.
 _SINGULAR_SHARE, _SINGULAR_RATIO = 1e-5, 1e3
-# A pole is probed so many floats away, and so many times further.
-_POLE_FLOATS, _POLE_RATIO = 2.0**10, 2.0**10
+# A pole is probed so many floats away, or at zero this share of the spread, and so many times
+# further. Between the two, a logarithm that changes by less than the last counts as level.
+_POLE_FLOATS, _POLE_SHARE, _POLE_RATIO, _LEVEL = 2.0**10, 1e-60, 2.0**10, 0.01
 
 
 class Integral(NamedTuple):
@@ -78,7 +79,7 @@ def integrate(
     if integrand is None and not law._has_atoms:
         _require_representable(law)
     if law._hides_breakpoints and not law._range.integer:
-        switches += Traced(law.log_prob, (count,)).compiled([], (count,))[1][1:]
+        switches += compiled_switches(law.log_prob, count)
     centre, spread = _frame(law, count)
     below, above = (_tail(law, integrand, centre, side * spread) for side in (-1, 1))
     steps = spread * np.concatenate([-_REACHES, [0.0], _REACHES])[:, None]
@@ -188,7 +189,7 @@ def _log_heights(heights: Floats, fits: Array, distance: Floats) -> Floats:
     inner, rate = np.diff(logs[last, laws], axis=0) / np.diff(distance[last, laws], axis=0)
     continued = logs[last[-1], laws] + rate * (distance - distance[last[-1], laws])
     floor = np.minimum(logs, np.log(HIGHEST))
-    return np.where(~fits & (rate > 0.99 * inner), np.fmax(continued, floor), floor)
+    return np.where(~fits & (rate > (1 - _LEVEL) * inner), np.fmax(continued, floor), floor)
 
 
 def _checked(
@@ -228,7 +229,7 @@ def _require_integrable(
     law: Distribution, integrand: Pointwise, cuts: Floats, owner: Indices, spread: Floats
 ) -> None:
     """Refuse a pole at a cut, however little mass is near it, unless the integral there shrinks."""
-    nearest = np.maximum(_POLE_FLOATS * np.spacing(np.abs(cuts)), 1e-60 * spread[owner])
+    nearest = np.maximum(_POLE_FLOATS * np.spacing(np.abs(cuts)), _POLE_SHARE * spread[owner])
     distance = np.array([1, _POLE_RATIO])[:, None, None] * nearest
     x = cuts + np.array([[-1], [1]]) * distance
     log_mass = members(law, spread.shape, owner).log_prob(x) + np.log(distance)
@@ -237,7 +238,7 @@ def _require_integrable(
         owner = np.broadcast_to(owner, inside.shape)[inside]
         near, far = np.log(np.abs(integrand(x[:, inside], owner)))
         rise = near - far + np.subtract(*log_mass[:, inside])
-        if (poles := (near - far > 0.01) & (far > -np.inf) & (rise > -0.01)).any():
+        if (poles := (near - far > _LEVEL) & (far > -np.inf) & (rise > -_LEVEL)).any():
             raise QuadratureError(
                 f"{type(law).__name__}: this expectation diverges, since its integrand has a pole "
                 f"at {np.broadcast_to(cuts, inside.shape)[inside][poles][0]:g}. Truncate the law."

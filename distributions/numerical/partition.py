@@ -25,7 +25,7 @@ from probgraph.distributions.batches import (
     ranks,
 )
 from probgraph.distributions.numerical.panels import Panels, power_law_shares
-from probgraph.distributions.numerical.traced import Traced, roots
+from probgraph.distributions.numerical.traced import compiled_switches, roots
 from probgraph.graph import Array
 from probgraph.special.kernels.remainders import unit_quadrature
 
@@ -41,6 +41,8 @@ _AT_ENDS = legendre.legvander([-1, 1], ORDER - 1) @ np.linalg.inv(
 )
 # The share of a tail by which that polynomial may miss; the integral is far more accurate.
 _TOLERANCE = 1e-10
+# A panel holds at least this share of its miss, so that its neighbours are not split in vain.
+_LEAST_SHARE = 1e-6
 # A power law has no such reserve, so its error is counted this many times.
 _POWER_PENALTY = 1e3
 # The first edges lie so many times each parameter from each anchor.
@@ -158,8 +160,7 @@ def _first_panels(
     anchors = np.array([low, high, *(flat(point, (count,)) for point in law._breakpoints())])
     anchors = np.where(np.isfinite(anchors) & (low <= anchors) & (anchors <= high), anchors, np.nan)
     panels = around(anchors)
-    switches = Traced(law._log_prob, (count,)).compiled([], (count,))[1][1:]
-    cuts, cut_owner = roots(switches, *panels.edges)
+    cuts, cut_owner = roots(compiled_switches(law._log_prob, count), *panels.edges)
     if cuts.size:
         cuts = np.floor(cuts) if integer else cuts
         anchors = np.vstack([anchors, padded(cuts, cut_owner, count, np.nan)])
@@ -296,7 +297,7 @@ def _summed(
     total = terms.sum(axis=0).clip(0)
     log_error = log_unit + np.log(np.where(miss > noise, miss, 0.0))
     # Where the nodes miss a steep rise at an end, zero would be a far worse guess at the mass.
-    log_mass = log_unit + np.log(np.maximum(total, 1e-6 * miss))
+    log_mass = log_unit + np.log(np.maximum(total, _LEAST_SHARE * miss))
     return log_mass, log_error, x, np.where(total > 0, terms / total, 0.0)
 
 

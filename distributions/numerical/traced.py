@@ -44,6 +44,7 @@ Function = Callable[[Any], Any]
 Pointwise = Callable[[Floats, Indices], Floats]
 
 _COMPARISONS = ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal
+# The switching function of an op, from its inputs; None if it needs none.
 _SWITCHES: dict[Op, Callable[..., Any]] = {
     **dict.fromkeys([*_COMPARISONS, ops.maximum, ops.minimum], ops.subtract),
     **dict.fromkeys([ops.abs, ops.sign], ops.identity),
@@ -103,10 +104,8 @@ class Traced:
         self, values: Sequence[Array], batch_shape: tuple[int, ...]
     ) -> tuple[tuple[int, ...], list[Pointwise]]:
         """The whole shape; and on its flat positions the function, then its switching functions."""
-        if self.shape is None:
-            ndim = max(len(batch_shape), *map(np.ndim, values), 0)
-        else:
-            ndim = len(self.shape)
+        ranks_given = [len(batch_shape), *map(np.ndim, values)]
+        ndim = max(ranks_given) if self.shape is None else len(self.shape)
         (probe,) = compile_program(self._programs[0])(np.ones((1,) * (1 + ndim)), *values)
         own = np.shape(probe)[1:]
         shape = np.broadcast_shapes(own, batch_shape)
@@ -160,6 +159,12 @@ def switches(y: Value, x: Tensor) -> Iterator[Tensor]:
                 yield switch
             elif switch.ndim == x.ndim + 1 and switch.shape[-1]:
                 yield from ops.unstack(switch, axis=-1)
+
+
+def compiled_switches(formula: Function, count: int) -> list[Pointwise]:
+    """The switching functions in a formula of a vector of `count` plain laws."""
+    _, (_, *functions) = Traced(formula, (count,)).compiled([], (count,))
+    return functions
 
 
 def roots(functions: Sequence[Pointwise], x: Floats, owner: Indices) -> tuple[Floats, Indices]:

@@ -35,6 +35,15 @@ def test_every_family_that_has_a_listing_is_registered():
 
 
 @every_case
+def test_hazards_medians_and_expected_values_agree_with_the_tails(case):
+    law, x = case.law, case.points()
+    assert not law._hides_breakpoints
+    at_least = law.survival_function(x) + case.discrete * law.prob(x)
+    assert_allclose(law.hazard(x), law.prob(x) / at_least, rtol=1e-11)
+    assert_allclose(law.expect(lambda y: y <= law.median()), law.cdf(law.median()), rtol=1e-11)
+
+
+@every_case
 @some
 @given(data=st.data())
 def test_densities_tails_and_quantiles_agree_with_scipy(case, data):

@@ -75,6 +75,12 @@ def test_an_odd_point_gets_the_answer_that_it_would_get_alone(subject):
                     assert np.isnan(found).any() == (kind == "nan")
 
 
+@pytest.mark.parametrize("subject", [x for x in SUBJECTS if not x.law.event_shape], ids=str)
+def test_the_expected_value_of_a_step_is_the_cdf(subject):
+    x = subject.points.flat[0]
+    assert_allclose(subject.law.expect(lambda y: y <= x), subject.law.cdf(x), rtol=1e-10)
+
+
 def unless_too_much_work(method, *arguments):
     """The answer, or None if it is refused because of the documented limits."""
     try:
