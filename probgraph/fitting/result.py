@@ -286,25 +286,41 @@ class FitResult(Tabular):
         check_count("n", n, least=2)
         return probgraph.inference.goodness_of_fit(self, int(n), generator(seed), progress)
 
-    def plot(self, axes: AxesLike | None = None, *, level: float = 0.95) -> Figure:
-        """Density or mass, cdf, Q-Q and P-P plots, with pointwise bands at `level`.
+    def plot(
+        self,
+        axes: AxesLike | None = None,
+        *,
+        kind: str | None = None,
+        at: Any = None,
+        level: float = 0.95,
+    ) -> Figure:
+        """The fit against the data, which if censored appear as Kaplan-Meier's or Turnbull's curve.
 
-        Censored data appear as their Kaplan-Meier or Turnbull estimate, a regression as its
-        quantile residuals, and minibatch training adds its losses. Given `axes`, the first panels
-        go there, one in each.
+        Args:
+            axes: Where the first panels go, one in each; by default, a new figure.
+            kind: "probability", "survival", "hazard", "return_level", "components" or "effects",
+                each with the fit's confidence band. By default, the density or mass, cdf, Q-Q and
+                P-P plots: for a regression of its quantile residuals, and with any losses.
+            at: Covariates, as for `estimate`. Each row gets a curve, and the data that match it.
+            level: That of the pointwise bands.
         """
         from probgraph.viz.fits import plot_fit
 
         check_level(level)
-        return plot_fit(self, axes, level)
+        return plot_fit(self, axes, kind, at, level)
 
     def plot_profile(
-        self, name: str, axes: AxesLike | None = None, *, level: float = 0.95
+        self, name: str | tuple[str, str], axes: AxesLike | None = None, *, level: float = 0.95
     ) -> Figure:
-        """The profile log-likelihood of each entry of a parameter, or of one such as "beta[1]"."""
-        from probgraph.viz.fits import plot_profile
+        """The profile log-likelihood of each entry of a parameter, or of one such as "beta[1]".
+
+        A pair of names gives their likelihood contours, with the other parameters profiled out.
+        """
+        from probgraph.viz.fits import plot_contours, plot_profile
 
         check_level(level)
+        if isinstance(name, tuple | list):
+            return plot_contours(self, name, axes, level)
         return plot_profile(self, probgraph.inference.profile_curves(self, name, level), axes)
 
     def to_dict(self) -> dict[str, Any]:

@@ -105,7 +105,7 @@ class Comparison(Tabular):
         return next(iter(self.ranked.values()))
 
     def plot(self, axes: AxesLike | None = None) -> Figure:
-        """The six best laws over the data, as density and as cdf, and the differences in AIC.
+        """The six best laws over the data, as density and as cdf, and every difference in AIC.
 
         Regressions and multivariate laws get only the last panel. Given `axes`, it fills those.
         """

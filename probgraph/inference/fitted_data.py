@@ -26,6 +26,8 @@ _MOST_WORK = 2e7
 _NO_SURVIVAL, _LEAST_MASS = 1e-12, 1e-15
 # A mass below this share of one row's is on its way to zero.
 _VANISHING = 1e-4
+# More steps than this cannot be told apart in a plot.
+_MOST_POINTS, _MOST_RATES = 1500, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,17 @@ class FittedData:
     def is_exact(self) -> Array:
         exact: Array = self.rows.lower == self.rows.top
         return exact
+
+    @property
+    def name(self) -> str:
+        """What the user's column is called."""
+        return self.rows.name or "value"
+
+    @property
+    def union(self) -> tuple[Array | None, Array | None]:
+        """The least window that holds those of all the rows, with None for an open end."""
+        low, high = self.rows.low, self.rows.high
+        return None if low is None else np.min(low), None if high is None else np.max(high)
 
     @cached_property
     def seen(self) -> Distribution:
@@ -119,6 +132,30 @@ class Steps(NamedTuple):
     def cdf(self) -> Array:
         """The height after each step."""
         return np.cumsum(self.mass).clip(max=1)
+
+    @property
+    def positions(self) -> Array:
+        """The height at which to plot each step's right end.
+
+        A step at one point is plotted halfway up; one across an interval is known at its end.
+        """
+        return self.cdf - np.where(self.left == self.right, self.mass / 2, 0)
+
+    @property
+    def shown(self) -> Array:
+        """The steps that become points: all of a few, or both tails and some of the rest."""
+        usable = np.isfinite(self.right) & ((self.left == self.right) | (self.cdf < 1 - 1e-9))
+        kept = np.flatnonzero(usable)
+        if len(kept) <= _MOST_POINTS:
+            return kept
+        crowded_at_the_ends = (1 - np.cos(np.linspace(0, np.pi, _MOST_POINTS))) / 2
+        return np.unique(kept[np.round(crowded_at_the_ends * (len(kept) - 1)).astype(int)])
+
+    def within(self, law: Distribution) -> Self:
+        """The same, with an interval that is open below going no lower than a law's support."""
+        start = np.asarray(just_below(law, np.asarray(law._range.low).min()))
+        is_open = self.left == -np.inf
+        return self._replace(left=np.where(is_open, np.minimum(start, self.right), self.left))
 
     def band(self, p: Array, level: float) -> tuple[Array, Array]:
         """Pointwise limits for the true probability where the estimate is `p`, one per step.
@@ -217,6 +254,60 @@ def _self_consistent(inside: Array, window: Array, weights: Array, count: int) -
         if np.abs(mass - previous).max() < _SETTLED:
             break
     return mass
+
+
+@np.errstate(all="ignore")
+def hazard_rates(data: FittedData, steps: Steps, start: float) -> tuple[Array, Array]:
+    """Edges from `start` on, with about equally many events between them, and each bin's events
+    over its time at risk.
+
+    Where events are known only by Turnbull's estimate, each of its masses lies midway in its step.
+    """
+    rows, is_whole = data.rows, data.law._range.integer
+    time, event, weights, entry = rows.lower, data.is_exact, data.weights, rows.window[0]
+    if steps.name == "Turnbull":
+        event, weights, entry = np.isfinite(steps.right), steps.mass, np.full(1, -np.inf)
+        middle = (np.maximum(steps.left, start) + is_whole + steps.right) / 2
+        time = np.where(event, np.maximum(middle, np.nextafter(steps.left, np.inf)), steps.left)
+    known = np.isfinite(steps.right) & (steps.right > start)
+    if not known.any():
+        return np.array([start]), np.zeros(0)
+    count = data.weights[np.isfinite(rows.top)].sum()
+    shares = np.linspace(0, 1, int(np.clip(np.round(2 * count**0.3) - 1, 1, _MOST_RATES)) + 1)[1:]
+    sizes = np.bincount(np.searchsorted(steps.right, time[event]), weights[event], len(known))
+    ends = np.quantile(steps.right[known], shares, weights=sizes[known], method="inverted_cdf")
+    edges = np.unique(np.append(start, ends))
+    events = np.diff([weights @ (event & (time <= edge)) for edge in edges])
+    lived = [np.minimum(time, x) - np.clip(entry - is_whole, start, x) for x in edges]
+    return edges, events / np.diff([weights @ each.clip(0) for each in lived])
+
+
+@np.errstate(all="ignore")
+def bin_counts(data: FittedData, law: Distribution, edges: Array) -> tuple[Array, Array]:
+    """The weight of the rows known to lie in each bin (a, b], and what a law expects of that.
+
+    Each row expects its window's share in the bin. What a censored row that reaches beyond the
+    bin is likely to have in it cannot be seen, and is taken off.
+    """
+    rows, weights = data.rows, data.weights
+    low, high = rows.window
+    low = np.asarray(just_below(law, low))
+    lower, top = np.maximum(rows.lower, low), np.minimum(rows.top, high)
+    bins = np.searchsorted(edges, top)
+    is_known = data.is_exact | (lower >= np.append(-np.inf, edges)[bins])
+    seen = np.bincount(bins[is_known], weights[is_known], len(edges) + 1)[1:-1]
+
+    def spread(first: Array, last: Array, amounts: Array) -> Array:
+        """The total in each bin, when the law shares each amount out over its own interval."""
+        # In the far upper tail, only the survival function has any digits.
+        begin, end, cuts = (np.asarray(law.log_survival_function(x)) for x in (first, last, edges))
+        amounts = amounts / np.expm1(end - begin)
+        below = [np.nansum(amounts * np.expm1(np.clip(x, end, begin) - begin)) for x in cuts]
+        return np.diff(below)
+
+    is_common = not (np.ndim(rows.low) or np.ndim(rows.high))
+    expected = spread(low[:1], high[:1], weights.sum()) if is_common else spread(low, high, weights)
+    return seen, expected - spread(lower[~is_known], top[~is_known], weights[~is_known])
 
 
 def _cover(spans: Array, amounts: Array, count: int) -> Array:

@@ -2,29 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from probgraph.fitting.diagnosis import STATUS_WORDS
+from probgraph.inference.contours import Contours, profile_contours
 from probgraph.inference.fitted_data import FittedData
+from probgraph.inference.strata import Stratum, fitted_data, strata
 from probgraph.viz.canvas import (
     BAND,
     BARS,
     DATA,
+    FIGURE_INCHES,
+    GRID,
     GUIDE,
     MODEL,
     MODELS,
+    PANEL_INCHES,
     AxesLike,
+    Layout,
     Panel,
     describe,
     draw,
-    literal,
-    whole_ticks,
+    percent,
+    short,
 )
+from probgraph.viz.components import Components, shares_of
+from probgraph.viz.curves import Curves
 from probgraph.viz.multivariate import multivariate_panels
 from probgraph.viz.residuals import residual_panels
+from probgraph.viz.scales import Asinh, Log, Scale
 from probgraph.viz.univariate import Diagnostics, has_cdf
 
 if TYPE_CHECKING:
@@ -32,17 +42,68 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from probgraph.fitting.result import FitResult
-    from probgraph.inference.comparison import Comparison
+    from probgraph.inference.comparison import Candidate, Comparison
     from probgraph.inference.intervals import Curve
 
-_MOST_BARS = 14  # The labels of more would overlap.
+_CURVES = ("probability", "survival", "hazard", "return_level")
+_KINDS = (*_CURVES, "components", "effects")
+# The height of a ranking's row, and of its titles and axis.
+_ROW_INCHES, _MARGIN_INCHES = 0.19, 1.2
+# A difference in AIC of about this much is decisive, so larger ones can be squeezed.
+_DECISIVE = 10.0
+# Contours get a logarithmic axis where their ends differ by this factor.
+_LOGARITHMIC_RATIO = 8
 
 
 @np.errstate(all="ignore")
-def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
-    """The diagnostic panels that suit a fit's law and data."""
-    term, data = result._joint.only_term("plot"), _data(result)
-    rng = np.random.default_rng(term.seed)
+def plot_fit(
+    result: FitResult, axes: AxesLike | None, kind: str | None, at: Any, level: float
+) -> Figure:
+    """One kind of plot, or the diagnostic panels that suit a fit's law and data."""
+    if kind is None and at is None:
+        return draw(_diagnostics(result, level), axes, _title(result, _data(result)))
+    _require_one_of(kind, _KINDS)
+    if kind == "components":
+        return _plot_components(result, axes, at, level)
+    chosen = _strata(result, result._joint.only_term("plot"), kind, at)
+    panel = getattr(Curves(chosen, level), str(kind))
+    return draw([panel], axes, _title(result, chosen[0].everyone))
+
+
+def _require_one_of(kind: object, kinds: Sequence[str]) -> None:
+    if kind not in kinds:
+        raise ValueError(
+            f"kind must be one of {', '.join(map(repr, kinds))}"
+            f"{' when `at` is given' * (kind is None)}, but it is {kind!r}."
+        )
+
+
+def _title(result: FitResult, shown: FittedData | None = None) -> str:
+    joint = result._joint
+    title = f"{joint.title} fitted to {joint.data_title}"
+    rows = joint.data[0].observations
+    if shown and len(shown.rows) < len(rows) > len(joint.data[0].sample):
+        title += f"; {len(shown.rows):,} rows shown"
+    return title if result.status == "optimum" else f"{title}\n{STATUS_WORDS[result.status]}"
+
+
+def _data(result: FitResult) -> FittedData:
+    term = result._joint.only_term("plot")
+    return fitted_data(result, term, term.sample)
+
+
+def _strata(result: FitResult, term: Any, kind: str | None, at: Any) -> list[Stratum]:
+    chosen = strata(result, term, at, what := f"kind={kind!r}")
+    if not has_cdf(chosen[0].law):
+        raise ValueError(
+            f"{what} needs a cdf, which {chosen[0].law._title} lacks. Give its class a _log_cdf, "
+            "or call plot() with no kind."
+        )
+    return chosen
+
+
+def _diagnostics(result: FitResult, level: float) -> list[Panel]:
+    data, rng = _data(result), np.random.default_rng(result._joint.data[0].seed)
     panels: list[Panel]
     if data.law.event_shape:
         panels = multivariate_panels(data, level, rng)
@@ -54,21 +115,32 @@ def plot_fit(result: FitResult, axes: AxesLike | None, level: float) -> Figure:
         panels = panels if has_cdf(data.law) else panels[:1]
     if result.history:
         panels.append(partial(_losses, result))
-    title = f"{term.model.title} fitted to {term.data_title}"
-    if len(term.sample) < len(term.observations):
-        title += f"; {len(term.sample):,} rows shown"
-    if result.status != "optimum":
-        title += f"\n{STATUS_WORDS[result.status]}"
-    return draw(panels, axes, title)
+    return panels
 
 
-def _data(result: FitResult) -> FittedData:
-    term = result._joint.only_term("plot")
-    result._require_unchanged()
-    try:
-        return FittedData.of(term, result.params, term.sample)
-    except ValueError as error:
-        raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
+def _plot_components(result: FitResult, axes: AxesLike | None, at: Any, level: float) -> Figure:
+    """A column for each stratum. Of several terms, those whose law has components are drawn."""
+    joint = result._joint
+    terms = joint.data if joint.data and at is None else [joint.only_term("plot")]
+    chosen = [each for term in terms for each in _strata(result, term, "components", at)]
+    if not (chosen := [each for each in chosen if shares_of(each.law, np.zeros(1))]):
+        raise ValueError(
+            f"kind='components' needs a Mixture, a Minimum or a Spliced law, but {joint.title} has "
+            "no components. Call plot() with no kind."
+        )
+    panels: list[Panel] = []
+    for each in chosen:
+        if each.data is None:
+            raise ValueError(
+                f"kind='components' needs data to count, but no row has {each.label}. Pass values "
+                "in `at` that occur in the data."
+            )
+        plots = Components(each, each.data, level)
+        panels += [plots.counts, plots.pulls]
+    inches = max(FIGURE_INCHES[0], PANEL_INCHES[0] * len(chosen)), 1.2 * FIGURE_INCHES[1]
+    cells = [(row, column) for column in range(len(chosen)) for row in range(2)]
+    title = _title(result, chosen[0].everyone if joint.has_one_law else None)
+    return draw(panels, axes, title, Layout(inches, [3.4, 1], len(chosen), cells, shares_x=True))
 
 
 def _losses(result: FitResult, axes: Axes) -> None:
@@ -81,7 +153,7 @@ def _losses(result: FitResult, axes: Axes) -> None:
         # The first epochs can be so far off that they would flatten the rest.
         rise = min(rise, 1.05 * np.ptp(finite))
         axes.set_ylim(finite.min() - 0.05 * rise, finite.min() + rise)
-    whole_ticks(axes)
+    Scale(is_whole=True).apply(axes.xaxis)
     describe(axes, "Loss", "epoch", "negative log-likelihood per observation")
 
 
@@ -92,7 +164,7 @@ def plot_profile(result: FitResult, curves: list[Curve], axes: AxesLike | None) 
 
 
 def _profile(curve: Curve, axes: Axes) -> None:
-    x, share = curve.values, f"{100 * curve.level:g}%"
+    x, share = curve.values, percent(curve.level)
     offset = max(0, int(np.log10(np.abs(x).max() / np.ptp(x))))
     first, last = np.clip(curve.interval, x[0], x[-1])
     axes.axvspan(first, last, color=BAND, lw=0)
@@ -103,7 +175,7 @@ def _profile(curve: Curve, axes: Axes) -> None:
     axes.plot(x, -curve.deviances / 2, color=MODEL, lw=2, label="profile")
     if x[0] <= curve.estimate <= x[-1]:
         axes.plot(curve.estimate, 0, "o", color=MODEL, ms=5)
-    axes.set_xscale("log" if curve.is_log else "linear")
+    (Log() if curve.is_log else Scale()).apply(axes.xaxis)
     axes.set_ylim(-curve.cutoff, curve.cutoff / 4)
     low, high = (float(f"{end:.{offset + 4}g}") for end in curve.interval)
     describe(
@@ -112,6 +184,27 @@ def _profile(curve: Curve, axes: Axes) -> None:
         curve.label,
         "change in log-likelihood",
     )
+
+
+def plot_contours(
+    result: FitResult, names: Sequence[str], axes: AxesLike | None, level: float
+) -> Figure:
+    panel = partial(_contours, profile_contours(result, names, level))
+    return draw([panel], axes, f"Profile likelihood: {result._joint.title}")
+
+
+def _contours(contours: Contours, axes: Axes) -> None:
+    styles = ("-", "--", ":")
+    for (level, outline, is_edge), style in zip(contours.regions[::-1], styles, strict=False):
+        axes.fill(*outline, color=MODEL, alpha=0.13, lw=0)
+        edge = np.where(is_edge, outline, np.nan)
+        axes.plot(*edge, style, color=MODEL, lw=1.6, label=percent(level))
+    axes.plot(*contours.estimate, "o", color=DATA, ms=5, label="estimate")
+    for axis, values in zip((axes.xaxis, axes.yaxis), contours.regions[-1].outline, strict=True):
+        is_log = 0 < _LOGARITHMIC_RATIO * values.min() < values.max()
+        (Log() if is_log else Scale()).apply(axis)
+    axes.margins(0.08)
+    describe(axes, "Joint confidence regions", *contours.labels)
 
 
 @np.errstate(all="ignore")
@@ -127,20 +220,36 @@ def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
     ):
         plots = Diagnostics(next(iter(data.values())), 0.95, rivals=laws)
         panels = [plots.density, *[plots.cdf] * all(map(has_cdf, laws.values())), *panels]
-    return draw(panels, axes, title)
+    layout, height = Layout.of(len(panels)), _ROW_INCHES * len(comparison) + _MARGIN_INCHES
+    if height > layout.inches[1]:
+        # The ranking stands beside the other panels, and is as tall as it needs to be.
+        rows, columns = max(len(panels) - 1, 1), min(len(panels), 2)
+        cells = [*((row, 0) for row in range(len(panels) - 1)), np.s_[:, -1]]
+        inches = FIGURE_INCHES[0] * columns, max(height, rows * PANEL_INCHES[1])
+        layout = Layout(inches, [1] * rows, columns, cells)
+    if axes is not None:
+        panels[-1] = partial(_differences, comparison, is_given=True)
+    return draw(panels, axes, title, layout)
 
 
-def _differences(comparison: Comparison, axes: Axes) -> None:
-    shown = comparison.candidates[:_MOST_BARS]
-    gaps = np.nan_to_num([each.delta_aic for each in shown])
-    colours = [*MODELS, *[BARS] * len(gaps)][: len(gaps)]
-    bars = axes.barh(np.arange(len(gaps)), gaps, 0.6, color=colours)
-    notes = [
-        "FAILED" if each.reason else f"{each.delta_aic:.1f}  (weight {each.weight:.2f})"
-        for each in shown
-    ]
-    axes.bar_label(bars, notes, padding=4, fontsize="small")
-    axes.set_yticks(np.arange(len(gaps)), [literal(each.name) for each in shown])
-    axes.set(xlim=(0, 1.8 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6))
+def _differences(comparison: Comparison, axes: Axes, is_given: bool = False) -> None:
+    room = max(int(axes.bbox.height / axes.figure.dpi / _ROW_INCHES), 1)
+    shown = comparison.candidates[: room if is_given else None]
+    gaps, rows = np.nan_to_num([each.delta_aic for each in shown]), np.arange(len(shown))
+    axes.barh(rows, gaps, 0.6, color=[*MODELS, *[BARS] * len(gaps)][: len(gaps)])
+    for row, each in zip(rows, shown, strict=True):
+        place = axes.get_yaxis_transform()
+        axes.text(1.02, row, _verdict(each), transform=place, va="center", fontsize="small")
+    axes.set_yticks(rows, [short(each.name) for each in shown], fontsize="small")
+    (Asinh(width=_DECISIVE) if gaps.max() > 10 * _DECISIVE else Scale()).apply(axes.xaxis)
+    axes.set(xlim=(0, 1.03 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6), axisbelow=True)
+    axes.grid(axis="y", color=GRID, lw=0.7)
     cut = f": the best {len(shown)} of {len(comparison)}" * (len(shown) < len(comparison))
     describe(axes, f"Ranking{cut}", "AIC above the best", "")
+
+
+def _verdict(candidate: Candidate) -> str:
+    if candidate.reason:
+        return STATUS_WORDS[candidate.result.status if candidate.result else "failed"]
+    weight = f"  (weight {candidate.weight:.2f})" * (candidate.weight >= 0.005)
+    return f"{candidate.delta_aic:,.1f}{weight}"

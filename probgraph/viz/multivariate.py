@@ -10,7 +10,7 @@ from scipy import special
 
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
-from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, Panel, describe, dot_size
+from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, Panel, describe, dot_size, percent
 from probgraph.viz.ranges import quantiles
 
 if TYPE_CHECKING:
@@ -33,6 +33,11 @@ def multivariate_panels(data: FittedData, level: float, rng: np.random.Generator
     if len(shown) == 2:
         panels.insert(0, partial(_pair, data, values, draws, heights))
     return [panels[0], partial(_coverage, data, heights, level), *panels[1:]]
+
+
+def _name(data: FittedData, index: int) -> str:
+    names = (data.rows.column_names or {}).get("data")
+    return names[index] if names else f"coordinate {index}"
 
 
 def _pair(data: FittedData, values: Array, draws: Array, heights: Array, axes: Axes) -> None:
@@ -62,7 +67,7 @@ def _pair(data: FittedData, values: Array, draws: Array, heights: Array, axes: A
             label="fitted draws",
         )
     axes.set(xlim=limits[0], ylim=limits[1])
-    describe(axes, "Joint", "coordinate 0", "coordinate 1")
+    describe(axes, "Joint", _name(data, 0), _name(data, 1))
 
 
 def _margin(data: FittedData, values: Array, draws: Array, index: int, axes: Axes) -> None:
@@ -80,7 +85,7 @@ def _margin(data: FittedData, values: Array, draws: Array, index: int, axes: Axe
     axes.bar(centres, seen / widths, widths, color=BARS, edgecolor="white", lw=0.5, label="data")
     axes.plot(centres, drawn / widths, color=MODEL, lw=1.8, label="fitted draws")
     axes.margins(y=0.2)
-    describe(axes, "Margin", f"coordinate {index}", "density")
+    describe(axes, "Margin", _name(data, index), "density")
 
 
 def _coverage(data: FittedData, heights: Array, level: float, axes: Axes) -> None:
@@ -89,7 +94,7 @@ def _coverage(data: FittedData, heights: Array, level: float, axes: Axes) -> Non
     floors = np.quantile(heights, np.linspace(1, 0, 201), method="nearest")[:, None]
     fitted, observed = (heights >= floors).mean(axis=1), (own >= floors) @ weights / weights.sum()
     reach = special.ndtri((1 + level) / 2) * np.sqrt(fitted * (1 - fitted) / weights.sum())
-    label = f"{100 * level:g}% pointwise band"
+    label = f"{percent(level)} pointwise band"
     axes.fill_between(fitted, fitted - reach, fitted + reach, color=BAND, lw=0, label=label)
     axes.plot([0, 1], [0, 1], color=MODEL, lw=1.4)
     axes.plot(fitted, observed, color=DATA, lw=1.6)

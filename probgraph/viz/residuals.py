@@ -13,7 +13,7 @@ from probgraph.fitting.observations import Observations
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, Panel, describe, dot_size
-from probgraph.viz.ranges import spans_decades
+from probgraph.viz.ranges import scale_for
 from probgraph.viz.univariate import Diagnostics
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ def residual_panels(data: FittedData, level: float, rng: np.random.Generator) ->
     finite = drawn[np.isfinite(drawn)]
     drawn = np.clip(drawn, finite.min(initial=-2) - _BEYOND, finite.max(initial=2) + _BEYOND)
     lower, upper = np.where(exact, drawn, lower), np.where(exact, drawn, upper)
-    scores = FittedData(Observations(lower, upper, data.weights), Normal(0.0, 1.0))
-    normal = Diagnostics(scores, level, _QUANTITY, {"standard normal": scores.law})
+    scores = FittedData(Observations(lower, upper, data.weights, name=_QUANTITY), Normal(0.0, 1.0))
+    normal = Diagnostics(scores, level, {"standard normal": scores.law})
     scatter = partial(_against_fitted, data, drawn, level)
     return [scatter, normal.density, normal.quantiles, normal.probabilities]
 
@@ -64,6 +64,7 @@ def _against_fitted(data: FittedData, residuals: Array, level: float, axes: Axes
     groups = np.array_split(np.argsort(fitted), int(min(np.sqrt(len(fitted)), 10)))
     means = [np.average([fitted[g], residuals[g]], axis=1, weights=weights[g]) for g in groups]
     axes.plot(*np.transpose(means), "o-", color=MODEL, lw=1.6, ms=3, label="local mean")
-    axes.set_xscale("log" if spans_decades(fitted, weights) else "linear")
+    if (finite := np.isfinite(fitted)).any():
+        scale_for(fitted[finite], weights[finite]).apply(axes.xaxis)
     axes.margins(y=0.2)
-    describe(axes, "Residuals", "fitted value", _QUANTITY)
+    describe(axes, "Residuals", f"fitted {data.name}", _QUANTITY)

@@ -13,23 +13,11 @@ from probgraph.distributions.compound.truncated import windowed
 from probgraph.distributions.interval_mass import just_below
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData, empirical_cdf
-from probgraph.viz.canvas import (
-    BAND,
-    BARS,
-    DATA,
-    MODEL,
-    MODELS,
-    describe,
-    dot_size,
-    literal,
-    whole_ticks,
-)
-from probgraph.viz.ranges import Range, range_of
+from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, MODELS, describe, dot_size, entry, percent
+from probgraph.viz.ranges import Range, range_of, scale_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_POINTS = 1500
 
 
 def has_cdf(law: Distribution) -> bool:
@@ -49,33 +37,23 @@ class Diagnostics:
     """
 
     def __init__(
-        self,
-        data: FittedData,
-        level: float,
-        quantity: str = "value",
-        rivals: Mapping[str, Distribution] | None = None,
+        self, data: FittedData, level: float, rivals: Mapping[str, Distribution] | None = None
     ) -> None:
-        rows = data.rows
-        low = None if rows.low is None else np.min(rows.low)
-        high = None if rows.high is None else np.max(rows.high)
-        self._law = windowed(data.law, low, high)
+        self._law = windowed(data.law, *data.union)
         self._curves = {
-            literal(name): windowed(law, low, high)
+            entry(name): windowed(law, *data.union)
             for name, law in (rivals or {"fitted": data.law}).items()
         }
-        steps, start = empirical_cdf(data), np.asarray(self._law._range.low).min()
-        # An open interval goes no lower than the support does.
-        start = np.minimum(np.asarray(just_below(self._law, start)), steps.right)
-        self._steps = steps._replace(left=np.where(steps.left == -np.inf, start, steps.left))
+        self._steps = empirical_cdf(data).within(self._law)
         self._range: Range = range_of(data)
-        self._level, self._quantity = level, quantity
-        self._band_label = f"{100 * level:g}% pointwise band"
+        self._level, self._quantity = level, data.name
+        self._band_label = f"{percent(level)} pointwise band"
 
     def density(self, axes: Axes) -> None:
         """The density or mass over a histogram, which for censored data is of the estimated cdf."""
         edges, steps = self._range.bins(), self._steps
         widths, centres = self._range.widths(edges), self._range.centres(edges)
-        heights = np.diff(self._empirical_at(edges)) / widths
+        heights = np.diff(self._range.heights(steps, edges)) / widths
         at = np.round(centres) if self._range.is_whole else centres
         is_mass = self._range.is_whole and bool((widths == 1).all())
         gap = 0.1 * is_mass
@@ -111,7 +89,7 @@ class Diagnostics:
         steps, (first, last) = self._steps, self._range.limits
         corners = np.column_stack([steps.left, steps.right]).ravel()
         x = np.concatenate([[min(first, corners[0])], corners, [max(last, corners[-1])]])
-        known = np.isfinite(self._range.position(x))
+        known = np.isfinite(self._range.scale.forward(x))
 
         def stairs(heights: Array) -> Array:
             return np.where(known, np.repeat(np.concatenate([[0], heights]), 2), np.nan)
@@ -136,16 +114,15 @@ class Diagnostics:
         above = np.where(
             above < np.inf, above, np.append(shown, above[above < np.inf]).max(initial=0)
         )
-        scale, options = self._range.scale_for(shown)
-        axes.set_xscale(scale, **options)
-        axes.set_yscale(scale, **options)
+        scale = self._range.scale
+        if x.size and not (self._range.is_log and (shown > 0).all()):
+            scale = scale_for(shown, np.ones(len(shown)), self._range.is_whole)
+        for axis in (axes.xaxis, axes.yaxis):
+            scale.apply(axis)
         axes.fill_between(fitted, below, above, color=BAND, lw=0, label=self._band_label)
         axes.plot(fitted, fitted, color=MODEL, lw=1.4)
         axes.scatter(fitted, x, dot_size(len(x)), color=DATA, lw=0, zorder=3)
-        if scale == "symlog":
-            axes.locator_params(numticks=7)
-        elif scale == "linear" and self._range.is_whole:
-            axes.locator_params(integer=True, min_n_ticks=1)
+        axes.set(xlim=scale.limits(fitted), ylim=scale.limits(shown, [below, above]))
         describe(axes, "Q-Q", "fitted quantile", f"observed {self._quantity}")
 
     def probabilities(self, axes: Axes) -> None:
@@ -154,50 +131,18 @@ class Diagnostics:
         fitted = np.asarray(self._law.cdf(x))
         if self._law._has_atoms:
             halfway = (fitted + np.asarray(self._law.cdf(just_below(self._law, x)))) / 2
-            fitted = np.where(self._steps.left[self._shown] == x, halfway, fitted)
+            fitted = np.where(self._steps.left[self._steps.shown] == x, halfway, fitted)
         axes.fill_betweenx(p, low, high, color=BAND, lw=0, label=self._band_label)
         axes.plot(p, p, color=MODEL, lw=1.4)
         axes.scatter(fitted, p, dot_size(len(x)), color=DATA, lw=0, zorder=3)
         describe(axes, "P-P", "fitted probability", "observed probability")
 
     @cached_property
-    def _shown(self) -> Array:
-        """The steps that become points: all of a few, or both tails and some of the rest."""
-        steps = self._steps
-        usable = np.isfinite(steps.right) & ((steps.left == steps.right) | (steps.cdf < 1 - 1e-9))
-        positions = np.flatnonzero(usable)
-        if len(positions) <= _MOST_POINTS:
-            return positions
-        crowded_at_the_ends = (1 - np.cos(np.linspace(0, np.pi, _MOST_POINTS))) / 2
-        return np.unique(
-            positions[np.round(crowded_at_the_ends * (len(positions) - 1)).astype(int)]
-        )
-
-    @cached_property
     def _points(self) -> tuple[Array, ...]:
-        """Values, their plotting positions, and the band around those.
-
-        A step at one point is plotted halfway up; one across an interval is known at its end.
-        """
-        steps = self._steps
-        p = steps.cdf - np.where(steps.left == steps.right, steps.mass / 2, 0)
-        return tuple(each[self._shown] for each in (steps.right, p, *steps.band(p, self._level)))
-
-    def _empirical_at(self, x: Array) -> Array:
-        """The data's cdf, with an interval's mass spread evenly, and none shown for an open one."""
-        steps = self._steps
-        bounded = np.isfinite(steps.right - steps.left)
-        if self._range.is_log:
-            bounded &= steps.left > 0
-        left, right, mass = steps.left[bounded], steps.right[bounded], steps.mass[bounded]
-        if self._range.is_whole:
-            left, right = np.where(left < right, left + 0.5, left), right + 0.5 * (left < right)
-        left, right, x = map(self._range.position, (left, right, x))
-        shares = np.where(left < right, (x[:, None] - left) / (right - left), x[:, None] >= right)
-        heights: Array = np.clip(shares, 0, 1) @ mass
-        return heights
+        """Values, their plotting positions, and the band around those."""
+        steps, p = self._steps, self._steps.positions
+        return tuple(each[steps.shown] for each in (steps.right, p, *steps.band(p, self._level)))
 
     def _across(self, axes: Axes) -> None:
-        axes.set(xscale="log" if self._range.is_log else "linear", xlim=self._range.limits)
-        if self._range.is_whole and not self._range.is_log:
-            whole_ticks(axes)
+        self._range.scale.apply(axes.xaxis)
+        axes.set_xlim(self._range.limits)

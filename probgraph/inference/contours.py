@@ -1,0 +1,148 @@
+"""Joint confidence regions of two entries, with the other parameters profiled out.
+
+A region is cut into slices along the first entry, and the ends of each slice are crossings of the
+second entry's profile there. So it may be as narrow and as bent as it likes.
+"""
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import Akima1DInterpolator
+
+from probgraph.fitting.labels import Entry
+from probgraph.fitting.result import FitResult
+from probgraph.graph import Array
+from probgraph.inference.intervals import Profiles, entries_called
+from probgraph.inference.profile import (
+    Neighbourhood,
+    Penalised,
+    Profile,
+    ProfileConstraint,
+    ProfilePoint,
+)
+from probgraph.optimize import Unconstrained
+
+_INNER_LEVELS = (0.5, 0.8)
+# An outline is smooth in the angle whose cosine spaces the slices, so it needs only so many.
+_SLICES, _POINTS_BETWEEN = 13, 8
+# A region with no end on some side is followed so many standard errors, or at most so far in
+# logarithms.
+_ERRORS_IN_VIEW, _LOGS_IN_VIEW = 8.0, 5.0
+
+
+class Region(NamedTuple):
+    """A polygon, with a column for each vertex. Those that are not `is_edge` only close it."""
+
+    level: float
+    outline: Array
+    is_edge: Array
+
+
+class Contours(NamedTuple):
+    labels: list[str]
+    estimate: list[float]
+    regions: list[Region]  # From the smallest.
+
+
+@np.errstate(all="ignore")
+def profile_contours(result: FitResult, names: Sequence[str], level: float) -> Contours:
+    """The regions in which the deviance is below the quantiles of chi-square on two degrees."""
+    entries = [entry for name in names for entry in entries_called(result, name)]
+    labels = [entry.label(result._joint.axis_names) for entry in entries]
+    if len(entries) != 2 or entries[0] == entries[1]:
+        raise ValueError(
+            f"Contours need two different numbers, but {tuple(names)} names "
+            f"{', '.join(labels) or 'none'}. Pass two labels from the result's table."
+        )
+    result._require_maximum("plot_profile")
+    profiles = Profiles(result, level, 2)
+    for label, (name, where) in zip(labels, entries, strict=True):
+        if not result.stderr[name][where] > 0:
+            raise ValueError(
+                f"{label} has no standard error, so chi-square does not give its contours. "
+                f"Plot its own profile, with plot_profile({label!r})."
+            )
+    pair = _Pair(profiles, entries, labels)
+    regions = [pair.region(each) for each in (*(x for x in _INNER_LEVELS if x < level), level)]
+    profiles.warn()
+    return Contours(labels, [float(result.params[k][where]) for k, where in entries], regions)
+
+
+class _Pair:
+    def __init__(self, profiles: Profiles, entries: list[Entry], labels: list[str]) -> None:
+        self._profiles, self._label = profiles, " and ".join(labels)
+        self._first, self._second = map(profiles.of, entries)
+        near = profiles.near
+        slopes = [each.constraint.locate(near.u)[1] for each in (self._first, self._second)]
+        moves, others = np.array(slopes) @ near.covariance_factor
+        # The covariance given the first entry.
+        across = np.eye(len(moves)) - np.outer(moves, moves) / (moves @ moves)
+        self._factor = near.covariance_factor @ across
+        if np.linalg.norm(others @ across) < 1e-7 * np.linalg.norm(others):
+            raise ValueError(f"{self._label} determine each other. Plot the profile of one.")
+
+    def region(self, level: float) -> Region:
+        goal, constraints = (
+            -2 * math.log1p(-level),
+            (self._first.constraint, self._second.constraint),
+        )
+        (start, is_closed), (stop, is_shut) = (self._end(self._first, x, goal) for x in (-1, 1))
+        angles = np.linspace(0, np.pi, _SLICES)
+        places = start.position + (stop.position - start.position) * (1 - np.cos(angles)) / 2
+        sides: list[list[tuple[float, float, bool]]] = [[], []]
+        for index, place in enumerate(places):
+            centre = {0: start, _SLICES - 1: stop}.get(index) or self._first.at(place)
+            is_tip = {0: is_closed, _SLICES - 1: is_shut}.get(index) or centre.deviance >= goal
+            profile = None if is_tip else self._slice(centre)
+            for side, found in zip((-1, 1), sides, strict=True):
+                point, is_edge = (centre, True)
+                if profile:
+                    point, is_edge = self._end(profile, side, goal - centre.deviance)
+                found.append((*(each.locate(point.u)[0] for each in constraints), is_edge))  # type: ignore[arg-type]
+        fine = np.linspace(0, np.pi, (_SLICES - 1) * _POINTS_BETWEEN + 1)
+        lower, upper = (
+            Akima1DInterpolator(angles, np.array(x), method="makima")(fine) for x in sides
+        )
+        # Each end is repeated, so that an open one can be left undrawn.
+        ends = [*lower[-1, :2], is_shut], [*upper[0, :2], is_closed]
+        ring = np.vstack([lower, ends[0], upper[::-1], ends[1], lower[0]]).T
+        outline = [[*map(each.value_at, x)] for each, x in zip(constraints, ring, strict=False)]
+        return Region(level, np.array(outline), ring[2] > 1 - 1e-9)
+
+    def _slice(self, centre: ProfilePoint) -> Profile:
+        """The profile of the second entry, where the first is as at a point of its own profile."""
+        near: Neighbourhood = copy(self._profiles.near)
+        near.u = near.inside = centre.u
+        near.value, near.covariance_factor = near.value - centre.deviance / 2, self._factor
+        return Profile(near, _Both(self._second.constraint, self._first, centre.position), True)
+
+    def _end(self, profile: Profile, side: int, goal: float) -> tuple[ProfilePoint, bool]:
+        """A crossing, or a point far along a profile that has none; and whether it is a crossing."""
+        if point := self._profiles.crossing(self._label, profile, side, goal):
+            return point, True
+        reach = _ERRORS_IN_VIEW * profile.scale
+        reach = min(reach, _LOGS_IN_VIEW) if profile.constraint.is_logarithmic else reach
+        return profile.at(profile.points[0].position + side * reach), False
+
+
+class _Both(ProfileConstraint):
+    """Holds one entry wherever it is asked to, and that of another profile at one position."""
+
+    def __init__(self, own: ProfileConstraint, other: Profile, position: float) -> None:
+        super().__init__(own.span, *own.ends)
+        self._own, self._other = own, (other.constraint, position, other.scale)
+
+    def locate(self, u: Array) -> tuple[float, Array]:
+        return self._own.locate(u)
+
+    def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
+        held = np.full(len(objective.bounds.low), np.nan)
+        for constraint, place, width in (self._other, (self._own, position, scale)):
+            if isinstance(constraint, Penalised):
+                objective = constraint.applied(objective, place, width)
+            else:
+                held[constraint.span] = place
+        return objective.restricted(np.nan_to_num(held), ~np.isnan(held))

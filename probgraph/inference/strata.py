@@ -1,0 +1,136 @@
+"""The fitted law at each of some rows of covariates, beside the data that match that row."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from probgraph.distributions import Distribution
+from probgraph.distributions.compound.truncated import windowed
+from probgraph.fitting.observations import Observations
+from probgraph.fitting.result import FitResult
+from probgraph.fitting.terms import DataTerm
+from probgraph.graph import Array
+from probgraph.inference.fitted_data import FittedData, Steps, empirical_cdf
+from probgraph.inference.prediction import _predicted, law_of_parameters
+
+# More curves cannot be told apart. A column with no more values than this divides rows into groups.
+MOST_CURVES = 12
+_GROUPS_UNASKED = 6
+# A tail or a narrow peak needs more rows than a sample has. So many are sorted within a second.
+_MOST_ROWS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Stratum:
+    """One law of a fit, and the rows that should follow it."""
+
+    result: FitResult
+    label: str
+    law_at: Callable[[Mapping[str, Any]], Distribution]  # Given the parameters.
+    everyone: FittedData
+    data: FittedData | None
+    pooled: tuple[str, ...] = ()  # The columns in which its rows may have any value.
+
+    @cached_property
+    def law(self) -> Distribution:
+        return self.law_at(self.result.params)
+
+    def seen_at(self, params: Mapping[str, Any]) -> Distribution:
+        """The law given the union of its rows' truncation windows, which is all that they show."""
+        return windowed(self.law_at(params), *(self.data or self.everyone).union)
+
+    @cached_property
+    def seen(self) -> Distribution:
+        return windowed(self.law, *(self.data or self.everyone).union)
+
+    @cached_property
+    def steps(self) -> Steps | None:
+        return self.data and empirical_cdf(self.data).within(self.seen)
+
+
+def fitted_data(result: FitResult, term: DataTerm, rows: Observations) -> FittedData:
+    """Some rows of a term with their fitted law."""
+    result._require_unchanged()
+    try:
+        return FittedData.of(term, {name: result.params[name] for name in term.space.start}, rows)
+    except ValueError as error:
+        raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
+
+
+def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratum]:
+    """One for each row of `at` or, without it, for each of a few distinct rows of covariates.
+
+    Data match a row if they equal it in the columns that tell the rows apart, and in every other
+    column that has few values.
+    """
+    # Turnbull's estimate is iterative, so it can have only the usual sample.
+    is_simple = term.summary.kinds <= {"exact", "right"} and not np.ndim(term.observations.high)
+    sample = term.observations.sample(_MOST_ROWS, term.seed) if is_simple else term.sample
+    everyone = fitted_data(result, term, term.sample if term.model.mixes_rows else sample)
+    if everyone.law.event_shape:
+        raise ValueError(f"{what} needs a univariate law. Call plot() with no kind for this one.")
+    known = everyone.rows.covariates
+    if at is None and not known:
+        if everyone.law.batch_shape not in ((), (1,)):
+            raise ValueError(
+                f"{what} needs one law, but the model has one for each row, from an array that it "
+                "closes over. Pass that array as a covariate, and choose its values with `at`."
+            )
+        return [Stratum(result, "", partial(_one_law, term, {}), everyone, everyone)]
+    theirs = _columns(term, known)
+    if at is None:
+        table = np.column_stack([column for column, _ in theirs.values()])
+        first = np.unique(table, axis=0, return_index=True)[1]
+        if len(first) > _GROUPS_UNASKED or term.model.mixes_rows:
+            raise ValueError(
+                f"{what} draws one law at a time, but this fit has one for each row. Choose some "
+                f"with at={{{', '.join(f'{name!r}: ...' for name in known)}}}, or call plot() "
+                "with no kind for the residuals."
+            )
+        rows = {name: column[first] for name, column in known.items()}
+    else:
+        law_of_parameters(result, at)
+        rows = _predicted(result, {name: at[name] for name in known})[1] or {}
+    ours = _columns(term, rows)
+    if (count := max(map(len, rows.values()), default=1)) > MOST_CURVES:
+        raise ValueError(f"at has {count} rows, but a plot holds {MOST_CURVES} curves. Pass fewer.")
+    differing = [name for name, (column, _) in ours.items() if (column != column[0]).any()]
+    grouping = [name for name, (x, _) in theirs.items() if 1 < len(np.unique(x)) <= MOST_CURVES]
+    matched = [*differing, *grouping] or [*ours]
+    pooled = tuple(name for name, (x, _) in theirs.items() if name not in matched and np.ptp(x))
+
+    def stratum(index: int) -> Stratum:
+        alike = np.ones(len(everyone.rows), bool)
+        for name in matched:
+            alike &= np.isclose(theirs[name][0], ours[name][0][index], rtol=1e-7, atol=0)
+        data = everyone.take(np.flatnonzero(alike), everyone.weights[alike])
+        values = ((name, ours[name][0][index], ours[name][1]) for name in differing or ours)
+        label = ", ".join(f"{k} = {xs[int(x)] if xs else f'{x:.6g}'}" for k, x, xs in values)
+        law = partial(_one_law, term, {name: x[index : index + 1] for name, x in rows.items()})
+        return Stratum(result, label, law, everyone, data if alike.any() else None, pooled)
+
+    return [stratum(index) for index in range(count)]
+
+
+def _one_law(term: DataTerm, row: Mapping[str, Array], params: Mapping[str, Any]) -> Distribution:
+    own = {name: params[name] for name in term.space.start}
+    law = term.model.distribution(own, row if row or not term.model.mixes_rows else None)
+
+    def single(leaf: Any) -> Any:
+        return leaf.value[0] if getattr(leaf.value, "ndim", 0) > leaf.ndims else leaf.value
+
+    return law._map(single)
+
+
+def _columns(term: DataTerm, covariates: Mapping[str, Array]) -> dict[str, tuple[Array, Any]]:
+    """Each column of some covariates by name, with its levels if it has any."""
+    columns = {}
+    for name, values in covariates.items():
+        shown = term.model.covariates[name]
+        for j, column in enumerate(values.reshape(len(values), -1).T):
+            own = shown.names[j] if shown.names else f"{name}[{j}]" if values.ndim > 1 else name
+            columns[own] = column.astype(float), (shown.levels or {}).get(j)
+    return columns
