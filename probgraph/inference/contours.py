@@ -92,7 +92,7 @@ class _Pair:
         (start, is_closed), (stop, is_shut) = (self._end(self._first, x, goal) for x in (-1, 1))
         angles = np.linspace(0, np.pi, _SLICES)
         places = start.position + (stop.position - start.position) * (1 - np.cos(angles)) / 2
-        sides: list[list[tuple[float, float, bool]]] = [[], []]
+        sides: list[list[list[float]]] = [[], []]
         for index, place in enumerate(places):
             centre = {0: start, _SLICES - 1: stop}.get(index) or self._first.at(place)
             is_tip = {0: is_closed, _SLICES - 1: is_shut}.get(index) or centre.deviance >= goal
@@ -101,7 +101,7 @@ class _Pair:
                 point, is_edge = (centre, True)
                 if profile:
                     point, is_edge = self._end(profile, side, goal - centre.deviance)
-                found.append((*(each.locate(point.u)[0] for each in constraints), is_edge))  # type: ignore[arg-type]
+                found.append([*(each.locate(point.u)[0] for each in constraints), is_edge])
         fine = np.linspace(0, np.pi, (_SLICES - 1) * _POINTS_BETWEEN + 1)
         lower, upper = (
             Akima1DInterpolator(angles, np.array(x), method="makima")(fine) for x in sides
@@ -120,7 +120,7 @@ class _Pair:
         return Profile(near, _Both(self._second.constraint, self._first, centre.position), True)
 
     def _end(self, profile: Profile, side: int, goal: float) -> tuple[ProfilePoint, bool]:
-        """A crossing, or a point far along a profile that has none; and whether it is a crossing."""
+        """A crossing and True, or a point far along a profile that has none."""
         if point := self._profiles.crossing(self._label, profile, side, goal):
             return point, True
         reach = _ERRORS_IN_VIEW * profile.scale

@@ -92,6 +92,14 @@ class FittedData:
         below, above = (np.broadcast_to(np.asarray(each), (2, len(lower))) for each in tails)
         return below, above
 
+    def log_likelihoods(self) -> Array:
+        """That of each row, without its weight."""
+        exact = np.asarray(self.seen.log_prob(self.rows.lower))
+        if self.is_exact.all():
+            return exact
+        masses = np.asarray(self.seen._log_interval_mass(self.rows.lower, self.rows.top))
+        return np.where(self.is_exact, exact, masses)
+
     def normal_scores(self, *places: Array | float) -> list[Array]:
         """The standard normal quantile of a point in each row's range of probabilities.
 
@@ -264,6 +272,8 @@ def hazard_rates(data: FittedData, steps: Steps, start: float) -> tuple[Array, A
     Where events are known only by Turnbull's estimate, each of its masses lies midway in its step.
     """
     rows, is_whole = data.rows, data.law._range.integer
+    # How much of a step lies before the start is unknown.
+    start = steps.right[(steps.left < start) & (steps.right < np.inf)].max(initial=start)
     time, event, weights, entry = rows.lower, data.is_exact, data.weights, rows.window[0]
     if steps.name == "Turnbull":
         event, weights, entry = np.isfinite(steps.right), steps.mass, np.full(1, -np.inf)

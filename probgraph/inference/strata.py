@@ -1,26 +1,40 @@
 """The fitted law at each of some rows of covariates, beside the data that match that row."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.truncated import windowed
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.reading import Input
+from probgraph.fitting.regression.model import RegressionModel
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.terms import DataTerm
+from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData, Steps, empirical_cdf
-from probgraph.inference.prediction import _predicted, law_of_parameters
+from probgraph.inference.prediction import _columns, _needed, _predicted
 
 # More curves cannot be told apart. A column with no more values than this divides rows into groups.
 MOST_CURVES = 12
 _GROUPS_UNASKED = 6
 # A tail or a narrow peak needs more rows than a sample has. So many are sorted within a second.
 _MOST_ROWS = 2**20
+# Values that agree to this share differ at most by a passage through float32.
+_SAME = 1e-7
+
+
+class Column(NamedTuple):
+    """Numbers, or positions among some `levels`."""
+
+    values: Array
+    levels: tuple[Any, ...] | None
+
+    def shown(self, value: float) -> str:
+        return str(self.levels[int(value)]) if self.levels else f"{value:.7g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +82,9 @@ def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratu
     """
     # Turnbull's estimate is iterative, so it can have only the usual sample.
     is_simple = term.summary.kinds <= {"exact", "right"} and not np.ndim(term.observations.high)
+    is_simple &= not term.model.mixes_rows
     sample = term.observations.sample(_MOST_ROWS, term.seed) if is_simple else term.sample
-    everyone = fitted_data(result, term, term.sample if term.model.mixes_rows else sample)
+    everyone = fitted_data(result, term, sample)
     if everyone.law.event_shape:
         raise ValueError(f"{what} needs a univariate law. Call plot() with no kind for this one.")
     known = everyone.rows.covariates
@@ -80,35 +95,38 @@ def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratu
                 "closes over. Pass that array as a covariate, and choose its values with `at`."
             )
         return [Stratum(result, "", partial(_one_law, term, {}), everyone, everyone)]
-    theirs = _columns(term, known)
+    theirs = raw_columns(term, sample)
     if at is None:
-        table = np.column_stack([column for column, _ in theirs.values()])
+        table = np.column_stack([column.values for column in theirs.values()])
         first = np.unique(table, axis=0, return_index=True)[1]
         if len(first) > _GROUPS_UNASKED or term.model.mixes_rows:
             raise ValueError(
                 f"{what} draws one law at a time, but this fit has one for each row. Choose some "
-                f"with at={{{', '.join(f'{name!r}: ...' for name in known)}}}, or call plot() "
-                "with no kind for the residuals."
+                f"with at={{{', '.join(f'{name!r}: ...' for name in _needed(term))}}}, or call "
+                "plot() with no kind for the residuals."
             )
         rows = {name: column[first] for name, column in known.items()}
+        ours = {name: column.values[first] for name, column in theirs.items()}
     else:
-        law_of_parameters(result, at)
-        rows = _predicted(result, {name: at[name] for name in known})[1] or {}
-    ours = _columns(term, rows)
+        given = _columns(term, at, "at")
+        rows = _predicted(result, given)[1] or {}
+        model = term.model
+        variables = model.new_variables(given) if isinstance(model, RegressionModel) else {}
+        ours = {name: x.values for name, x in _named(term, variables, rows).items()}
     if (count := max(map(len, rows.values()), default=1)) > MOST_CURVES:
         raise ValueError(f"at has {count} rows, but a plot holds {MOST_CURVES} curves. Pass fewer.")
-    differing = [name for name, (column, _) in ours.items() if (column != column[0]).any()]
-    grouping = [name for name, (x, _) in theirs.items() if 1 < len(np.unique(x)) <= MOST_CURVES]
-    matched = [*differing, *grouping] or [*ours]
-    pooled = tuple(name for name, (x, _) in theirs.items() if name not in matched and np.ptp(x))
+    ours = {name: np.broadcast_to(x, count) for name, x in ours.items()}
+    differing = [name for name, x in ours.items() if np.ptp(x)]
+    sizes = {name: len(np.unique(column.values)) for name, column in theirs.items()}
+    matched = differing + [name for name in sizes if 1 < sizes[name] <= MOST_CURVES] or [*sizes]
+    pooled = tuple(name for name in sizes if name not in matched and sizes[name] > 1)
 
     def stratum(index: int) -> Stratum:
         alike = np.ones(len(everyone.rows), bool)
         for name in matched:
-            alike &= np.isclose(theirs[name][0], ours[name][0][index], rtol=1e-7, atol=0)
+            alike &= np.isclose(theirs[name].values, ours[name][index], rtol=_SAME, atol=0)
         data = everyone.take(np.flatnonzero(alike), everyone.weights[alike])
-        values = ((name, ours[name][0][index], ours[name][1]) for name in differing or ours)
-        label = ", ".join(f"{k} = {xs[int(x)] if xs else f'{x:.6g}'}" for k, x, xs in values)
+        label = ", ".join(f"{k} = {theirs[k].shown(ours[k][index])}" for k in differing or ours)
         law = partial(_one_law, term, {name: x[index : index + 1] for name, x in rows.items()})
         return Stratum(result, label, law, everyone, data if alike.any() else None, pooled)
 
@@ -125,12 +143,30 @@ def _one_law(term: DataTerm, row: Mapping[str, Array], params: Mapping[str, Any]
     return law._map(single)
 
 
-def _columns(term: DataTerm, covariates: Mapping[str, Array]) -> dict[str, tuple[Array, Any]]:
-    """Each column of some covariates by name, with its levels if it has any."""
-    columns = {}
-    for name, values in covariates.items():
-        shown = term.model.covariates[name]
+def raw_columns(term: DataTerm, sample: Observations) -> dict[str, Column]:
+    """The columns that the user gave, in those rows of a sample of a term that have weight."""
+    variables = term.model.variables if isinstance(term.model, RegressionModel) else {}
+    if variables and len(sample) < len(term.observations):
+        # A sample's rows depend only on the lengths and the seed.
+        whole = replace(term.observations, covariates={k: x.values for k, x in variables.items()})
+        some = whole.sample(SAMPLE_ROWS if sample is term.sample else _MOST_ROWS, term.seed)
+        variables = {k: replace(x, values=some.covariates[k]) for k, x in variables.items()}
+    columns, kept = _named(term, variables, sample.covariates), sample.frequencies > 0
+    return {name: x._replace(values=x.values[kept]) for name, x in columns.items()}
+
+
+def _named(
+    term: DataTerm, variables: Mapping[str, Input], covariates: Mapping[str, Array]
+) -> dict[str, Column]:
+    """A regression's variables, and each column of the covariates that are not its designs."""
+    model = term.model.baseline if isinstance(term.model, RegressionModel) else term.model
+    columns = {
+        name: Column(x.values.astype(float), (False, True) if x.values.dtype == bool else x.levels.get(0))
+        for name, x in variables.items()
+    }
+    for name, shown in model.covariates.items():
+        values = covariates[name]
         for j, column in enumerate(values.reshape(len(values), -1).T):
             own = shown.names[j] if shown.names else f"{name}[{j}]" if values.ndim > 1 else name
-            columns[own] = column.astype(float), (shown.levels or {}).get(j)
+            columns.setdefault(own, Column(column.astype(float), (shown.levels or {}).get(j)))
     return columns

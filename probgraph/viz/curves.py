@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 _POINTS, _MOST_MARKS = 300, 300
 BAND_ALPHA = 0.17
+# Probability paper follows a band to tails so many times smaller than those of the data.
+_FURTHER = 10
 # Return levels go this many times beyond the longest period in the data, and to at least a century.
 _EXTRAPOLATION, _CENTURY = 5, 100
 # Hazards that differ by this factor get a logarithmic axis, as does a heavy tail that falls so far.
@@ -96,7 +98,10 @@ class Curves:
             p = np.append(p, each.law.cdf(values))
         self._key(axes, "o", ", adjusted for truncation" * self._is_truncated)
         p = p[(p > 0) & (p < 1)]
-        _view(axes, scale, limits, paper, paper.limits(p, [each[:3] for each in bands]))
+        # Near the end of a support the curve falls without limit.
+        least, most = p.min(initial=0.5) / _FURTHER, 1 - (1 - p.max(initial=0.5)) / _FURTHER
+        wanted = np.clip([each[:3] for each in bands], least, most)
+        _view(axes, scale, limits, paper, paper.limits(p, wanted))
         axes.grid(which="both", color=GRID, lw=0.7)
         describe(axes, f"{name} paper", self._name, "cumulative probability")
 
@@ -106,12 +111,12 @@ class Curves:
         bands = [self._band(each, _log_odds, x) for each in self._strata]
         bands = [each.mapped(lambda odds: special.expit(-odds)) for each in bands]
         self._fitted(axes, x, bands)
-        heights = [np.ones(1)]
+        heights = [np.zeros(0)]
         for each, colour in zip(self._strata, self._inks, strict=True):
             if each.data and each.steps:
                 corners, left = _stairs(each.steps, limits[0])
                 axes.plot(corners, left, color=colour, lw=1.1, zorder=3)
-                heights.append(left[np.isfinite(corners)])
+                heights.append(left[(limits[0] <= corners) & (corners < np.inf)])
                 lost = np.unique(each.data.rows.lower[each.data.rows.top == np.inf])
                 if each.steps.name == "Kaplan-Meier" and len(lost) <= _MOST_MARKS:
                     marks = left[np.searchsorted(corners, lost, "right") - 1]
@@ -123,7 +128,7 @@ class Curves:
         is_heavy = self._start >= 0 and has_heavy_tail(self._ends, self._weights)
         if is_heavy and least * _LOGARITHMIC_RATIO < 1:
             upright, ends = Log(), (least / 10, 1.3)
-        elif np.nanmin(seen) > 0.5:
+        elif least < 1 and np.ptp(seen) < 0.5:
             ends = upright.limits(seen, [each[:3] for each in bands])
         _view(axes, scale, limits, upright, ends)
         describe(axes, f"Survival{self._given}", self._name, "survival probability")
@@ -137,7 +142,7 @@ class Curves:
         start = max(limits[0], self._start)
         x = self._grid(self._scale, (start, limits[1]))
         # At the very start there may be a pole, or an atom, whose hazard is no rate.
-        x = x[x > start]
+        x = x[x >= start] if self._is_whole else x[1:]
         bands = [self._band(each, Distribution.log_hazard, x) for each in self._strata]
         bands = [each.mapped(np.exp) for each in bands]
         self._fitted(axes, x, bands, "mid")
@@ -262,9 +267,9 @@ class Curves:
 
     def _key(self, axes: Axes, style: str, note: str = "") -> None:
         if names := sorted({each.steps.name for each in self._strata if each.steps}):
-            label = " or ".join(names) if "data" not in names or not names[1:] else names[0]
+            label = " or ".join([x for x in names if x != "data"] or names) + self._pooled + note
             axes.plot(
-                [], [], style, color=self._ink, lw=1.1, ms=4, label=label + self._pooled + note
+                [], [], style, color=self._ink, lw=1.1, ms=4, label=label
             )
 
     @property

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from probgraph.fitting.diagnosis import STATUS_WORDS
+from probgraph.fitting.reports import counted
 from probgraph.inference.contours import Contours, profile_contours
+from probgraph.inference.effects import effects
 from probgraph.inference.fitted_data import FittedData
-from probgraph.inference.strata import Stratum, fitted_data, strata
+from probgraph.inference.strata import MOST_CURVES, Stratum, fitted_data, strata
 from probgraph.viz.canvas import (
     BAND,
     BARS,
@@ -32,6 +35,7 @@ from probgraph.viz.canvas import (
 )
 from probgraph.viz.components import Components, shares_of
 from probgraph.viz.curves import Curves
+from probgraph.viz.effects import effect_panels
 from probgraph.viz.multivariate import multivariate_panels
 from probgraph.viz.residuals import residual_panels
 from probgraph.viz.scales import Asinh, Log, Scale
@@ -41,6 +45,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from probgraph.fitting.group_fits import GroupFits
     from probgraph.fitting.result import FitResult
     from probgraph.inference.comparison import Candidate, Comparison
     from probgraph.inference.intervals import Curve
@@ -65,9 +70,32 @@ def plot_fit(
     _require_one_of(kind, _KINDS)
     if kind == "components":
         return _plot_components(result, axes, at, level)
+    if kind == "effects":
+        if at is not None:
+            raise ValueError("kind='effects' averages over the fitted rows. Leave `at` out.")
+        return draw(effect_panels(effects(result, level), level), axes, _title(result))
     chosen = _strata(result, result._joint.only_term("plot"), kind, at)
     panel = getattr(Curves(chosen, level), str(kind))
     return draw([panel], axes, _title(result, chosen[0].everyone))
+
+
+@np.errstate(all="ignore")
+def plot_groups(fits: GroupFits, axes: AxesLike | None, kind: str, at: Any, level: float) -> Figure:
+    """The curves of the groups that converged, in one panel."""
+    _require_one_of(kind, _CURVES)
+    labels, chosen = fits.groups[fits.converged], list[Stratum]()
+    for label in labels[: MOST_CURVES + 1]:
+        result = fits[label]
+        for each in _strata(result, result._joint.data[0], kind, at):
+            chosen.append(replace(each, label=", ".join(filter(None, [str(label), each.label]))))
+    if not 0 < len(chosen) <= MOST_CURVES:
+        raise ValueError(
+            f"A plot holds 1 to {MOST_CURVES} curves, and {len(labels):,} groups converged. Plot "
+            f"one at a time, with fits[label].plot(kind={kind!r})."
+        )
+    title = f"{chosen[0].result._joint.title} fitted to {counted(len(fits), 'group')}"
+    title += f"\n{len(fits) - len(labels)} with no verified maximum not shown" * (len(labels) < len(fits))
+    return draw([getattr(Curves(chosen, level), kind)], axes, title)
 
 
 def _require_one_of(kind: object, kinds: Sequence[str]) -> None:

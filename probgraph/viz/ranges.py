@@ -88,7 +88,7 @@ class Range(NamedTuple):
 def finite_ends(data: FittedData) -> tuple[Array, Array, bool]:
     """The ends of some rows, their say in the choice of an axis, and whether any is open below."""
     weights, is_running = data.weights, data.rows.top == np.inf
-    # Thousands that never fail, as in a cured share, must not squeeze the few that do into a corner.
+    # Thousands that never fail must not squeeze the few that do into a corner.
     share = weights[~is_running].sum() / max(weights[is_running].sum(), np.finfo(float).tiny)
     weights = np.where(is_running, weights * min(_RUNNING * share or 1, 1), weights)
     ends, weights = np.append(data.rows.lower, data.rows.top), np.tile(weights, 2)

@@ -45,7 +45,7 @@ class Scale:
         return self.inverse(np.linspace(self.forward(first), self.forward(last), count))
 
     def limits(self, shown: Any, wanted: Any = (), margin: float = 0.04) -> tuple[float, float]:
-        """Ends that hold all that is `shown`, and as much that is `wanted` as will not flatten it."""
+        """Ends that hold all that is `shown`, and what is `wanted` unless it would flatten that."""
         places, more = (self.forward(np.ravel(each)) for each in (shown, wanted))
         places = places[np.isfinite(places)] if np.isfinite(places).any() else np.zeros(1)
         span = np.ptp(places) or abs(places[0]) / 5 or 1
@@ -56,7 +56,8 @@ class Scale:
         return first, last
 
     def apply(self, axis: Axis) -> None:
-        getattr(axis.axes, f"set_{axis.axis_name}scale")(**self._matplotlib())  # type: ignore[attr-defined]
+        axes = axis.axes
+        (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)(**self._matplotlib())
         axis.set(major_locator=Ticks(self), major_formatter=_Labels(self))
         axis.set_minor_formatter(ticker.NullFormatter())
 
@@ -159,6 +160,19 @@ class Paper(Scale):
         return [f"{np.format_float_positional(100 * x, 11, trim='-')}%" for x in ticks]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Levels(Scale):
+    """Names at 0, 1, 2 and so on. Where they are too many, only some are written."""
+
+    names: tuple[str, ...]
+
+    def choices(self, low: float, high: float) -> Iterator[Array]:
+        yield np.arange(len(self.names))
+
+    def labels(self, ticks: Array) -> list[str]:
+        return [self.names[int(x)] for x in ticks]
+
+
 class Ticks(ticker.Locator):
     """The densest of a scale's sets of ticks whose labels have room on the axis."""
 
@@ -182,7 +196,7 @@ class Ticks(ticker.Locator):
         axis: Any = self.axis
         if not ticks.size:
             return ticks
-        is_across, box = axis.axis_name == "x", axis.axes.bbox
+        is_across, box = axis is axis.axes.xaxis, axis.axes.bbox
         font = axis.majorTicks[0].label1.get_fontsize() * axis.figure.dpi / 72
         places = self._scale.forward(np.append(ticks, [low, high]))
         places = places * (box.width if is_across else box.height) / font / np.ptp(places)

@@ -1,0 +1,79 @@
+"""A panel for each term of a regression, with its parameter in that parameter's own units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from probgraph.graph import Array
+from probgraph.inference.effects import Effect
+from probgraph.viz.canvas import DATA, GUIDE, Panel, colours, describe, entry, percent, short
+from probgraph.viz.curves import BAND_ALPHA, explain_bands
+from probgraph.viz.ranges import scale_for
+from probgraph.viz.scales import Levels, Log, Scale
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Levels whose names would take more characters side by side are listed down the panel instead.
+_MOST_ACROSS = 32
+
+
+def effect_panels(effects: Sequence[Effect], level: float) -> list[Panel]:
+    """Those of one parameter share a range, so that their effects can be compared."""
+    return [
+        partial(_effect, each, [x for x in effects if x.predictor is each.predictor], level)
+        for each in effects
+    ]
+
+
+def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes) -> None:
+    predictor, curves = effect.predictor, effect.curves
+
+    def value(linear: Any) -> Array:
+        """One share of several has no link of its own, so it stays on the predictor's scale."""
+        return np.asarray(linear if predictor.width else predictor.link.parameter(np.array(linear)))
+
+    bands = [each.band.mapped(value) for each in curves]
+    names = [short(each) for each in effect.levels or ()]
+    is_listed = len(names) * max(map(len, names), default=0) > _MOST_ACROSS
+    along, across = (axes.yaxis, axes.xaxis) if is_listed else (axes.xaxis, axes.yaxis)
+    for index, (curve, band, colour) in enumerate(zip(curves, bands, colours(len(curves)), strict=True)):
+        label = entry(curve.label) if curve.label else None
+        if names:
+            x = np.arange(len(names)) + 0.6 * ((index + 1) / (len(curves) + 1) - 0.5)
+            (axes.hlines if is_listed else axes.vlines)(x, band.low, band.high, colour, lw=1.4)
+            pair = (band.middle, x) if is_listed else (x, band.middle)
+            axes.plot(*pair, "o", color=colour, ms=5 if len(names) < 20 else 2.5, label=label)
+        else:
+            axes.fill_between(effect.x, band.low, band.high, color=colour, alpha=BAND_ALPHA, lw=0)
+            axes.plot(effect.x, band.middle, color=colour, lw=1.8, label=label)
+            ink = colour if curves[1:] else DATA
+            axes.scatter(curve.points[0], value(curve.points[1]), 18, color=ink, lw=0, zorder=3)
+    key = GUIDE if curves[1:] else colours(1)[0]
+    if names and all(band.method for band in bands):
+        axes.plot([], [], color=key, lw=1.4, label=f"{percent(level)} delta interval")
+    else:
+        explain_bands(axes, bands, level, key)
+    if any(each.points.size for each in curves):
+        label = "partial residuals, binned"
+        axes.plot([], [], "o", color=GUIDE if curves[1:] else DATA, ms=4, label=label)
+
+    if names:
+        Levels(names=tuple(names)).apply(along)
+        ends = (-0.5, len(names) - 0.5)[:: -1 if is_listed else 1]
+    else:
+        (scale := scale_for(effect.values, np.ones(len(effect.values)))).apply(along)
+        ends = scale.limits(effect.x, margin=0.02)
+    (scale := Log() if predictor.link.name == "log" else Scale()).apply(across)
+    everything = [curve for each in siblings for curve in each.curves]
+    shown = np.concatenate([x for each in everything for x in (each.band.middle, each.points[1])])
+    wanted = np.concatenate([x for each in everything for x in (each.band.low, each.band.high)])
+    limits = ends, scale.limits(value(shown), value(wanted))
+    quantity = f"{predictor.name}, on the link's scale" if predictor.width else predictor.parameter
+    order = slice(None, None, -1 if is_listed else 1)
+    axes.set(**dict(zip(("xlim", "ylim"), limits[order], strict=True)))
+    describe(axes, short(effect.title), *(effect.name, quantity)[order])
