@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from probgraph.fitting.arguments import choices
+from probgraph.fitting.arguments import check_level, choices
 from probgraph.fitting.labels import AxisNames, Entry, entries_of
 from probgraph.fitting.missing import dropped_note
 from probgraph.fitting.reports import (
@@ -28,7 +28,10 @@ from probgraph.graph import Array
 from probgraph.pickling import State
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from probgraph.fitting.groups import Groups
+    from probgraph.viz.canvas import AxesLike
 
 # What fits on a screen.
 _MOST_ROWS, _ROWS_AT_EACH_END, _MOST_ENTRIES, MOST_NOTES = 18, 6, 6, 3
@@ -110,6 +113,20 @@ class GroupFits(Tabular):
             columns[f"{label}_stderr"] = self.stderr[entry.name][at]
         columns |= {name: getattr(self, name) for name in ("log_likelihood", "n_obs", "status")}
         return data_frame(columns, self.groups, "group")
+
+    def plot(
+        self,
+        axes: AxesLike | None = None,
+        *,
+        kind: str = "probability",
+        at: Any = None,
+        level: float = 0.95,
+    ) -> Figure:
+        """Up to 12 groups in one panel: "probability", "survival", "hazard" or "return_level"."""
+        from probgraph.viz.fits import plot_groups
+
+        check_level(level)
+        return plot_groups(self, axes, kind, at, level)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain JSON data, with text for a label that JSON has no type for."""

@@ -90,9 +90,11 @@ class _Effects:
             # Evenly spaced for an ordinary axis, and by quantiles for a logarithmic one.
             shares = np.linspace(0, 1, _POINTS)
             x = np.union1d(np.linspace(x[0], x[-1], _POINTS), np.quantile(x, shares))
-        for other in (k for k in others if not self._is_factor(k)):
-            values[other] = np.unique(np.quantile(self._columns[other].values, _SHARES, method="nearest"))
-        held = [dict(zip(others, row, strict=True)) for row in itertools.product(*map(values.get, others))]
+        values |= {k: _typical(self._columns[k].values) for k in others if not self._is_factor(k)}
+        held = [
+            dict(zip(others, row, strict=True))
+            for row in itertools.product(*map(values.get, others))
+        ]
         width = self._predictor.width
         if len(held) > (room := max(MOST_CURVES // (width or 1), 1)):
             title, held = f"{title}: the first {room} of {len(held)}", held[:room]
@@ -103,7 +105,11 @@ class _Effects:
             # A factor's levels have a coefficient each, so the data could only agree with them.
             has_points = found.method and not (is_factor or width)
             points = self._points(name, row, values, x, found) if has_points else np.zeros((2, 0))
-            curves.append(EffectCurve(", ".join(parts + [f"class {j}"] * bool(width)), found, points))
+            curves.append(
+                EffectCurve(
+                    ", ".join(parts + [f"{self._predictor.name} {j}"] * bool(width)), found, points
+                )
+            )
         levels = list(map(self._columns[name].shown, x)) if is_factor else None
         return Effect(self._predictor, title, name, self._columns[name].values, x, levels, curves)
 
@@ -114,7 +120,12 @@ class _Effects:
 
     def _coded(self, values: Mapping[str, Array]) -> Any:
         variables: dict[str, Input] = {
-            name: replace(given, values=values[name].astype(np.result_type(given.values) if self._is_factor(name) else float))
+            name: replace(
+                given,
+                values=values[name].astype(
+                    np.result_type(given.values) if self._is_factor(name) else float
+                ),
+            )
             for name, given in self._design.variables.items()
         }
         return self._design.coding(variables, len(next(iter(values.values())))).matrix
@@ -151,7 +162,12 @@ class _Effects:
         return band(self._result, lambda p, rows: rows @ p[name][span], design, self._level)
 
     def _points(
-        self, name: str, held: Mapping[str, Any], values: Mapping[str, Array], x: Array, fitted: Band
+        self,
+        name: str,
+        held: Mapping[str, Any],
+        values: Mapping[str, Array],
+        x: Array,
+        fitted: Band,
     ) -> Array:
         """Partial residuals in bins: the curve, plus the shift that suits each bin's rows best."""
         mine = np.ones(len(self._data.rows), bool)
@@ -162,7 +178,9 @@ class _Effects:
         if not mine.any():
             return np.zeros((2, 0))
         count = int(np.clip(weights.sum() / _LEAST_IN_A_BIN, 2, _MOST_BINS))
-        edges = np.quantile(own, np.arange(1, count) / count, weights=weights, method="inverted_cdf")
+        edges = np.quantile(
+            own, np.arange(1, count) / count, weights=weights, method="inverted_cdf"
+        )
         bins = np.searchsorted(np.unique(own) if len(np.unique(own)) <= count else edges, own)
         shifts, rows = self._shifted
         points = []
@@ -185,10 +203,22 @@ class _Effects:
         rows, model = self._data.rows, self._term.model
         mean = self._band(self._mean_row[None, self._predictor.first :], 0)
         shifts = _SHIFTS * (float((mean.high - mean.middle)[0]) or 1 / np.sqrt(len(rows)))
-        covariates, offset = model._shown(rows.covariates, []), covariate_name(self._predictor.name, "offset")
+        covariates, offset = (
+            model._shown(rows.covariates, []),
+            covariate_name(self._predictor.name, "offset"),
+        )
         found = np.full((len(shifts), len(rows)), -np.inf)
         for index, shift in enumerate(shifts):
             moved = {**covariates, offset: covariates.get(offset, 0.0) + shift}
             with suppress(ValueError):  # So far out, the law may be invalid.
-                found[index] = FittedData(rows, model._call(self._result.params, moved)).log_likelihoods()
+                found[index] = FittedData(
+                    rows, model._call(self._result.params, moved)
+                ).log_likelihoods()
         return shifts, np.nan_to_num(found, nan=-np.inf, neginf=-np.inf)
+
+
+def _typical(values: Array) -> Array:
+    """A low, a middle and a high value, in round numbers."""
+    chosen = np.quantile(values, _SHARES)
+    decimals = 1 - int(np.floor(np.log10(np.ptp(chosen) or np.ptp(values))))
+    return np.unique(np.round(chosen, decimals).clip(values.min(), values.max()) + 0.0)

@@ -161,7 +161,9 @@ def _named(
     """A regression's variables, and each column of the covariates that are not its designs."""
     model = term.model.baseline if isinstance(term.model, RegressionModel) else term.model
     columns = {
-        name: Column(x.values.astype(float), (False, True) if x.values.dtype == bool else x.levels.get(0))
+        name: Column(
+            x.values.astype(float), (False, True) if x.values.dtype == bool else x.levels.get(0)
+        )
         for name, x in variables.items()
     }
     for name, shown in model.covariates.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -33,7 +34,7 @@ _CLEARANCE = 4
 # Matplotlib leaves out of a legend what starts with an underscore, so this goes before it.
 _UNSEEN = "\N{ZERO WIDTH SPACE}"
 _OURS = "probgraph"
-# A name of more characters would leave no room for its panel.
+# A line of more characters would be wider than a panel.
 _LONGEST_NAME = 44
 
 
@@ -51,8 +52,7 @@ class Layout(NamedTuple):
         """Up to three panels in a row, and more in two rows or in rows of three."""
         rows = 1 if count < 4 else max(2, -(-count // 3))
         columns, (width, height) = -(-count // rows), PANEL_INCHES
-        cells: list[Any] = [divmod(index, columns) for index in range(count)]
-        cells = [*np.ndindex(2, 2), np.s_[:, 2]] if count == 5 else cells
+        cells = [divmod(index, columns) for index in range(count)]
         inches = (columns * width, max(rows * height, 4.0)) if count > 1 else FIGURE_INCHES
         return cls(inches, [1] * rows, columns, cells)
 
@@ -102,7 +102,7 @@ def _given_axes(axes: AxesLike) -> list[Axes]:
 def describe(axes: Axes, title: str, x: str, y: str) -> None:
     """Title a panel and its two axes, and add a legend if anything in it is labelled."""
     _set_title(axes, literal(title))
-    axes.set(xlabel=literal(x), ylabel=literal(y))
+    axes.set(xlabel=_wrapped(x), ylabel=_wrapped(y))
     if axes.get_legend_handles_labels()[0]:
         _legend(axes, loc=_PLACES[0]).set_gid(_OURS)
 
@@ -190,14 +190,18 @@ def literal(text: str) -> str:
 
 
 def short(name: str) -> str:
-    """A user's name for something as literal text, without its middle if it is very long."""
+    """A user's name for something, without its middle if it is very long."""
     half = _LONGEST_NAME // 2
-    return literal(name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def entry(name: str) -> str:
     """A user's name for something, as the label of what draws it."""
-    return _UNSEEN * name.startswith("_") + short(name)
+    return _UNSEEN * name.startswith("_") + _wrapped(name)
+
+
+def _wrapped(text: str) -> str:
+    return literal(textwrap.fill(text, _LONGEST_NAME) if len(text) > _LONGEST_NAME else text)
 
 
 def percent(share: float) -> str:

@@ -12,10 +12,10 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.interval_mass import just_below
+from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.bands import band
 from probgraph.inference.fitted_data import FittedData, bin_counts
-from probgraph.inference.intervals import half_width
 from probgraph.inference.strata import Stratum
 from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, colours, describe, entry
 from probgraph.viz.curves import BAND_ALPHA, explain_bands

@@ -24,6 +24,7 @@ from probgraph.viz.canvas import (
     describe,
     dot_size,
     entry,
+    literal,
     percent,
     short,
 )
@@ -268,14 +269,12 @@ class Curves:
     def _key(self, axes: Axes, style: str, note: str = "") -> None:
         if names := sorted({each.steps.name for each in self._strata if each.steps}):
             label = " or ".join([x for x in names if x != "data"] or names) + self._pooled + note
-            axes.plot(
-                [], [], style, color=self._ink, lw=1.1, ms=4, label=label
-            )
+            axes.plot([], [], style, color=self._ink, lw=1.1, ms=4, label=label)
 
     @property
     def _pooled(self) -> str:
         pooled = self._strata[0].pooled
-        return short(f", any {' and '.join(pooled)}") if pooled else ""
+        return literal(short(f", any {' and '.join(pooled)}")) if pooled else ""
 
     @property
     def _is_truncated(self) -> bool:

@@ -10,7 +10,19 @@ import numpy as np
 
 from probgraph.graph import Array
 from probgraph.inference.effects import Effect
-from probgraph.viz.canvas import DATA, GUIDE, Panel, colours, describe, entry, percent, short
+from probgraph.viz.canvas import (
+    DATA,
+    GUIDE,
+    PANEL_INCHES,
+    Layout,
+    Panel,
+    colours,
+    describe,
+    entry,
+    literal,
+    percent,
+    short,
+)
 from probgraph.viz.curves import BAND_ALPHA, explain_bands
 from probgraph.viz.ranges import scale_for
 from probgraph.viz.scales import Levels, Log, Scale
@@ -20,6 +32,22 @@ if TYPE_CHECKING:
 
 # Levels whose names would take more characters side by side are listed down the panel instead.
 _MOST_ACROSS = 32
+# Such a panel grows by this much for each level, up to so many.
+_LEVEL_INCHES, _MOST_LISTED = 0.25, 50
+
+
+def _is_listed(effect: Effect) -> bool:
+    names = effect.levels or []
+    return len(names) * max(map(len, names), default=0) > _MOST_ACROSS
+
+
+def effect_layout(effects: Sequence[Effect]) -> Layout:
+    layout = Layout.of(len(effects))
+    heights = [layout.inches[1] / len(layout.heights)] * len(layout.heights)
+    for effect, (row, _) in zip(effects, layout.cells, strict=True):
+        listed = min(len(effect.x), _MOST_LISTED) * _is_listed(effect)
+        heights[row] = max(heights[row], PANEL_INCHES[1] / 2 + _LEVEL_INCHES * listed)
+    return layout._replace(inches=(layout.inches[0], sum(heights)), heights=heights)
 
 
 def effect_panels(effects: Sequence[Effect], level: float) -> list[Panel]:
@@ -38,10 +66,12 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
         return np.asarray(linear if predictor.width else predictor.link.parameter(np.array(linear)))
 
     bands = [each.band.mapped(value) for each in curves]
-    names = [short(each) for each in effect.levels or ()]
-    is_listed = len(names) * max(map(len, names), default=0) > _MOST_ACROSS
+    names = [literal(short(each)) for each in effect.levels or ()]
+    is_listed = _is_listed(effect)
     along, across = (axes.yaxis, axes.xaxis) if is_listed else (axes.xaxis, axes.yaxis)
-    for index, (curve, band, colour) in enumerate(zip(curves, bands, colours(len(curves)), strict=True)):
+    for index, (curve, band, colour) in enumerate(
+        zip(curves, bands, colours(len(curves)), strict=True)
+    ):
         label = entry(curve.label) if curve.label else None
         if names:
             x = np.arange(len(names)) + 0.6 * ((index + 1) / (len(curves) + 1) - 0.5)

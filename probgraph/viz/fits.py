@@ -30,12 +30,13 @@ from probgraph.viz.canvas import (
     Panel,
     describe,
     draw,
+    literal,
     percent,
     short,
 )
 from probgraph.viz.components import Components, shares_of
 from probgraph.viz.curves import Curves
-from probgraph.viz.effects import effect_panels
+from probgraph.viz.effects import effect_layout, effect_panels
 from probgraph.viz.multivariate import multivariate_panels
 from probgraph.viz.residuals import residual_panels
 from probgraph.viz.scales import Asinh, Log, Scale
@@ -73,7 +74,8 @@ def plot_fit(
     if kind == "effects":
         if at is not None:
             raise ValueError("kind='effects' averages over the fitted rows. Leave `at` out.")
-        return draw(effect_panels(effects(result, level), level), axes, _title(result))
+        found = effects(result, level)
+        return draw(effect_panels(found, level), axes, _title(result), effect_layout(found))
     chosen = _strata(result, result._joint.only_term("plot"), kind, at)
     panel = getattr(Curves(chosen, level), str(kind))
     return draw([panel], axes, _title(result, chosen[0].everyone))
@@ -85,16 +87,18 @@ def plot_groups(fits: GroupFits, axes: AxesLike | None, kind: str, at: Any, leve
     _require_one_of(kind, _CURVES)
     labels, chosen = fits.groups[fits.converged], list[Stratum]()
     for label in labels[: MOST_CURVES + 1]:
-        result = fits[label]
+        result, name = fits[label], label if isinstance(label, str) else f"group {label}"
         for each in _strata(result, result._joint.data[0], kind, at):
-            chosen.append(replace(each, label=", ".join(filter(None, [str(label), each.label]))))
+            chosen.append(replace(each, label=", ".join(filter(None, [name, each.label]))))
     if not 0 < len(chosen) <= MOST_CURVES:
         raise ValueError(
             f"A plot holds 1 to {MOST_CURVES} curves, and {len(labels):,} groups converged. Plot "
             f"one at a time, with fits[label].plot(kind={kind!r})."
         )
     title = f"{chosen[0].result._joint.title} fitted to {counted(len(fits), 'group')}"
-    title += f"\n{len(fits) - len(labels)} with no verified maximum not shown" * (len(labels) < len(fits))
+    title += f"\n{len(fits) - len(labels)} with no verified maximum not shown" * (
+        len(labels) < len(fits)
+    )
     return draw([getattr(Curves(chosen, level), kind)], axes, title)
 
 
@@ -268,7 +272,7 @@ def _differences(comparison: Comparison, axes: Axes, is_given: bool = False) -> 
     for row, each in zip(rows, shown, strict=True):
         place = axes.get_yaxis_transform()
         axes.text(1.02, row, _verdict(each), transform=place, va="center", fontsize="small")
-    axes.set_yticks(rows, [short(each.name) for each in shown], fontsize="small")
+    axes.set_yticks(rows, [literal(short(each.name)) for each in shown], fontsize="small")
     (Asinh(width=_DECISIVE) if gaps.max() > 10 * _DECISIVE else Scale()).apply(axes.xaxis)
     axes.set(xlim=(0, 1.03 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6), axisbelow=True)
     axes.grid(axis="y", color=GRID, lw=0.7)
