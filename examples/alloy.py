@@ -1,14 +1,14 @@
 """No specimen of this alloy broke before 94,000 cycles. Is there a life that all of them reach?"""
 
 import matplotlib.pyplot as plt
-from common import load, save
+from common import frame, save
 
 import probgraph as pg
 from probgraph import distributions as dist
 
 
 def main():
-    table = load("alloy")
+    table = frame("alloy")
     life = pg.Censored.right(table["kilocycles"], table["failed"])
     result = pg.fit(dist.Shifted.of(dist.Weibull), life)
     print(result, end="\n\n")
@@ -22,12 +22,10 @@ def main():
     ranking = pg.compare([*families, *map(dist.Shifted.of, families)], life)
     print(ranking)
 
-    figure, (top, bottom) = plt.subplots(2, 2, figsize=(9.2, 6.8), layout="constrained")
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
     figure.suptitle("Fatigue life of alloy T7987", fontweight="bold")
-    result.plot(top)
-    result.plot_profile("shift", bottom[0])
-    ranking.plot(bottom[1])
-    plt.setp([*top, bottom[1]], xlabel="thousands of cycles")
+    result.plot(left, kind="probability")
+    result.plot_profile("shift", right)
     save(figure, "alloy")
     return result
 

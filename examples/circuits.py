@@ -1,15 +1,14 @@
 """Of 4,156 integrated circuits, 28 failed, most of them early. How many have a defect at all?"""
 
 import matplotlib.pyplot as plt
-import numpy as np
-from common import load, save
+from common import frame, save
 
 import probgraph as pg
 from probgraph import distributions as dist
 
 
 def main():
-    table = load("circuits")
+    table = frame("circuits")
     hours, counts = pg.Censored.right(table["hours"], table["failed"]), table["count"]
     result = pg.fit(dist.Cured.of(dist.Weibull), hours, weights=counts)
     print(result, end="\n\n")
@@ -23,14 +22,9 @@ def main():
     plain = pg.fit(dist.Weibull, hours, weights=counts)
     print(pg.likelihood_ratio_test(plain, result))
 
-    figure, (left, right) = plt.subplots(1, 2, figsize=(9.2, 3.8), layout="constrained")
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
     figure.suptitle("A limited failure population of integrated circuits", fontweight="bold")
-    failed, t = np.cumsum(counts * table["failed"]) / counts.sum(), np.geomspace(0.05, 1e4, 200)
-    left.step(table["hours"], 100 * failed, where="post", color="0.2", label="data")
-    left.plot(t, 100 * result.distribution.cdf(t), label="Cured(Weibull)")
-    left.plot(t, 100 * plain.distribution.cdf(t), "--", label="Weibull")
-    left.set(xscale="log", xlabel="hours", ylabel="percent failed")
-    left.legend(frameon=False)
+    result.plot(left, kind="probability")
     result.plot_profile("cured", right)
     save(figure, "circuits")
     return result

@@ -1,17 +1,15 @@
 """A reinsurer sees only the fire losses above 10 million kroner. What will the largest cost?"""
 
-import matplotlib.pyplot as plt
-import numpy as np
-from common import load, save
+from common import frame, save
 
 import probgraph as pg
 from probgraph import distributions as dist
 
-DEDUCTIBLE = 10.0
+DEDUCTIBLE, LARGE = 10.0, 50.0
 
 
 def main():
-    (losses,) = load("danish").values()
+    losses = frame("danish")["loss"].rename("loss, million kroner")
     families = [
         dist.Truncated.of(dist.Exponential, low=DEDUCTIBLE),
         dist.Truncated.of(dist.LogNormal, low=DEDUCTIBLE),
@@ -22,21 +20,15 @@ def main():
     ranking = pg.compare(families, losses)
     print(ranking, end="\n\n")
 
-    # A layer's expected payment is the integral of the survival function across it.
-    layer = np.linspace(50, 200, 601)
-    print("Expected payment per claim for the layer from 50 to 200 million:")
-    for name, result in ranking.ranked.items():
-        payment = np.trapezoid(result.distribution.survival_function(layer), layer)
-        print(f"  {payment:.2f} million under {name}")
+    # Above a high threshold, the tail of almost any law is a generalized Pareto's.
+    result = pg.fit(dist.GeneralizedPareto, losses, fixed={"loc": DEDUCTIBLE})
+    print(result, end="\n\n")
+    tail = result.estimate(lambda law: dist.Truncated(law, low=LARGE).mean(), method="delta")
+    summary = f"Mean of the losses above {LARGE:.0f}: {tail.estimate:.0f} ± {tail.stderr:.0f}"
+    print(summary)
 
-    figure, axes = plt.subplots(figsize=(7.2, 4.6), layout="constrained")
-    x, shares = np.geomspace(DEDUCTIBLE, 400, 200), np.arange(len(losses), 0, -1) - 0.5
-    axes.loglog(np.sort(losses), shares / len(losses), ".", color="0.2", label="data")
-    for name, result in ranking.ranked.items():
-        axes.plot(x, result.distribution.survival_function(x), label=name)
-    axes.set(xlabel="million kroner", ylabel="share of claims above", ylim=(1e-3, 1.2))
-    axes.set_title("Danish fire losses above a deductible", fontweight="bold")
-    axes.legend(frameon=False)
+    figure = result.plot(kind="survival")
+    figure.axes[0].set_title(summary, loc="right", fontsize="medium")
     save(figure, "danish")
     return ranking
 

@@ -1,16 +1,14 @@
 """Only 12 of 70 generator fans had failed when the study ended. How long does a fan last?"""
 
-import matplotlib.pyplot as plt
-import numpy as np
-from common import load, save
+from common import frame, save
 
 import probgraph as pg
 from probgraph import distributions as dist
 
 
 def main():
-    table = load("genfan")
-    hours = pg.Censored.right(table["lower"], event=~np.isnan(table["upper"]))
+    table = frame("genfan")
+    hours = pg.Censored.right(table["lower"].rename("hours"), event=table["upper"].notna())
     result = pg.fit(dist.Weibull, hours)
     print(result, end="\n\n")
 
@@ -26,13 +24,8 @@ def main():
     # Do fans wear out? A concentration of 1 is a constant hazard.
     print(pg.likelihood_ratio_test(pg.fit(dist.Exponential, hours), result))
 
-    figure, (top, bottom) = plt.subplots(2, 2, figsize=(9.2, 6.8), layout="constrained")
-    figure.suptitle("Hours to failure of generator fans", fontweight="bold")
-    result.plot(top)
-    result.plot_profile("concentration", bottom[0])
-    result.plot_profile("scale", bottom[1])
-    plt.setp(top, xlabel="hours")
-    save(figure, "genfan")
+    save(result.plot(kind="probability"), "genfan")
+    save(result.plot_profile(("concentration", "scale")), "genfan_contours")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """Which family describes servings of ground beef? Rank several, then test the winner."""
 
-from common import load, save
+from common import frame, save
 
 import probgraph as pg
 from probgraph import distributions as dist
 
 
 def main():
-    grams = load("groundbeef")["serving"]
+    grams = frame("groundbeef")["serving"].rename("serving, grams")
     families = [dist.Gamma, dist.Weibull, dist.LogNormal, dist.LogLogistic, dist.Normal]
     comparison = pg.compare(families, grams)
     print(comparison, end="\n\n")

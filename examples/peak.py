@@ -4,8 +4,8 @@ The data are simulated. The likelihood has four terms: the masses seen in the si
 Poisson count, a control sample of pure background, and a calibration of the peak's width.
 """
 
-import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 from common import save
 
 import probgraph as pg
@@ -37,7 +37,7 @@ def main():
         return dist.Normal(width, 0.15).log_prob(2.1)
 
     terms = [
-        pg.Likelihood(spectrum, masses),
+        pg.Likelihood(spectrum, pd.Series(masses, name="mass, GeV")),
         count,
         pg.Likelihood(background, control),
         calibration,
@@ -54,22 +54,7 @@ def main():
     low, high = result.confint(names="n_signal")["n_signal"]
     print(f"The peak holds {low:.0f} to {high:.0f} events, at 95%.")
 
-    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-    figure.suptitle("A peak on a background", fontweight="bold")
-    counts, edges = np.histogram(masses, 40, (LOW, HIGH))
-    x, step, best = np.linspace(LOW, HIGH, 400), edges[1] - edges[0], result.params
-    total = step * (best["n_signal"] + best["n_background"]) * spectrum(**best).prob(x)
-    under = step * best["n_background"] * background(best["slope"]).prob(x)
-    left.errorbar(
-        edges[1:] - step / 2, counts, np.sqrt(counts), fmt=".", c="#27415f", lw=1, label="data"
-    )
-    left.plot(x, under, "--", color="#7d8794", label="background")
-    left.plot(x, total, color="#d55e00", label="fitted")
-    left.set(xlabel="mass, GeV", ylabel=f"events per {step:g} GeV", ylim=(0, None))
-    left.spines[["top", "right"]].set_visible(False)
-    left.legend(frameon=False, fontsize="small")
-    result.plot_profile("n_signal", right)
-    save(figure, "peak")
+    save(result.plot(kind="components"), "peak")
 
 
 if __name__ == "__main__":

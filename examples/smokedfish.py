@@ -1,6 +1,7 @@
 """Listeria in smoked fish: of 103 samples, one has a number and the rest only limits."""
 
 import numpy as np
+import pandas as pd
 from common import load, save
 
 import probgraph as pg
@@ -13,7 +14,7 @@ def main():
     table = load("smokedfish")
     lower = np.nan_to_num(table["lower"], nan=-np.inf)
     upper = np.nan_to_num(table["upper"], nan=np.inf)
-    result = pg.fit(dist.LogNormal, pg.Censored(lower, upper))
+    result = pg.fit(dist.LogNormal, pg.Censored(pd.Series(lower, name="CFU/g"), upper))
     print(result, end="\n\n")
 
     replicates = result.bootstrap(200, seed=0)

@@ -1,7 +1,11 @@
-"""A curve that depends on the fitted parameters, with a pointwise confidence band."""
+"""Curves that depend on the fitted parameters, with pointwise confidence bands.
 
+A curve's heights should be on a scale without ends, where the delta method's band is symmetric.
+"""
+
+import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,6 +15,8 @@ from scipy.interpolate import PchipInterpolator
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array, ValueLike
+from probgraph.inference.delta import Quantity, TracedQuantity
+from probgraph.inference.quantities import _derived
 
 # A curve's heights at some points, given the parameters.
 Heights: TypeAlias = Callable[[Any, Array], ValueLike]
@@ -18,11 +24,13 @@ Heights: TypeAlias = Callable[[Any, Array], ValueLike]
 # The profile is found at so many points of a curve. Its limits differ from the delta method's by
 # a factor that changes slowly, and is interpolated between them.
 _KNOTS = 9
-# A profile takes some tens of fits at each knot, which is too long to wait for beyond these
-# parameters, rows, or curves in one plot.
-_MOST_PARAMETERS, _MOST_ROWS, _MOST_CURVES = 5, 5000, 3
+# A profile band evaluates the likelihood about a thousand times, which is not even begun beyond
+# these parameters, rows, or curves in one plot. It is given up after so many seconds of CPU time.
+_MOST_PARAMETERS, _MOST_ROWS, _MOST_CURVES, _MOST_SECONDS = 5, 5000, 3, 5.0
 # An infinite limit is drawn so many standard errors away.
 _OPEN = 50.0
+# On a fine grid, an error that falls by this factor in one step is near a pole.
+_POLE = 1.3
 
 
 class Band(NamedTuple):
@@ -37,48 +45,77 @@ class Band(NamedTuple):
         return Band(function(self.middle), function(self.low), function(self.high), self.method)
 
 
-def can_profile(result: FitResult, curves: int) -> bool:
-    """Whether the profile bands of so many curves exist, and take no more than seconds."""
-    joint = result._joint
-    rows = sum(len(term.observations) for term in joint.data)
-    is_small = result.n_params <= _MOST_PARAMETERS and rows <= _MOST_ROWS and curves <= _MOST_CURVES
-    return is_small and not (joint.differenced or isinstance(result, RobustResult))
+@np.errstate(all="ignore")
+def delta_band(result: FitResult, heights: Heights, x: Array, level: float) -> Band:
+    middle = np.asarray(heights(result.params, x), float)
+    low, high, finite = middle.copy(), middle.copy(), np.isfinite(middle)
+    if finite.any() and _has_errors(result):
+        found = result.derive(lambda params: heights(params, x[finite]), level)
+        if np.isfinite(found.stderr).any():
+            low[finite], high[finite] = found.low, found.high
+            return Band(middle, low, high, "delta")
+    return Band(middle, low, high)
 
 
 @np.errstate(all="ignore")
-def band(
-    result: FitResult, heights: Heights, x: Array, level: float, by_profile: bool = False
+def best_bands(curves: Sequence[tuple[FitResult, Heights]], x: Array, level: float) -> list[Band]:
+    """At points evenly spaced along an axis: profile bands if all can be had, or else delta's."""
+    bands = [delta_band(*each, x, level) for each in curves]
+    if len(curves) <= _MOST_CURVES and all(_can_profile(result) for result, _ in curves):
+        deadline, pairs = time.thread_time() + _MOST_SECONDS, zip(curves, bands, strict=True)
+        with (
+            suppress(ConvergenceWarning, TimeoutError),
+            warnings.catch_warnings(action="error", category=ConvergenceWarning),
+        ):
+            return [_profile_band(*each, x, level, delta, deadline) for each, delta in pairs]
+    return bands
+
+
+def _has_errors(result: FitResult) -> bool:
+    return result.converged and bool(np.isfinite(result._covariance_factor).any())
+
+
+def _can_profile(result: FitResult) -> bool:
+    term = result._joint.data[0]
+    is_small = result.n_params <= _MOST_PARAMETERS and len(term.observations) <= _MOST_ROWS
+    is_smooth = not (term.traits.differenced or term.traits.has_kink)
+    return is_small and is_smooth and _has_errors(result) and not isinstance(result, RobustResult)
+
+
+def _profile_band(
+    result: FitResult, heights: Heights, x: Array, level: float, delta: Band, deadline: float
 ) -> Band:
-    """The band of a curve at some points, which are evenly spaced along its axis.
+    middle, unit = delta.middle, delta.high - delta.middle
+    if not delta.method or np.isnan(unit[np.isfinite(middle)]).any():
+        unit = np.isfinite(middle) * 1.0  # A parameter on a boundary has a profile, but no error.
+    if len(moving := np.flatnonzero(unit > 0)) < 2:
+        return delta
+    shares = (1 - np.cos(np.linspace(0, np.pi, _KNOTS))) / 2
+    # Next to a threshold the error has a pole, and the profile is very slow to reach its limit.
+    sizes, usable = unit[moving], moving
+    if len(moving) > _KNOTS**2:
+        usable = moving[np.append(sizes[:-1] < _POLE * sizes[1:], True)]
+    knots = np.unique(np.quantile(usable, shares, method="nearest"))
+    quantity = _Limited(result, lambda params: heights(params, x[knots]), deadline)
+    found = _derived(result, heights, quantity, level, "profile", "both", None)
+    ratios = ((np.array([found.low, found.high]) - middle[knots]) / unit[knots]).clip(-_OPEN, _OPEN)
+    if np.isnan(ratios).any():
+        return delta
+    ends = np.array([middle, middle])
+    ends[:, moving] += (
+        PchipInterpolator(knots, ratios, axis=1)(moving.clip(knots[0])) * unit[moving]
+    )
+    return Band(middle, ends[0], ends[1], "profile")
 
-    The heights should be on a scale without ends, where the delta method's band is symmetric.
-    """
-    middle = np.asarray(heights(result.params, x), float)
-    none, finite = Band(middle, middle, middle), np.flatnonzero(np.isfinite(middle))
-    if not (result.converged and finite.size and np.isfinite(result._covariance_factor).any()):
-        return none
 
-    def limits(where: Array, method: Any) -> Array:
-        found = result.derive(lambda params: heights(params, x[where]), level, method=method)
-        return np.array([found.low, found.high]) - middle[where]
+class _Limited(TracedQuantity):
+    """A quantity whose profile raises TimeoutError after a deadline."""
 
-    def around(offsets: Array, method: str) -> Band:
-        ends = np.array([middle, middle])
-        ends[:, finite] += offsets
-        return Band(middle, ends[0], ends[1], method)
+    def __init__(self, result: FitResult, fn: Quantity, deadline: float) -> None:
+        super().__init__(result, fn)
+        self._deadline = deadline
 
-    delta = limits(finite, "delta")
-    if by_profile:
-        # A parameter on a boundary has no error, but it has a profile.
-        unit = delta[1] if np.isfinite(delta).all() else np.ones(len(finite))
-        moving = np.flatnonzero(unit > 0)
-        shares = (1 - np.cos(np.linspace(0, np.pi, _KNOTS))) / 2
-        knots = np.unique(np.quantile(moving, shares, method="nearest")) if moving.size else moving
-        with suppress(ConvergenceWarning), warnings.catch_warnings():
-            warnings.simplefilter("error", ConvergenceWarning)
-            if len(knots) > 1:
-                ratios = (limits(finite[knots], "profile") / unit[knots]).clip(-_OPEN, _OPEN)
-                if np.isfinite(ratios).all():
-                    between = PchipInterpolator(knots, ratios, axis=1)(np.arange(len(finite)))
-                    return around(between * unit, "profile")
-    return around(delta, "delta") if np.isfinite(delta).any() else none
+    def expansion(self, index: int, z: Array, order: int) -> Sequence[Array]:
+        if time.thread_time() > self._deadline:
+            raise TimeoutError
+        return super().expansion(index, z, order)

@@ -123,9 +123,11 @@ class _Pair:
         """A crossing and True, or a point far along a profile that has none."""
         if point := self._profiles.crossing(self._label, profile, side, goal):
             return point, True
-        reach = _ERRORS_IN_VIEW * profile.scale
-        reach = min(reach, _LOGS_IN_VIEW) if profile.constraint.is_logarithmic else reach
-        return profile.at(profile.points[0].position + side * reach), False
+        # Every open slice ends at one place.
+        whole = profile if profile is self._first else self._second
+        reach = _ERRORS_IN_VIEW * whole.scale
+        reach = min(reach, _LOGS_IN_VIEW) if whole.constraint.is_logarithmic else reach
+        return profile.at(whole.points[0].position + side * reach), False
 
 
 class _Both(ProfileConstraint):

@@ -15,7 +15,7 @@ from probgraph.fitting.reading import Input
 from probgraph.fitting.regression.model import Predictor, RegressionModel, covariate_name
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
-from probgraph.inference.bands import Band, band
+from probgraph.inference.bands import Band, delta_band
 from probgraph.inference.fitted_data import FittedData
 from probgraph.inference.strata import MOST_CURVES, fitted_data, raw_columns
 
@@ -159,7 +159,7 @@ class _Effects:
 
     def _band(self, design: Array, j: int) -> Band:
         name, span = self._predictor.name, slice(j * design.shape[1], (j + 1) * design.shape[1])
-        return band(self._result, lambda p, rows: rows @ p[name][span], design, self._level)
+        return delta_band(self._result, lambda p, rows: rows @ p[name][span], design, self._level)
 
     def _points(
         self,

@@ -180,12 +180,12 @@ def empirical_cdf(data: FittedData) -> Steps:
     """The nonparametric maximum-likelihood cdf, given the union of the truncation windows."""
     rows, weights = data.rows, data.weights
     lower, upper, (low, high) = rows.lower, rows.top, rows.window
-    if not data.law._has_atoms:
+    is_common = low.min() == low.max()
+    if not (data.law._has_atoms or is_common):
         # Ties come from rounding. By convention, one who enters at t is not at risk at t.
-        low = np.where(np.isfinite(low) & (low < lower), np.nextafter(low, np.inf), low)
+        low = np.where(np.isfinite(low) & (low < upper), np.nextafter(low, np.inf), low)
     same_high = high.min() == high.max()
     if same_high and (data.is_exact | (upper == np.inf)).all():
-        is_common = rows.low is None or np.min(rows.low) == np.max(rows.low)
         entry = np.full(len(rows), -np.inf) if is_common else low
         return kaplan_meier(lower, data.is_exact, weights, entry)
     return turnbull(lower, upper, weights, low, high)
@@ -304,7 +304,7 @@ def bin_counts(data: FittedData, law: Distribution, edges: Array) -> tuple[Array
     low = np.asarray(just_below(law, low))
     lower, top = np.maximum(rows.lower, low), np.minimum(rows.top, high)
     bins = np.searchsorted(edges, top)
-    is_known = data.is_exact | (lower >= np.append(-np.inf, edges)[bins])
+    is_known = data.is_exact | (lower + law._range.integer / 2 >= np.append(-np.inf, edges)[bins])
     seen = np.bincount(bins[is_known], weights[is_known], len(edges) + 1)[1:-1]
 
     def spread(first: Array, last: Array, amounts: Array) -> Array:

@@ -42,6 +42,7 @@ class Stratum:
     """One law of a fit, and the rows that should follow it."""
 
     result: FitResult
+    term: DataTerm
     label: str
     law_at: Callable[[Mapping[str, Any]], Distribution]  # Given the parameters.
     everyone: FittedData
@@ -94,7 +95,7 @@ def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratu
                 f"{what} needs one law, but the model has one for each row, from an array that it "
                 "closes over. Pass that array as a covariate, and choose its values with `at`."
             )
-        return [Stratum(result, "", partial(_one_law, term, {}), everyone, everyone)]
+        return [Stratum(result, term, "", partial(_one_law, term, {}), everyone, everyone)]
     theirs = raw_columns(term, sample)
     if at is None:
         table = np.column_stack([column.values for column in theirs.values()])
@@ -128,7 +129,7 @@ def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratu
         data = everyone.take(np.flatnonzero(alike), everyone.weights[alike])
         label = ", ".join(f"{k} = {theirs[k].shown(ours[k][index])}" for k in differing or ours)
         law = partial(_one_law, term, {name: x[index : index + 1] for name, x in rows.items()})
-        return Stratum(result, label, law, everyone, data if alike.any() else None, pooled)
+        return Stratum(result, term, label, law, everyone, data if alike.any() else None, pooled)
 
     return [stratum(index) for index in range(count)]
 

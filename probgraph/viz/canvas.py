@@ -69,7 +69,8 @@ def draw(
         for panel, each in zip(panels, chosen, strict=False):
             each.spines[["top", "right"]].set_visible(False)
             for axis in (each.xaxis, each.yaxis):
-                Scale().apply(axis)
+                if axis.get_scale() == "linear":
+                    Scale().apply(axis)
             panel(each)
         if axes is None and layout.shares_x:
             for upper, lower in zip(chosen[::2], chosen[1::2], strict=True):

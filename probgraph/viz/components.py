@@ -12,9 +12,10 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.interval_mass import just_below
+from probgraph.fitting.observations import Observations
 from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
-from probgraph.inference.bands import band
+from probgraph.inference.bands import delta_band
 from probgraph.inference.fitted_data import FittedData, bin_counts
 from probgraph.inference.strata import Stratum
 from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, colours, describe, entry
@@ -59,7 +60,8 @@ class Components:
     def __init__(self, stratum: Stratum, data: FittedData, level: float) -> None:
         self._stratum, self._data, self._level = stratum, data, level
         self._range = range_of(data)
-        self._edges = _given_bins(data, self._range) or _round_bins(data, self._range, stratum.seen)
+        given = _given_bins(stratum.term.sample, self._range)
+        self._edges = given or _round_bins(data, self._range, stratum.seen)
         edges = np.array(self._edges)
         self._seen, self._expected = bin_counts(data, stratum.law, edges)
         self._widths, self._centres = self._range.widths(edges), self._range.centres(edges)
@@ -79,7 +81,9 @@ class Components:
         x = np.unique(np.round(x)) if span.is_whole else x
         stretch = total * width * (x * np.log(10) if span.is_log else 1)
         # Across a narrow peak, a profile's limits change too quickly to be interpolated.
-        curve = band(stratum.result, lambda p, x: stratum.seen_at(p).log_prob(x), x, self._level)
+        curve = delta_band(
+            stratum.result, lambda p, x: stratum.seen_at(p).log_prob(x), x, self._level
+        )
         curve = curve.mapped(lambda log_prob: stretch * np.exp(log_prob))
         step: Any = "mid" if span.is_whole else None
         style = "steps-mid" if step else "default"
@@ -89,7 +93,7 @@ class Components:
                 x, curve.low, curve.high, step=step, color=MODEL, alpha=BAND_ALPHA, lw=0
             )
         explain_bands(axes, [curve], self._level, MODEL)
-        shares = shares_of(law, x)
+        shares = {name: share for name, share in shares_of(law, x).items() if share.any()}
         for (name, share), colour in zip(shares.items(), colours(len(shares) + 1)[1:], strict=True):
             part = share * curve.middle
             axes.fill_between(x, part, step=step, color=colour, alpha=BAND_ALPHA / 2, lw=0)
@@ -97,6 +101,8 @@ class Components:
 
         heights = total * np.diff(span.heights(stratum.steps, edges)) * per_bin
         fitted = total * np.diff(np.asarray(law.cdf(edges))) * per_bin
+        if law._has_atoms and not span.is_whole:
+            axes.plot(self._centres, fitted, "_", color=MODEL, ms=9, label="fitted, with atoms")
         # Under censoring or delayed entry, each row that is seen stands for several.
         worth = np.where(self._seen > 0, heights / self._seen, fitted / self._expected).clip(0)
         count = self._seen / self._unit
@@ -138,9 +144,9 @@ class Components:
         axes.set_xlim(self._range.scale.limits(self._edges, margin=0.01))
 
 
-def _given_bins(data: FittedData, span: Range) -> list[float]:
-    """The edges of data that come in bins, or else nothing."""
-    lower, top = data.rows.lower, data.rows.top
+def _given_bins(rows: Observations, span: Range) -> list[float]:
+    """The edges of data that come in bins, empty ones included; or else nothing."""
+    lower, top = rows.lower, rows.top
     edges = np.unique(np.append(lower, top))
     is_closed = np.isfinite(top - lower)
     are_next = np.searchsorted(edges, top) - np.searchsorted(edges, lower) == 1

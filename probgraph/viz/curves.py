@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from probgraph import distributions as dist
+from probgraph import ops
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import Compound
 from probgraph.distributions.interval_mass import just_below
+from probgraph.distributions.numerical.tails import TailsByQuadrature
+from probgraph.distributions.univariate.counts import SummedCounts
 from probgraph.graph import Array, Value
-from probgraph.inference.bands import Band, band, can_profile
+from probgraph.inference.bands import Band, Heights, best_bands, delta_band
 from probgraph.inference.fitted_data import Steps, hazard_rates
 from probgraph.inference.strata import Stratum
 from probgraph.viz.canvas import (
@@ -34,12 +37,17 @@ from probgraph.viz.scales import Log, Paper, Scale
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_Curve: TypeAlias = Callable[[Distribution, Array], Value]
+# The tails of these are integrals or sums, too slow for a profile.
+_NUMERICAL = TailsByQuadrature, SummedCounts, dist.Tweedie
 _POINTS, _MOST_MARKS = 300, 300
 BAND_ALPHA = 0.17
 # Probability paper follows a band to tails so many times smaller than those of the data.
 _FURTHER = 10
 # Return levels go this many times beyond the longest period in the data, and to at least a century.
 _EXTRAPOLATION, _CENTURY = 5, 100
+# They get a logarithmic axis if their range is this many times that of the data.
+_FLATTENING = 2
 # Hazards that differ by this factor get a logarithmic axis, as does a heavy tail that falls so far.
 _LOGARITHMIC_RATIO = 50
 
@@ -91,8 +99,7 @@ class Curves:
         # A law with no data of its own crosses the same heights as the others.
         apart = [x.law.quantile([p.min(), p.max()]) for x in self._strata if x.data is None]
         x = self._grid(scale, limits := scale.limits(np.append(self._ends, apart), margin=0.06))
-        bands = [self._band(each, _log_odds, x, is_seen=False) for each in self._strata]
-        bands = [each.mapped(special.expit) for each in bands]
+        bands = [each.mapped(special.expit) for each in self._odds(x, is_seen=False)]
         self._fitted(axes, x, bands)
         for each, (values, heights), colour in zip(self._strata, points, self._inks, strict=True):
             self._dots(axes, values, heights, colour)
@@ -109,8 +116,7 @@ class Curves:
     def survival(self, axes: Axes) -> None:
         """The survival function. A slope in the data's marks mass at unknown places."""
         scale, x = self._scale, self._grid(self._scale, limits := self._span(self._ends))
-        bands = [self._band(each, _log_odds, x) for each in self._strata]
-        bands = [each.mapped(lambda odds: special.expit(-odds)) for each in bands]
+        bands = [each.mapped(lambda odds: special.expit(-odds)) for each in self._odds(x)]
         self._fitted(axes, x, bands)
         heights = [np.zeros(0)]
         for each, colour in zip(self._strata, self._inks, strict=True):
@@ -144,8 +150,7 @@ class Curves:
         x = self._grid(self._scale, (start, limits[1]))
         # At the very start there may be a pole, or an atom, whose hazard is no rate.
         x = x[x >= start] if self._is_whole else x[1:]
-        bands = [self._band(each, Distribution.log_hazard, x) for each in self._strata]
-        bands = [each.mapped(np.exp) for each in bands]
+        bands = [each.mapped(np.exp) for each in self._bands(Distribution.log_hazard, x)]
         self._fitted(axes, x, bands, "mid")
         # A hazard may be infinite at an end, so only the middle of its curve sets the height.
         heights = [np.nanquantile(each.middle, [0.1, 0.9], method="nearest") for each in bands]
@@ -187,46 +192,63 @@ class Curves:
         scale, wanted = self._scale, []
         if self._law._has_atoms:  # A level then moves in steps, but its period does not.
             x = self._grid(scale, scale.limits(np.append(levels, self._ends)))
-            bands = [self._band(each, _log_odds, x) for each in self._strata]
-            bands = [each.mapped(lambda odds: 1 + np.exp(odds.clip(max=99))) for each in bands]
+            bands = [
+                each.mapped(lambda odds: 1 + np.exp(odds.clip(max=99))) for each in self._odds(x)
+            ]
             self._fitted(axes, x, bands, is_upright=True)
         else:
-            bands = [self._level_band(each, tails) for each in self._strata]
+            bands = self._level_bands(tails)
             self._fitted(axes, 1 / tails, bands)
             wanted = [each[:3] for each in bands]
         for (periods, values), colour in zip(points, self._inks, strict=True):
             self._dots(axes, periods, values, colour)
         self._key(axes, "o")
         shown = np.concatenate([levels.ravel(), *(values for _, values in points)])
-        if isinstance(scale, Log) and not np.isfinite(scale.forward(shown)).all():
+        if shown.min() > 0 and np.ptp(levels) > _FLATTENING * np.ptp(self._ends):
+            scale = Log(self._is_whole)
+        elif not np.isfinite(scale.forward(shown)).all():
             scale = scale_for(shown, np.ones(len(shown)))
         _view(axes, Log(), (0.9, last), scale, scale.limits(shown, wanted))
         axes.grid(color=GRID, lw=0.7)
         describe(axes, f"Return levels{self._given}", "return period, in observations", self._name)
 
-    def _level_band(self, stratum: Stratum, tails: Array) -> Band:
-        """Above a fixed start of the support, the delta method works on the log of the excess."""
-        is_positive = self._start >= 0 and stratum.seen._range.low == 0
+    def _odds(self, x: Array, is_seen: bool = True) -> list[Band]:
+        """The log odds of the cdf. It rises, so a limit further on holds here too.
+
+        That matters near a threshold, where the delta method's error has no bound.
+        """
+        bands = self._bands(
+            lambda law, x: law.log_cdf(x) - law.log_survival_function(x), x, is_seen
+        )
+        most, least = np.fmax.accumulate, np.fmin.accumulate
+        return [
+            each._replace(low=most(each.low), high=least(each.high[::-1])[::-1]) for each in bands
+        ]
+
+    def _level_bands(self, tails: Array) -> list[Band]:
+        """Those of a positive law are found for the logarithm, so that they stay positive."""
+        laws = [each.seen for each in self._strata]
+        is_positive = all(law._range.low == 0 for law in laws)
 
         def level(law: Distribution, p: Array) -> Value:
             found = law.inverse_survival_function(p)
-            return np.log(found) if is_positive else found
+            return ops.log(found) if is_positive else found
 
-        is_quick = stratum.seen._defines("_inverse_survival_function")
-        found = self._band(stratum, level, tails, is_quick=is_quick)
-        return found.mapped(np.exp) if is_positive else found
+        has_formula = all(law._defines("_inverse_survival_function") for law in laws)
+        bands = self._bands(level, tails, is_quick=has_formula)
+        return [each.mapped(np.exp) for each in bands] if is_positive else bands
 
-    def _band(
-        self,
-        stratum: Stratum,
-        curve: Callable[[Distribution, Array], Value],
-        x: Array,
-        is_seen: bool = True,
-        is_quick: bool = True,
-    ) -> Band:
-        law = stratum.seen_at if is_seen else stratum.law_at
-        by_profile = is_quick and can_profile(stratum.result, len(self._strata))
-        return band(stratum.result, lambda p, x: curve(law(p), x), x, self._level, by_profile)
+    def _bands(
+        self, curve: _Curve, x: Array, is_seen: bool = True, is_quick: bool = True
+    ) -> list[Band]:
+        def heights(stratum: Stratum) -> Heights:
+            law = stratum.seen_at if is_seen else stratum.law_at
+            return lambda params, x: curve(law(params), x)
+
+        curves = [(each.result, heights(each)) for each in self._strata]
+        if is_quick and not any(isinstance(part, _NUMERICAL) for _, part in self._law._parts()):
+            return best_bands(curves, x, self._level)
+        return [delta_band(*each, x, self._level) for each in curves]
 
     def _span(self, values: Array) -> tuple[float, float]:
         """Limits for some values, from the start of the support if that is near."""
@@ -298,10 +320,6 @@ def _view(axes: Axes, across: Scale, xlim: Any, upright: Scale, ylim: Any) -> No
     across.apply(axes.xaxis)
     upright.apply(axes.yaxis)
     axes.set(xlim=xlim, ylim=ylim, axisbelow=True)
-
-
-def _log_odds(law: Distribution, x: Array) -> Value:
-    return law.log_cdf(x) - law.log_survival_function(x)
 
 
 def _paper(law: Distribution) -> tuple[str, Distribution, bool]:

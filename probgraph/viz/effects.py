@@ -96,7 +96,8 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
         Levels(names=tuple(names)).apply(along)
         ends = (-0.5, len(names) - 0.5)[:: -1 if is_listed else 1]
     else:
-        (scale := scale_for(effect.values, np.ones(len(effect.values)))).apply(along)
+        values = effect.values
+        (scale := scale_for(values, np.ones(len(values)), not (values % 1).any())).apply(along)
         ends = scale.limits(effect.x, margin=0.02)
     (scale := Log() if predictor.link.name == "log" else Scale()).apply(across)
     everything = [curve for each in siblings for curve in each.curves]

@@ -11,6 +11,7 @@ import numpy as np
 
 from probgraph.fitting.diagnosis import STATUS_WORDS
 from probgraph.fitting.reports import counted
+from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
 from probgraph.inference.contours import Contours, profile_contours
 from probgraph.inference.effects import effects
 from probgraph.inference.fitted_data import FittedData
@@ -67,7 +68,8 @@ def plot_fit(
 ) -> Figure:
     """One kind of plot, or the diagnostic panels that suit a fit's law and data."""
     if kind is None and at is None:
-        return draw(_diagnostics(result, level), axes, _title(result, _data(result)))
+        data = _data(result)
+        return draw(_diagnostics(result, data, level), axes, _title(result, data))
     _require_one_of(kind, _KINDS)
     if kind == "components":
         return _plot_components(result, axes, at, level)
@@ -110,11 +112,13 @@ def _require_one_of(kind: object, kinds: Sequence[str]) -> None:
         )
 
 
-def _title(result: FitResult, shown: FittedData | None = None) -> str:
+def _title(result: FitResult, shown: FittedData | None = None, term: DataTerm | None = None) -> str:
     joint = result._joint
     title = f"{joint.title} fitted to {joint.data_title}"
-    rows = joint.data[0].observations
-    if shown and len(shown.rows) < len(rows) > len(joint.data[0].sample):
+    if term and not joint.has_one_law:
+        title = f"{term.model.name} fitted to {term.data_title}, in a joint fit"
+    count = len((term or joint.data[0]).observations)
+    if shown and count > max(len(shown.rows), SAMPLE_ROWS):
         title += f"; {len(shown.rows):,} rows shown"
     return title if result.status == "optimum" else f"{title}\n{STATUS_WORDS[result.status]}"
 
@@ -124,7 +128,7 @@ def _data(result: FitResult) -> FittedData:
     return fitted_data(result, term, term.sample)
 
 
-def _strata(result: FitResult, term: Any, kind: str | None, at: Any) -> list[Stratum]:
+def _strata(result: FitResult, term: DataTerm, kind: str | None, at: Any) -> list[Stratum]:
     chosen = strata(result, term, at, what := f"kind={kind!r}")
     if not has_cdf(chosen[0].law):
         raise ValueError(
@@ -134,8 +138,8 @@ def _strata(result: FitResult, term: Any, kind: str | None, at: Any) -> list[Str
     return chosen
 
 
-def _diagnostics(result: FitResult, level: float) -> list[Panel]:
-    data, rng = _data(result), np.random.default_rng(result._joint.data[0].seed)
+def _diagnostics(result: FitResult, data: FittedData, level: float) -> list[Panel]:
+    rng = np.random.default_rng(result._joint.data[0].seed)
     panels: list[Panel]
     if data.law.event_shape:
         panels = multivariate_panels(data, level, rng)
@@ -171,7 +175,7 @@ def _plot_components(result: FitResult, axes: AxesLike | None, at: Any, level: f
         panels += [plots.counts, plots.pulls]
     inches = max(FIGURE_INCHES[0], PANEL_INCHES[0] * len(chosen)), 1.2 * FIGURE_INCHES[1]
     cells = [(row, column) for column in range(len(chosen)) for row in range(2)]
-    title = _title(result, chosen[0].everyone if joint.has_one_law else None)
+    title = _title(result, chosen[0].everyone, None if chosen[1:] else chosen[0].term)
     return draw(panels, axes, title, Layout(inches, [3.4, 1], len(chosen), cells, shares_x=True))
 
 

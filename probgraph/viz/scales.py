@@ -23,7 +23,7 @@ else:
 _CHARACTER, _GAP, _LINE = 0.64, 1.2, 1.7
 # Numbers of these sizes are written out, with commas from the third on.
 _LEAST_PLAIN, _MOST_PLAIN, _GROUPED = 1e-4, 1e6, 1e4
-_MOST_STEPS, _ALL_DIGITS = 8, 16
+_FEWEST_TICKS, _MOST_STEPS, _ALL_DIGITS = 2, 8, 16
 # Probability paper ends where a float can no longer tell a probability from 1.
 _LEAST_TAIL = 1e-15
 
@@ -65,7 +65,7 @@ class Scale:
         return {"value": "linear"}
 
     def choices(self, low: float, high: float) -> Iterator[Array]:
-        """Sets of ticks, from the densest. In the last, those that matter most come first."""
+        """Sets of ticks, from the densest. In each, those that matter most come first."""
         for count in range(_MOST_STEPS, 1, -1):
             options: Any = {"integer": self.is_whole, "min_n_ticks": 2 - self.is_whole}
             locator = ticker.MaxNLocator(count, steps=[1, 2, 5, 10], **options)
@@ -131,8 +131,9 @@ class Asinh(Log):
             yield from Scale.choices(self, low, high)
             return
         for steps in _decades(self.width, reach):
-            steps = steps[steps > 0.9 * self.width]
-            yield self.centre + np.concatenate([[0], steps, -steps])
+            for least in (0.9 * self.width, 9 * self.width):
+                outer = steps[steps > least]
+                yield self.centre + np.concatenate([[0], outer, -outer])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -174,7 +175,7 @@ class Levels(Scale):
 
 
 class Ticks(ticker.Locator):
-    """The densest of a scale's sets of ticks whose labels have room on the axis."""
+    """The densest of a scale's sets of ticks whose labels have room, or else the most that do."""
 
     def __init__(self, scale: Scale) -> None:
         self._scale = scale
@@ -182,14 +183,15 @@ class Ticks(ticker.Locator):
     def __call__(self) -> list[float]:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
-        slack, kept = 1e-9 * min(high - low, abs(low) or np.inf), np.zeros(0)
+        # A tick on an end must not be lost to rounding.
+        slack = 1e-9 * np.minimum(high - low, np.abs([low, high]))
+        most = np.zeros(0)
         for ticks in self._scale.choices(low, high):
-            ticks = ticks[(low - slack <= ticks) & (ticks <= high + 1e-9 * (high - low))]
-            if len(ticks) < min(2, len(kept)):
-                continue
-            if len(kept := self._apart(ticks, low, high)) == len(ticks) > 0:
-                break
-        return sorted(kept)
+            ticks = ticks[(low - slack[0] <= ticks) & (ticks <= high + slack[1])]
+            if len(kept := self._apart(ticks, low, high)) == len(ticks) >= _FEWEST_TICKS:
+                return sorted(kept)
+            most = max(kept, most, key=len)
+        return sorted(most)
 
     def _apart(self, ticks: Array, low: float, high: float) -> Array:
         """Each tick whose label is clear of those before it."""

@@ -13,6 +13,7 @@ import probgraph as pg
 from probgraph import distributions as dist
 from probgraph.parameters import Field, parameter, positive
 from tests.inference import fits
+from tests.plots.seeing import faults, legend, line, points
 from tests.support import columns
 
 UNIVARIATE = ["Density", "Distribution function", "Q-Q", "P-P"]
@@ -22,14 +23,6 @@ MULTIVARIATE = ["Joint", "Regions of highest density", "Margin", "Margin"]
 
 def titles(figure):
     return [axes.get_title("left") for axes in figure.axes]
-
-
-def line(axes, label):
-    return next(each for each in axes.lines if each.get_label() == label).get_xydata().T
-
-
-def points(axes):
-    return np.asarray(axes.collections[-1].get_offsets()).T
 
 
 @pytest.mark.parametrize(
@@ -178,10 +171,21 @@ def test_a_comparison():
     assert titles(pg.compare([fits.case("lung_weibull_aft")]).plot()) == ["Ranking"]
 
 
-def test_a_long_ranking_shows_its_best():
-    figure = pg.compare([pg.fit(dist.Normal, [1.0, 2.0, 4.0])] * 40).plot()
-    assert titles(figure)[-1] == "Ranking: the best 14 of 40"
-    assert len(figure.axes[-1].patches) == 14
+def test_a_long_ranking_shows_every_model_with_the_word_of_its_table():
+    x = np.linspace(1, 2, 30)
+    models = {f"_model ${index}$": pg.fit(dist.Normal, x) for index in range(37)}
+    models |= {"far": pg.fit(dist.Normal, x, fixed={"loc": 0, "scale": 0.1}), "error": dist.Beta}
+    models["twice"] = fits.fit_quietly(lambda a, b: dist.Normal(a + b, 1), x, init={"a": 0, "b": 0})
+    figure = (ranking := pg.compare(models, x)).plot()
+    axes = figure.axes[-1]
+    names = [each.get_text().replace(r"\$", "$") for each in axes.get_yticklabels()]
+    assert names == [each.name for each in ranking]
+    assert [each.get_text() for each in axes.texts[-2:]] == ["FAILED", "NOT IDENTIFIED"]
+    assert legend(figure.axes[0])[0] == r"_model \$0\$"
+    assert faults(figure) == []
+    small = ranking.plot(plt.subplots(1, 3, figsize=(12, 3), layout="constrained")[1])
+    assert titles(small)[-1] == f"Ranking: the best {len(small.axes[-1].patches)} of 40"
+    assert faults(small) == []
 
 
 def test_matplotlib_is_needed_only_for_a_plot():
