@@ -19,7 +19,7 @@ from probgraph.inference.bands import Band, delta_band
 from probgraph.inference.fitted_data import FittedData
 from probgraph.inference.strata import MOST_CURVES, fitted_data, raw_columns
 
-_POINTS, _MOST_BINS, _LEAST_IN_A_BIN = 100, 10, 20
+_POINTS, _MOST_BINS = 100, 10
 # A second number in an interaction is held at these quantiles.
 _SHARES = (0.1, 0.5, 0.9)
 # An interaction is averaged over at most so many rows of the columns that are not drawn.
@@ -177,7 +177,7 @@ class _Effects:
         own, weights = self._columns[name].values[mine], self._data.weights[mine]
         if not mine.any():
             return np.zeros((2, 0))
-        count = int(np.clip(weights.sum() / _LEAST_IN_A_BIN, 2, _MOST_BINS))
+        count = int(np.clip(np.sqrt(len(own)), 2, _MOST_BINS))
         edges = np.quantile(
             own, np.arange(1, count) / count, weights=weights, method="inverted_cdf"
         )

@@ -269,7 +269,8 @@ def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
 
 
 def _differences(comparison: Comparison, axes: Axes, is_given: bool = False) -> None:
-    room = max(int(axes.bbox.height / axes.figure.dpi / _ROW_INCHES), 1)
+    # The layout may yet shrink the panel, to make room for the legends of its neighbours.
+    room = max(int(0.8 * axes.bbox.height / axes.figure.dpi / _ROW_INCHES), 1)
     shown = comparison.candidates[: room if is_given else None]
     gaps, rows = np.nan_to_num([each.delta_aic for each in shown]), np.arange(len(shown))
     axes.barh(rows, gaps, 0.6, color=[*MODELS, *[BARS] * len(gaps)][: len(gaps)])

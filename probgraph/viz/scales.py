@@ -23,6 +23,9 @@ else:
 _CHARACTER, _GAP, _LINE = 0.64, 1.2, 1.7
 # Numbers of these sizes are written out, with commas from the third on.
 _LEAST_PLAIN, _MOST_PLAIN, _GROUPED = 1e-4, 1e6, 1e4
+# A view is narrow if it lies so many of its widths from zero.
+_NARROW = 1e5
+_MINUS = "\N{MINUS SIGN}"
 _FEWEST_TICKS, _MOST_STEPS, _ALL_DIGITS = 2, 8, 16
 # Probability paper ends where a float can no longer tell a probability from 1.
 _LEAST_TAIL = 1e-15
@@ -71,11 +74,17 @@ class Scale:
             locator = ticker.MaxNLocator(count, steps=[1, 2, 5, 10], **options)
             yield np.asarray(locator.tick_values(low, high))
 
+    def origin(self, low: float, high: float) -> float:
+        """A round number from which to count, if labels would differ only in late digits."""
+        if not 0 < _NARROW * abs(high - low) < abs(low):
+            return 0.0
+        return float(np.round(low, -_exponent(abs(high - low)) - 2))
+
     def labels(self, ticks: Array) -> list[str]:
         """With one power of ten, and equally many decimals."""
         size, step = np.abs(ticks).max(), np.ptp(ticks) / len(ticks) or abs(ticks[0])
         is_plain = size == 0 or 10 * _LEAST_PLAIN <= size < _MOST_PLAIN
-        power = 0 if is_plain or size > _MOST_PLAIN * step > 1 else _exponent(size)
+        power = 0 if is_plain else _exponent(size)
         decimals = _decimals(ticks / 10.0**power, step / 10.0**power)
         return [_number(x / 10.0**power, decimals, power, size >= _GROUPED) for x in ticks]
 
@@ -157,6 +166,9 @@ class Paper(Scale):
         is_narrow = len(np.unique(usual[(low <= usual) & (usual <= high)])) < 3
         yield from super().choices(low, high) if is_narrow else [usual]
 
+    def origin(self, low: float, high: float) -> float:
+        return 0.0
+
     def labels(self, ticks: Array) -> list[str]:
         return [f"{np.format_float_positional(100 * x, 11, trim='-')}%" for x in ticks]
 
@@ -203,7 +215,7 @@ class Ticks(ticker.Locator):
         places = self._scale.forward(np.append(ticks, [low, high]))
         places = places * (box.width if is_across else box.height) / font / np.ptp(places)
         glyphs = (
-            re.sub(r"\\mathdefault|\\!|[${}^]|imes", "", x) for x in self._scale.labels(ticks)
+            re.sub(r"\\mathdefault|\\!|[${}^]|imes", "", x) for x in self._scale.labels(ticks - self._scale.origin(low, high))
         )
         sizes = [_CHARACTER * len(text) + _GAP if is_across else _LINE for text in glyphs]
         kept: list[int] = []
@@ -221,7 +233,15 @@ class _Labels(ticker.Formatter):
         return f"{x:.6g}"
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
-        return self._scale.labels(np.array(values, float)) if len(values) else []
+        return self._scale.labels(np.array(values, float) - self._origin) if len(values) else []
+
+    def get_offset(self) -> str:
+        return f"{self._origin:+,.15g}".replace("-", _MINUS) if self._origin else ""
+
+    @property
+    def _origin(self) -> float:
+        axis: Any = self.axis
+        return self._scale.origin(*sorted(axis.get_view_interval()))
 
 
 def _decades(low: float, high: float) -> Iterator[Array]:
@@ -248,5 +268,5 @@ def _decimals(x: Array | float, step: float) -> int:
 def _number(mantissa: float, decimals: int, power: int, is_grouped: bool) -> str:
     digits = f"{mantissa:z{',' if is_grouped else ''}.{decimals}f}"
     if not power:
-        return digits.replace("-", "\N{MINUS SIGN}")
+        return digits.replace("-", _MINUS)
     return rf"$\mathdefault{{{digits}\!\times\!10^{{{power}}}}}$" if float(digits) else "0"

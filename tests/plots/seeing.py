@@ -42,7 +42,7 @@ def faults(figure):
         texts += [*axes.texts, axes._left_title, axes.xaxis.label, axes.yaxis.label]
         for axis in (axes.xaxis, axes.yaxis):
             labels = axis.get_ticklabels(which="both")
-            texts += labels
+            texts += [*labels, axis.offsetText]
             names = [x.get_text() for x in axis.get_ticklabels()]
             if len(set(names)) < len(names) or len(axis.get_ticklocs()) < 2:
                 found.append(f"ticks {names}")

@@ -237,7 +237,7 @@ def test_effects_are_those_of_least_squares():
         assert_allclose(limits, rows @ beta + np.outer([-Z, Z], errors), rtol=1e-6)
     means = [design(x, each).mean(axis=0) @ beta for each in (0, 1)]
     assert_allclose(figure.axes[1].lines[0].get_ydata(), means)
-    first = np.argsort(x)[:20]
+    first = np.argsort(x)[:12]
     partial = design(x, b.mean()) @ beta + y - design(x, b) @ beta
     assert_allclose(points(figure.axes[0])[:, 0], [x[first].mean(), partial[first].mean()], 1e-4)
     assert faults(figure) == []
