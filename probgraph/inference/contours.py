@@ -17,7 +17,6 @@ from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
 from probgraph.inference.intervals import Profiles, entries_called
 from probgraph.inference.profile import (
-    Neighbourhood,
     Penalised,
     Profile,
     ProfileConstraint,
@@ -31,6 +30,8 @@ _SLICES, _POINTS_BETWEEN = 13, 8
 # A region with no end on some side is followed so many standard errors, or at most so far in
 # logarithms.
 _ERRORS_IN_VIEW, _LOGS_IN_VIEW = 8.0, 5.0
+# An entry is a function of the other if that leaves it this share of its error.
+_DETERMINED = 1e-7
 
 
 class Region(NamedTuple):
@@ -76,48 +77,45 @@ class _Pair:
         self._profiles, self._label = profiles, " and ".join(labels)
         self._first, self._second = map(profiles.of, entries)
         near = profiles.near
-        slopes = [each.constraint.locate(near.u)[1] for each in (self._first, self._second)]
+        self._constraints = self._first.constraint, self._second.constraint
+        slopes = [each.locate(near.u)[1] for each in self._constraints]
         moves, others = np.array(slopes) @ near.covariance_factor
         # The covariance given the first entry.
         across = np.eye(len(moves)) - np.outer(moves, moves) / (moves @ moves)
         self._factor = near.covariance_factor @ across
-        if np.linalg.norm(others @ across) < 1e-7 * np.linalg.norm(others):
+        if np.linalg.norm(others @ across) < _DETERMINED * np.linalg.norm(others):
             raise ValueError(f"{self._label} determine each other. Plot the profile of one.")
 
     def region(self, level: float) -> Region:
-        goal, constraints = (
-            -2 * math.log1p(-level),
-            (self._first.constraint, self._second.constraint),
-        )
+        goal, constraints = -2 * math.log1p(-level), self._constraints
         (start, is_closed), (stop, is_shut) = (self._end(self._first, x, goal) for x in (-1, 1))
         angles = np.linspace(0, np.pi, _SLICES)
         places = start.position + (stop.position - start.position) * (1 - np.cos(angles)) / 2
-        sides: list[list[list[float]]] = [[], []]
-        for index, place in enumerate(places):
-            centre = {0: start, _SLICES - 1: stop}.get(index) or self._first.at(place)
-            is_tip = {0: is_closed, _SLICES - 1: is_shut}.get(index) or centre.deviance >= goal
-            profile = None if is_tip else self._slice(centre)
-            for side, found in zip((-1, 1), sides, strict=True):
-                point, is_edge = (centre, True)
-                if profile:
-                    point, is_edge = self._end(profile, side, goal - centre.deviance)
-                found.append([*(each.locate(point.u)[0] for each in constraints), is_edge])
+        middles = [self._slice(self._first.at(place), goal) for place in places[1:-1]]
+        slices = [self._slice(start, goal * (not is_closed)), *middles]
+        slices.append(self._slice(stop, goal * (not is_shut)))
         fine = np.linspace(0, np.pi, (_SLICES - 1) * _POINTS_BETWEEN + 1)
-        lower, upper = (
-            Akima1DInterpolator(angles, np.array(x), method="makima")(fine) for x in sides
-        )
+        lower, upper = Akima1DInterpolator(angles, slices, method="makima")(fine).swapaxes(0, 1)
         # Each end is repeated, so that an open one can be left undrawn.
         ends = [*lower[-1, :2], is_shut], [*upper[0, :2], is_closed]
         ring = np.vstack([lower, ends[0], upper[::-1], ends[1], lower[0]]).T
         outline = [[*map(each.value_at, x)] for each, x in zip(constraints, ring, strict=False)]
         return Region(level, np.array(outline), ring[2] > 1 - 1e-9)
 
-    def _slice(self, centre: ProfilePoint) -> Profile:
-        """The profile of the second entry, where the first is as at a point of its own profile."""
-        near: Neighbourhood = copy(self._profiles.near)
-        near.u = near.inside = centre.u
-        near.value, near.covariance_factor = near.value - centre.deviance / 2, self._factor
-        return Profile(near, _Both(self._second.constraint, self._first, centre.position), True)
+    def _slice(self, centre: ProfilePoint, goal: float) -> list[list[float]]:
+        """The two ends of the slice through a point of the first entry's profile.
+
+        Each is the positions of both entries, and whether the region ends there.
+        """
+        ends = [(centre, True)] * 2
+        if centre.deviance < goal:
+            near = copy(self._profiles.near)
+            near.u = near.inside = centre.u
+            near.value, near.covariance_factor = near.value - centre.deviance / 2, self._factor
+            both = _Both(self._second.constraint, self._first, centre.position)
+            profile = Profile(near, both, has_error=True)
+            ends = [self._end(profile, side, goal - centre.deviance) for side in (-1, 1)]
+        return [[*(x.locate(at.u)[0] for x in self._constraints), is_edge] for at, is_edge in ends]
 
     def _end(self, profile: Profile, side: int, goal: float) -> tuple[ProfilePoint, bool]:
         """A crossing and True, or a point far along a profile that has none."""

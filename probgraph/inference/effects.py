@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from probgraph.fitting.reading import Input
 from probgraph.fitting.regression.model import Predictor, RegressionModel, covariate_name
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
@@ -24,7 +23,7 @@ _POINTS, _MOST_BINS = 100, 10
 _SHARES = (0.1, 0.5, 0.9)
 # An interaction is averaged over at most so many rows of the columns that are not drawn.
 _MOST_AVERAGED = 200
-# The shifts of a predictor at which a bin's likelihood is found, in standard errors.
+# The shifts of a predictor at which a bin's likelihood is found, in half-widths of the band.
 _SHIFTS = np.sinh(np.linspace(-7, 7, 57))
 # A best shift has a log-likelihood this far above those of the farthest.
 _RISE = 1e-3
@@ -91,10 +90,8 @@ class _Effects:
             shares = np.linspace(0, 1, _POINTS)
             x = np.union1d(np.linspace(x[0], x[-1], _POINTS), np.quantile(x, shares))
         values |= {k: _typical(self._columns[k].values) for k in others if not self._is_factor(k)}
-        held = [
-            dict(zip(others, row, strict=True))
-            for row in itertools.product(*map(values.get, others))
-        ]
+        combinations = itertools.product(*(values[k] for k in others))
+        held = [dict(zip(others, row, strict=True)) for row in combinations]
         width = self._predictor.width
         if len(held) > (room := max(MOST_CURVES // (width or 1), 1)):
             title, held = f"{title}: the first {room} of {len(held)}", held[:room]
@@ -102,14 +99,12 @@ class _Effects:
         for row, j in itertools.product(held, range(width or 1)):
             found = self._band(self._averaged({name: x, **row}, len(x)), j)
             parts = [f"{k} = {self._columns[k].shown(value)}" for k, value in row.items()]
+            parts += [f"{self._predictor.name} {j}"] if width else []
             # A factor's levels have a coefficient each, so the data could only agree with them.
-            has_points = found.method and not (is_factor or width)
-            points = self._points(name, row, values, x, found) if has_points else np.zeros((2, 0))
-            curves.append(
-                EffectCurve(
-                    ", ".join(parts + [f"{self._predictor.name} {j}"] * bool(width)), found, points
-                )
-            )
+            points = np.zeros((2, 0))
+            if found.method and not (is_factor or width):
+                points = self._points(name, self._nearest(row, values), x, found.middle)
+            curves.append(EffectCurve(", ".join(parts), found, points))
         levels = list(map(self._columns[name].shown, x)) if is_factor else None
         return Effect(self._predictor, title, name, self._columns[name].values, x, levels, curves)
 
@@ -119,22 +114,15 @@ class _Effects:
         return bool(given.levels) or is_coded or len(np.unique(given.values)) <= 2
 
     def _coded(self, values: Mapping[str, Array]) -> Any:
-        variables: dict[str, Input] = {
-            name: replace(
-                given,
-                values=values[name].astype(
-                    np.result_type(given.values) if self._is_factor(name) else float
-                ),
-            )
-            for name, given in self._design.variables.items()
-        }
+        variables = {}
+        for name, given in self._design.variables.items():
+            dtype = given.values.dtype if self._is_factor(name) else float
+            variables[name] = replace(given, values=values[name].astype(dtype))
         return self._design.coding(variables, len(next(iter(values.values())))).matrix
 
     @cached_property
-    def _mean_row(self) -> Array:
-        weights = self._data.weights
-        rows = self._coded({name: column.values for name, column in self._columns.items()})
-        return np.asarray(rows.T @ weights / weights.sum())
+    def _matrix(self) -> Any:
+        return self._coded({name: column.values for name, column in self._columns.items()}).tocsr()
 
     def _averaged(self, held: Mapping[str, Any], count: int) -> Array:
         """The mean row of the design, if every row had each of `count` values in some columns."""
@@ -153,7 +141,7 @@ class _Effects:
         values |= {name: np.broadcast_to(x, count).repeat(len(rows)) for name, x in held.items()}
         moving = [position for term in terms for position in term.span]
         averaging = sparse.kron(sparse.eye(count), weights[None] / weights.sum())
-        design = np.tile(self._mean_row, (count, 1))
+        design = np.tile(self._matrix.T @ self._data.weights / self._data.weights.sum(), (count, 1))
         design[:, moving] = (averaging @ self._coded(values)[:, moving]).toarray()
         return design[:, self._predictor.first :]
 
@@ -161,26 +149,23 @@ class _Effects:
         name, span = self._predictor.name, slice(j * design.shape[1], (j + 1) * design.shape[1])
         return delta_band(self._result, lambda p, rows: rows @ p[name][span], design, self._level)
 
-    def _points(
-        self,
-        name: str,
-        held: Mapping[str, Any],
-        values: Mapping[str, Array],
-        x: Array,
-        fitted: Band,
-    ) -> Array:
-        """Partial residuals in bins: the curve, plus the shift that suits each bin's rows best."""
+    def _nearest(self, held: Mapping[str, Any], values: Mapping[str, Array]) -> Array:
+        """Which rows are nearer to what is `held` than to the other values of those columns."""
         mine = np.ones(len(self._data.rows), bool)
-        for other, value in held.items():
-            distances = np.abs(self._columns[other].values[:, None] - values[other].astype(float))
-            mine &= values[other][distances.argmin(axis=1)] == value
+        for name, value in held.items():
+            choices = values[name].astype(float)
+            places = np.searchsorted((choices[1:] + choices[:-1]) / 2, self._columns[name].values)
+            mine &= choices[places] == value
+        return mine
+
+    def _points(self, name: str, mine: Array, x: Array, fitted: Array) -> Array:
+        """Partial residuals in bins: the curve, plus the shift that suits each bin's rows best."""
         own, weights = self._columns[name].values[mine], self._data.weights[mine]
         if not mine.any():
             return np.zeros((2, 0))
         count = int(np.clip(np.sqrt(len(own)), 2, _MOST_BINS))
-        edges = np.quantile(
-            own, np.arange(1, count) / count, weights=weights, method="inverted_cdf"
-        )
+        shares = np.arange(1, count) / count
+        edges = np.quantile(own, shares, weights=weights, method="inverted_cdf")
         bins = np.searchsorted(np.unique(own) if len(np.unique(own)) <= count else edges, own)
         shifts, rows = self._shifted
         points = []
@@ -193,7 +178,7 @@ class _Effects:
                 slopes = np.diff(totals[around]) / np.diff(shifts[around])
                 middles = (shifts[around][1:] + shifts[around][:-1]) / 2
                 shift = np.interp(0, slopes[::-1], middles[::-1])
-                curve = np.interp(own[chosen], x, fitted.middle)
+                curve = np.interp(own[chosen], x, fitted)
                 points.append(np.average([own[chosen], curve + shift], 1, weights[chosen]))
         return np.reshape(points, (-1, 2)).T
 
@@ -201,19 +186,16 @@ class _Effects:
     def _shifted(self) -> tuple[Array, Array]:
         """Some shifts of the predictor, and at each the log-likelihood of every row."""
         rows, model = self._data.rows, self._term.model
-        mean = self._band(self._mean_row[None, self._predictor.first :], 0)
-        shifts = _SHIFTS * (float((mean.high - mean.middle)[0]) or 1 / np.sqrt(len(rows)))
-        covariates, offset = (
-            model._shown(rows.covariates, []),
-            covariate_name(self._predictor.name, "offset"),
-        )
+        some = self._band(self._matrix[:_POINTS, self._predictor.first :].toarray(), 0)
+        shifts = _SHIFTS * np.nanmedian(some.high - some.middle)
+        covariates = model._shown(rows.covariates, [])
+        offset = covariate_name(self._predictor.name, "offset")
         found = np.full((len(shifts), len(rows)), -np.inf)
         for index, shift in enumerate(shifts):
             moved = {**covariates, offset: covariates.get(offset, 0.0) + shift}
             with suppress(ValueError):  # So far out, the law may be invalid.
-                found[index] = FittedData(
-                    rows, model._call(self._result.params, moved)
-                ).log_likelihoods()
+                law = model._call(self._result.params, moved)
+                found[index] = FittedData(rows, law).log_likelihoods()
         return shifts, np.nan_to_num(found, nan=-np.inf, neginf=-np.inf)
 
 

@@ -69,15 +69,15 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
     names = [literal(short(each)) for each in effect.levels or ()]
     is_listed = _is_listed(effect)
     along, across = (axes.yaxis, axes.xaxis) if is_listed else (axes.xaxis, axes.yaxis)
-    for index, (curve, band, colour) in enumerate(
-        zip(curves, bands, colours(len(curves)), strict=True)
-    ):
+    for index, colour in enumerate(colours(len(curves))):
+        curve, band = curves[index], bands[index]
         label = entry(curve.label) if curve.label else None
         if names:
             x = np.arange(len(names)) + 0.6 * ((index + 1) / (len(curves) + 1) - 0.5)
-            (axes.hlines if is_listed else axes.vlines)(x, band.low, band.high, colour, lw=1.4)
+            bars: Any = axes.hlines if is_listed else axes.vlines
+            bars(x, band.low, band.high, colour, lw=1.4)
             pair = (band.middle, x) if is_listed else (x, band.middle)
-            axes.plot(*pair, "o", color=colour, ms=5 if len(names) < 20 else 2.5, label=label)
+            axes.plot(*pair, "o", color=colour, ms=4.5, label=label)
         else:
             axes.fill_between(effect.x, band.low, band.high, color=colour, alpha=BAND_ALPHA, lw=0)
             axes.plot(effect.x, band.middle, color=colour, lw=1.8, label=label)
@@ -94,7 +94,7 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
 
     if names:
         Levels(names=tuple(names)).apply(along)
-        ends = (-0.5, len(names) - 0.5)[:: -1 if is_listed else 1]
+        ends = (len(names) - 0.5, -0.5) if is_listed else (-0.5, len(names) - 0.5)
     else:
         values = effect.values
         (scale := scale_for(values, np.ones(len(values)), not (values % 1).any())).apply(along)
@@ -103,8 +103,11 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
     everything = [curve for each in siblings for curve in each.curves]
     shown = np.concatenate([x for each in everything for x in (each.band.middle, each.points[1])])
     wanted = np.concatenate([x for each in everything for x in (each.band.low, each.band.high)])
-    limits = ends, scale.limits(value(shown), value(wanted))
+    limits = scale.limits(value(shown), value(wanted))
     quantity = f"{predictor.name}, on the link's scale" if predictor.width else predictor.parameter
-    order = slice(None, None, -1 if is_listed else 1)
-    axes.set(**dict(zip(("xlim", "ylim"), limits[order], strict=True)))
-    describe(axes, short(effect.title), *(effect.name, quantity)[order])
+    if is_listed:
+        axes.set(xlim=limits, ylim=ends)
+        describe(axes, short(effect.title), quantity, effect.name)
+    else:
+        axes.set(xlim=ends, ylim=limits)
+        describe(axes, short(effect.title), effect.name, quantity)

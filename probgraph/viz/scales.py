@@ -25,6 +25,8 @@ _CHARACTER, _GAP, _LINE = 0.64, 1.2, 1.7
 _LEAST_PLAIN, _MOST_PLAIN, _GROUPED = 1e-4, 1e6, 1e4
 # A view is narrow if it lies so many of its widths from zero.
 _NARROW = 1e5
+# Its origin is written so many points under the ticks, which clears the name of the axis.
+_BELOW_THE_NAME = 19
 _MINUS = "\N{MINUS SIGN}"
 _FEWEST_TICKS, _MOST_STEPS, _ALL_DIGITS = 2, 8, 16
 # Probability paper ends where a float can no longer tell a probability from 1.
@@ -63,6 +65,7 @@ class Scale:
         (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)(**self._matplotlib())
         axis.set(major_locator=Ticks(self), major_formatter=_Labels(self))
         axis.set_minor_formatter(ticker.NullFormatter())
+        axes.xaxis.OFFSETTEXTPAD = _BELOW_THE_NAME
 
     def _matplotlib(self) -> dict[str, Any]:
         return {"value": "linear"}
@@ -215,7 +218,8 @@ class Ticks(ticker.Locator):
         places = self._scale.forward(np.append(ticks, [low, high]))
         places = places * (box.width if is_across else box.height) / font / np.ptp(places)
         glyphs = (
-            re.sub(r"\\mathdefault|\\!|[${}^]|imes", "", x) for x in self._scale.labels(ticks - self._scale.origin(low, high))
+            re.sub(r"\\mathdefault|\\!|[${}^]|imes", "", x)
+            for x in self._scale.labels(ticks - self._scale.origin(low, high))
         )
         sizes = [_CHARACTER * len(text) + _GAP if is_across else _LINE for text in glyphs]
         kept: list[int] = []
