@@ -75,12 +75,13 @@ def fitted_data(result: FitResult, term: DataTerm, rows: Observations) -> Fitted
         raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
 
 
-def strata(result: FitResult, term: DataTerm, at: Any, what: str) -> list[Stratum]:
+def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratum]:
     """One for each row of `at` or, without it, for each of a few distinct rows of covariates.
 
     Data match a row if they equal it in the columns that tell the rows apart, and in every other
     column that has few values.
     """
+    what = f"kind={kind!r}"
     # Turnbull's estimate is iterative, so it can have only the usual sample.
     is_simple = term.summary.kinds <= {"exact", "right"} and not np.ndim(term.observations.high)
     is_simple &= not term.model.mixes_rows

@@ -38,8 +38,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _Curve: TypeAlias = Callable[[Distribution, Array], Value]
-# The tails of these are integrals or sums, too slow for a profile.
-_NUMERICAL = TailsByQuadrature, SummedCounts, dist.Tweedie
 _POINTS, _MOST_MARKS = 300, 300
 BAND_ALPHA = 0.17
 # Probability paper follows a band to tails so many times smaller than those of the data.
@@ -50,6 +48,8 @@ _EXTRAPOLATION, _CENTURY = 5, 100
 _FLATTENING = 2
 # Hazards that differ by this factor get a logarithmic axis, as does a heavy tail that falls so far.
 _LOGARITHMIC_RATIO = 50
+# A survival function that has reached zero may be this far from it.
+_ROUNDING = 1e-9
 
 # Each paper has a standard law, and says whether it is that of the logarithm. On it, every member
 # of the first family is a straight line, and the shapes of the others show as curvature.
@@ -86,8 +86,8 @@ class Curves:
     def probability(self, axes: Axes) -> None:
         """The cdf on probability paper.
 
-        Truncated data are moved by the fitted mass outside their window (Meeker and Escobar,
-        1998), so that the law itself can be drawn, which is straight.
+        Truncated data are moved by the fitted mass outside their window, so that the law
+        itself can be drawn, which is straight.
         """
         name, standard, is_log = _paper(self._law)
         paper, scale = Paper(law=standard), self._scale
@@ -129,8 +129,9 @@ class Curves:
                     marks = left[np.searchsorted(corners, lost, "right") - 1]
                     axes.plot(lost, marks, "|", color=colour, ms=5, mew=0.8, zorder=3)
         self._key(axes, "-")
-        seen = np.concatenate([*heights, *(each.middle for each in bands)])
-        least = np.concatenate(heights).min(where=np.concatenate(heights) > 1e-9, initial=1)
+        observed = np.concatenate(heights)
+        seen = np.append(observed, [each.middle for each in bands])
+        least = observed.min(where=observed > _ROUNDING, initial=1)
         upright, ends = Scale(), (0.0, 1.03)
         is_heavy = self._start >= 0 and has_heavy_tail(self._ends, self._weights)
         if is_heavy and least * _LOGARITHMIC_RATIO < 1:
@@ -142,9 +143,7 @@ class Curves:
 
     def hazard(self, axes: Axes) -> None:
         """The hazard, over the data's rate of events in bins that hold equally many."""
-        found = [each.steps.right for each in self._strata if each.steps]
-        events = np.concatenate([self._ends[:0], *found])
-        events = events[np.isfinite(events)]
+        events = np.concatenate([_points(each.steps)[0] for each in self._strata])
         limits = self._span(np.append(events if events.size else self._ends, self._ends.min()))
         start = max(limits[0], self._start)
         x = self._grid(self._scale, (start, limits[1]))
@@ -189,11 +188,12 @@ class Curves:
                 'kind="return_level" needs finite quantiles, but a share of this law is infinite. '
                 'Use kind="survival".'
             )
-        scale, wanted = self._scale, []
+        scale, wanted = self._scale, list[Any]()
         if self._law._has_atoms:  # A level then moves in steps, but its period does not.
             x = self._grid(scale, scale.limits(np.append(levels, self._ends)))
+            beyond = np.log(last) + 1  # An infinite period would break the line.
             bands = [
-                each.mapped(lambda odds: 1 + np.exp(odds.clip(max=99))) for each in self._odds(x)
+                y.mapped(lambda odds: 1 + np.exp(odds.clip(max=beyond))) for y in self._odds(x)
             ]
             self._fitted(axes, x, bands, is_upright=True)
         else:
@@ -217,12 +217,10 @@ class Curves:
 
         That matters near a threshold, where the delta method's error has no bound.
         """
-        bands = self._bands(
-            lambda law, x: law.log_cdf(x) - law.log_survival_function(x), x, is_seen
-        )
         most, least = np.fmax.accumulate, np.fmin.accumulate
         return [
-            each._replace(low=most(each.low), high=least(each.high[::-1])[::-1]) for each in bands
+            each._replace(low=most(each.low), high=least(each.high[::-1])[::-1])
+            for each in self._bands(_log_odds, x, is_seen)
         ]
 
     def _level_bands(self, tails: Array) -> list[Band]:
@@ -246,7 +244,7 @@ class Curves:
             return lambda params, x: curve(law(params), x)
 
         curves = [(each.result, heights(each)) for each in self._strata]
-        if is_quick and not any(isinstance(part, _NUMERICAL) for _, part in self._law._parts()):
+        if is_quick and not any(_has_numerical_tails(part) for _, part in self._law._parts()):
             return best_bands(curves, x, self._level)
         return [delta_band(*each, x, self._level) for each in curves]
 
@@ -320,6 +318,16 @@ def _view(axes: Axes, across: Scale, xlim: Any, upright: Scale, ylim: Any) -> No
     across.apply(axes.xaxis)
     upright.apply(axes.yaxis)
     axes.set(xlim=xlim, ylim=ylim, axisbelow=True)
+
+
+def _has_numerical_tails(law: object) -> bool:
+    """Whether they are integrals or sums, which are too slow for a profile."""
+    lacks_formula = isinstance(law, Distribution) and not law._has_tail_formula
+    return lacks_formula or isinstance(law, TailsByQuadrature | SummedCounts | dist.Tweedie)
+
+
+def _log_odds(law: Distribution, x: Array) -> Value:
+    return law.log_cdf(x) - law.log_survival_function(x)
 
 
 def _paper(law: Distribution) -> tuple[str, Distribution, bool]:

@@ -41,7 +41,7 @@ from probgraph.viz.effects import effect_layout, effect_panels
 from probgraph.viz.multivariate import multivariate_panels
 from probgraph.viz.residuals import residual_panels
 from probgraph.viz.scales import Asinh, Log, Scale
-from probgraph.viz.univariate import Diagnostics, has_cdf
+from probgraph.viz.univariate import Diagnostics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,7 +78,7 @@ def plot_fit(
             raise ValueError("kind='effects' averages over the fitted rows. Leave `at` out.")
         found = effects(result, level)
         return draw(effect_panels(found, level), axes, _title(result), effect_layout(found))
-    chosen = _strata(result, result._joint.only_term("plot"), kind, at)
+    chosen = strata(result, result._joint.only_term("plot"), at, str(kind))
     panel = getattr(Curves(chosen, level), str(kind))
     return draw([panel], axes, _title(result, chosen[0].everyone))
 
@@ -90,7 +90,7 @@ def plot_groups(fits: GroupFits, axes: AxesLike | None, kind: str, at: Any, leve
     labels, chosen = fits.groups[fits.converged], list[Stratum]()
     for label in labels[: MOST_CURVES + 1]:
         result, name = fits[label], label if isinstance(label, str) else f"group {label}"
-        for each in _strata(result, result._joint.data[0], kind, at):
+        for each in strata(result, result._joint.data[0], at, kind):
             chosen.append(replace(each, label=", ".join(filter(None, [name, each.label]))))
     if not 0 < len(chosen) <= MOST_CURVES:
         raise ValueError(
@@ -128,16 +128,6 @@ def _data(result: FitResult) -> FittedData:
     return fitted_data(result, term, term.sample)
 
 
-def _strata(result: FitResult, term: DataTerm, kind: str | None, at: Any) -> list[Stratum]:
-    chosen = strata(result, term, at, what := f"kind={kind!r}")
-    if not has_cdf(chosen[0].law):
-        raise ValueError(
-            f"{what} needs a cdf, which {chosen[0].law._title} lacks. Give its class a _log_cdf, "
-            "or call plot() with no kind."
-        )
-    return chosen
-
-
 def _diagnostics(result: FitResult, data: FittedData, level: float) -> list[Panel]:
     rng = np.random.default_rng(result._joint.data[0].seed)
     panels: list[Panel]
@@ -148,7 +138,6 @@ def _diagnostics(result: FitResult, data: FittedData, level: float) -> list[Pane
     else:
         plots = Diagnostics(data, level)
         panels = [plots.density, plots.cdf, plots.quantiles, plots.probabilities]
-        panels = panels if has_cdf(data.law) else panels[:1]
     if result.history:
         panels.append(partial(_losses, result))
     return panels
@@ -158,7 +147,7 @@ def _plot_components(result: FitResult, axes: AxesLike | None, at: Any, level: f
     """A column for each stratum. Of several terms, those whose law has components are drawn."""
     joint = result._joint
     terms = joint.data if joint.data and at is None else [joint.only_term("plot")]
-    chosen = [each for term in terms for each in _strata(result, term, "components", at)]
+    chosen = [each for term in terms for each in strata(result, term, at, "components")]
     if not (chosen := [each for each in chosen if shares_of(each.law, np.zeros(1))]):
         raise ValueError(
             f"kind='components' needs a Mixture, a Minimum or a Spliced law, but {joint.title} has "
@@ -255,7 +244,7 @@ def plot_comparison(comparison: Comparison, axes: AxesLike | None) -> Figure:
         law.batch_shape == law.event_shape == () for law in laws.values()
     ):
         plots = Diagnostics(next(iter(data.values())), 0.95, rivals=laws)
-        panels = [plots.density, *[plots.cdf] * all(map(has_cdf, laws.values())), *panels]
+        panels = [plots.density, plots.cdf, *panels]
     layout, height = Layout.of(len(panels)), _ROW_INCHES * len(comparison) + _MARGIN_INCHES
     if height > layout.inches[1]:
         # The ranking stands beside the other panels, and is as tall as it needs to be.

@@ -20,15 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def has_cdf(law: Distribution) -> bool:
-    """Whether a law has a cdf, which a user's family need not."""
-    try:
-        law.cdf(0.0)
-    except NotImplementedError:
-        return False
-    return True
-
-
 class Diagnostics:
     """Draws data, through their empirical cdf, against their fitted law.
 
@@ -54,7 +45,6 @@ class Diagnostics:
         edges, steps = self._range.bins(), self._steps
         widths, centres = self._range.widths(edges), self._range.centres(edges)
         heights = np.diff(self._range.heights(steps, edges)) / widths
-        at = np.round(centres) if self._range.is_whole else centres
         is_mass = self._range.is_whole and bool((widths == 1).all())
         gap = 0.1 * is_mass
         axes.bar(
@@ -69,8 +59,7 @@ class Diagnostics:
         )
         tallest, x = heights.max(), self._range.grid()
         for (name, law), colour in zip(self._curves.items(), MODELS, strict=False):
-            masses = np.diff(law.cdf(edges)) if has_cdf(law) else law.prob(at) * np.diff(edges)
-            binned = np.asarray(masses) / widths
+            binned = np.diff(np.asarray(law.cdf(edges))) / widths
             tallest = max(tallest, np.nanmax(binned, initial=0))
             if law._has_atoms:
                 axes.plot(centres, binned, "o-", color=colour, ms=4, lw=0.8, label=name)

@@ -98,7 +98,7 @@ def test_awkward_fits_draw_cleanly_and_show_their_status(model, data):
     assert ("NO MAXIMUM" in figure.get_suptitle()) == (not result.converged)
 
 
-def test_a_family_with_no_cdf_gets_its_density():
+def test_a_family_with_only_a_density_gets_every_plot():
     class Rayleigh(dist.Distribution):
         scale: Field = parameter(positive)
         support = positive
@@ -107,9 +107,11 @@ def test_a_family_with_no_cdf_gets_its_density():
             return np.log(x / self.scale**2) - (x / self.scale) ** 2 / 2
 
     result = pg.fit(Rayleigh, np.random.default_rng(0).rayleigh(size=50))
-    (axes,) = result.plot().axes
-    grid, curve = line(axes, "fitted")
-    assert_allclose(curve, stats.rayleigh(0, result.params["scale"]).pdf(grid))
+    law = stats.rayleigh(0, result.params["scale"])
+    grid, curve = line(result.plot().axes[0], "fitted")
+    assert_allclose(curve, law.pdf(grid))
+    grid, curve = line(result.plot(kind="survival").axes[0], "fitted")
+    assert_allclose(curve, law.sf(grid))
 
 
 def test_large_and_remote_data_are_sampled():
