@@ -191,10 +191,7 @@ class Curves:
         scale, wanted = self._scale, list[Any]()
         if self._law._has_atoms:  # A level then moves in steps, but its period does not.
             x = self._grid(scale, scale.limits(np.append(levels, self._ends)))
-            beyond = np.log(last) + 1  # An infinite period would break the line.
-            bands = [
-                y.mapped(lambda odds: 1 + np.exp(odds.clip(max=beyond))) for y in self._odds(x)
-            ]
+            bands = [each.mapped(_period) for each in self._odds(x)]
             self._fitted(axes, x, bands, is_upright=True)
         else:
             bands = self._level_bands(tails)
@@ -328,6 +325,11 @@ def _has_numerical_tails(law: object) -> bool:
 
 def _log_odds(law: Distribution, x: Array) -> Value:
     return law.log_cdf(x) - law.log_survival_function(x)
+
+
+def _period(log_odds: Array) -> Array:
+    """One over the survival function, but finite, since infinity would break a line."""
+    return np.minimum(1 + np.exp(log_odds), 1 / np.finfo(float).eps)
 
 
 def _paper(law: Distribution) -> tuple[str, Distribution, bool]:
