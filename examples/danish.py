@@ -1,5 +1,6 @@
 """A reinsurer sees only the fire losses above 10 million kroner. What will the largest cost?"""
 
+import matplotlib.pyplot as plt
 from common import frame, save
 
 import probgraph as pg
@@ -28,7 +29,7 @@ def main():
     print(summary)
 
     figure = result.plot(kind="survival")
-    figure.axes[0].set_title(summary, loc="right", fontsize="medium")
+    plt.title(summary, loc="right", fontsize="medium")
     save(figure, "danish")
     return ranking
 
