@@ -4,11 +4,13 @@ from probgraph.bijectors.affine import Identity, Scale, Shift
 from probgraph.bijectors.autoregressive import MaskedAutoregressiveFlow
 from probgraph.bijectors.bijector import Bijector
 from probgraph.bijectors.composition import Chain, Invert
+from probgraph.bijectors.coupling import RealNVP
 from probgraph.bijectors.exponential import Exp, Log, Softplus
 from probgraph.bijectors.fill_scale_tril import FillScaleTriL
-from probgraph.bijectors.network import AutoregressiveNetwork
+from probgraph.bijectors.network import AutoregressiveNetwork, CouplingNetwork, SplineNetwork
 from probgraph.bijectors.powers import Power, Reciprocal, SinhArcsinh
 from probgraph.bijectors.sigmoids import NormalCDF, Sigmoid, Tanh
+from probgraph.bijectors.spline import RationalQuadraticSpline
 from probgraph.bijectors.vectors import Ascending, Permute, ScaleMatvecTriL, SoftmaxCentered
 from probgraph.parameters import Interval, parameter, positive, real, real_vector
 
@@ -17,6 +19,7 @@ __all__ = [
     "AutoregressiveNetwork",
     "Bijector",
     "Chain",
+    "CouplingNetwork",
     "Exp",
     "FillScaleTriL",
     "Identity",
@@ -27,6 +30,8 @@ __all__ = [
     "NormalCDF",
     "Permute",
     "Power",
+    "RationalQuadraticSpline",
+    "RealNVP",
     "Reciprocal",
     "Scale",
     "ScaleMatvecTriL",
@@ -35,6 +40,7 @@ __all__ = [
     "SinhArcsinh",
     "SoftmaxCentered",
     "Softplus",
+    "SplineNetwork",
     "Tanh",
     "parameter",
     "positive",

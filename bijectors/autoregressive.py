@@ -39,19 +39,9 @@ class MaskedAutoregressiveFlow(Bijector):
                 f"AutoregressiveNetwork, but it is {self.shift_and_log_scale_fn!r}."
             )
 
-    def _shift_and_log_scale(self, y: Value) -> tuple[Value, Value]:
-        pair = self.shift_and_log_scale_fn(y)
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(
-                "MaskedAutoregressiveFlow: shift_and_log_scale_fn must return the pair "
-                f"(shift, log_scale), but it returned {pair!r}."
-            )
-        shift, log_scale = (0.0 if each is None else as_value(each) for each in pair)
-        return shift, log_scale
-
     def _forward(self, x: Value) -> Value:
         def refine(y: Value) -> Value:
-            shift, log_scale = self._shift_and_log_scale(y)
+            shift, log_scale = shift_and_log_scale(self, self.shift_and_log_scale_fn(y))
             return x * ops.exp(log_scale) + shift
 
         # Each pass settles one more coordinate. The first also shows whether a graph is needed.
@@ -77,10 +67,21 @@ class MaskedAutoregressiveFlow(Bijector):
         return self._inverse_with_log_det(y)[1]
 
     def _inverse_with_log_det(self, y: Value) -> tuple[Value, Value]:
-        shift, log_scale = self._shift_and_log_scale(y)
+        shift, log_scale = shift_and_log_scale(self, self.shift_and_log_scale_fn(y))
         return (y - shift) * ops.exp(-log_scale), -total_log_det(log_scale, y, 0, 1)
 
     def _forward_event_shape(self, shape: EventShape) -> EventShape:
         if isinstance(self.shift_and_log_scale_fn, AutoregressiveNetwork):
             return with_size(self, shape, self.shift_and_log_scale_fn.event_size, "the network")
         return shape
+
+
+def shift_and_log_scale(owner: Bijector, pair: object) -> tuple[Value, Value]:
+    """What a `shift_and_log_scale_fn` returned, with zero for None."""
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(
+            f"{type(owner).__name__}: shift_and_log_scale_fn must return the pair "
+            f"(shift, log_scale), but it returned {pair!r}."
+        )
+    shift, log_scale = (0.0 if each is None else as_value(each) for each in pair)
+    return shift, log_scale

@@ -265,6 +265,22 @@ class Bijector(Parameterized):
         return sum_of_last(finish(self, each), ndims - least)
 
 
+class OnePass(Bijector):
+    """A bijector that writes `_forward_with_log_det` and `_inverse_with_log_det`, and no more."""
+
+    def _forward(self, x: Value) -> Value:
+        return self._forward_with_log_det(x)[0]
+
+    def _inverse(self, y: Value) -> Value:
+        return self._inverse_with_log_det(y)[0]
+
+    def _forward_log_det_jacobian(self, x: Value) -> Value:
+        return self._forward_with_log_det(x)[1]
+
+    def _inverse_log_det_jacobian(self, y: Value) -> Value:
+        return self._inverse_with_log_det(y)[1]
+
+
 def total_log_det(log_det: Value, at: Value, least: int, event_ndims: int) -> Value:
     """Add up over larger events a log-determinant, perhaps constant, of events of rank `least`."""
     if event_ndims == least:

@@ -153,6 +153,10 @@ class Parameterized(Stored):
         """Further constraints, by field, that depend on the values of other fields."""
         return {}
 
+    def _ranges_in_a_fit(self) -> dict[str, Constraint]:
+        """By parameter, a part of its range within which a fit cannot break a relation."""
+        return {}
+
     def _absorbed_ndims(self, field: str, index: int) -> int:
         """How many trailing batch axes of a part are not batch axes of this object.
 
@@ -186,10 +190,15 @@ class Parameterized(Stored):
 
     def _declared(self) -> dict[str, Declared]:
         """Every parameter by its dotted name."""
+        narrower = {
+            prefix + name: constraint
+            for prefix, nested in self._parts()
+            for name, constraint in nested._ranges_in_a_fit().items()
+        }
         return {
-            leaf.name: Declared(leaf.value, leaf.role.constraint, leaf.role.free)
-            for leaf in self._leaves()
-            if leaf.name is not None
+            name: Declared(value, narrower.get(name, role.constraint), role.free)
+            for name, value, role, _ in self._leaves()
+            if name is not None
         }
 
     def _children(self) -> Iterator[tuple[str, Parameterized, int]]:

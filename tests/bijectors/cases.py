@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -52,8 +53,11 @@ class OwnSoftplus(bij.Bijector):
 
 
 def network(size=3, hidden=(5, 4)):
+    return enlarged(bij.AutoregressiveNetwork(size, hidden, seed=0))
+
+
+def enlarged(small):
     """A network whose weights are large enough to matter."""
-    small = bij.AutoregressiveNetwork(size, hidden, seed=0)
     rng = np.random.default_rng(1)
     return small.with_parameters(
         {k: rng.normal(0, 0.5, v.shape) for k, v in small.parameters.items()}
@@ -86,6 +90,32 @@ def _filled(x):
 def _softmax(x):
     return special.softmax(np.concatenate([x, 0 * x[..., :1]], -1), -1)
 
+
+def spline(x, widths, heights, slopes, start=-1.0):
+    """Equation 4 of Durkan et al. (2019), for one number of any type."""
+    left, bottom, slopes = start, start, [1, *slopes, 1]
+    for w, h, (d0, d1) in zip(widths, heights, pairwise(slopes), strict=True):
+        if left <= x < left + w:
+            s, t = h / w, (x - left) / w
+            cross = t * (1 - t)
+            return bottom + h * (s * t**2 + d0 * cross) / (s + (d1 + d0 - 2 * s) * cross)
+                s + (d1 + d0 - 2 * s) * t * (1 - t)
+            )
+        left, bottom = left + w, bottom + h
+    return x
+
+
+def sheared(masked, size):
+    """A user's `shift_and_log_scale_fn`."""
+    return pg.sin(masked), pg.tanh(masked)
+
+
+def mixed(masked, size):
+    """A user's `bijector_fn`, which maps whole vectors."""
+    return bij.Chain([bij.Shift(pg.sin(masked)), bij.ScaleMatvecTriL(TRIANGLE[:size, :size])])
+
+
+KNOTS = [0.5, 1.2, 0.3], [1.1, 0.2, 0.7], [0.4, 2.5]
 
 CASES = [
     Case("Identity", bij.Identity(), lambda x: x),
@@ -153,6 +183,38 @@ CASES = [
     Case("flow", bij.MaskedAutoregressiveFlow(network()), event=(3,)),
     Case("flow unrolled", bij.MaskedAutoregressiveFlow(network(), unroll_loop=True), event=(3,)),
     Case("inverse flow", bij.Invert(bij.MaskedAutoregressiveFlow(network())), event=(3,)),
+    Case("spline", bij.RationalQuadraticSpline(*KNOTS), np.vectorize(lambda x: spline(x, *KNOTS))),
+    Case(
+        "spline batch",
+        bij.RationalQuadraticSpline(
+            [[1, 2], [2, 0.5]], [[2.5, 0.5], [1, 1.5]], 0.7, [-2, -1]
+        ),
+        batch=(2,),
+    ),
+    Case(
+        "coupling",
+        bij.RealNVP(1, shift_and_log_scale_fn=sheared),
+        lambda x: np.where([1, 0, 0], x, x * np.exp(np.tanh(x[..., :1])) + np.sin(x[..., :1])),
+        (3,),
+    ),
+    Case(
+        "coupling of vectors",
+        bij.RealNVP(fraction_masked=-0.3, bijector_fn=mixed),
+        lambda x: np.concatenate(
+            [x[..., :2] @ TRIANGLE[:2, :2].T + np.sin(x[..., 2:]), x[..., 2:]], -1
+        ),
+        (3,),
+    ),
+    Case(
+        "coupling network",
+        bij.RealNVP(-2, shift_and_log_scale_fn=enlarged(bij.CouplingNetwork(2, 1, [4]))),
+        event=(3,),
+    ),
+    Case(
+        "coupled splines",
+        bij.RealNVP(1, bijector_fn=enlarged(bij.SplineNetwork(1, 2, [3], bins=3))),
+        event=(3,),
+    ),
     Case("user's", Cubic(), lambda x: -(4 * x**3 + 3 * x)),
     Case("user's batch", BoxCox([0.5, 2.0]), positive=True, batch=(2,)),
     Case("user's in full", OwnSoftplus(), lambda x: np.logaddexp(0, x)),
