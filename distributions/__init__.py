@@ -5,6 +5,7 @@ from probgraph.distributions.compound import *
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import *
 from probgraph.distributions.scipy_families.conversion import from_scipy
+from probgraph.distributions.storage import from_dict
 from probgraph.distributions.transformed import TransformedDistribution
 from probgraph.distributions.univariate import *
 from probgraph.parameters import (
@@ -29,6 +30,7 @@ __all__ = [
     "Interval",
     "Traits",
     "TransformedDistribution",
+    "from_dict",
     "from_scipy",
     "greater_than",
     "integers",

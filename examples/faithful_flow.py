@@ -1,4 +1,4 @@
-"""Fit a flow to both columns of Old Faithful, and compare it with a Normal on held-out rows."""
+"""Fit two flows to Old Faithful, and compare them with a Normal on held-out rows."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,15 +9,19 @@ from probgraph import bijectors as bij
 from probgraph import distributions as dist
 
 
-def autoregressive(seed):
+def affine(seed):
     return bij.MaskedAutoregressiveFlow(bij.AutoregressiveNetwork(2, [8], seed=seed))
 
 
-def fit_flow(rows):
+def spline(seed):
+    return bij.RealNVP(num_masked=1, bijector_fn=bij.SplineNetwork(1, 1, [8], bins=6, seed=seed))
+
+
+def fit_flow(layer, rows):
     """Train on standardized rows, which is what the networks expect, then restore the units."""
     restore = bij.Chain([bij.Shift(rows.mean(axis=0)), bij.Scale(rows.std(axis=0))])
     # Swapping the coordinates between the layers lets each one bend the other.
-    layers = bij.Chain([autoregressive(0), bij.Permute([1, 0]), autoregressive(1)])
+    layers = bij.Chain([layer(0), bij.Permute([1, 0]), layer(1)])
     flow = dist.TransformedDistribution(dist.MultivariateNormalDiag(np.zeros(2)), layers)
     method = pg.Minibatch(
         batch_size=64, learning_rate=0.01, epochs=400, validation=0.2, patience=50
@@ -34,12 +38,13 @@ def main():
     training, held_out = rows[:200], rows[200:]
     laws = {
         "Normal": pg.fit(dist.MultivariateNormalTriL, training).distribution,
-        "Flow": fit_flow(training),
+        "Affine flow": fit_flow(affine, training),
+        "Spline flow": fit_flow(spline, training),
     }
     scores = {name: law.log_prob(held_out).mean() for name, law in laws.items()}
 
     grid = np.meshgrid(np.linspace(0.8, 6, 200), np.linspace(35, 105, 200))
-    figure, panels = plt.subplots(1, 2, figsize=(10, 4.5), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 3, figsize=(12, 4), sharey=True, layout="constrained")
     for panel, (name, law) in zip(panels, laws.items(), strict=True):
         print(f"{name}: {scores[name]:.3f} log-likelihood per held-out row")
         density = law.prob(np.stack(grid, axis=-1))

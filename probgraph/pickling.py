@@ -6,7 +6,8 @@ the fields, raise `VERSION` and register the step in `probgraph.migrations`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -23,7 +24,7 @@ class Stored:
 
     def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("probgraph."):
+        if _is_ours(cls):
             _CLASSES[cls.__name__] = cls
 
     def _stored_state(self) -> State:
@@ -54,6 +55,36 @@ def restored_kind(kind: Any) -> Any:
     if isinstance(kind, str) and kind not in _CLASSES:
         raise _too_new(kind)
     return _CLASSES[kind] if isinstance(kind, str) else kind
+
+
+def own_class(name: str) -> type | None:
+    """Our class with this stored name, unless there is none or it is private."""
+    return None if name.startswith("_") else _CLASSES.get(name)
+
+
+def users_class(name: str, base: type, preferred: Sequence[type] = ()) -> type:
+    """A user's subclass of `base` with this name, among those that are already defined."""
+    named = {x for x in preferred if x.__name__ == name} or {
+        x for x in _subclasses(base) if x.__name__ == name and not _is_ours(x)
+    }
+    # A notebook's cell that is run again leaves the earlier class behind, with no name bound to it.
+    bound = {x: getattr(sys.modules.get(x.__module__), "__dict__", {}).get(name) for x in named}
+    current = [x for x in named if bound[x] is x or bound[x] not in named]
+    if not current:
+        raise ValueError(f"no class {name} is defined. Define or import your class first.")
+    if len(current) > 1:
+        listing = " and ".join(sorted(f"{x.__module__}.{x.__qualname__}" for x in current))
+        raise ValueError(f"{name} may be {listing}. Say which with classes=[{name}].")
+    return current[0]
+
+
+def _subclasses(base: type) -> set[type]:
+    found: set[type] = set(type.__subclasses__(base))
+    return found.union(*map(_subclasses, found))
+
+
+def _is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("probgraph.")
 
 
 def _too_new(what: object) -> ValueError:

@@ -99,8 +99,6 @@ def spline(x, widths, heights, slopes, start=-1.0):
             s, t = h / w, (x - left) / w
             cross = t * (1 - t)
             return bottom + h * (s * t**2 + d0 * cross) / (s + (d1 + d0 - 2 * s) * cross)
-                s + (d1 + d0 - 2 * s) * t * (1 - t)
-            )
         left, bottom = left + w, bottom + h
     return x
 
@@ -186,9 +184,7 @@ CASES = [
     Case("spline", bij.RationalQuadraticSpline(*KNOTS), np.vectorize(lambda x: spline(x, *KNOTS))),
     Case(
         "spline batch",
-        bij.RationalQuadraticSpline(
-            [[1, 2], [2, 0.5]], [[2.5, 0.5], [1, 1.5]], 0.7, [-2, -1]
-        ),
+        bij.RationalQuadraticSpline([[1, 2], [2, 0.5]], [[2.5, 0.5], [1, 1.5]], 0.7, [-2, -1]),
         batch=(2,),
     ),
     Case(

@@ -144,8 +144,9 @@ def test_a_trainable_flow_learns_through_its_draws():
     assert np.mean(history[-20:]) < 0.05 < history[0]
 
 
-def test_the_example_flow_beats_a_normal_on_held_out_rows(tmp_path, monkeypatch):
+def test_on_held_out_rows_splines_beat_an_affine_flow_which_beats_a_normal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
     scores = runpy.run_path(str(ROOT / "examples/faithful_flow.py"))["main"]()
-    assert scores["Flow"] > scores["Normal"] + 0.2
+    assert scores["Affine flow"] > scores["Normal"] + 0.2
+    assert scores["Spline flow"] > scores["Affine flow"] + 0.03
