@@ -126,11 +126,12 @@ class RationalQuadraticSpline(OnePass):
 
     def _locate(self, point: Value, *, on_y: bool) -> tuple[Value, Value, _Bin]:
         """Whether each point is in a bin, the point or else the first knot, and its bin."""
-        widths, bins = self.bin_widths, last_size(self.bin_widths, _OWNER)
+        widths = as_value(self.bin_widths)
         stretch = _total(widths) / _total(self.bin_heights)
         heights = self.bin_heights * stretch
         xs, ys = self._knots(widths), self._knots(heights)
-        slopes = as_value(_padded(self.knot_slopes * np.ones(bins - 1), 1.0, both=True))
+        inner = self.knot_slopes * ops.ones_like(widths[..., 1:])
+        slopes = as_value(_padded(inner, 1.0, both=True))
         knots = as_value(ys if on_y else xs)
         inside = (self.range_min <= point) & (point < knots[..., -1])
         at: Value = ops.where(inside, point, self.range_min)

@@ -66,7 +66,7 @@ def from_dict(data: Mapping[str, Any], *, classes: Iterable[type] = ()) -> Distr
                 f"version {version} of the format is from a later release of probgraph, and this "
                 f"one reads up to version {VERSION}. Upgrade probgraph to open it."
             )
-        _require_keys(data, ["format", "version", "law"], ["dtype"], "a stored law")
+        _require_keys(data, ["format", "version", "law"], data, "a stored law")
         if data.get("dtype", "float64") != "float64":
             raise ValueError(f'dtype must be "float64" or absent, but it is {data["dtype"]!r}.')
     law = _Reader(tuple(classes), "dtype" in data).option(data["law"], "law")

@@ -215,6 +215,11 @@ def test_a_fault_is_named(path, value, message):
     assert "this" not in sys.modules
 
 
+def test_a_note_may_be_added_and_whole_numbers_may_lose_their_point():
+    data = json.loads(text_of(dist.Normal(0.0, 2.0)).replace(".0", "")) | {"note": "batch 7"}
+    assert repr(dist.from_dict(data)) == "Normal(loc=0.0, scale=2.0)"
+
+
 def test_text_is_not_taken_for_the_data():
     with pytest.raises(TypeError, match=r"json\.loads"):
         dist.from_dict(text_of(dist.Normal(0.0, 1.0)))
@@ -233,7 +238,7 @@ def test_no_damage_is_silent(name):
     data = json.loads((FOLDER / f"{name}.json").read_text())
     loaded = set()
     for path in paths(data):
-        for value in [..., None, "text", {}, [[1], 2]]:
+        for value in [..., None, "text", {"a": 1}, [[1], 2]]:
             if value is ... and isinstance(path[-1], int):
                 continue  # A shorter list may be another law.
             damaged = changed(data, path, value)
