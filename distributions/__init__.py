@@ -3,6 +3,7 @@
 from probgraph.distributions import compound, multivariate, univariate
 from probgraph.distributions.compound import *
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.divergences import cross_entropy, kl_divergence
 from probgraph.distributions.multivariate import *
 from probgraph.distributions.scipy_families.conversion import from_scipy
 from probgraph.distributions.storage import from_dict
@@ -30,10 +31,12 @@ __all__ = [
     "Interval",
     "Traits",
     "TransformedDistribution",
+    "cross_entropy",
     "from_dict",
     "from_scipy",
     "greater_than",
     "integers",
+    "kl_divergence",
     "lower_cholesky",
     "nonnegative",
     "nonnegative_integers",
