@@ -33,13 +33,15 @@ def either(is_first: Value, share: Value, first: Value, second: Value) -> Value:
     Unlike `where`, a sum lets the fitter see the edges of both supports.
     """
     chosen = ops.cast(is_first, np.float64)
-    first, second = ops.log(share) + first, ops.log1p(-share) + second
+    chance = Chance.of(share)
+    first, second = chance.log_p + first, chance.log_q + second
     return ops.chain(chosen, first) + ops.chain(1 - chosen, second)
 
 
 def zero_or(law: Distribution, zero: Value, x: Value) -> Value:
     """The log density of an atom at zero, beside a law that has none there."""
     low = law._range.low
-    # The zeros must not seem to the fitter to lie beyond an edge that it can move.
-    inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) else x
+    # The zeros must not seem to the fitter to lie beyond an edge that it can move. Among counts
+    # they are moved into the support, which keeps them on the specialised plan.
+    inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) or law._range.integer else x
     return either(x == 0, zero, 0.0, law.log_prob(inside))
