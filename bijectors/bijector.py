@@ -185,6 +185,10 @@ class Bijector(Parameterized):
         """The simple bijectors that this one applies, first to last."""
         return [self]
 
+    def _corners(self) -> list[Value]:
+        """The points x at which the slope of a map of single numbers has a corner."""
+        return []
+
     def _log_inverse(self, y: Value) -> Value | None:
         """log(inverse(y)), for a map whose inverse leaves the range of floats at ordinary y."""
         return None

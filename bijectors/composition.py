@@ -75,6 +75,9 @@ class Invert(Bijector):
     def _steps(self) -> list[Bijector]:
         return [step._inverted() or Invert(step) for step in reversed(self.bijector._steps())]
 
+    def _corners(self) -> list[Value]:
+        return [self.bijector._forward(x) for x in self.bijector._corners()]
+
     def _inverted(self) -> Bijector:
         return self.bijector
 

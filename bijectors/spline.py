@@ -7,7 +7,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.bijectors.bijector import OnePass
-from probgraph.graph import Value, as_value
+from probgraph.graph import Tensor, Value
 from probgraph.parameters import Constraint, Field, parameter, positive_vector, real, simplex
 from probgraph.parameters.values import as_floating, last_size, static_shape
 
@@ -39,8 +39,8 @@ class _SameTotal(Constraint):
         return simplex.unconstrain(value)
 
 
-class _Bin(NamedTuple):
-    """The bin that holds each point: its ends on both axes, and its three slopes."""
+class _Bins(NamedTuple):
+    """The ends on both axes and the three slopes: of all bins along a last axis, or of one each."""
 
     left: Value
     right: Value
@@ -49,6 +49,21 @@ class _Bin(NamedTuple):
     first: Value
     mean: Value
     last: Value
+
+    def locate(self, point: Value, starts: Value, stops: Value) -> tuple[Value, Value, "_Bins"]:
+        """Whether each point is in a bin, the point or else the first knot, and its bin."""
+        low, high = ops.getitem(starts, (..., 0)), ops.getitem(stops, (..., -1))
+        inside = (low <= point) & (point < high)
+        at: Value = ops.where(inside, point, low)
+        column = ops.expand_dims(at, -1)
+        is_own = (starts <= column) & (column < stops)
+        return inside, at, _Bins(*(ops.reduce_sum(ops.where(is_own, x, 0.0), -1) for x in self))
+
+    def bends(self) -> Value:
+        """Half the jump in the derivative of the log slope, at each inner knot."""
+        width, shared = self.right - self.left, (self.first + self.last) / self.mean - 1
+        after, before = self.mean / self.first - shared, shared - self.mean / self.last
+        return _tail(after / width) - _head(before / width)
 
     def odds(self, t: Value, u: Value) -> tuple[Value, Value]:
         """Numbers in the ratio y - bottom : top - y, at the share t = 1 - u of the width."""
@@ -108,13 +123,16 @@ class RationalQuadraticSpline(OnePass):
         return dict.fromkeys(["bin_widths", "bin_heights"], _SameTotal(self.bin_widths))
 
     def _forward_with_log_det(self, x: Value) -> tuple[Value, Value]:
-        inside, at, own = self._locate(x, on_y=False)
+        bins = self._bins()
+        inside, at, own = bins.locate(x, bins.left, bins.right)
         t, u = _shares(at - own.left, own.right - at)
         y = _between(own.bottom, own.top, *_shares(*own.odds(t, u)))
-        return ops.where(inside, y, x), ops.where(inside, own.log_slope(t, u), 0.0)
+        log_slope = own.log_slope(t, u) + _kinks(at, bins.left, bins.bends())
+        return ops.where(inside, y, x), ops.where(inside, log_slope, 0.0)
 
     def _inverse_with_log_det(self, y: Value) -> tuple[Value, Value]:
-        inside, at, own = self._locate(y, on_y=True)
+        bins = self._bins()
+        inside, at, own = bins.locate(y, bins.bottom, bins.top)
         below, above = _shares(at - own.bottom, own.top - at)
         # The positive root z = t / u of above mean z^2 + b z - below mean, in the form that adds.
         b = above * own.first - below * own.last
@@ -122,27 +140,40 @@ class RationalQuadraticSpline(OnePass):
         root = ops.sqrt(ops.square(b) + rising * falling)
         t, u = _shares(ops.where(b < 0, root - b, rising), ops.where(b < 0, falling, root + b))
         x = _between(own.left, own.right, t, u)
-        return ops.where(inside, x, y), ops.where(inside, -own.log_slope(t, u), 0.0)
+        bends = bins.bends() / _tail(bins.first)
+        log_slope = own.log_slope(t, u) + _kinks(at, bins.bottom, bends)
+        return ops.where(inside, x, y), ops.where(inside, -log_slope, 0.0)
 
-    def _locate(self, point: Value, *, on_y: bool) -> tuple[Value, Value, _Bin]:
-        """Whether each point is in a bin, the point or else the first knot, and its bin."""
-        widths = as_value(self.bin_widths)
+    def _corners(self) -> list[Value]:
+        return list(ops.unstack(self._knots(self.bin_widths), axis=-1))
+
+    def _bins(self) -> _Bins:
+        widths = self.bin_widths
         stretch = _total(widths) / _total(self.bin_heights)
         heights = self.bin_heights * stretch
         xs, ys = self._knots(widths), self._knots(heights)
-        inner = self.knot_slopes * ops.ones_like(widths[..., 1:])
-        slopes = as_value(_padded(inner, 1.0, both=True))
-        knots = as_value(ys if on_y else xs)
-        inside = (self.range_min <= point) & (point < knots[..., -1])
-        at: Value = ops.where(inside, point, self.range_min)
-        column = ops.expand_dims(at, -1)
-        is_own = (knots[..., :-1] <= column) & (column < knots[..., 1:])
-        ends = [as_value(each)[..., cut] for each in (xs, ys) for cut in (np.s_[:-1], np.s_[1:])]
-        table = [*ends, slopes[..., :-1], heights / widths, slopes[..., 1:]]
-        return inside, at, _Bin(*(ops.reduce_sum(ops.where(is_own, x, 0.0), -1) for x in table))
+        slopes = _padded(self.knot_slopes * ops.ones_like(_tail(widths)), 1.0, both=True)
+        ends = _head(xs), _tail(xs), _head(ys), _tail(ys)
+        return _Bins(*ends, _head(slopes), heights / widths, _tail(slopes))
 
     def _knots(self, sizes: Value) -> Value:
         return ops.expand_dims(self.range_min, -1) + _padded(ops.cumsum(sizes, axis=-1), 0.0)
+
+
+def _kinks(point: Value, starts: Value, bends: Value) -> Value:
+    """Zero, written with the abs that the fitter rounds if a maximum has a knot on a row."""
+    gaps = ops.expand_dims(point, -1) - _tail(starts)
+    if not isinstance(gaps, Tensor):
+        return 0.0
+    return ops.reduce_sum(ops.chain(bends, ops.abs(gaps) - ops.where(gaps < 0, -gaps, gaps)), -1)
+
+
+def _head(vectors: Value) -> Value:
+    return ops.getitem(vectors, np.s_[..., :-1])
+
+
+def _tail(vectors: Value) -> Value:
+    return ops.getitem(vectors, np.s_[..., 1:])
 
 
 def _total(sizes: Value) -> Value:
