@@ -7,7 +7,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.bijectors.bijector import OnePass
-from probgraph.graph import Tensor, Value
+from probgraph.graph import Value
 from probgraph.parameters import Constraint, Field, parameter, positive_vector, real, simplex
 from probgraph.parameters.values import as_floating, last_size, static_shape
 
@@ -58,12 +58,6 @@ class _Bins(NamedTuple):
         column = ops.expand_dims(at, -1)
         is_own = (starts <= column) & (column < stops)
         return inside, at, _Bins(*(ops.reduce_sum(ops.where(is_own, x, 0.0), -1) for x in self))
-
-    def bends(self) -> Value:
-        """Half the jump in the derivative of the log slope, at each inner knot."""
-        width, shared = self.right - self.left, (self.first + self.last) / self.mean - 1
-        after, before = self.mean / self.first - shared, shared - self.mean / self.last
-        return _tail(after / width) - _head(before / width)
 
     def odds(self, t: Value, u: Value) -> tuple[Value, Value]:
         """Numbers in the ratio y - bottom : top - y, at the share t = 1 - u of the width."""
@@ -127,8 +121,7 @@ class RationalQuadraticSpline(OnePass):
         inside, at, own = bins.locate(x, bins.left, bins.right)
         t, u = _shares(at - own.left, own.right - at)
         y = _between(own.bottom, own.top, *_shares(*own.odds(t, u)))
-        log_slope = own.log_slope(t, u) + _kinks(at, bins.left, bins.bends())
-        return ops.where(inside, y, x), ops.where(inside, log_slope, 0.0)
+        return ops.where(inside, y, x), ops.where(inside, own.log_slope(t, u), 0.0)
 
     def _inverse_with_log_det(self, y: Value) -> tuple[Value, Value]:
         bins = self._bins()
@@ -140,9 +133,7 @@ class RationalQuadraticSpline(OnePass):
         root = ops.sqrt(ops.square(b) + rising * falling)
         t, u = _shares(ops.where(b < 0, root - b, rising), ops.where(b < 0, falling, root + b))
         x = _between(own.left, own.right, t, u)
-        bends = bins.bends() / _tail(bins.first)
-        log_slope = own.log_slope(t, u) + _kinks(at, bins.bottom, bends)
-        return ops.where(inside, x, y), ops.where(inside, -log_slope, 0.0)
+        return ops.where(inside, x, y), ops.where(inside, -own.log_slope(t, u), 0.0)
 
     def _corners(self) -> list[Value]:
         return list(ops.unstack(self._knots(self.bin_widths), axis=-1))
@@ -158,14 +149,6 @@ class RationalQuadraticSpline(OnePass):
 
     def _knots(self, sizes: Value) -> Value:
         return ops.expand_dims(self.range_min, -1) + _padded(ops.cumsum(sizes, axis=-1), 0.0)
-
-
-def _kinks(point: Value, starts: Value, bends: Value) -> Value:
-    """Zero, written with the abs that the fitter rounds if a maximum has a knot on a row."""
-    gaps = ops.expand_dims(point, -1) - _tail(starts)
-    if not isinstance(gaps, Tensor):
-        return 0.0
-    return ops.reduce_sum(ops.chain(bends, ops.abs(gaps) - ops.where(gaps < 0, -gaps, gaps)), -1)
 
 
 def _head(vectors: Value) -> Value:
