@@ -96,7 +96,7 @@ def _divergence(p: Distribution, q: Distribution) -> Value:
 
 
 def _unwrapped(law: Distribution) -> tuple[Distribution, int]:
-    """The law of the independent coordinates of `law`, and how many of its batch axes are joined."""
+    """The law of the independent coordinates, and how many of its batch axes are joined."""
     if _is(law, MultivariateNormalDiag):
         return Normal._unchecked(loc=law._mean(), scale=law._stddev()), 1
     if not _is(law, Independent):

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from probgraph import ops
-from probgraph.distributions.batches import Floats, Indices, flat, in_blocks, members
+from probgraph.distributions.batches import Floats, Indices, flat, members, padded
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.divergences.ends import End, explore
 from probgraph.distributions.divergences.terms import expm1mx
 from probgraph.distributions.interval_mass import is_atom, just_below
-from probgraph.distributions.numerical import expectations
-from probgraph.distributions.numerical.panels import Panels, estimate, expectation
-from probgraph.distributions.numerical.substitution import substitute, summarize, valid_members
-from probgraph.graph import Array, Shape, Tensor, Value, op
+from probgraph.distributions.numerical import expectations, following
+from probgraph.distributions.numerical.panels import Estimate, Panels, refine
+from probgraph.distributions.numerical.substitution import substitute
+from probgraph.distributions.numerical.traced import Traced, roots
+from probgraph.graph import Array, Value, op
 from probgraph.parameters import Interval, part
 from probgraph.parameters.results import spanned_shape
 
+_PAIRS_PER_BLOCK = 64
 _QUARTILES = np.array([[0.25], [0.5], [0.75]])
 # The rounding of a log density, and the error of the quadrature, as shares of what is summed.
 _ROUNDING, _QUADRATURE_ERROR = 1e-15, 1e-12
@@ -44,71 +44,60 @@ class _Pair(Distribution):
     def _has_atoms(self) -> bool:
         return self.p._has_atoms
 
+    @property
+    def _log_mass_at_infinity(self) -> Value | None:
+        return self.p._log_mass_at_infinity
+
     def _log_prob(self, x: Value) -> Value:
         return self.p.log_prob(x)
 
     def _log_window_mass(self, low: Value | None, high: Value | None) -> Value:
         return self.p._log_window_mass(low, high)
 
+    @property
+    def _hides_breakpoints(self) -> bool:
+        return self.p._hides_breakpoints or self.q._hides_breakpoints
 
-class _Rule(NamedTuple):
-    """The divergence of one pair, and nodes with their probabilities that give its derivatives."""
-
-    value: float
-    nodes: Floats
-    shares: Floats
+    def _log_ratio(self, x: Value) -> Value:
+        return self.p.log_prob(x) - self.q.log_prob(x)
 
 
 def by_quadrature(p: Distribution, q: Distribution) -> Value:
     """KL(p || q), differentiable in the Tensors of both."""
-    return summarize(_Pair(p, q), _values, _derivative_rule)
+    pairs = _Pair(p, q)
+    function = Traced(pairs._log_ratio, pairs.batch_shape) if pairs._symbolic else None
+    values = [*pairs._tensors(), *(function.captured if function else [])]
+    result: Value = divergence(*values, law=pairs, function=function)[0]
+    return result
 
 
-def _values(pairs: _Pair) -> Floats:
-    return np.reshape([rule.value for rule in _rules(pairs)], spanned_shape(pairs))
+@op(shape=expectations._shapes, dtype=lambda *_, **__: np.float64, outputs=4)
+def divergence(*values: Array, law: _Pair, function: Traced | None) -> tuple[Array, ...]:
+    """`expectation` of the log ratio, which may be infinite and must not cancel near zero."""
+    law = substitute(law, values[: len(law._tensors())])
+    shape = spanned_shape(law)
+    result = np.full(count := math.prod(shape), np.nan)
+    nodes, points = [np.empty((3, 0))], [np.empty((2, 0))]
+    positions = np.flatnonzero(flat(law._validity(plain_too=True), shape))
+    for begin in range(0, positions.size, _PAIRS_PER_BLOCK):
+        block = positions[begin : begin + _PAIRS_PER_BLOCK]
+        rules = _rules(members(law, shape, block), block.size)
+        for at, (result[at], x, weights, cuts) in zip(block, rules, strict=True):
+            nodes.append(np.array([np.full(x.size, at), x, weights]))
+            points.append(np.array([np.full(cuts.size, at), cuts]))
+    (owner, x, weights), (cut_owner, cuts) = np.hstack(nodes), np.hstack(points)
+    owner, cut_owner, is_finite = owner.astype(np.intp), cut_owner.astype(np.intp), np.isfinite(x)
+    anchors = following.anchor_table(cuts, cut_owner, x[is_finite], owner[is_finite], count)
+    x, weights = padded(x, owner, count, np.nan), padded(weights, owner, count, 0.0)
+    tables = np.where(np.isnan(x), x[0], x), weights, anchors
+    return result.reshape(shape), *(table.reshape(len(table), *shape) for table in tables)
 
 
-def _derivative_rule(pairs: _Pair, y: Tensor, g: Tensor) -> tuple[Value, Value]:
-    table = _nodes(*map(ops.stop_gradient, pairs._tensors()), pairs=pairs)
-    x, stretch = (
-        (table[0], 1.0) if pairs._range.integer else expectations._following(pairs, table[0])
-    )
-    log_p = pairs.p.log_prob(x)
-    weights = table[1] * stretch * ops.exp(log_p - ops.stop_gradient(log_p))
-    excess = log_p - pairs.q.log_prob(x) - ops.stop_gradient(y)
-    return ops.reduce_sum(weights * excess, 0) / ops.reduce_sum(weights, 0), g
+divergence.vjp(expectations._expectation_vjp)
 
 
-def _nodes_shape(*_: Shape, pairs: _Pair) -> Shape:
-    return None if pairs.batch_shape is None else (2, None, *pairs.batch_shape)
-
-
-@op(name="divergence_nodes", shape=_nodes_shape, dtype=lambda *_, **__: np.dtype(np.float64))
-def _nodes(*values: Array, pairs: _Pair) -> Array:
-    pairs = substitute(pairs, values)
-    shape = spanned_shape(pairs)
-    valid, positions = valid_members(pairs)
-    rules = _rules(valid) if positions.size else []
-    length = max((rule.nodes.size for rule in rules), default=1)
-    table = np.full((2, length, math.prod(shape)), np.nan)
-    for position, (_, nodes, shares) in zip(positions, rules, strict=True):
-        table[:, :, position] = [[nodes[shares.argmax()]], [0.0]]
-        table[:, : nodes.size, position] = nodes, shares
-    return table.reshape(2, length, *shape)
-
-
-def _rules(pairs: _Pair) -> list[_Rule]:
-    found: list[_Rule] = []
-
-    def collect(some: _Pair, count: int) -> Floats:
-        found.extend(_block(some, count))
-        return np.zeros(count)
-
-    in_blocks(pairs, collect)
-    return found
-
-
-def _block(pairs: _Pair, count: int) -> Iterator[_Rule]:
+def _rules(pairs: _Pair, count: int) -> Iterator[tuple[float, Floats, Floats, Floats]]:
+    """For each pair: its divergence, and the nodes, weights and cuts that give its derivatives."""
     p, q = pairs.p, pairs.q
     at_infinity = flat(p.prob(math.inf), (count,))
     first, centre, third = quartiles = p.quantile(_QUARTILES * (1 - at_infinity))
@@ -116,9 +105,9 @@ def _block(pairs: _Pair, count: int) -> Iterator[_Rule]:
     ends = [explore(p, q, centre, spread, side) for side in (-1, 1)]
     is_infinite = _escapes(p, q) | np.isposinf(ends[0].log_ratio + ends[1].log_ratio)
 
-    panels = _first_panels(pairs, quartiles, ends)
-    panels = _refined(pairs, panels.select(~is_infinite[panels.owner]), centre)
-    *_, nodes, shares = estimate(p, None, panels, count)
+    panels, cuts, cut_owner = _first_panels(pairs, quartiles, ends)
+    panels, found = _refined(pairs, panels.select(~is_infinite[panels.owner]), centre)
+    nodes, shares = found.nodes, found.shares
     owner = np.append(np.tile(panels.owner, len(nodes)), np.arange(count))
     nodes, shares = np.append(nodes, np.full(count, np.inf)), np.append(shares, at_infinity)
     log_p, log_q = _log_densities(members(pairs, (count,), owner), nodes)
@@ -126,7 +115,7 @@ def _block(pairs: _Pair, count: int) -> Iterator[_Rule]:
 
     for index in range(count):
         if is_infinite[index]:
-            yield _Rule(math.inf, centre[[index]], np.array([np.nan]))
+            yield math.inf, centre[[index]], np.array([np.nan]), np.empty(0)
             continue
         own = (owner == index) & (shares > 0) & (log_p > -np.inf)
         last, mass, beyond, error = np.array([(x.edges[-1], *x[1:]) for x in ends])[..., index].T
@@ -141,7 +130,8 @@ def _block(pairs: _Pair, count: int) -> Iterator[_Rule]:
             )
         counts = weights * (1 + np.abs(log_ratios)) > _NEGLIGIBLE_TERM
         is_covered = mass @ (1 + np.abs(beyond)) <= _MOST_BEYOND * (1 + value)
-        yield _Rule(value, x[counts], np.where(is_covered, weights[counts], np.nan))
+        weights = np.where(is_covered, weights, np.nan)
+        yield value, x[counts], weights[counts], cuts[cut_owner == index]
 
 
 def _total(weights: Floats, log_ratios: Floats, size: float) -> float:
@@ -169,23 +159,29 @@ def _escapes(p: Distribution, q: Distribution) -> Array:
     return np.asarray(np.maximum(*tails) > -np.inf)
 
 
-def _first_panels(pairs: _Pair, quartiles: Floats, ends: list[End]) -> Panels:
-    """Panels that straddle no breakpoint, between the last points and on any atom at an end."""
-    p, shape = pairs.p, quartiles[0].shape
-    low, high = flat(p._range.low, shape), flat(p._range.high, shape)
-    before, under = (flat(just_below(p, x), shape) for x in (low, high))
+def _first_panels(
+    pairs: _Pair, quartiles: Floats, ends: list[End]
+) -> tuple[Panels, Floats, Indices]:
+    """Panels between the last points and on any atom at an end, and the cuts that they keep to."""
+    p, shape, count = pairs.p, quartiles[0].shape, quartiles[0].size
     first, last = (end.edges[-1] for end in ends)
-    cuts = [flat(x, shape) for x in pairs._breakpoints()]
-    inner = np.vstack([ends[0].edges, ends[1].edges, quartiles, *cuts]).clip(first, last)
-    edges = np.sort(inner, axis=0)
-    lower = np.vstack([before, edges[:-1], np.where(last < high, under, high)])
-    upper = np.vstack([low, edges[1:], high])
-    owner = np.broadcast_to(np.arange(low.size), lower.shape)
-    panels = Panels(owner.ravel(), lower.ravel(), upper.ravel())
-    return panels.select((panels.lower < panels.upper) & np.isfinite(panels.upper - panels.lower))
+    edges = np.vstack([ends[0].edges, ends[1].edges, quartiles]).clip(first, last).ravel()
+    known = np.ravel([flat(x, shape) for x in pairs._breakpoints()])
+    owner, cuts, cut_owner = np.arange(edges.size) % count, known, np.arange(known.size) % count
+    if pairs._hides_breakpoints and not p._range.integer:
+        switches = Traced(pairs._log_ratio, shape).compiled([], shape)[1][1:]
+        found = roots(switches, *Panels.between(edges, owner).edges)
+        cuts, cut_owner = map(np.append, (cuts, cut_owner), found)
+    inside = (np.floor(cuts) if p._range.integer else cuts).clip(first[cut_owner], last[cut_owner])
+    body = Panels.between(np.append(edges, inside), np.append(owner, cut_owner))
+    bounds = np.append(flat(p._range.low, shape), flat(p._range.high, shape))
+    atoms = Panels(np.arange(2 * count) % count, np.asarray(just_below(p, bounds)), bounds)
+    is_left_out = np.append(np.full(count, True), last < bounds[count:])
+    atoms = atoms.select(is_left_out & np.isfinite(bounds) & (atoms.lower < atoms.upper))
+    return Panels(*map(np.append, body, atoms)), cuts, cut_owner
 
 
-def _refined(pairs: _Pair, panels: Panels, centre: Floats) -> Panels:
+def _refined(pairs: _Pair, panels: Panels, centre: Floats) -> tuple[Panels, Estimate]:
     """Panels on which the rule is right for both log densities, under p."""
 
     def size(x: Floats, owner: Indices) -> Floats:
@@ -198,8 +194,8 @@ def _refined(pairs: _Pair, panels: Panels, centre: Floats) -> Panels:
     p, q = pairs.p, pairs.q
     if p._range.integer == q._range.integer and not _is_periodic(q):
         # A narrow peak of q could hide between the nodes of p.
-        _, panels = expectation(q, None, panels, centre)
-    return expectation(p, size, panels, centre)[1]
+        panels, _ = refine(q, None, panels, centre)
+    return refine(p, size, panels, centre)
 
 
 def _log_densities(pairs: _Pair, x: Floats) -> tuple[Floats, Floats]:

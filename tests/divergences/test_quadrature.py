@@ -184,6 +184,24 @@ class Named(dist.Dirichlet):
         return "only a new method"
 
 
+class Peaked(dist.Distribution):
+    """Laplace's law from one formula, whose corner only a trace of it shows."""
+
+    loc: pg.Value = dist.parameter(dist.real)
+    support = dist.real
+
+    def _log_prob(self, x):
+        return -pg.abs(x - self.loc) - np.log(2)
+
+
+def test_a_users_corner_is_followed():
+    loc = pg.constant(0.7)
+    y = dist.cross_entropy(STANDARD, Peaked(loc))
+    (slope,) = pg.gradients(y, [loc])
+    expected = [2 * STANDARD.cdf(0.7) - 1, 2 * STANDARD.prob(0.7)]
+    assert_allclose(run([slope, *pg.gradients(slope, [loc])]), expected, rtol=1e-9)
+
+
 def test_a_subclass_keeps_the_closed_form_only_if_it_keeps_the_density():
     assert_allclose(dist.kl_divergence(Doubled(0, 1), STANDARD), 1.5 - np.log(2), rtol=1e-11)
     assert_allclose(dist.kl_divergence(STANDARD, Doubled(0, 1)), np.log(2) - 0.375, rtol=1e-11)
@@ -223,8 +241,9 @@ def test_the_curvature_at_equal_laws_is_fishers_information():
 
 def test_the_nearest_normal_has_the_same_moments():
     target = dist.Gamma(3.0, 2.0)
+    # A million rows' worth, since a search stops within a share of a standard error.
     result = pg.maximize(
-        lambda loc, scale: -dist.kl_divergence(target, dist.Normal(loc, scale)),
+        lambda loc, scale: -1e6 * dist.kl_divergence(target, dist.Normal(loc, scale)),
         init={"loc": 1.3, "scale": pg.Parameter(0.8, low=0.0)},
     )
     assert_allclose([*result.params.values()], [target.mean(), target.stddev()], rtol=1e-6)
