@@ -4,7 +4,6 @@ The distance is taken from a finite end, and else from the median. Beyond that p
 is taken to follow a power of the distance, and log(p / q) a power or the logarithm of it.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ import numpy as np
 from probgraph.distributions.batches import Floats, flat
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array
+from probgraph.special.logarithms import LOG_2
 
-_LOG_2 = math.log(2)
 # So many doublings keep the square of a distance within the range of floats.
 _DOUBLINGS = 480
 _LEAST, _LARGEST = 1e-300, 1e300
@@ -28,7 +27,7 @@ _LADDER = np.linspace(0, 1, 49)[:, None] ** 2
 _OUT_OF_RANGE = -600.0
 # Two powers that are this close are equal, which makes the integral diverge.
 _POWER_NOISE = 1e-6
-# A ratio of two powers that grows by this factor in a doubling has no bound.
+# A ratio of two powers that grows by this factor from point to point has no bound.
 _GAINING = 1.01
 # An integrand that is this large and still rising counts as infinite, wherever it may turn.
 _VAST = 1e100
@@ -54,6 +53,7 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     farthest = np.minimum(np.maximum(unit, 1) * 2.0**_DOUBLINGS, _LARGEST)
     room = np.log2(np.where(is_far, farthest, unit)) - np.log2(np.where(is_far, unit, nearest))
     limit = np.floor(np.where(is_far, room, np.clip(room, 0, _DOUBLINGS)))
+    start = np.where(is_far, 0.0, np.log2(unit / np.maximum(np.abs(centre - end), unit)))
 
     def distance(steps: Floats) -> Floats:
         return np.exp2(np.log2(unit) + np.where(is_far, steps, -steps))
@@ -68,20 +68,23 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     def is_reached(steps: Floats) -> Array:
         return np.asarray((np.abs(log_densities(steps)) < _LARGEST_LOG).all(axis=0))
 
-    last, beyond = np.where(is_reached(limit), limit, 0.0), limit
+    last, beyond = np.where(is_reached(limit), limit, start), limit
     for _ in range(_BISECTIONS * bool(np.any(last < beyond))):
         middle = (last + beyond) / 2
         last, beyond = np.where(is_reached(middle), [middle, beyond], [last, middle])
-    log_p, log_q = logs = log_densities(last - np.arange(4)[:, None])
+    # The four points that judge the trend keep to the outer half of the way from the median.
+    stride = np.where(is_far, 1.0, np.minimum((last - start) / 6, 1))
+    outermost = last - stride * np.arange(4)[:, None]
+    log_p, log_q = logs = log_densities(outermost)
     is_lost = ~(np.abs(log_densities(beyond)) < _LARGEST_LOG)
     # Where a density simply stops, and at the last of some counts, the panels go all the way.
     stops = (is_lost & (logs[:, 0] > _OUT_OF_RANGE)).any(axis=0) | ~np.isfinite(logs).all((0, 1))
     stops |= ~is_far & is_whole
-    edges = point(np.where(stops, limit, last) * _LADDER)
+    edges = point(start + (np.where(stops, limit, last) - start) * _LADDER)
     edges[-1] = np.where(stops & ~is_far, end, edges[-1])
 
-    log_masses = log_p + np.log(distance(last - np.arange(4)[:, None]))
-    decay, growth, means = _extrapolated(log_masses, log_p - log_q)
+    log_masses = log_p + np.log(distance(outermost))
+    decay, growth, means = _extrapolated(log_masses, log_p - log_q, stride * LOG_2)
     masses = np.exp(log_masses[0]) / decay
     size = np.exp(log_masses[0] + np.log1p(np.abs(log_q[0])))
     diverges = _diverges(decay, growth, is_lost[1], size)
@@ -96,18 +99,20 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     )
 
 
-def _extrapolated(log_masses: Floats, log_ratios: Floats) -> tuple[Floats, Floats, Floats]:
+def _extrapolated(
+    log_masses: Floats, log_ratios: Floats, step: Floats
+) -> tuple[Floats, Floats, Floats]:
     """The power by which the mass falls, that by which the log ratio rises, and its mean beyond.
 
-    The rows are four points a doubling apart, from the outermost in. Each result has a row from
-    the first three of them, and another from the last three.
+    The rows are four points, from the outermost in, whose log distances differ by `step`. Each
+    result has a row from the first three of them, and another from the last three.
     """
-    decay = np.diff(log_masses, axis=0)[:2] / _LOG_2
+    decay = np.diff(log_masses, axis=0)[:2] / step
     rises = -np.diff(log_ratios, axis=0)
     # Smaller rises may be rounding, and their ratio would then be anything.
     is_power = (rises[:2] > rises[1:]) & (rises[1:] > 1)
-    growth = np.where(is_power, np.log2(rises[:2] / rises[1:]), 0.0)
-    slope = np.where(growth > 0, growth / -np.expm1(-growth * _LOG_2), 1 / _LOG_2)
+    growth = np.where(is_power, np.log(rises[:2] / rises[1:]) / step, 0.0)
+    slope = np.where(growth > 0, growth / -np.expm1(-growth * step), 1 / step)
     return decay, growth, log_ratios[0] + rises[0] * (slope / (decay - growth))
 
 

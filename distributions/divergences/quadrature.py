@@ -82,7 +82,8 @@ def divergence(*values: Array, law: _Pair, function: Traced | None) -> tuple[Arr
     for begin in range(0, positions.size, _PAIRS_PER_BLOCK):
         block = positions[begin : begin + _PAIRS_PER_BLOCK]
         rules = _rules(members(law, shape, block), block.size)
-        for at, (result[at], x, weights, cuts) in zip(block, rules, strict=True):
+        for at, (value, x, weights, cuts) in zip(block, rules, strict=True):
+            result[at] = value
             nodes.append(np.array([np.full(x.size, at), x, weights]))
             points.append(np.array([np.full(cuts.size, at), cuts]))
     (owner, x, weights), (cut_owner, cuts) = np.hstack(nodes), np.hstack(points)
@@ -146,7 +147,8 @@ def _total(weights: Floats, log_ratios: Floats, size: float) -> float:
 
 def _is_periodic(law: Distribution) -> bool:
     """Whether the density goes on beyond the range of the cdf, as that of an angle does."""
-    return bool(np.any(np.asarray(law.prob(law._range.high + 1.0)) > 0))
+    high = np.asarray(law._range.high)
+    return bool(np.any((high + 1 > high) & (law.prob(high + 1) > 0)))
 
 
 def _escapes(p: Distribution, q: Distribution) -> Array:

@@ -68,6 +68,8 @@ def from_normal(p):
         # Nearly all of this one comes from where p has a tail of 1e-50.
         (dist.LogNormal(0, 3), dist.Weibull(5, 1), np.exp(112.5) - np.log(5)),
         (STANDARD, dist.Gumbel(0, 1), np.exp(0.5)),
+        # The log density of q overflows well inside the support, where p has next to no mass.
+        (dist.LogNormal(0, 1e-3), dist.Frechet(2000, 1), np.exp(2) - np.log(2000)),
         (dist.Laplace(0, 0.9), dist.Gumbel(0, 1), 1 / (1 - 0.81)),
         (dist.Gamma(1.01, 1), dist.InverseGamma(1, 1), 100 + 2 * special.digamma(1.01)),
         (
