@@ -88,6 +88,19 @@ SAMPLES = {
     "ratio_test": lambda: pg.likelihood_ratio_test(fans(dist.Exponential), fans()),
     "groups": lambda: pg.fit_groups(dist.Normal, WAITING, ["a", "b"] * 40),
 }
+
+
+def splines():
+    """Coupling layers, and a spline with the range of its bins, which a result of its fit holds."""
+    spline = bij.RationalQuadraticSpline([0.5, 1.5], [1.2, 0.8], 2.0)
+    return [
+        bij.RealNVP(1, bijector_fn=bij.SplineNetwork(1, 1, [2], bins=2, seed=0)),
+        bij.RealNVP(-1, shift_and_log_scale_fn=bij.CouplingNetwork(1, 1, seed=0)),
+        spline,
+        spline._declared()["bin_widths"].constraint,
+    ]
+
+
 SINCE_VERSION_1 = {
     "joint_fit": lambda: pg.maximize(
         [pg.Likelihood(dist.Exponential, HOURS), first_failures],
@@ -97,6 +110,7 @@ SINCE_VERSION_1 = {
     "cure_model": lambda: fans(dist.Cured.of(dist.LogNormal)),
     "fit_by_a_twin": lambda: pg.fit(stats.gumbel_l, WAITING),
     "estimate": lambda: fans().estimate(lambda law: law.quantile(0.1), side="lower"),
+    "splines": splines,
     "families": lambda: [
         dist.Spliced.of(dist.LogNormal, dist.Pareto, at=5.0),
         dist.Minimum.of([dist.Shifted.of(dist.Weibull), stats.exponpow]),
