@@ -185,6 +185,10 @@ class Bijector(Parameterized):
         """The simple bijectors that this one applies, first to last."""
         return [self]
 
+    def _corners(self) -> list[Value]:
+        """The points x at which the slope of a map of single numbers has a corner."""
+        return []
+
     def _log_inverse(self, y: Value) -> Value | None:
         """log(inverse(y)), for a map whose inverse leaves the range of floats at ordinary y."""
         return None
@@ -263,6 +267,22 @@ class Bijector(Parameterized):
             )
         each = ops.guard(all_of_last(at == at, least), formula(self, at), math.nan)
         return sum_of_last(finish(self, each), ndims - least)
+
+
+class OnePass(Bijector):
+    """A bijector that writes `_forward_with_log_det` and `_inverse_with_log_det`, and no more."""
+
+    def _forward(self, x: Value) -> Value:
+        return self._forward_with_log_det(x)[0]
+
+    def _inverse(self, y: Value) -> Value:
+        return self._inverse_with_log_det(y)[0]
+
+    def _forward_log_det_jacobian(self, x: Value) -> Value:
+        return self._forward_with_log_det(x)[1]
+
+    def _inverse_log_det_jacobian(self, y: Value) -> Value:
+        return self._inverse_with_log_det(y)[1]
 
 
 def total_log_det(log_det: Value, at: Value, least: int, event_ndims: int) -> Value:
