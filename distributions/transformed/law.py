@@ -239,8 +239,9 @@ class Image(Wrapper):
     def _breakpoints(self) -> list[Value]:
         inner = self.distribution
         points = [] if inner._range.integer else inner._breakpoints()
-        images = (self._bijector._forward(as_value(point)) for point in points)
-        return [self._range.low, self._range.high, *images]
+        for step in self._bijector._steps():
+            points = [step._forward(as_value(point)) for point in points + step._corners()]
+        return [self._range.low, self._range.high, *points]
 
     def _mode_candidates(self) -> list[Value]:
         return [self._bijector._forward(x) for x in self.distribution._mode_candidates()]

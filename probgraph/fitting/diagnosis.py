@@ -120,6 +120,7 @@ class LikelihoodGeometry(Geometry):
         self._joint, self._ration, data = joint, ration, joint.data
         models = [term.model for term in data]
         self.has_kinks = any(term.traits.has_kink for term in joint.parts)
+        self.has_knots = any(model.traits.has_knots for model in models)
         self.has_moving_edges = any(model.traits.moving_ends for model in models)
         # A moving end makes a cusp at each interval's end. Every start then takes the same path.
         has_cusps = any(x.traits.moving_ends and "interval" in x.summary.kinds for x in data)
@@ -452,6 +453,11 @@ def _has_an_end_on_a_row(term: DataTerm, params: Mapping[str, Array]) -> bool:
 def _obstacle(joint: JointLikelihood, optimum: Optimum) -> str:
     if any(term.traits.is_network for term in joint.data):
         return "and a network seldom has a maximum. Train it with method=pg.Minibatch()."
+    if any(term.traits.has_knots for term in joint.data):
+        return (
+            "but a spline's knot may be on a row, where the likelihood has a corner. Pass its "
+            "bin_heights in `fixed`, or train it with method=pg.Minibatch()."
+        )
     if optimum.reason == "exhausted":
         return "at the last iteration. Raise max_iterations, or start closer with `init`."
     words = "but no step gains. The model may jump or overflow here; try another start in `init`."

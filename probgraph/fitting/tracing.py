@@ -220,6 +220,7 @@ class ModelTraits:
         end_movers: For each of those ends, the parameters on which it depends.
         moving_leaves: The names of the law's parameters that do.
         extra_components: The number of components that its mixtures add.
+        has_knots: Whether a bijector, such as a spline, gives the density corners.
         has_caveats: Whether some part knows of ways in which its fit can mislead.
         differenced: The families that the rows compiled so far differentiate numerically.
     """
@@ -239,6 +240,7 @@ class ModelTraits:
         # A subclass may have changed the formulas, so it must make this claim for itself.
         self.single_peak = law.traits.single_peak and "traits" in vars(type(law))
         with graph.scratch():
+            self.has_knots = any(getattr(part, "_corners", list)() for part in parts)
             self.extra_components = sum(each._extra_components for each in laws)
         is_irregular = any(x.traits._has_thresholds for x in laws)
         self.has_caveats = is_irregular or bool(self.extra_components)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.newton import NOISE_MULTIPLE, Run, information_at, newton
+from probgraph.optimize.newton import NOISE_MULTIPLE, Run, factored, information_at, newton
 from probgraph.optimize.objective import EPSILON, Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum, Reason, Status
 
@@ -201,6 +201,12 @@ class Diagnostics:
 
     def regular(self, point: Point, factor: Array) -> Optimum:
         """An interior maximum, with a covariance factor in the unconstrained coordinates."""
+        if self.geometry.has_knots:
+            # The outer product of the terms' slopes, along the axes that are not held.
+            axes = factor[:, factor.any(axis=0)]
+            products = replace(self.objective, variant="outer_product").at(point.u).information
+            if (scores := factored(axes.T @ products @ axes)).is_definite:
+                factor = axes @ scores.factor
         z, first, _ = self.objective.bounds.expand(point.u)
         factor = first[:, None] * factor
         return Optimum(z, point.u, point.value, "optimum", "regular", covariance_factor=factor)

@@ -62,6 +62,8 @@ class Geometry:
 
     Attributes:
         has_kinks: Whether its terms have a corner at their peak, so that a maximum will be at one.
+        has_knots: Whether its terms have other corners, whose share of the information the
+            curvature between them misses.
         has_moving_edges: Whether some of its edges are the ends of a support.
         is_logarithmic: Which coordinates without bounds are logarithms all the same.
         is_degenerate: Whether it is expected to rise for ever, as on constant data.
@@ -69,7 +71,8 @@ class Geometry:
         is_symmetric: Whether it has interchangeable parts that a start may leave equal.
     """
 
-    has_kinks = has_moving_edges = is_degenerate = is_multimodal = is_symmetric = False
+    has_kinks = has_knots = has_moving_edges = False
+    is_degenerate = is_multimodal = is_symmetric = False
     is_logarithmic: Array | np.bool_ = np.False_
 
     def has_surfaces(self) -> bool:
