@@ -6,7 +6,9 @@ import inspect
 import itertools
 import math
 import warnings
+import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -26,6 +28,8 @@ _ROWS = 500
 _COMBINATIONS = 2000
 # Enough values for any summary that a starting guess takes.
 _RESAMPLED_ROWS = 4096
+# Families whose density was seen to integrate to 1, so that many fits pay for that only once.
+_normalized: weakref.WeakSet[type] = weakref.WeakSet()
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,15 +93,22 @@ def resampled(weights: Array) -> Array:
 
 
 def guess(family: type[Family], data: Array, known: Mapping[str, Value]) -> Family:
-    """A family's `initial_guess`, which is told as much of what is `known` as it takes."""
+    """A family's `initial_guess`, which is told as much of what is `known` as it takes.
+
+    It warns of a family that gives only a density, if that is not normalized.
+    """
     if known:
         accepted = inspect.signature(family.initial_guess).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
             known = {name: value for name, value in known.items() if name in accepted}
     law = family.initial_guess(data, **known)
-    is_single = law.batch_shape == () and isinstance(law.support, Interval)
-    if is_single and not law._has_tail_formula and (complaint := normalization_error(law)):
-        warnings.warn(complaint, stacklevel=2)
+    if not (family in _normalized or law._has_tail_formula) and law.batch_shape == ():
+        # A formula that cannot be integrated, as one on vectors, can still be fitted.
+        with suppress(TypeError, ValueError, IndexError, NotImplementedError):
+            if complaint := normalization_error(law):
+                warnings.warn(complaint, stacklevel=2)
+            else:
+                _normalized.add(family)
     return law
 
 

@@ -32,6 +32,8 @@ _REACHES = 2.0 ** np.array(
     [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 352, 480]
 )
 _LARGEST = 1e300
+# Only an integrand that overflows takes values from here up to `HIGHEST`.
+_NEAR_OVERFLOW = 1e270
 # Only this far out does a rising integrand show that it will not turn.
 _ASYMPTOTIC = 2.0**24
 # Exponents that are this close count as equal: to tell a power law, and to tell that it diverges.
@@ -203,25 +205,23 @@ def _checked(
     def refuse(wrong: Array, reason: str) -> None:
         if np.any(wrong & np.isfinite(value)):
             raise QuadratureError(
-                f"{type(law).__name__}: this expectation may be infinite, since {reason}."
+                f"{type(law).__name__}: quadrature finds that this may be infinite, since {reason}."
             )
 
     heights = np.abs(found.heights)
     above, below = (total(found.shares * (found.heights == x)) for x in (HIGHEST, -HIGHEST))
     # An overflow, unlike a true infinity, is approached by degrees.
-    overflows = total((heights > HIGHEST**0.9) & (heights < HIGHEST)) > 0
+    overflows = total((heights > _NEAR_OVERFLOW) & (heights < HIGHEST)) > 0
     unknown = unknown + np.where(overflows, (above + below) * HIGHEST, 0.0)
     for mass, infinity in ((above, np.inf), (below, -np.inf)):
         value = value + np.where((mass > 0) & ~overflows, infinity, 0.0)
-    refuse(unknown > _NEGLIGIBLE * size, "its tail is too heavy, or it overflows, for floats")
+    refuse(unknown > _NEGLIGIBLE * size, "the tail is too heavy, or the integrand overflows")
     if not law._range.integer:
         is_narrow = panels.upper - panels.lower < FEW_FLOATS * np.spacing(np.abs(panels.upper))
         atoms = np.asarray(is_atom(members(law, value.shape, panels.owner), panels.upper))
         excess = found.size - _SINGULAR_RATIO * found.mass * size[panels.owner]
         singular = total((is_narrow & ~atoms) * np.maximum(excess, 0))
-        refuse(
-            singular > _SINGULAR_SHARE * size, "its integrand has a pole that floats cannot resolve"
-        )
+        refuse(singular > _SINGULAR_SHARE * size, "floats cannot resolve a pole of the integrand")
     return value
 
 

@@ -41,10 +41,10 @@ _AT_ENDS = legendre.legvander([-1, 1], ORDER - 1) @ np.linalg.inv(
 )
 # The share of a tail by which that polynomial may miss; the integral is far more accurate.
 _TOLERANCE = 1e-10
-# A panel holds at least this share of its miss, so that its neighbours are not split in vain.
-_LEAST_SHARE = 1e-6
 # A power law has no such reserve, so its error is counted this many times.
 _POWER_PENALTY = 1e3
+# A panel holds at least this share of its miss, so that its neighbours are not split in vain.
+_LEAST_SHARE = 1e-6
 # The first edges lie so many times each parameter from each anchor.
 _SCALES = 2.0 ** np.array([-14, -3, 0, 3, 14])
 # A power law is fitted at distances in this ratio, and split at that one.
@@ -118,15 +118,11 @@ def partition(law: Distribution, count: int, x: Floats, owner: Indices) -> tuple
             continue
         pieces = 4 if rough.sum() <= _FEW else 2
         edges = _subdivided(*(field[rough] for field in found[1:4]), pieces, law._range.integer)
-        parts = Panels(
-            np.repeat(found.owner[rough], pieces), edges[:-1].T.ravel(), edges[1:].T.ravel()
-        )
-        some = parts.lower < parts.upper
-        new = _measured(
-            law, count, parts.select(some), np.repeat(found.origin[rough], pieces)[some]
-        )
+        row, column = np.nonzero(edges[:-1] < edges[1:])
+        parts = Panels(found.owner[rough][column], edges[row, column], edges[row + 1, column])
+        new = _measured(law, count, parts, found.origin[rough][column])
         # A panel that floats cannot split stays as it is.
-        new.log_error[np.repeat((edges[:-1] < edges[1:]).sum(axis=0) < 2, pieces)[some]] = -np.inf
+        new.log_error[np.bincount(column)[column] < 2] = -np.inf
         fields = [np.append(a[..., ~rough], b, axis=-1) for a, b in zip(found, new, strict=True)]
         order = np.lexsort((fields[1], fields[0]))
         found = Partition(*(field[..., order] for field in fields))
@@ -146,9 +142,8 @@ def _first_panels(
     sizes = np.where((sizes > _NEAREST) & (sizes < _FARTHEST), sizes, np.nan)
 
     def around(anchors: Floats) -> Panels:
-        origins = np.sort(
-            np.vstack([anchors, np.where(np.isnan(anchors).all(axis=0), 0, np.nan)]), 0
-        )
+        zero_if_none = np.where(np.isnan(anchors).all(axis=0), 0, np.nan)
+        origins = np.sort(np.vstack([anchors, zero_if_none]), axis=0)
         reach = np.maximum(sizes, _POWER_FLOATS * np.spacing(np.abs(origins))[:, None])
         steps = [(origins[:, None] + side * reach).reshape(-1, count) for side in (-1, 1)]
         halfway = origins[1:] / 2 + origins[:-1] / 2
@@ -210,9 +205,7 @@ def _subdivided(lower: Floats, upper: Floats, origin: Floats, pieces: int, integ
     power = np.where(is_measurable, origin + distance, edge)
     inner = np.where(_is_power(lower, upper, origin, integer), power, inner)
     inner = np.rint(inner) if integer else inner
-    return np.sort(
-        np.vstack([lower, np.where(np.isnan(inner), lower, inner), upper]).clip(lower, upper), 0
-    )
+    return np.sort(np.vstack([lower, np.fmax(inner, lower).clip(max=upper), upper]), axis=0)
 
 
 def _measured(law: Distribution, count: int, panels: Panels, origin: Floats) -> Partition:
