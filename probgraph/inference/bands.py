@@ -3,7 +3,6 @@
 A curve's heights should be on a scale without ends, where the delta method's band is symmetric.
 """
 
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from scipy.interpolate import PchipInterpolator
 
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.result import FitResult, RobustResult
-from probgraph.graph import Array, ValueLike
+from probgraph.graph import Array, ValueLike, item, topological_order
 from probgraph.inference.delta import Quantity, TracedQuantity
 from probgraph.inference.quantities import _derived
 
@@ -25,8 +24,8 @@ Heights: TypeAlias = Callable[[Any, Array], ValueLike]
 # a factor that changes slowly, and is interpolated between them.
 _KNOTS = 9
 # A profile band evaluates the likelihood about a thousand times, which is not even begun beyond
-# these parameters, rows, or curves in one plot. It is given up after so many seconds of CPU time.
-_MOST_PARAMETERS, _MOST_ROWS, _MOST_CURVES, _MOST_SECONDS = 5, 5000, 3, 5.0
+# these parameters, rows, or curves in one plot. It is given up after so many evaluations.
+_MOST_PARAMETERS, _MOST_ROWS, _MOST_CURVES, _MOST_EVALUATIONS = 5, 5000, 3, 2000
 # An infinite limit is drawn so many standard errors away.
 _OPEN = 50.0
 # On a fine grid, an error that falls by this factor in one step is near a pole.
@@ -62,12 +61,12 @@ def best_bands(curves: Sequence[tuple[FitResult, Heights]], x: Array, level: flo
     """At points evenly spaced along an axis: profile bands if all can be had, or else delta's."""
     bands = [delta_band(*each, x, level) for each in curves]
     if len(curves) <= _MOST_CURVES and all(_can_profile(result) for result, _ in curves):
-        deadline, pairs = time.thread_time() + _MOST_SECONDS, zip(curves, bands, strict=True)
+        pairs = zip(curves, bands, strict=True)
         with (
-            suppress(ConvergenceWarning, TimeoutError),
+            suppress(ConvergenceWarning, _TooDear),
             warnings.catch_warnings(action="error", category=ConvergenceWarning),
         ):
-            return [_profile_band(*each, x, level, delta, deadline) for each, delta in pairs]
+            return [_profile_band(*each, x, level, delta) for each, delta in pairs]
     return bands
 
 
@@ -82,9 +81,7 @@ def _can_profile(result: FitResult) -> bool:
     return is_small and is_smooth and _has_errors(result) and not isinstance(result, RobustResult)
 
 
-def _profile_band(
-    result: FitResult, heights: Heights, x: Array, level: float, delta: Band, deadline: float
-) -> Band:
+def _profile_band(result: FitResult, heights: Heights, x: Array, level: float, delta: Band) -> Band:
     middle, unit = delta.middle, delta.high - delta.middle
     if not delta.method or np.isnan(unit[np.isfinite(middle)]).any():
         unit = np.isfinite(middle) * 1.0  # A parameter on a boundary has a profile, but no error.
@@ -96,7 +93,7 @@ def _profile_band(
     if len(moving) > _KNOTS**2:
         usable = moving[np.append(sizes[:-1] < _POLE * sizes[1:], True)]
     knots = np.unique(np.quantile(usable, shares, method="nearest"))
-    quantity = _Limited(result, lambda params: heights(params, x[knots]), deadline)
+    quantity = _Limited(result, lambda params: heights(params, x[knots]))
     found = _derived(result, heights, quantity, level, "profile", "both", None)
     ratios = ((np.array([found.low, found.high]) - middle[knots]) / unit[knots]).clip(-_OPEN, _OPEN)
     if np.isnan(ratios).any():
@@ -108,14 +105,20 @@ def _profile_band(
     return Band(middle, ends[0], ends[1], "profile")
 
 
-class _Limited(TracedQuantity):
-    """A quantity whose profile raises TimeoutError after a deadline."""
+class _TooDear(Exception):
+    """A profile would take too long. That is counted and not timed, so a plot is reproducible."""
 
-    def __init__(self, result: FitResult, fn: Quantity, deadline: float) -> None:
+
+class _Limited(TracedQuantity):
+    def __init__(self, result: FitResult, fn: Quantity) -> None:
         super().__init__(result, fn)
-        self._deadline = deadline
+        self._evaluations = 0
+        # Ops with several outputs, such as the slopes of an incomplete gamma function, iterate.
+        if any(node.op is item for node in topological_order([self._slope])):
+            raise _TooDear
 
     def expansion(self, index: int, z: Array, order: int) -> Sequence[Array]:
-        if time.thread_time() > self._deadline:
-            raise TimeoutError
+        self._evaluations += 1
+        if self._evaluations > _MOST_EVALUATIONS:
+            raise _TooDear
         return super().expansion(index, z, order)

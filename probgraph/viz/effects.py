@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -92,12 +93,15 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
         label = "partial residuals, binned"
         axes.plot([], [], "o", color=GUIDE if curves[1:] else DATA, ms=4, label=label)
 
+    scale: Scale
     if names:
         Levels(names=tuple(names)).apply(along)
         ends = (len(names) - 0.5, -0.5) if is_listed else (-0.5, len(names) - 0.5)
     else:
         values = effect.values
-        (scale := scale_for(values, np.ones(len(values)), not (values % 1).any())).apply(along)
+        scale = scale_for(values, np.ones(len(values)), not (values % 1).any())
+        is_logged = re.search(rf"\blog(2|10)?\(`?{re.escape(effect.name)}`?\)", effect.title)
+        (scale := Log() if is_logged else scale).apply(along)
         ends = scale.limits(effect.x, margin=0.02)
     (scale := Log() if predictor.link.name == "log" else Scale()).apply(across)
     everything = [curve for each in siblings for curve in each.curves]

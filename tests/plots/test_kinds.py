@@ -90,7 +90,7 @@ def test_counts_return_after_one_over_their_survival():
 
 
 def test_a_profile_that_takes_too_long_gives_way_to_the_delta_method(monkeypatch):
-    monkeypatch.setattr(bands, "_MOST_SECONDS", -1)
+    monkeypatch.setattr(bands, "_MOST_EVALUATIONS", 5)
     x = np.random.default_rng(0).exponential(size=25)
     (axes,) = pg.fit(dist.Exponential, x).plot(kind="hazard").axes
     assert "95% delta band" in legend(axes)
