@@ -28,7 +28,8 @@ class _SameTotal(Constraint):
         """Whether each vector is positive and has that sum."""
         with np.errstate(all="ignore"):
             ratio = ops.reduce_sum(value, axis=-1) / ops.reduce_sum(self.widths, axis=-1)
-        return positive_vector.contains(value) & (ops.abs(ratio - 1) <= _TOTAL_TOLERANCE)
+        is_level = ops.abs(ratio - 1) <= _TOTAL_TOLERANCE
+        return ops.logical_and(positive_vector.contains(value), is_level)
 
     def constrain(self, raw: Value) -> Value:
         """Shares of the sum."""

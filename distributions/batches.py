@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from probgraph.graph import Value
+from probgraph.graph import Array, Value
 from probgraph.parameters import Parameterized
 from probgraph.parameters.fields import Leaf
 from probgraph.parameters.results import spanned_shape
 
 Law = TypeVar("Law", bound=Parameterized)
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+# For the reader alone: NumPy's own annotations lose a dtype at the first `append`.
+Floats: TypeAlias = Array
+Indices: TypeAlias = Array
 
 _LAWS_PER_BLOCK = 64
 
@@ -44,8 +44,9 @@ def parameter_rows(law: Parameterized, shape: tuple[int, ...]) -> Floats:
     """The numbers in a plain batch, with a column for each flat position in `shape`."""
     rows = [np.empty((0, math.prod(shape)))]
     for leaf in law._leaves():
-        own = np.shape(leaf.value)[np.ndim(leaf.value) - leaf.ndims :]
-        rows.append(flat(leaf.value, shape + own).reshape(math.prod(shape), -1).T)
+        value = np.asarray(leaf.value)
+        own = value.shape[value.ndim - leaf.ndims :]
+        rows.append(flat(value, shape + own).reshape(math.prod(shape), -1).T)
     return np.vstack(rows)
 
 

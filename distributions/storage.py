@@ -59,7 +59,8 @@ def from_dict(data: Mapping[str, Any], *, classes: Iterable[type] = ()) -> Distr
                 f'a stored law has "format": "{FORMAT}", but the keys are {abridged([*data])} and '
                 f"the format is {data.get('format')!r}. Pass the whole result of law.to_dict()."
             )
-        if type(version := data.get("version")) not in (int, float) or not version >= 1:
+        version: Any = data.get("version")
+        if type(version) not in (int, float) or not version >= 1:
             raise ValueError(f"version must be a number from 1 up, but it is {version!r}.")
         if version > VERSION:
             raise ValueError(

@@ -210,7 +210,8 @@ def _dirichlet(p: Dirichlet, q: Dirichlet) -> Value:
 def _beta(p: uni.Beta, q: uni.Beta) -> Value:
     def concentrations(law: uni.Beta) -> Value:
         ones, zeros = (ops.expand_dims(x, -1) for x in (law.concentration1, law.concentration0))
-        return ops.where(np.array([True, False]), ones, zeros)
+        pair: Value = ops.where(np.array([True, False]), ones, zeros)
+        return pair
 
     return _shares_of_gammas(concentrations(p), concentrations(q))
 
@@ -271,7 +272,8 @@ def _multivariate_normal(p: Any, q: Any) -> Value:
         change = linalg.triangular_solve(second, first - second)
         below = change - diagonals.band_part(change, 0, 0)
         squares = squares + ops.reduce_sum(ops.square(below), axis=-1)
-    return 0.5 * ops.reduce_sum(squares, axis=-1)
+    total: Value = ops.reduce_sum(squares, axis=-1)
+    return 0.5 * total
 
 
 def _factor(law: Any) -> Value:

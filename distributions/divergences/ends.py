@@ -56,7 +56,7 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     start = np.where(is_far, 0.0, np.log2(unit / np.maximum(np.abs(centre - end), unit)))
 
     def distance(steps: Floats) -> Floats:
-        return np.exp2(np.log2(unit) + np.where(is_far, steps, -steps))
+        return np.asarray(np.exp2(np.log2(unit) + np.where(is_far, steps, -steps)))
 
     def point(steps: Floats) -> Floats:
         x: Floats = np.where(is_far, centre + side * distance(steps), end - side * distance(steps))

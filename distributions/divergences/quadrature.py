@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from probgraph import ops
 from probgraph.distributions.batches import Floats, Indices, flat, members, padded
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.divergences.ends import End, explore
@@ -158,7 +159,7 @@ def _escapes(p: Distribution, q: Distribution) -> Array:
         turns = (p._range.high - p._range.low) / (high - low)
         return np.asarray(turns > 1 + _QUADRATURE_ERROR)
     tails = p.log_cdf(just_below(p, low)), p.log_survival_function(high)
-    return np.asarray(np.maximum(*tails) > -np.inf)
+    return np.asarray(ops.maximum(*tails) > -np.inf)
 
 
 def _first_panels(
@@ -204,6 +205,6 @@ def _log_densities(pairs: _Pair, x: Floats) -> tuple[Floats, Floats]:
     """The two, where a mere density of q is nothing beside an atom of p."""
     p, q = pairs.p, pairs.q
     log_p = p.log_prob(x)
-    is_unmatched = np.logical_and(is_atom(p, x), np.logical_not(is_atom(q, x)))
-    is_unmatched &= (np.abs(x) < _FARTHEST_ATOM) & (log_p > -_FARTHEST_ATOM)
+    is_unmatched = np.asarray(is_atom(p, x)) & ~np.asarray(is_atom(q, x))
+    is_unmatched = is_unmatched & (np.abs(x) < _FARTHEST_ATOM) & (log_p > -_FARTHEST_ATOM)
     return log_p, np.where(is_unmatched, -np.inf, q.log_prob(x))

@@ -102,7 +102,7 @@ class Multinomial(Counts):
         n, log_shares = self.total_count, self._one_draw._log_shares()
 
         def plain() -> Value:
-            choices = ops.lgamma(n + 1) - ops.reduce_sum(ops.lgamma(x + 1), axis=-1)
+            choices = ops.lgamma(ops.add(n, 1)) - ops.reduce_sum(ops.lgamma(x + 1), axis=-1)
             return choices + ops.reduce_sum(x * log_shares, axis=-1)
 
         # Independent Poisson counts, given their sum. Each is near its mean, so no term is large.

@@ -1,7 +1,7 @@
 """How a stored law names a family of SciPy's: by its name there, or by its table."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,15 +16,16 @@ def written(cls: type, path: str, plain: Callable[[Any], Any]) -> dict[str, Any]
         return None
     from scipy import stats
 
+    generator: Any = getattr(source, "generator", None)
     if isinstance(source, Variable):
         if _named(source.name) is source._pattern:
             return {"scipy": source.name}
     elif source.twin_name:
         return {"scipy" if source.placement else "scipy variable": source.twin_name}
-    elif type(generator := source.generator) is type(stats.rv_discrete(values=([0], [1]))):
+    elif type(generator) in [type(stats.rv_discrete(values=([0], [1])))]:
         table = {"points": plain(generator.xk + 0.0), "masses": plain(generator.pk + 0.0)}
         return {"scipy": "rv_discrete", "name": source.name, **table}
-    elif type(generator) is stats.rv_histogram:
+    elif type(generator) in [stats.rv_histogram]:
         heights, edges = (plain(np.asarray(each, float)) for each in generator._histogram)
         table = {"heights": heights, "edges": edges, "density": generator._density is not False}
         return {"scipy": "rv_histogram", "name": source.name, **table}
@@ -34,12 +35,13 @@ def written(cls: type, path: str, plain: Callable[[Any], Any]) -> dict[str, Any]
     )
 
 
-def read(kind: object, stored: Mapping[str, Any], numbers: Callable[[Any], Any]) -> type | None:
+def read(kind: Any, stored: Mapping[str, Any], numbers: Callable[[Any], Any]) -> type | None:
     """The inverse of `written`, for the law with the `stored` arguments."""
     from scipy import stats
 
     # As in `from_scipy`, a shape that is infinite is never estimated.
     values = {k: np.inf if "Infinity" in str(x) else 0.0 for k, x in stored.items() if k != "class"}
+    found: Any
     match kind:
         case {"scipy": "rv_discrete", "name": str(name), "points": points, "masses": masses}:
             found = stats.rv_discrete(name=name, values=(numbers(points), numbers(masses)))
@@ -56,7 +58,7 @@ def read(kind: object, stored: Mapping[str, Any], numbers: Callable[[Any], Any])
         source.held += conversion._infinite({k: values.get(k, 0.0) for k in source.ranges})
         return family_of(source)
     if isinstance(found, type) and ancestors & {"ContinuousDistribution", "DiscreteDistribution"}:
-        forms = [{*each.parameters} for each in found._parameterizations if each]
+        forms = [{*each.parameters} for each in cast("Any", found)._parameterizations if each]
         family: type = conversion._variable_family(found, values if {*values} in forms else None)
         return family
     raise ValueError(f"the installed SciPy has no family scipy.stats.{name}. Upgrade SciPy.")

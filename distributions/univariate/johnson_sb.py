@@ -128,7 +128,7 @@ class _CentredSB(NormalScores):
 
     tilt: Field = renamed(positive, name="exp(-skewness / tailweight)")
     tailweight: Field = parameter(positive)
-    median: Field = parameter(real)
+    centre: Field = parameter(real)
     spread: Field = parameter(positive)
     traits = centred_traits("exp(-skewness / tailweight)")
 
@@ -138,7 +138,7 @@ class _CentredSB(NormalScores):
 
     @property
     def loc(self) -> Value:
-        return self.median - self.spread * self.tailweight * (1 + self.tilt)
+        return self.centre - self.spread * self.tailweight * (1 + self.tilt)
 
     @property
     def scale(self) -> Value:
@@ -146,12 +146,12 @@ class _CentredSB(NormalScores):
 
     @property
     def support(self) -> Interval:
-        high = self.median + self.spread * self.tailweight * (1 + 1 / self.tilt)
+        high = self.centre + self.spread * self.tailweight * (1 + 1 / self.tilt)
         return Interval(self.loc, high, open_low=True, open_high=True)
 
     def _log_gaps(self, x: Value) -> tuple[Value, Value]:
         """The logarithms of the distances to the two ends, as shares of the median's."""
-        y = (x - self.median) / (self.spread * self.tailweight)
+        y = (x - self.centre) / (self.spread * self.tailweight)
         to_low, to_high = 1 + self.tilt, 1 + 1 / self.tilt
         return ops.log1p(y / to_low), ops.log1p(-y / to_high)
 

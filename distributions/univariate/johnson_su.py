@@ -98,7 +98,7 @@ class _CentredSU(NormalScores):
 
     tilt: Field = renamed(positive, name="exp(skewness / tailweight)")
     tailweight: Field = parameter(positive)
-    median: Field = parameter(real)
+    centre: Field = parameter(real)
     spread: Field = parameter(positive)
     traits = centred_traits("exp(skewness / tailweight)")
     support = real
@@ -109,7 +109,7 @@ class _CentredSU(NormalScores):
 
     @property
     def loc(self) -> Value:
-        return self.median + self.spread * self.tailweight * ops.tanh(ops.log(self.tilt))
+        return self.centre + self.spread * self.tailweight * ops.tanh(ops.log(self.tilt))
 
     @property
     def scale(self) -> Value:
@@ -117,7 +117,7 @@ class _CentredSU(NormalScores):
 
     def _bend(self, x: Value) -> tuple[Value, Value]:
         """The distance y from the median, and the slope of y in score / tailweight."""
-        y = (x - self.median) / (self.spread * self.tailweight)
+        y = (x - self.centre) / (self.spread * self.tailweight)
         lean = 2 * ops.tanh(ops.log(self.tilt))
         growth = y * (y - lean)
         return y, ops.sqrt(1 + growth)

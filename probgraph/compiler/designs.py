@@ -42,7 +42,9 @@ def crossed(left: Array, row: Array, right: Array, shape: tuple[int, ...]) -> An
 
         if left is right:
             return sparse.diags_array(projected(left, shape[0], row), format="csr")
-        return sparse.csr_array((np.broadcast_to(row, left.shape), (left, right)), shape)
+        return sparse.csr_array(
+            (np.broadcast_to(row, left.shape), (left, right)), (shape[0], shape[1])
+        )
     if left.ndim == 1:
         return crossed(right, row, left, shape[::-1]).T
     if right.ndim == 1:

@@ -108,7 +108,8 @@ class GroupFits(Tabular):
         """
         columns = {}
         for entry in self._entries:
-            label, at = entry.label(self._axis_names), (slice(None), *entry.where)
+            label = entry.label(self._axis_names)
+            at: Any = slice(None), *entry.where
             columns[label] = self.params[entry.name][at]
             columns[f"{label}_stderr"] = self.stderr[entry.name][at]
         columns |= {name: getattr(self, name) for name in ("log_likelihood", "n_obs", "status")}

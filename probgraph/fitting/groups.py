@@ -105,7 +105,7 @@ class Groups(Stored):
         groups, lacks_label = read_labels(labels, "groups"), None
         if whole._missing == "drop" and len(groups.values) == len(whole._rows):
             is_gap = are_missing(*computed([groups.values])).reshape(len(whole._rows), -1)
-            lacks_label = is_gap.any(axis=1) if is_gap.any() else None
+            lacks_label = np.asarray(is_gap.any(axis=1)) if is_gap.any() else None
         whole = whole._complete(init, fixed, lacks_label)
         self._init, self._options = dict(as_mapping(init, "init")), how
         rows, self._shared, indexes = whole._split(as_mapping(fixed, "fixed"))

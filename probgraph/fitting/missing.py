@@ -30,10 +30,10 @@ def gaps(rows: Observations, covariates: Mapping[str, Any]) -> dict[str, Array]:
     """Which rows are missing, for each column that has any, by what messages call it."""
     data = "data" if rows.name is None else f"data ({rows.name})"
     own = {data: [rows.lower, rows.upper], "weights": [rows.weights]}
-    own["truncation"] = [end for end in (rows.low, rows.high) if np.ndim(end)]
+    own["truncation"] = [end for end in (rows.low, rows.high) if end is not None and end.ndim]
     for name, column in rows.covariates.items():
         own[f"the column {name!r}" if name in covariates else f"fixed[{name!r}]"] = [column]
-    found = {}
+    found: dict[str, Any] = {}
     for what, columns in own.items():
         for column in (x for x in columns if x is not None and x.dtype.kind == "f"):
             is_gap = np.isnan(np.asarray(column)).reshape(len(rows), -1).any(axis=1)

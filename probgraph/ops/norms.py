@@ -74,7 +74,8 @@ def clip_by_global_norm(
             f"clip_by_global_norm: clip_norm must be one number, 0 or more, but is {clip_norm!r}."
         )
     if use_norm is None:
-        use_norm = _root(add_n([reduce_sum(square(x)) for x in values if x is not None] or [0.0]))
+        totals: list[Any] = [reduce_sum(square(x)) for x in values if x is not None]
+        use_norm = _root(add_n(totals or [0.0]))
     norm: Any = as_floating(use_norm)
     with np.errstate(all="ignore"):
         scale = where(norm > limit, limit / norm, 1) + (norm - norm)

@@ -106,8 +106,6 @@ i0e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(0.0, x, n=1)))
 i1e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(1.0, x, n=1)))
 
 
-implements(special.i0, np.i0)(lambda x: _iv(0, x))
-implements(special.i1)(lambda x: _iv(1, x))
 implements(special.k0)(lambda x: kv(0, x))
 implements(special.k1)(lambda x: kv(1, x))
 implements(special.k0e)(lambda x: kve(0, x))
@@ -127,6 +125,10 @@ def _iv_vjp(
 ) -> tuple[None, Value]:
     _require_fixed_order("iv", wanted)
     return None, ops.chain(g, 0.5 * (_iv(v - 1, x) + _iv(v + 1, x)))
+
+
+implements(special.i0, np.i0)(lambda x: _iv(0, x))
+implements(special.i1)(lambda x: _iv(1, x))
 
 
 def _require_fixed_order(name: str, wanted: Sequence[bool]) -> None:

@@ -111,7 +111,9 @@ def _boxcox1p(x: Floats, lmbda: Floats) -> Floats:
     return special.boxcox1p(x, lmbda)
 
 
-_boxcox1p.vjp(lambda g, y, x, lmbda: _power_gradients(g, y, 1 + x, ops.log1p(x), lmbda))
+@_boxcox1p.vjp
+def _boxcox1p_vjp(g: Tensor, y: Tensor, x: Tensor, lmbda: Tensor) -> tuple[Value, Value]:
+    return _power_gradients(g, y, 1 + x, ops.log1p(x), lmbda)
 
 
 def _power_gradients(

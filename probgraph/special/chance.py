@@ -20,7 +20,7 @@ class Chance(NamedTuple):
         """From a probability or, failing that, from its logit."""
         if isinstance(probs, Tensor) and probs.op is ops.sigmoid:
             # The graph still has the logit, which keeps 1 - p when p has rounded to 1.
-            probs, logits = None, probs.inputs[0]
+            return cls.of(logits=probs.inputs[0])
         if probs is not None:
             log_p, log_q = ops.log(probs), ops.log1p(-probs)
             return cls(probs, 1 - probs, log_p, log_q, log_p - log_q)

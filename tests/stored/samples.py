@@ -116,6 +116,15 @@ SINCE_VERSION_1 = {
         dist.MultivariateStudentT(4.0, [1.0, 2.0], np.eye(2)),
         dist.DirichletMultinomial(5, [1.0, 2.0]),
     ],
+    "formulas": lambda: pg.fit(
+        pg.Regression(dist.Gamma, mean="center(age) + C(ecog)", links={"mean": "inverse"}),
+        LUNG["lower"],
+        covariates=LUNG | {"age": np.where(LUNG["age"] > 75, np.nan, LUNG["age"])},
+        missing="drop",
+    ),
+    "groups_with_rows": lambda: pg.fit_groups(
+        pg.Regression(dist.Weibull, scale="age"), LUNG["lower"], LUNG["female"], covariates=LUNG
+    ),
     "families": lambda: [
         dist.Spliced.of(dist.LogNormal, dist.Pareto, at=5.0),
         dist.Minimum.of([dist.Shifted.of(dist.Weibull), stats.exponpow]),
@@ -146,6 +155,10 @@ def answers(name, thing):
     if isinstance(thing, pg.FitResult) and thing.converged:
         first = next(iter(thing.params))
         numbers += [*thing.confint().values(), thing.derive(lambda p: p[first] ** 2).stderr]
+    if name == "formulas":
+        numbers.append(thing.predict(age=[50, 70], ecog=1).mean())
+    if name == "groups_with_rows":
+        numbers.append(thing[1].predict(age=60).mean())
     if name.endswith("regression"):
         numbers.append(thing.predict(**NEW_ROWS).quantile(0.5))
     return repr(thing), flat(numbers)

@@ -247,7 +247,7 @@ def _slots(matrix: Any, span: range) -> int:
 
 def _unit(matrix: Any, terms: list[DesignTerm]) -> Array:
     if not terms or terms[0].label == "1":
-        return np.eye(1, matrix.shape[1])[0]
+        return np.eye(1, matrix.shape[1]).ravel()
     solvers = require("scipy.sparse.linalg", "formula")
     lengths = solvers.norm(matrix, axis=0)
     lengths[lengths == 0] = 1

@@ -96,7 +96,7 @@ class Formula(Stored):
         """The columns that it reads, or that some of its terms do. Unknown names are refused."""
         defined = {*formulaic(".transforms").TRANSFORMS, *self.constants, *self.modules}
         defined.update(dir(builtins))
-        found = {}
+        found: dict[str, None] = {}
         for name, is_term, is_called in self._names(self.terms if terms is None else terms):
             if name in available and not is_called:
                 found[name] = None

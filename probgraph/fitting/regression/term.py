@@ -55,7 +55,8 @@ def aliases_in(frame: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, 
     for name, value in fixed.items():
         if (given := read(value, name)).name in frame and given.name:
             column = read(frame[given.name], given.name, {}).values
-            if np.array_equal(*computed([given.values, column]), equal_nan=True):
+            values, column = computed([given.values, column])
+            if np.array_equal(values, column, equal_nan=True):
                 found[name] = given.name
     return found
 
