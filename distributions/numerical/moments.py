@@ -221,6 +221,8 @@ def _checked(
         atoms = np.asarray(is_atom(members(law, value.shape, panels.owner), panels.upper))
         excess = found.size - _SINGULAR_RATIO * found.mass * size[panels.owner]
         singular = total((is_narrow & ~atoms) * np.maximum(excess, 0))
+        # A law that itself spans few floats has no pole for that.
+        singular = np.where(total(is_narrow * ~atoms * found.mass) < 0.5, singular, 0.0)
         refuse(singular > _SINGULAR_SHARE * size, "floats cannot resolve a pole of the integrand")
     return value
 

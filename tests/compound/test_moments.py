@@ -93,6 +93,11 @@ def test_the_lowest_atom_of_a_transformed_law_counts():
     assert_allclose(law.entropy(), Truncated(counts, low=1).entropy(), rtol=1e-12)
 
 
+def test_a_law_that_spans_few_floats_has_a_variance_of_their_size():
+    law = Truncated(dist.Exponential(1.0), low=1e18)
+    assert 0 <= law.variance() <= np.spacing(1e18) ** 2
+
+
 def test_what_floats_cannot_reach_is_refused():
     with pytest.raises(ArithmeticError, match="too heavy"):
         Truncated(dist.LogNormal(0.0, 15.0), low=1.0).variance()
