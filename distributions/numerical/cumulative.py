@@ -86,7 +86,7 @@ class _Block(NamedTuple):
     panels: Partition
     anchors: Floats
     log_total: Floats
-    index: Indices  # The panel with which the smaller tail of each point starts.
+    first: Indices  # The panel with which the smaller tail of each point starts.
     is_upper: Array
     log_tail: Floats  # Not yet divided by the total mass.
 
@@ -129,7 +129,7 @@ def _plain(law: Distribution, x: Array) -> tuple[Array, Floats]:
         ):
             raise ValueError(complaint)
         is_upper[block.points] = block.is_upper
-        smaller[block.points] = block.log_tail - block.log_total[block.panels.owner[block.index]]
+        smaller[block.points] = block.log_tail - block.log_total[block.panels.owner[block.first]]
     return is_upper.reshape(shape), smaller.reshape(shape)
 
 
@@ -185,18 +185,18 @@ def tail_rule(x: Array, *values: Array, law: Distribution) -> tuple[Array, ...]:
         panels, size = block.panels, block.laws.size
         log_total = np.where(np.abs(block.log_total) <= _NORMALIZED, block.log_total, np.nan)
         is_upper[block.points] = block.is_upper
-        known[block.points] = block.log_tail - log_total[panels.owner[block.index]]
+        known[block.points] = block.log_tail - log_total[panels.owner[block.first]]
         starts = np.full((2, panels.owner.size), np.inf)
-        starts[block.is_upper.astype(int), block.index] = np.nan_to_num(block.log_tail, nan=np.inf)
+        starts[block.is_upper.astype(int), block.first] = np.nan_to_num(block.log_tail, nan=np.inf)
         least = [panels.running(starts[i], np.minimum, size, back=not i) for i in range(2)]
         keep = panels.log_mass > np.minimum(*least) + _LOG_NEGLIGIBLE
-        keep[block.index] = True
-        row[block.points] = ranks(panels.owner[keep])[np.cumsum(keep)[block.index] - 1]
+        keep[block.first] = True
+        row[block.points] = ranks(panels.owner[keep])[np.cumsum(keep)[block.first] - 1]
         logs = np.fmax([panels.log_mass, *panels.log_tails(size)], _NOTHING)
         tables.append(
             np.vstack([block.laws[panels.owner], panels.nodes, panels.shares, logs])[:, keep]
         )
-        points.append([np.tile(block.laws, len(block.anchors)), block.anchors.ravel()])
+        points.append(np.array([np.tile(block.laws, len(block.anchors)), block.anchors.ravel()]))
     table, (point_owner, cuts) = np.hstack(tables), np.hstack(points)
     laws, nodes = table[0].astype(np.intp), table[1 : 1 + ORDER]
     anchors = following.anchor_table(

@@ -75,7 +75,7 @@ def _log_difference(law: Distribution, x: Value, upper: bool) -> Value:
 
 def _log_derivative(law: Distribution, x: Value, upper: bool, of_log: bool = False) -> Value:
     """The logarithm of the rate at which a tail, or its logarithm, falls outwards."""
-    tensors = law._tensors() + [x] * isinstance(x, Tensor)
+    tensors = [*law._tensors(), *([x] if isinstance(x, Tensor) else [])]
     if tensors:
         with graph_of(tensors).as_default():
             return _traced(law, ops.identity(convert_to_tensor(x)), upper, of_log)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def expectation(*values: Array, law: Distribution, function: Traced | None) -> t
     """
     own = len(law._tensors())
     law = substitute(law, values[:own])
-    shape, pointwise = spanned_shape(law), []
+    shape, pointwise = spanned_shape(law), list[Any]()
     if function:
         shape, pointwise = function.compiled(values[own:], shape)
     count = math.prod(shape)

@@ -77,7 +77,7 @@ def integrate(
     law: Distribution, count: int, functions: Sequence[Pointwise], for_derivatives: bool
 ) -> Integral:
     """E[f(X) | X is finite], given f and its switching functions; with none, the entropy."""
-    integrand, *switches = functions or [None]
+    integrand, switches = next(iter(functions), None), functions[1:]
     if integrand is None and not law._has_atoms:
         _require_representable(law)
     if law._hides_breakpoints and not law._range.integer:

@@ -117,7 +117,8 @@ def partition(law: Distribution, count: int, x: Floats, owner: Indices) -> tuple
             allowed[failed] = found.owner.size
             continue
         pieces = 4 if rough.sum() <= _FEW else 2
-        edges = _subdivided(*(field[rough] for field in found[1:4]), pieces, law._range.integer)
+        first, second, third = (field[rough] for field in found[1:4])
+        edges = _subdivided(first, second, third, pieces, law._range.integer)
         row, column = np.nonzero(edges[:-1] < edges[1:])
         parts = Panels(found.owner[rough][column], edges[row, column], edges[row + 1, column])
         new = _measured(law, count, parts, found.origin[rough][column])

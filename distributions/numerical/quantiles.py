@@ -123,7 +123,7 @@ def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
         wanted = p[active]
         reached = direction * (mass - wanted) >= -8 * _EPSILON * np.minimum(wanted, 1 - wanted)
         distance = np.abs(_log_odds(np.log(mass)) - target[active]) + _TINY
-        return np.where(reached, distance, -distance)
+        return np.asarray(np.where(reached, distance, -distance))
 
     def real_residual(x: Floats, active: Indices) -> Floats:
         some = members(law, p.shape, active)
@@ -135,7 +135,7 @@ def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
             # In a gap of the support every point is a hit, and only the first is the quantile.
             density = members(law, p.shape, active[hits]).log_prob(np.nextafter(x[hits], -np.inf))
             distance[hits] = np.where(density > -np.inf, 0.0, _TINY)
-        return distance
+        return np.asarray(distance)
 
     start, step = _start(law._quantile_guess(p, upper=upper), low, high)
     if support.integer:

@@ -128,7 +128,8 @@ class _Effects:
         """The mean row of the design, if every row had each of `count` values in some columns."""
         terms = [term for term in self._design.terms if held.keys() & term.variables]
         free = sorted({name for term in terms for name in term.variables} - held.keys())
-        rows, weights = np.zeros(1, np.intp), np.ones(1)
+        rows: Array = np.zeros(1, np.intp)
+        weights: Array = np.ones(1)
         if free:
             table = np.column_stack([self._columns[name].values for name in free])
             _, rows, alike = np.unique(table, axis=0, return_index=True, return_inverse=True)

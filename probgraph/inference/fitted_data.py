@@ -315,7 +315,7 @@ def bin_counts(data: FittedData, law: Distribution, edges: Array) -> tuple[Array
         below = [np.nansum(amounts * np.expm1(np.clip(x, end, begin) - begin)) for x in cuts]
         return np.diff(below)
 
-    is_common = not (np.ndim(rows.low) or np.ndim(rows.high))
+    is_common = not any(end is not None and end.ndim for end in (rows.low, rows.high))
     expected = spread(low[:1], high[:1], weights.sum()) if is_common else spread(low, high, weights)
     return seen, expected - spread(lower[~is_known], top[~is_known], weights[~is_known])
 

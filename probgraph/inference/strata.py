@@ -63,7 +63,7 @@ class Stratum:
 
     @cached_property
     def steps(self) -> Steps | None:
-        return self.data and empirical_cdf(self.data).within(self.seen)
+        return empirical_cdf(self.data).within(self.seen) if self.data else None
 
 
 def fitted_data(result: FitResult, term: DataTerm, rows: Observations) -> FittedData:
@@ -83,7 +83,9 @@ def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratu
     """
     what = f"kind={kind!r}"
     # Turnbull's estimate is iterative, so it can have only the usual sample.
-    is_simple = term.summary.kinds <= {"exact", "right"} and not np.ndim(term.observations.high)
+    is_simple = term.summary.kinds <= {"exact", "right"} and not getattr(
+        term.observations.high, "ndim", 0
+    )
     is_simple &= not term.model.mixes_rows
     sample = term.observations.sample(_MOST_ROWS, term.seed) if is_simple else term.sample
     everyone = fitted_data(result, term, sample)

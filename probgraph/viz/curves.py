@@ -149,7 +149,7 @@ class Curves:
         x = self._grid(self._scale, (start, limits[1]))
         # At the very start there may be a pole, or an atom, whose hazard is no rate.
         x = x[x >= start] if self._is_whole else x[1:]
-        bands = [each.mapped(np.exp) for each in self._bands(Distribution.log_hazard, x)]
+        bands = [each.mapped(np.exp) for each in self._bands(lambda law, x: law.log_hazard(x), x)]
         self._fitted(axes, x, bands, "mid")
         # A hazard may be infinite at an end, so only the middle of its curve sets the height.
         heights = [np.nanquantile(each.middle, [0.1, 0.9], method="nearest") for each in bands]
@@ -180,7 +180,8 @@ class Curves:
         last = max(_CENTURY, 10 ** np.ceil(np.log10(_EXTRAPOLATION * longest)))
         shortest = min(each[0].min(initial=1.01) for each in points)
         # Levels fall steeply as the period nears 1, so the grid is even in Gumbel's variate.
-        variates = np.linspace(*-np.log(-np.log1p(-1 / np.array([shortest, last]))), _POINTS)
+        low, high = -np.log(-np.log1p(-1 / np.array([shortest, last])))
+        variates = np.linspace(low, high, _POINTS)
         tails = -np.expm1(-np.exp(-variates))
         levels = np.array([each.seen.inverse_survival_function(tails) for each in self._strata])
         if not np.isfinite(levels).all():
@@ -329,7 +330,7 @@ def _log_odds(law: Distribution, x: Array) -> Value:
 
 def _period(log_odds: Array) -> Array:
     """One over the survival function, but finite, since infinity would break a line."""
-    return np.minimum(1 + np.exp(log_odds), 1 / np.finfo(float).eps)
+    return np.asarray(np.minimum(1 + np.exp(log_odds), 1 / np.finfo(float).eps))
 
 
 def _paper(law: Distribution) -> tuple[str, Distribution, bool]:

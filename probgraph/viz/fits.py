@@ -265,7 +265,7 @@ def _differences(comparison: Comparison, axes: Axes, is_given: bool = False) -> 
     axes.barh(rows, gaps, 0.6, color=[*MODELS, *[BARS] * len(gaps)][: len(gaps)])
     for row, each in zip(rows, shown, strict=True):
         place = axes.get_yaxis_transform()
-        axes.text(1.02, row, _verdict(each), transform=place, va="center", fontsize="small")
+        axes.text(1.02, float(row), _verdict(each), transform=place, va="center", fontsize="small")
     axes.set_yticks(rows, [literal(short(each.name)) for each in shown], fontsize="small")
     (Asinh(width=_DECISIVE) if gaps.max() > 10 * _DECISIVE else Scale()).apply(axes.xaxis)
     axes.set(xlim=(0, 1.03 * gaps.max() or 1), ylim=(len(gaps) - 0.4, -0.6), axisbelow=True)

@@ -95,10 +95,10 @@ class Scale:
 @dataclass(frozen=True)
 class Log(Scale):
     def forward(self, x: Any) -> Array:
-        return np.log10(np.asarray(x, float))
+        return np.asarray(np.log10(np.asarray(x, float)))
 
     def inverse(self, place: Any) -> Array:
-        return 10 ** np.asarray(place, float)
+        return np.asarray(10 ** np.asarray(place, float))
 
     def _matplotlib(self) -> dict[str, Any]:
         return {"value": "log"}
@@ -129,10 +129,10 @@ class Asinh(Log):
     width: float = 1.0
 
     def forward(self, x: Any) -> Array:
-        return np.arcsinh((np.asarray(x, float) - self.centre) / self.width)
+        return np.asarray(np.arcsinh((np.asarray(x, float) - self.centre) / self.width))
 
     def inverse(self, place: Any) -> Array:
-        return self.centre + self.width * np.sinh(np.asarray(place, float))
+        return np.asarray(self.centre + self.width * np.sinh(np.asarray(place, float)))
 
     def _matplotlib(self) -> dict[str, Any]:
         return {"value": "function", "functions": (self.forward, self.inverse)}
