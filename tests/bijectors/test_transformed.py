@@ -122,7 +122,7 @@ def test_it_can_be_quantized_and_truncated(law, oracle):
 def test_the_density_integrates_to_the_cdf(case):
     law = Transformed(dist.Gamma(3.0, 2.0) if case.positive else NORMAL, case.bijector)
     low, high = law.quantile([0.2, 0.7])
-    assert_allclose(integrate.fixed_quad(law.prob, low, high, n=60)[0], 0.5, rtol=1e-7)
+    assert_allclose(integrate.quad(law.prob, low, high, limit=200)[0], 0.5, rtol=1e-7)
     assert_allclose(law.cdf([low, high]), [0.2, 0.7])
 
 
