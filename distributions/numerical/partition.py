@@ -117,11 +117,11 @@ def partition(law: Distribution, count: int, x: Floats, owner: Indices) -> tuple
             allowed[failed] = found.owner.size
             continue
         pieces = 4 if rough.sum() <= _FEW else 2
-        first, second, third = (field[rough] for field in found[1:4])
-        edges = _subdivided(first, second, third, pieces, law._range.integer)
+        lower, upper, anchor = (field[rough] for field in found[1:4])
+        edges = _subdivided(lower, upper, anchor, pieces, law._range.integer)
         row, column = np.nonzero(edges[:-1] < edges[1:])
         parts = Panels(found.owner[rough][column], edges[row, column], edges[row + 1, column])
-        new = _measured(law, count, parts, found.origin[rough][column])
+        new = _measured(law, count, parts, anchor[column])
         # A panel that floats cannot split stays as it is.
         new.log_error[np.bincount(column)[column] < 2] = -np.inf
         fields = [np.append(a[..., ~rough], b, axis=-1) for a, b in zip(found, new, strict=True)]
