@@ -46,6 +46,9 @@ _SINGULAR_SHARE, _SINGULAR_RATIO = 1e-5, 1e3
 # A pole is probed so many floats away, or at zero this share of the spread, and so many times
 # further. Between the two, a logarithm that changes by less than the last counts as level.
 _POLE_FLOATS, _POLE_SHARE, _POLE_RATIO, _LEVEL = 2.0**10, 1e-60, 2.0**10, 0.01
+# Towards a pole, a logarithm rises alike over both steps between these multiples of a distance.
+# That of a smooth integrand rises 32 times less over the inner one; the share divides the two.
+_APPROACH, _SUSTAINED = np.array([1 / 32, 1, 32]), 0.5
 
 
 class Integral(NamedTuple):
@@ -102,7 +105,8 @@ def integrate(
         np.bincount(panels.owner, x, count) for x in (found.mass, found.size, found.value)
     )
     rest, beyond = below.rest + above.rest, below.mass + above.mass
-    value = _checked(law, panels, found, value + rest, size, below.unknown + above.unknown)
+    unknown = below.unknown + above.unknown
+    value = _checked(law, integrand, panels, found, value + rest, size, unknown)
     value = value / (mass + beyond)
     if integrand is not None and not law._range.integer:
         _require_integrable(
@@ -195,7 +199,13 @@ def _log_heights(heights: Floats, fits: Array, distance: Floats) -> Floats:
 
 
 def _checked(
-    law: Distribution, panels: Panels, found: Estimate, value: Floats, size: Floats, unknown: Floats
+    law: Distribution,
+    integrand: Pointwise | None,
+    panels: Panels,
+    found: Estimate,
+    value: Floats,
+    size: Floats,
+    unknown: Floats,
 ) -> Floats:
     """The value, infinite if the integrand is so with some probability; or else an error."""
 
@@ -220,11 +230,30 @@ def _checked(
         is_narrow = panels.upper - panels.lower < FEW_FLOATS * np.spacing(np.abs(panels.upper))
         atoms = np.asarray(is_atom(members(law, value.shape, panels.owner), panels.upper))
         excess = found.size - _SINGULAR_RATIO * found.mass * size[panels.owner]
-        singular = total((is_narrow & ~atoms) * np.maximum(excess, 0))
+        excess = (is_narrow & ~atoms) * np.maximum(excess, 0)
+        singular = total(excess)
         # A law that itself spans few floats has no pole for that.
         singular = np.where(total(is_narrow * ~atoms * found.mass) < 0.5, singular, 0.0)
-        refuse(singular > _SINGULAR_SHARE * size, "floats cannot resolve a pole of the integrand")
+        is_singular = singular > _SINGULAR_SHARE * size
+        if integrand is not None and (at := is_singular[panels.owner] & (excess > 0)).any():
+            peaks, owner = found.nodes[heights[:, at].argmax(axis=0), at], panels.owner[at]
+            away = np.array([[-1], [1]]) * _POLE_FLOATS * np.spacing(np.abs(peaks))
+            poles = _keeps_rising(law, value.size, integrand, peaks, away, owner).any(axis=0)
+            is_singular = np.bincount(owner, poles, value.size) > 0
+        refuse(is_singular, "floats cannot resolve a pole of the integrand")
     return value
+
+
+def _keeps_rising(
+    law: Distribution, count: int, integrand: Pointwise, x: Floats, away: Floats, owner: Indices
+) -> Array:
+    """Whether the integrand rises as it does at a pole, on the way to `x` from `x + away`."""
+    low, high = (flat(end, (count,))[owner] for end in (law._range.low, law._range.high))
+    points = (x + np.multiply.outer(_APPROACH, away)).clip(low, high)
+    heights = integrand(points.reshape(-1, owner.size), owner).reshape(points.shape)
+    inner, outer = -np.diff(np.log(np.abs(heights)), axis=0)
+    rises: Array = (inner > _SUSTAINED * outer) & (outer > _SUSTAINED * _LEVEL / 2)
+    return rises | np.isinf(heights[0])
 
 
 def _require_integrable(
@@ -240,10 +269,14 @@ def _require_integrable(
         owner = np.broadcast_to(owner, inside.shape)[inside]
         near, far = np.log(np.abs(integrand(x[:, inside], owner)))
         rise = near - far + np.subtract(*log_mass[:, inside])
-        if (poles := (near - far > _LEVEL) & (far > -np.inf) & (rise > -_LEVEL)).any():
+        poles = (near - far > _LEVEL) & (far > -np.inf) & (rise > -_LEVEL)
+        at = np.broadcast_to(cuts, inside.shape)[inside]
+        if poles.any():
+            poles &= _keeps_rising(law, spread.size, integrand, at, x[0, inside] - at, owner)
+        if poles.any():
             raise QuadratureError(
                 f"{type(law).__name__}: this expectation diverges, since its integrand has a pole "
-                f"at {np.broadcast_to(cuts, inside.shape)[inside][poles][0]:g}. Truncate the law."
+                f"at {at[poles][0]:g}. Truncate the law."
             )
 
 

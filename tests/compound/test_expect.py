@@ -88,11 +88,33 @@ def test_expected_values(law, fn, expected):
         (NORMAL, lambda x: 1 / (x - 1)),
         (NORMAL, lambda x: 1 / (x - 10)),
         (dist.Uniform(0.0, 1.0), lambda x: 1 / (1 - x)),
+        (dist.Uniform(0.0, 1.0), lambda x: (1 - x) ** -0.9),
+        (dist.Uniform(0.0, 1.0), lambda x: np.abs(np.asarray(x) - 0.3) ** -0.9),
+        (dist.Beta(1e14, 1.0), lambda x: 1 / (1 - x)),
     ],
 )
 def test_what_diverges_slowly_or_far_away_is_refused(law, fn):
     with pytest.raises(ArithmeticError, match=r"may be infinite|diverges"):
         law.expect(fn)
+
+
+@pytest.mark.parametrize(("loc", "scale"), [(26.0, 3.0), (27.0, 3.0), (35.0, 0.8), (38.0, 6.0)])
+def test_a_law_piled_at_an_end_has_the_variance_of_its_mirror_image(loc, scale):
+    expected = dist.LogitNormal(-loc, scale).variance()
+    # Rounding x by one float moves its standard deviation by as much at most.
+    assert abs(dist.LogitNormal(loc, scale).variance() ** 0.5 - expected**0.5) < np.spacing(1.0)
+
+
+@pytest.mark.parametrize(
+    ("law", "fn", "expected"),
+    [
+        (dist.Uniform(0.0, 1.0), lambda x: np.where(x > 1 - 2.0**-43, 1.0, 0.0), 2.0**-43),
+        (dist.Beta(1e9, 1.0), lambda x: x**1e13, 1 / 10_001),
+    ],
+)
+def test_a_steep_but_bounded_integrand_has_no_pole(law, fn, expected):
+    # Each is large on a thousand floats only.
+    assert_allclose(law.expect(fn), expected, rtol=1e-3)
 
 
 def shortfall(a, b, c):
