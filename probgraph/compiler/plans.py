@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -113,6 +114,12 @@ class ReferencePlan:
         inputs = (*split(z), np.float64(0), *block)
         return np.column_stack([self._tangents(*inputs, *split(x))[0] for x in np.eye(len(z))])
 
+    def total(self, coordinates: Sequence[Tensor], block: Sequence[Array]) -> Tensor:
+        """The sum over a block, as a graph of other nodes in the place of the coordinates."""
+        given: list[Any] = [*coordinates, np.float64(0), *block]
+        pairs = zip(self._summand.inputs, map(graph.convert_to_tensor, given), strict=True)
+        return graph.substitute(self._totals[:1], dict(pairs))[0]
+
     def _compiled(self, outputs: Sequence[Tensor], *extra: Tensor) -> Compiled:
         summand = self._summand
         return compile_program(Program((*summand.inputs, *extra), tuple(outputs), summand.checks))
@@ -157,15 +164,20 @@ class ReferencePlan:
     def _second(self) -> tuple[Compiled, Compiled]:
         """What all products with the Hessian share, and one product given that and a direction."""
         products = self._derivatives(self._slopes, self._direction)
-        order = graph.topological_order(products)
-        moving = graph.descendants(self._direction, order, lambda node: node.inputs)
-        used = [*products, *(x for node in order if node in moving for x in node.inputs)]
-        shared = [x for x in dict.fromkeys(used) if x not in moving and x.op is not constant_op]
-        with graph.scratch():
-            symbols = {x: graph.symbol_like(x, "shared") for x in shared}
-            outputs = graph.substitute(products, symbols)
-        rest = Program((*symbols.values(), *self._direction), tuple(outputs))
+        shared, rest = hoisted(products, self._direction)
         return self._compiled(shared), compile_program(rest)
+
+
+def hoisted(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[Tensor], Program]:
+    """The nodes that stay as they are when some inputs change, and the rest, given those first."""
+    order = graph.topological_order(outputs)
+    moving = graph.descendants(inputs, order, lambda node: node.inputs)
+    used = [*outputs, *(x for node in order if node in moving for x in node.inputs)]
+    shared = [x for x in dict.fromkeys(used) if x not in moving and x.op is not constant_op]
+    with graph.scratch():
+        symbols = {x: graph.symbol_like(x, "shared") for x in shared}
+        outputs = graph.substitute(outputs, symbols)
+    return shared, Program((*symbols.values(), *inputs), tuple(outputs))
 
 
 def _joined(parts: Sequence[Array]) -> Array:

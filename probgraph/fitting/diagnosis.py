@@ -121,7 +121,7 @@ class LikelihoodGeometry(Geometry):
         models = [term.model for term in data]
         self.has_kinks = any(term.traits.has_kink for term in joint.parts)
         self.has_knots = any(model.traits.has_knots for model in models)
-        self.has_moving_edges = any(model.traits.moving_ends for model in models)
+        self.has_moving_edges = any(x.traits.moving_ends and not x.effects for x in data)
         # A moving end makes a cusp at each interval's end. Every start then takes the same path.
         has_cusps = any(x.traits.moving_ends and "interval" in x.summary.kinds for x in data)
         self.is_logarithmic = joint.space.is_tied
@@ -133,6 +133,8 @@ class LikelihoodGeometry(Geometry):
 
     def has_surfaces(self) -> bool:
         found = (each.surfaces for term in self._joint.parts for each in term.row_functions)
+        if self._joint.effects:  # A marginal likelihood has no smoothed variant.
+            return False
         return self.has_kinks or any(each.edges or each.kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
@@ -375,6 +377,10 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
                 cause = "only a combination of them matters, as with collinear covariates"
                 which = "one"
             cure = f"Remove {which} from the model, or pass it in `fixed`."
+            if which == "one" and any(
+                involved[joint.space.mask(x.variances(term))].any() for term, x in joint.effects
+            ):
+                cause = "a random effect cannot be told from the residual, or from another effect"
             if any(
                 involved[joint.space.slots[x.name].span].any() for x in joint.predictors if x.labels
             ):

@@ -109,18 +109,20 @@ def _columns(model: Model, kind: Kind, rows: Observations, mask: Array | None) -
     return [column.take(chosen, axis=0) for column in columns + weights]
 
 
-def _blocks(model: Model, rows: Observations) -> Iterator[tuple[Array, RowFunction, list[Array]]]:
+def blocks_of(
+    model: Model, rows: Observations, size: int = compiler.BLOCK_ROWS
+) -> Iterator[tuple[Array, RowFunction, list[Array]]]:
     """The positions of rows that have weight and share a function, with it and their columns."""
     for kind, mask in kinds_of(rows).items():
         function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
         places = np.arange(len(rows)) if mask is None else np.flatnonzero(mask)
-        step = len(rows) if model.mixes_rows else compiler.BLOCK_ROWS
+        step = len(rows) if model.mixes_rows else size
         for block in (slice(start, start + step) for start in range(0, len(places), step)):
             yield places[block], function, [column[block] for column in columns]
 
 
 def _row_blocks(model: Model, rows: Observations, z: Array, order: int) -> Iterator[RowBlock]:
-    for places, function, block in _blocks(model, rows):
+    for places, function, block in blocks_of(model, rows):
         plan = function.plans("exact", weighted=len(block) > len(function.columns)).reference
         yield places, (plan.row_gradients if order else plan.row_values)(z, block)
 

@@ -19,6 +19,9 @@ from probgraph.fitting.arguments import (
     warn_of,
 )
 from probgraph.fitting.diagnosis import ConvergenceWarning
+from probgraph.fitting.effects.formulas import Integration
+from probgraph.fitting.effects.named import integrated_out
+from probgraph.fitting.effects.search import solved
 from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
 from probgraph.fitting.likelihoods import Covariates, Likelihood
 from probgraph.fitting.minibatch import Minibatch, train
@@ -27,7 +30,7 @@ from probgraph.fitting.model import ModelLike, is_family
 from probgraph.fitting.observations import Censored
 from probgraph.fitting.regression.specification import Regression
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.solve import require_finite_functions, solve
+from probgraph.fitting.solve import require_finite_functions
 from probgraph.fitting.space import Parameter
 from probgraph.optimize import Options
 
@@ -45,6 +48,9 @@ def fit(
     truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     missing: Missing = "raise",
     prior: Priors | None = None,
+    random: str | Sequence[str] = (),
+    reml: bool = False,
+    nodes: int = 1,
     method: Method = "auto",
     max_iterations: int | None = None,
     seed: int | np.random.Generator = 0,
@@ -70,6 +76,11 @@ def fit(
         missing: "drop" leaves out each row with a gap in anything that this fit uses.
         prior: By parameter, a distribution, or a function of other parameters that returns one.
             The estimate is then the posterior mode in those parameters.
+        random: A function's parameters that are random effects. They are integrated out against
+            their priors, by Laplace's approximation.
+        reml: Whether a `Regression` also integrates out the coefficients of its location.
+        nodes: For a `Regression` with one scalar random effect, the number of points of adaptive
+            Gauss-Hermite quadrature. One point is Laplace's approximation.
         method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
         max_iterations: The most steps from each start.
         seed: Decides the subsample that starts a large fit, a mixture's starts, and minibatches.
@@ -87,7 +98,14 @@ def fit(
         UserWarning: If the input is ambiguous, as when the indexes of pandas objects differ.
     """
     term = Likelihood._lenient(model, data, covariates, weights, truncation, missing)
+    term._how = Integration.of(reml, nodes)
+    if term._how != Integration() and not isinstance(model, Regression):
+        raise ValueError(
+            f"{'reml=True' if reml else f'nodes={nodes}'} needs a pg.Regression, such as "
+            'pg.Regression(dist.Normal, loc="x + (1 | site)"). Use one, or leave it out.'
+        )
     joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
+    joint = integrated_out(joint, random) if random else joint
     warn_of(joint.doubts)
     with numbered_among(joint.data[0].kept):
         return _estimated(joint, method, max_iterations, progress)
@@ -148,11 +166,12 @@ def maximize(
 def _estimated(joint: JointLikelihood, method: Method, limit: Any, progress: Any) -> FitResult:
     require_finite_functions(joint)
     if isinstance(method, Minibatch):
+        joint.require_no_effects("pg.Minibatch", "Leave `method` out.")
         result = FitResult._of(joint, *train(joint, method, progress))
     else:
         check_search(method, limit, "pg.Minibatch(...)")
         with progress_bar(progress, "Fitting", None) as tick:
-            result = FitResult._of(joint, solve(joint, Options(method, limit, tick, joint.seed)))
+            result = FitResult._of(*solved(joint, Options(method, limit, tick, joint.seed)))
     if not (result.converged or result.status == "stopped"):
         warnings.warn(f"{joint.name}: {result.message}", ConvergenceWarning, stacklevel=4)
     return result

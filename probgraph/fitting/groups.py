@@ -88,6 +88,11 @@ def fit_groups(
     """
     check_search(method, max_iterations)
     options = Options(method, max_iterations, seed=as_seed(seed))
+    if isinstance(model, Regression) and any(x.has_effects for x in model._formulas.values()):
+        raise ValueError(
+            "fit_groups takes no random effects or smooths. Call pg.fit for each group or, to "
+            "let the groups share what they know, once with (1 | group) in the formula."
+        )
     whole = Likelihood._lenient(model, data, covariates, weights, truncation, missing)
     with np.errstate(all="ignore"):
         result = Groups(whole, groups, init, fixed, options).fit(as_workers(workers), progress)

@@ -11,6 +11,7 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, unset_defaults
+from probgraph.fitting.effects.base import Effects
 from probgraph.fitting.evaluation import RowBlock
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
@@ -79,6 +80,18 @@ class JointLikelihood(Stored):
     @cached_property
     def data(self) -> list[DataTerm]:
         return [term for term in self.terms if isinstance(term, DataTerm)]
+
+    @property
+    def effects(self) -> list[tuple[DataTerm, Effects]]:
+        """The terms that integrate something out, each with what that is."""
+        return [(term, term.effects) for term in self.data if term.effects]
+
+    def require_no_effects(self, what: str, cure: str) -> None:
+        if self.effects:
+            raise ValueError(
+                f"{what} needs a likelihood that is a sum over rows, but random effects, smooths "
+                f"and REML tie the rows together. {cure}"
+            )
 
     @property
     def functions(self) -> list[FunctionTerm]:
@@ -191,7 +204,7 @@ class JointLikelihood(Stored):
         """The coordinates' ranges, narrowed so that an end of the support spares the data."""
         low, high = self.space.low.copy(), self.space.high.copy()
         for term in self.data:
-            for side in term.traits.moving_ends:
+            for side in () if term.effects else term.traits.moving_ends:
                 index = self.end_coordinate(term, side)
                 least, most = term.summary.least, term.summary.most
                 if index is not None and side == "low" and low[index] < least:
@@ -271,6 +284,7 @@ def require_all_used(joint: JointLikelihood) -> None:
     """Refuse a parameter on which neither a term nor the prior of another depends."""
     used = {name for x in joint.priors for name in x.traits.used if name != x.target}
     used.update(name for term in joint.functions for name in term.traits.used)
+    used.update(name for term, effects in joint.effects for name in effects.variances(term))
     for term in joint.data:
         trace = term.model.trace
         rows = [trace.row_graph(kind, term.observations).rows for kind in term.summary.kinds]

@@ -14,6 +14,7 @@ from probgraph.distributions.compound.family import Family
 from probgraph.distributions.scipy_families import adopted
 from probgraph.fitting.arguments import as_mapping, check_call, name_of, refuse
 from probgraph.fitting.columns import computed, is_dask
+from probgraph.fitting.effects.formulas import Integration
 from probgraph.fitting.lookups import NEGATIVE
 from probgraph.fitting.missing import (
     Missing,
@@ -37,9 +38,10 @@ from probgraph.fitting.reading import (
     mispaired,
     read,
 )
-from probgraph.fitting.regression.design import Design
 from probgraph.fitting.regression.specification import Regression
 from probgraph.fitting.regression.term import (
+    Coded,
+    Variances,
     aliases_in,
     baseline_init,
     with_designs,
@@ -77,6 +79,7 @@ class Likelihood(Stored):
 
     _model: Any
     _fixed: dict[str, Any]
+    _how = Integration()
 
     def __init__(
         self,
@@ -115,7 +118,7 @@ class Likelihood(Stored):
         # What `_complete` has still to choose from, and what it has made of that.
         self._frame: dict[str, Any] | None = None
         self._kept: Array | None = None
-        self._designs: dict[str, Design] = {}
+        self._designs: dict[str, Coded] = {}
         self._aliases: dict[str, str] = {}
         if isinstance(model, Regression) or not isinstance(covariates, Mapping | None):
             self._frame, covariates = frame_columns(covariates, "covariates"), None
@@ -135,7 +138,7 @@ class Likelihood(Stored):
         new, model, frame = copy.copy(self), self._model, self._frame or {}
         fixed = {**as_mapping(fixed, "fixed"), **self._fixed}
         formulas = model._formulas if isinstance(model, Regression) else {}
-        variables = [name for each in formulas.values() for name in each.columns(frame)]
+        variables = [name for each in formulas.values() for name in each.all_columns(frame)]
         stated = {*as_mapping(init, "init"), *fixed, *formulas}
         arguments = [x for x in (_by_row(model) if frame else ()) if x in frame and x not in stated]
         columns = {name: unmasked(frame[name]) for name in [*variables, *arguments]}
@@ -200,11 +203,25 @@ class Likelihood(Stored):
 
     def _regression_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:
         regression, given, plain = self._model, self._given, copy.copy(self)
-        plain._model, plain._given = regression._family, without_designs(given, self._designs)
-        rough, coefficients = baseline_init(regression, init, {**fixed, **self._fixed})
+        plain._model, plain._given = regression._family, without_designs(given)
+        fixed = {**fixed, **self._fixed}
+        own = [
+            {k: x for k, x in each.items() if regression._is_variance(k)} for each in (init, fixed)
+        ]
+        init, fixed, plain._fixed = (
+            {k: x for k, x in each.items() if not regression._is_variance(k)}
+            for each in (init, fixed, self._fixed)
+        )
+        rough, coefficients = baseline_init(regression, init, fixed)
         baseline = plain._plain_term(rough, fixed, seed, workers)
         return with_predictors(
-            baseline, regression, given, self._designs, self._aliases, coefficients
+            baseline,
+            regression,
+            given,
+            self._designs,
+            self._aliases,
+            coefficients,
+            Variances(own[0], own[1], self._how),
         )
 
     def _plain_term(self, init: _Values, fixed: _Values, seed: int, workers: int) -> DataTerm:

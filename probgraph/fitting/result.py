@@ -17,6 +17,7 @@ from probgraph.fitting import reports, tables
 from probgraph.fitting.arguments import check_count, check_level, refuse
 from probgraph.fitting.columns import is_dask
 from probgraph.fitting.diagnosis import describe
+from probgraph.fitting.effects.base import RandomEffects
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.missing import labels_of_kept
 from probgraph.fitting.observations import loaded_together
@@ -61,6 +62,7 @@ class FitResult(Tabular):
             is the coefficients, whose labels are keys too.
         stderr: Standard errors from the observed information; NaN where there is none.
         log_likelihood: The log-likelihood at `params`, with all its constants and without a prior.
+            Random effects and smooths are integrated out of it.
         status: "optimum" or "boundary" for a verified maximum; "stopped" after minibatch
             training; otherwise "no_maximum", "not_identified" or "failed".
         message: The status in words.
@@ -120,15 +122,31 @@ class FitResult(Tabular):
 
     @property
     def n_params(self) -> int:
-        """The number of free dimensions, in which k shares that sum to one count as k - 1."""
-        return self._joint.space.size
+        """The number of free dimensions, in which k shares that sum to one count as k - 1.
+
+        Random effects count by their variances and correlations, and a smooth by its coefficients.
+        """
+        return self._joint.space.size - sum(
+            len(x.smoothing(term)) for term, x in self._joint.effects
+        )
+
+    @property
+    def random_effects(self) -> dict[str, RandomEffects]:
+        """The modes of each grouping, by a name such as "rate.site" or one in `random`."""
+        return Frozen({k: x for _, each in self._joint.effects for k, x in each.tables.items()})
+
+    @property
+    def edf(self) -> dict[str, float]:
+        """The effective degrees of freedom of each smooth, by a name such as "rate.s(height)"."""
+        return Frozen({k: x for _, each in self._joint.effects for k, x in each.edf.items()})
 
     @cached_property
     def _effective_params(self) -> float:
         """trace((I + P)^-1 I), for the information I of the data and P of the priors."""
         joint, optimum = self._joint, self._optimum
+        count = joint.space.size - sum(len(x.penalised(term)) for term, x in joint.effects)
         if not joint.priors:
-            return self.n_params
+            return count
         if (factor := optimum.covariance_factor) is None:
             return math.nan
         with np.errstate(all="ignore"):
@@ -138,13 +156,14 @@ class FitResult(Tabular):
         if optimum.reason == "corner" and kinks == [False, True]:
             # The corner of a prior, such as the lasso's, holds a parameter altogether.
             shrinkage += np.count_nonzero(np.asarray(optimum.involved))
-        return float(self.n_params - shrinkage)
+        return float(count - shrinkage)
 
     @property
     def aic(self) -> float:
         """Akaike's criterion, 2 k - 2 log_likelihood.
 
-        k is `n_params` or, with a prior, the effective number of parameters.
+        k is `n_params` or, with a prior, the effective number of parameters. A smooth is a random
+        effect, which adds two: its slope and its standard deviation.
         """
         return 2 * self._effective_params - 2 * self.log_likelihood
 
@@ -335,7 +354,10 @@ class FitResult(Tabular):
         names = [*_IN_A_DICT, "n_obs", "n_params"]
         names += ["covariance"] * (self._optimum.covariance_factor is not None)
         names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
+        names += ["edf"] * bool(self.edf)
         numbers = {name: reports.plain(getattr(self, name)) for name in names}
+        if effects := self.random_effects:
+            numbers["random_effects"] = {name: each.to_dict() for name, each in effects.items()}
         return {"model": self._joint.name, "covariance": None, **numbers, **tables.labelling(self)}
 
     def to_frame(self, level: float = 0.95) -> Any:

@@ -172,6 +172,13 @@ class ParameterSpace(Stored):
         start = {name: self.start[name] for name in names}
         return type(self)(start, {name: self.constraints[name] for name in start})
 
+    def mask(self, names: Iterable[str]) -> Array:
+        """Which coordinates belong to some parameters."""
+        found = np.zeros(self.size, bool)
+        for name in names:
+            found[self.slots[name].span] = True
+        return found
+
     def params(self, z: Array) -> dict[str, Array]:
         values = {k: x.value(z[x.span].reshape(x.shape)) for k, x in self.slots.items()}
         return {name: np.asarray(value)[()] for name, value in values.items()}

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _CRITERION_ERROR = 0.1
 # A linear flow of two coordinates has five weights, each with a meaning. More have none alone.
 _MOST_WEIGHTS_SHOWN = 10
+_SMOOTHS = "Of each smooth, only the straight line is shown. plot(kind='effects') draws it."
 _RATIOS = "A ratio is exp of a coefficient, and the limits beside it are its own."
 
 
@@ -83,11 +84,17 @@ def fit_table(result: FitResult, level: float | None, exp: bool, remarks: list[s
         runs={each.name: each.runs for each in joint.predictors},
         further=further if has_limits else None,
     )
+    hidden = {
+        joint.label(joint.positions(x)[i]) for x, each in joint.effects for i in each.penalised(x)
+    }
+    rows = [row for row in rows if row[0] not in hidden]
     count = counted(sum(result.params[name].size for name in weights), "network weight")
     notes = [f"Not shown: {count} and biases, which are in `params`."] * bool(weights)
+    notes += [_SMOOTHS] * bool(hidden)
     notes += [_RATIOS] * (exp and has_limits) + _criteria(result)
     notes += [f"WARNING: {doubt}" for doubt in joint.doubts]
     lead = [each.equation for each in joint.predictors]
+    lead += [line for _, each in joint.effects for line in each.description]
     lead += [f"Status: {STATUS_WORDS[result.status]}", result.message, *remarks]
     rows = [[*row, *[""] * (len(header) - len(row))] for row in rows]
     return Table(f"{joint.title} fitted to {joint.data_title}", lead, header, rows, notes)
@@ -102,7 +109,7 @@ def _criteria(result: FitResult) -> list[str]:
     error = _CRITERION_ERROR * np.fmin(1.0, result.n_obs)
     footer = [f"{name} {rounded(value, error)}" for name, value in criteria.items()]
     footer.append(counted(result.n_params, "free parameter"))
-    footer[-1] += f" ({result._effective_params:.2f} effective)" if priors else ""
+    footer[-1] += f" ({result._effective_params:.2f} effective)" if priors or result.edf else ""
     no_count = "BIC needs the number of observations: pass n_obs to maximize."
     return [", ".join(footer)] + [no_count] * math.isnan(result.n_obs)
 

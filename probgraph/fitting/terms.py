@@ -15,6 +15,7 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.arguments import name_of
+from probgraph.fitting.effects.base import Effects, Marginal
 from probgraph.fitting.evaluation import RowBlock, RowLikelihood, row_scores
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges
 from probgraph.fitting.observations import Observations
@@ -45,6 +46,7 @@ class DataTerm(Stored):
     index: RowIndex | None = None
     kept: Array | None = None  # Which of the rows that were given these are, if some were dropped.
     baseline: "DataTerm | None" = None  # Of a regression: the fit that gives its start.
+    effects: Effects | None = None  # What is integrated out.
 
     @property
     def space(self) -> ParameterSpace:
@@ -87,7 +89,11 @@ class DataTerm(Stored):
     def row_functions(self) -> list[RowFunction]:
         return [self.model.compiled.rows(kind)[0] for kind in self.model.kinds]
 
-    def objective(self) -> RowLikelihood:
+    def objective(self) -> Objective:
+        return Marginal(self, self.effects) if self.effects else self.conditional()
+
+    def conditional(self) -> RowLikelihood:
+        """The likelihood given any effects."""
         return RowLikelihood(self.model, self.observations, self.n_obs, self.workers)
 
     def law(self, params: Mapping[str, Array], rows: Observations | None = None) -> Distribution:

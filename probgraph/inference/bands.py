@@ -77,6 +77,7 @@ def _has_errors(result: FitResult) -> bool:
 def _can_profile(result: FitResult) -> bool:
     term = result._joint.data[0]
     is_small = result.n_params <= _MOST_PARAMETERS and len(term.observations) <= _MOST_ROWS
+    is_small = is_small and not term.effects
     is_smooth = not (term.traits.differenced or term.traits.has_kink)
     return is_small and is_smooth and _has_errors(result) and not isinstance(result, RobustResult)
 

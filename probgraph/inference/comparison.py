@@ -209,7 +209,11 @@ def compare(
             tick()
     names = models if isinstance(models, Mapping) else [each.name for each in tried]
     tried = list(_renamed(tried, names))
-    if keywords.get("missing") == "drop" or any(isinstance(x, FitResult) for x in listed):
+    if (
+        keywords.get("missing") == "drop"
+        or keywords.get("reml")
+        or any(isinstance(x, FitResult) for x in listed)
+    ):
         require_same_data({x.name: x.result for x in tried if x.result}, "compare")
     comparison = Comparison(_ranking(tried), note)
     if not share_a_measure(comparison.ranked.values()):

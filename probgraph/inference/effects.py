@@ -11,14 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from probgraph.fitting.regression.model import Predictor, RegressionModel, covariate_name
+from probgraph.fitting.regression.design import covariate_name
+from probgraph.fitting.regression.links import Link
+from probgraph.fitting.regression.model import Predictor, RegressionModel
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.bands import Band, delta_band
 from probgraph.inference.fitted_data import FittedData
 from probgraph.inference.strata import MOST_CURVES, fitted_data, raw_columns
 
 _POINTS, _MOST_BINS = 100, 10
+# Of a grouping with more levels, so many are drawn, evenly spaced in rank.
+_MOST_LEVELS = 30
 # A second number in an interaction is held at these quantiles.
 _SHARES = (0.1, 0.5, 0.9)
 # An interaction is averaged over at most so many rows of the columns that are not drawn.
@@ -54,12 +59,31 @@ def effects(result: FitResult, level: float) -> list[Effect]:
     model = result._joint.only_term("plot").model
     predictors = model.predictors if isinstance(model, RegressionModel) else ()
     found = [x for predictor in predictors for x in _Effects(result, predictor, level)]
+    found += [x for predictor in predictors for x in _modes(result, predictor, level)]
     if not found:
         raise ValueError(
             f"kind='effects' needs a pg.Regression with a column in some formula, but this is "
             f"{model.title}. Write it as one, or compare rows with kind='survival' and `at`."
         )
     return found
+
+
+def _modes(result: FitResult, predictor: Predictor, level: float) -> Iterator[Effect]:
+    """For each random term, its levels in the order of their modes."""
+    for name, grouping in itertools.product(predictor.channels, predictor.groupings):
+        found = result.random_effects[f"{name}.{grouping.title}"]
+        on = name if predictor.link.name == "identity" else f"{predictor.link.name}({name})"
+        shown = replace(predictor, parameter=f"effect on {on}", link=Link("identity"), width=None)
+        for term, modes, errors in zip(found.terms, found.modes.T, found.stderr.T, strict=True):
+            ranks = np.linspace(0, len(modes) - 1, min(len(modes), _MOST_LEVELS))
+            chosen = np.argsort(modes)[ranks.round().astype(np.intp)]
+            middle, reach = modes[chosen], half_width(level) * errors[chosen]
+            title = f"{term} | {grouping.title}"
+            title += f": {len(chosen)} of {len(modes):,}" * (len(chosen) < len(modes))
+            band = Band(middle, middle - reach, middle + reach, "conditional")
+            curves, x = [EffectCurve("", band, np.zeros((2, 0)))], np.arange(len(chosen))
+            levels = [str(found.levels[index]) for index in chosen]
+            yield Effect(replace(shown), title, grouping.title, x, x, levels, curves)
 
 
 class _Effects:

@@ -92,6 +92,7 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
     """Simulate and refit where the model says how the data arose; otherwise use multipliers."""
     joint, term = result._joint, result._joint.only_term("goodness_of_fit")
     result._require_maximum("goodness_of_fit")
+    joint.require_no_effects("goodness_of_fit", "Look at the residuals in plot().")
     result._require_unchanged()
     rows = term.observations.in_memory("goodness_of_fit")
     data = FittedData.of(term, result.params, rows)

@@ -34,7 +34,9 @@ def predict(result: FitResult, rows: Any, named: Mapping[str, Any]) -> Distribut
 def _needed(term: DataTerm) -> list[str]:
     """The names of what new rows must give."""
     if isinstance(model := term.model, RegressionModel):
-        return [*model.variables, *model.baseline.covariates]
+        groupings = (each for predictor in model.predictors for each in predictor.groupings)
+        random = [name for each in groupings for name in (*each.columns, *each.variables)]
+        return list(dict.fromkeys([*model.variables, *random, *model.baseline.covariates]))
     return list(term.observations.covariates)
 
 
@@ -49,6 +51,22 @@ def _columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
         return dict(columns)
     # A frame may have other columns, but a dict's are more likely misspelt.
     return {k: x for k, x in columns.items() if k in needed or isinstance(rows, Mapping)}
+
+
+def warn_of_modes(result: FitResult, at: Any) -> None:
+    """Say so if the law at some rows depends on random effects, whose errors are not carried."""
+    for term, effects in result._joint.effects:
+        uses_modes = effects.is_random
+        if at is not None and isinstance(term.model, RegressionModel):
+            columns = _columns(term, at, "at").keys()
+            groupings = (each for x in term.model.predictors for each in x.groupings)
+            uses_modes = any(columns >= {*each.columns} for each in groupings)
+        if uses_modes:
+            warnings.warn(
+                "These limits take the random effects as known, at their modes. For a typical "
+                "group of a Regression, pass `at` without the grouping's column.",
+                stacklevel=4,
+            )
 
 
 def law_of_parameters(result: FitResult, at: Any) -> Callable[[Mapping[str, Any]], Distribution]:
@@ -76,6 +94,7 @@ def _predicted(result: FitResult, given: Mapping[str, Any]) -> tuple[Distributio
     term, params = result._joint.only_term("predict"), result.params
     model, known = term.model, term.observations.covariates
     given = model.new_covariates(given) if isinstance(model, RegressionModel) else given
+    given = {**given, **term.effects.for_new_rows(given)} if term.effects else given
     _refuse_unknown(given, known)
     if missing := [name for name in known if name not in given]:
         raise ValueError(

@@ -18,7 +18,7 @@ from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array, ValueLike
 from probgraph.inference.delta import Quantity, TracedQuantity, standard_errors, warn_of_constants
 from probgraph.inference.intervals import Profiles
-from probgraph.inference.prediction import law_of_parameters
+from probgraph.inference.prediction import law_of_parameters, warn_of_modes
 from probgraph.inference.profile import Neighbourhood, Penalised, Profile
 from probgraph.optimize import Bounds
 
@@ -95,6 +95,7 @@ def estimate(
 ) -> Derived:
     result._require_maximum("estimate")
     law = law_of_parameters(result, at)
+    warn_of_modes(result, at)
     with _explained(fn, "the law", "estimate calls fn with a law whose parameters are Tensors."):
         quantity = TracedQuantity(result, lambda params: fn(law(params)))
     if method is None:

@@ -77,11 +77,12 @@ def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRa
     require_same_data(fits, "likelihood_ratio_test")
     if not share_a_measure(fits.values()):
         raise ValueError(MIXED_MEASURES)
-    df, gain = larger.n_params - smaller.n_params, larger.log_likelihood - smaller.log_likelihood
+    few, many = (round(each._effective_params) for each in fits.values())
+    df, gain = many - few, larger.log_likelihood - smaller.log_likelihood
     if df <= 0:
         raise ValueError(
-            f"larger must have more parameters than smaller, but they have {larger.n_params} and "
-            f"{smaller.n_params}. Swap them or, if they are not nested, use pg.compare."
+            f"larger must have more parameters than smaller, but they have {many} and "
+            f"{few}. Swap them or, if they are not nested, use pg.compare."
         )
     if gain < -_SHORTFALL - _SHORTFALL_SHARE * abs(smaller.log_likelihood):
         raise ValueError(
@@ -101,12 +102,23 @@ def _caveat(smaller: FitResult, larger: FitResult) -> str:
     # A wrapper's limit is the law inside it.
     limited = [part for part in large if type(part) in added and part.traits.limits]
     is_limit = any(any(x._children()) or names & {*x.traits.limits.values()} for x in limited)
-    if is_limit or _is_held_at_an_end(smaller, larger):
+    if (
+        is_limit
+        or _deviations(larger) > _deviations(smaller)
+        or _is_held_at_an_end(smaller, larger)
+    ):
         return _ON_AN_EDGE
     few, many = (sum(getattr(x, "_extra_components", 0) for x in each) for each in (small, large))
     if many > few:
         return _MORE_COMPONENTS
     return _AT_A_BOUNDARY if "boundary" in (smaller.status, larger.status) else _NESTED
+
+
+def _deviations(result: FitResult) -> int:
+    """The number of the random effects' parameters that are bounded by 0."""
+    joint = result._joint
+    names = [name for term, each in joint.effects for name in each.variances(term)]
+    return int(np.count_nonzero(joint.space.low[joint.space.mask(names)] == 0))
 
 
 def _parts(result: FitResult) -> list[Parameterized]:

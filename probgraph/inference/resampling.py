@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from probgraph.fitting.arguments import check_level, progress_bar
 from probgraph.fitting.diagnosis import ConvergenceWarning
+from probgraph.fitting.effects.search import solved
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.labels import AxisNames
 from probgraph.fitting.reports import (
@@ -25,7 +26,6 @@ from probgraph.fitting.reports import (
     plain,
 )
 from probgraph.fitting.result import FitResult, RobustResult
-from probgraph.fitting.solve import solve
 from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
@@ -112,6 +112,11 @@ def bootstrap(
         if cluster is not None:
             raise ValueError("A parametric bootstrap draws independent rows. Leave out `cluster`.")
         draw = simulation(joint, result.params, rng)
+    elif any(effects.is_random for _, effects in joint.effects):
+        raise ValueError(
+            "Random effects make the rows dependent, so bootstrap cannot resample them. Pass "
+            "parametric=True, which draws new effects, or use confint."
+        )
     else:
         if cluster is not None:
             clusters = cluster_numbers(cluster, np.concatenate(joint.frequencies()))
@@ -174,13 +179,21 @@ def obstacle_to_simulating(term: Term) -> str | None:
 
 
 def simulation(joint: JointLikelihood, params: Mapping[str, Array], rng: Generator) -> Draw:
-    """A new value for each observation, from its own law and inside its own window."""
+    """A new value for each observation, from its own law and inside its own window.
+
+    Random effects are drawn anew.
+    """
     for obstacle in filter(None, map(obstacle_to_simulating, joint.terms)):
         raise ValueError(f"There is no parametric bootstrap: {obstacle}. Use parametric=False.")
-    fitted = [FittedData.of(x, params, x.observations.in_memory("bootstrap")) for x in joint.data]
-    pairs = [(term, each.one_row_each()) for term, each in zip(joint.data, fitted, strict=True)]
+
+    def fitted(term: DataTerm) -> FittedData:
+        return FittedData.of(term, params, term.observations.in_memory("bootstrap")).one_row_each()
+
+    pairs = [(term, fitted(term)) for term in joint.data]
 
     def simulated(term: DataTerm, data: FittedData) -> Term:
+        if term.effects:
+            data = fitted(term := term.effects.drawn(term, term.space.coordinates(params), rng))
         law, rows = data.seen, data.rows
         draws = law.sample(() if law.batch_shape == (len(rows),) else len(rows), seed=rng)
         values = np.asarray(draws, float).reshape(rows.lower.shape)
@@ -215,8 +228,9 @@ class Refits:
         with suppress(ValueError):  # A draw may round to a point where the density is zero.
             joint = self._joint.with_terms(self._draw())
             for start in self._starts:
-                if (optimum := solve(joint, Options(seed=joint.seed), start)).converged:
-                    return [(joint, joint.space.params(optimum.z))]
+                settled, optimum = solved(joint, Options(seed=joint.seed), start)
+                if optimum.converged:
+                    return [(settled, joint.space.params(optimum.z))]
                 status = optimum.status
         self.failures[status] += 1
         return []

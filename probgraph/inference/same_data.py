@@ -42,12 +42,27 @@ def require_same_data(results: Mapping[str, FitResult], what: str) -> None:
         is_same = not abs(one.n_obs - other.n_obs) > _SAME * one.n_obs
         if is_same and one.data and other.data and len(one.functions) == len(other.functions):
             is_same = np.allclose(tally(results[first]), tally(result), rtol=_SAME, atol=0)
-        if not is_same:
+        if is_same:
+            require_same_criterion({first: results[first], name: result}, what)
+        else:
             raise ValueError(
                 f"{what} needs fits to the same data, with the same weights and truncation, but "
                 f"{first} ({one.n_obs:g} observations) and {name} ({other.n_obs:g}) differ in "
                 "them. Fit every model to the same rows."
             )
+
+
+def require_same_criterion(results: Mapping[str, FitResult], what: str) -> None:
+    """Refuse REML beside maximum likelihood, or beside REML over other coefficients."""
+    kinds = {
+        tuple(x for term, each in result._joint.effects for x in each.criterion(term)): name
+        for name, result in results.items()
+    }
+    if len(kinds) > 1:
+        raise ValueError(
+            f"{what} cannot compare {' and '.join(kinds.values())}: a REML likelihood compares "
+            "only with others that have the same fixed effects. Fit them all with reml=False."
+        )
 
 
 def _dropped_others(one: Array | None, other: Array | None) -> bool:

@@ -19,6 +19,7 @@ def scores(result: FitResult) -> Array:
 
     For tied entries, such as shares, it is the gradient within the set that they may move in.
     """
+    result._joint.require_no_effects("scores", "Fit the model without them.")
     result._require_unchanged()
     space, z = result._joint.space, result._optimum.z
     own = result._joint.scores(z)
@@ -34,6 +35,7 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
     """The covariance V M V, for the usual covariance V and the scores' outer product M."""
     result._require_maximum("robust")
     joint, optimum = result._joint, result._optimum
+    joint.require_no_effects("robust", "Fit the model without them, and pass `cluster`.")
     if (factor := optimum.covariance_factor) is None or optimum.reason == "corner":
         raise ValueError(
             f"robust needs the curvature at the maximum, and this fit has none. {result.message} "

@@ -86,7 +86,7 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
             axes.scatter(curve.points[0], value(curve.points[1]), 18, color=ink, lw=0, zorder=3)
     key = GUIDE if curves[1:] else colours(1)[0]
     if names and all(band.method for band in bands):
-        axes.plot([], [], color=key, lw=1.4, label=f"{percent(level)} delta interval")
+        axes.plot([], [], color=key, lw=1.4, label=f"{percent(level)} {bands[0].method} interval")
     else:
         explain_bands(axes, bands, level, key)
     if any(each.points.size for each in curves):

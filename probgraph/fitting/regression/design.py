@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from probgraph.extras import require
-from probgraph.fitting.columns import bad_rows
-from probgraph.fitting.reading import Input, coded
-from probgraph.fitting.regression.formula import Formula, formulaic
+from probgraph.fitting.arguments import choices
+from probgraph.fitting.columns import bad_rows, computed
+from probgraph.fitting.reading import Input, coded, read
+from probgraph.fitting.regression.formula import SMOOTH, Formula, formulaic, smooth_title
+from probgraph.fitting.regression.smooth import smooth_basis
 from probgraph.graph import Array
 from probgraph.pickling import Stored
 
@@ -27,6 +29,11 @@ _WIDEST_DENSE, _FULLEST_INDEXED = 16, 0.25
 _LARGEST_WHOLE = 2**53
 # Enough rows to tell whether a row's coding depends on the others, and the share that it may move.
 _PROBED_ROWS, _SAME = 64, 1e-9
+
+
+def covariate_name(predictor: str, part: str) -> str:
+    """That of a part of a design. It is no identifier, so no argument of a function has it."""
+    return f"{part} of {predictor}"
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class Design(Stored):
     @classmethod
     def of(cls, formula: Formula, given: Variables, count: int) -> tuple[Self, dict[str, Array]]:
         """The design of `count` rows, and those rows as `laid_out` gives them."""
-        variables = {name: _tidied(name, given[name], formula) for name in formula.columns(given)}
+        variables = {name: tidied(name, given[name], formula) for name in formula.columns(given)}
         coding = _coding(formula, variables, count)
         for factor, (_, state) in coding.spec.encoder_state.items():
             if len(levels := state.get("categories", ())) == 1:
@@ -72,11 +79,11 @@ class Design(Stored):
         terms = []
         for term, _, columns in coding.spec.structure:
             if not formula.is_offset(term):
-                span, read = (
+                span, used = (
                     range(len(names), len(names) + len(columns)),
                     formula.columns(given, [term]),
                 )
-                terms.append(DesignTerm(str(term), tuple(read), span, _slots(coding.matrix, span)))
+                terms.append(DesignTerm(str(term), tuple(used), span, _slots(coding.matrix, span)))
                 names += columns
         design = cls(formula, variables, tuple(names), tuple(terms), _unit(coding.matrix, terms))
         vars(design)["_spec"] = coding.spec
@@ -86,6 +93,23 @@ class Design(Stored):
     def has_intercept(self) -> bool:
         """Whether the first column is the intercept."""
         return bool(self.terms) and self.terms[0].label == "1"
+
+    @property
+    def smooths(self) -> dict[str, range]:
+        """The columns of each smooth that are penalised, which are all but its first."""
+        titles = {each: smooth_title(each.label) for each in self.terms}
+        return {title: each.span[1:] for each, title in titles.items() if title}
+
+    def columns(self, parts: Mapping[str, Array]) -> Array:
+        """The whole matrix, with its columns along the first axis, given the `PARTS`."""
+        count = len(next(iter(parts.values()), ()))
+        found = np.zeros((len(self.names), count))
+        if "dense" in parts:
+            found[self.positions(indexed=False)] = parts["dense"].T
+        if "entries" in parts:
+            places = self.positions(indexed=True)[parts["positions"].astype(np.intp)]
+            np.add.at(found, (places, np.arange(count)[:, None]), parts["entries"])
+        return found
 
     def positions(self, indexed: bool) -> Array:
         """Where the columns of the indexed terms, or of the others, lie among all."""
@@ -154,7 +178,7 @@ class Design(Stored):
         return _coding(self.formula, self.variables, self._count).spec
 
 
-def _tidied(name: str, given: Input, formula: Formula) -> Input:
+def tidied(name: str, given: Input, formula: Formula) -> Input:
     """A column in memory and of its own, whose levels are those that occur."""
     values = np.array(given.values)
     if values.shape[1:] not in ((), (1,)):
@@ -167,6 +191,36 @@ def _tidied(name: str, given: Input, formula: Formula) -> Input:
         return Input(values)
     used, codes = np.unique(values.astype(np.intp), return_inverse=True)
     return Input(codes, levels={0: tuple(given.levels[0][each] for each in used)})
+
+
+def new_variables(
+    variables: Variables, columns: Mapping[str, Any]
+) -> tuple[dict[str, Input], dict[str, int]]:
+    """Those of new rows, with the levels of the fit, and the lengths of any that are columns."""
+    found = {}
+    for name, fitted in variables.items():
+        if name not in columns:
+            raise ValueError(
+                f"The new rows lack the column {name!r}, which a formula reads. "
+                + choices(name, columns, "columns given")
+            )
+        given = read(columns[name], f"predict: {name}", fitted.levels or None)
+        (values,) = computed([given.values])
+        if values.shape[1:] not in ((), (1,)) or not values.size:
+            raise ValueError(f"predict: {name} has shape {values.shape}. Pass one column.")
+        if (count := np.count_nonzero(np.isnan(values))) > 0:
+            raise ValueError(
+                f"predict: {name} is missing in {count} of {values.size} rows. Drop those "
+                "rows, or fill the values in."
+            )
+        is_boolean = fitted.values.dtype == bool and np.isin(values, (0, 1)).all()
+        values = values.astype(bool) if is_boolean else values
+        found[name] = replace(given, values=values.ravel() if values.ndim else values)
+    sizes = {name: len(each.values) for name, each in found.items() if each.values.ndim}
+    if len(set(sizes.values())) > 1:
+        listed = " and ".join(f"{name} has {size}" for name, size in sizes.items())
+        raise ValueError(f"predict: the columns must have equally many rows, but {listed}.")
+    return found, sizes
 
 
 def as_frame(variables: Variables, count: int) -> Any:
@@ -185,14 +239,13 @@ def as_frame(variables: Variables, count: int) -> Any:
 def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None) -> Coding:
     library = formulaic()
     floats = {name for name, each in variables.items() if each.values.dtype.kind == "f"}
-    factor = formulaic(".transforms").stateful_transform(partial(_factor, floats))
+    stateful = formulaic(".transforms").stateful_transform
+    own = {"C": stateful(partial(_factor, floats)), SMOOTH: stateful(smooth_basis)}
     spec = spec or library.ModelSpec(formula.terms, output="sparse", na_action="ignore")
     mismatch = library.errors.DataMismatchWarning
     try:
         with warnings.catch_warnings(action="error", category=mismatch), np.errstate(all="ignore"):
-            found = spec.get_model_matrix(
-                as_frame(variables, count), {**formula.context, "C": factor}
-            )
+            found = spec.get_model_matrix(as_frame(variables, count), {**formula.context, **own})
     except mismatch as warning:
         levels = str(warning).partition(": ")[2].partition(". They")[0]
         raise formula.error(f"some rows have an unknown level: {levels}.") from None

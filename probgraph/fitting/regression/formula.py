@@ -3,11 +3,12 @@
 import ast
 import builtins
 import importlib
+import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from probgraph.extras import require
 from probgraph.fitting.arguments import choices
 from probgraph.pickling import Stored
 
-_OFFSET = "offset"
+_OFFSET, SMOOTH = "offset", "s"
 # What a formula may take from the code around it. An array there is more likely a stray column.
 _CONSTANTS = int, float, str, list, tuple, range, dict, ModuleType
 
@@ -51,10 +52,10 @@ class Formula(Stored):
             )
         bare, found = cls(parameter, text, {}, {}), {}
         bare._check_operators()
-        for name, is_term, is_called in bare._names(bare.terms):
-            value = (
-                None if is_term or name in formulaic(".transforms").TRANSFORMS else scope.get(name)
-            )
+        every = [*bare.terms, *(term for bar in bare.bars for term in bar.terms.terms)]
+        for name, is_term, is_called in bare._names(every):
+            is_known = name in formulaic(".transforms").TRANSFORMS or (is_called and name == SMOOTH)
+            value = None if is_term or is_known else scope.get(name)
             if isinstance(value, _CONSTANTS) or (is_called and callable(value)):
                 found[name] = value
         modules = {k: x.__name__ for k, x in found.items() if isinstance(x, ModuleType)}
@@ -71,10 +72,16 @@ class Formula(Stored):
         """The terms as formulaic takes them, with each `offset(x)` as the plain term `(x)`."""
         library, types = formulaic(), formulaic(".parser.types")
         try:
-            terms = list(library.Formula(self.text))
+            terms = list(library.Formula(self._split[0]))
         except (library.errors.FormulaicError, SyntaxError) as error:
             raise self.error(f"the syntax is wrong: {str(error).splitlines()[0]}") from None
         offsets = [each for each in terms if len(each.factors) == 1 and _is_offset(str(each))]
+        for term in terms:
+            calls = sum(x.is_called and x.text == SMOOTH for x in self._names([term]))
+            if calls > bool(smooth_title(str(term)) and len(term.factors) == 1):
+                raise self.error(
+                    f"a smooth must be added on its own, as in z + s(x), not as {term}."
+                )
         if len(offsets) != sum(_is_offset(each.token) for each in self._tokens):
             raise self.error("each offset must be added once, as in x + offset(np.log(exposure)).")
         for term in offsets:
@@ -82,6 +89,67 @@ class Formula(Stored):
             inner.metadata[_OFFSET] = True
             terms[terms.index(term)] = types.Term([inner])
         return formulaic(".formula").SimpleFormula(terms)
+
+    @cached_property
+    def _split(self) -> tuple[str, list[tuple[str, str, str]]]:
+        """The text without its random effects, and the terms, bar and groups of each of those."""
+        tokens, text, found = self._tokens, self.text, []
+        depths = [*accumulate((x.token == "(") - (x.token == ")") for x in tokens)]
+        for at in (i for i, x in reversed([*enumerate(tokens)]) if x.token.startswith("|")):
+            first = max((i + 1 for i in range(at) if not depths[i]), default=0)
+            last = next((i for i in range(at, len(tokens)) if not depths[i]), at)
+            start, stop = tokens[first].source_start, tokens[last].source_end + 1
+            before, after = text[:start].rstrip(), text[stop:].lstrip()
+            is_alone = (
+                sum("|" in x.token for x in tokens[first:last] if x.kind.value == "operator") == 1
+            )
+            is_added = before[-1:] in ("", "+") and after[:1] in ("", "+", "-")
+            if not (depths[at] == 1 and is_alone and is_added and tokens[at].token in ("|", "||")):
+                raise self.error(
+                    "a random effect must be added in parentheses, as in x + (1 | site)."
+                )
+            left, right = (
+                text[start + 1 : tokens[at].source_start],
+                text[tokens[at + 1].source_start : stop - 1],
+            )
+            found.append((left.strip(), tokens[at].token, right))
+            text = f"{before[:-1] if before else '1'} {after}"
+        return text, found[::-1]
+
+    @cached_property
+    def bars(self) -> list["Bar"]:
+        """Its random effects, with `a/b` as two."""
+        found = []
+        for left, bar, right in self._split[1]:
+            groups = replace(self, text=f"0 + {right}").terms if right.strip() else []
+            factors = [factor for term in groups for factor in term.factors]
+            if not (left and factors) or any(x.eval_method.value != "lookup" for x in factors):
+                raise self.error(
+                    f"({left} {bar} {right}) must have terms before the bar and columns after it, "
+                    "as in (1 + x | site) or (1 | site/plot)."
+                )
+            terms = replace(self, text=left)
+            found += [
+                Bar(terms, tuple(x.expr for x in each.factors), bar == "|") for each in groups
+            ]
+        return found
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.bars) or any(smooth_title(str(term)) for term in self.terms)
+
+    def all_columns(self, available: Collection[str]) -> list[str]:
+        """The columns that it reads, with those of its random effects."""
+        groups = [name for bar in self.bars for name in bar.columns]
+        for name in (name for name in groups if name not in available):
+            raise self._no_column(name, available)
+        terms = [*self.terms, *(term for bar in self.bars for term in bar.terms.terms)]
+        return [*self.columns(available, terms), *groups]
+
+    def _no_column(self, name: str, available: Collection[str]) -> ValueError:
+        return self.error(
+            f"covariates has no column {name!r}. {choices(name, available, 'columns')}"
+        )
 
     @staticmethod
     def is_offset(term: Any) -> bool:
@@ -100,12 +168,12 @@ class Formula(Stored):
         for name, is_term, is_called in self._names(self.terms if terms is None else terms):
             if name in available and not is_called:
                 found[name] = None
+            elif is_called and name == SMOOTH:
+                continue
             elif is_called and name not in defined:
                 raise self.error(f"there is no function {name!r}. Define or import it first.")
             elif is_term or name not in defined:
-                raise self.error(
-                    f"covariates has no column {name!r}. {choices(name, available, 'columns')}"
-                )
+                raise self._no_column(name, available)
         return list(found)
 
     @cached_property
@@ -123,8 +191,6 @@ class Formula(Stored):
                 "there must be no left-hand side and no ~, since the response is fit's `data`. "
                 f"Write {self.parameter}={right!r}."
             )
-        if "|" in operators:
-            raise self.error("| is not supported. Give each parameter a formula of its own.")
         if any(each.token == "." for each in self._tokens):
             raise self.error("the dot would include the response. Name the columns.")
         for left, right in pairwise(self._tokens):
@@ -143,6 +209,20 @@ class Formula(Stored):
                 yield _Name(factor.expr, is_term=True)
             elif factor.eval_method.value == "python":
                 yield from _names_in_code(factor.expr)
+
+
+class Bar(NamedTuple):
+    """The random effect `(terms | columns)`."""
+
+    terms: Formula
+    columns: tuple[str, ...]
+    is_correlated: bool
+
+
+def smooth_title(term: str) -> str | None:
+    """A smooth's term without its size, such as `s(age)`; None for any other term."""
+    found = re.fullmatch(rf"{SMOOTH}\((.*?)(, *(k *=[^,]*|\w+))?\)", term)
+    return found and f"{SMOOTH}({found[1]})"
 
 
 def _is_offset(code: str) -> bool:

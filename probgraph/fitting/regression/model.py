@@ -2,27 +2,28 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from probgraph import ops
 from probgraph.distributions import Distribution
-from probgraph.fitting.arguments import choices
-from probgraph.fitting.columns import computed
 from probgraph.fitting.labels import AxisNames
 from probgraph.fitting.model import Model
-from probgraph.fitting.reading import Input, read
-from probgraph.fitting.regression.design import Design, as_frame
+from probgraph.fitting.reading import Input
+from probgraph.fitting.regression.design import (
+    PARTS,
+    Design,
+    as_frame,
+    covariate_name,
+    new_variables,
+)
+from probgraph.fitting.regression.formula import smooth_title
+from probgraph.fitting.regression.grouping import Grouping
 from probgraph.fitting.regression.links import Link
 from probgraph.graph import Array, Value, as_value
 from probgraph.pickling import Stored
-
-
-def covariate_name(predictor: str, part: str) -> str:
-    """That of a part of a design. It is no identifier, so no argument of a function has it."""
-    return f"{part} of {predictor}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,27 @@ class Predictor(Stored):
     first: int  # The first column that is used: 1 if other parameters stand for the intercept.
     width: int | None
     mean_offset: float
+    groupings: tuple[Grouping, ...] = ()
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.design.names) - self.first
+
+    @property
+    def channels(self) -> dict[str, str]:
+        """For it, or for each of a vector's, the covariate that would hold its random effects."""
+        names = [f"{self.name}[{j}]" for j in range(self.width or 0)] or [self.name]
+        return {name: covariate_name(name, "effects") for name in names}
+
+    @property
+    def smooths(self) -> dict[str, Array]:
+        """The penalised columns of each."""
+        return {title: np.array(x) - self.first for title, x in self.design.smooths.items()}
+
+    def columns(self, covariates: Mapping[str, Array]) -> Array:
+        """Those that it uses, along the first axis."""
+        parts = {name: covariates.get(covariate_name(self.name, name)) for name in PARTS}
+        return self.design.columns({k: x for k, x in parts.items() if x is not None})[self.first :]
 
     @property
     def labels(self) -> list[str]:
@@ -47,8 +69,11 @@ class Predictor(Stored):
 
     @property
     def runs(self) -> list[int]:
-        """How many coefficients each term has."""
-        return [len(each.span) for each in self.design.terms[self.first :]] * (self.width or 1)
+        """How many coefficients each term has. Each of a smooth's counts alone."""
+        runs = []
+        for each in self.design.terms[self.first :]:
+            runs += [1] * len(each.span) if smooth_title(each.label) else [len(each.span)]
+        return runs * (self.width or 1)
 
     @property
     def equation(self) -> str:
@@ -58,21 +83,22 @@ class Predictor(Stored):
 
     def value(self, coefficients: Value, covariates: Mapping[str, Value]) -> Value:
         """The parameter in each row."""
+        effects = [covariates.get(name) for name in self.channels.values()]
         if not self.width:
-            return self.link.parameter(self._linear(coefficients, covariates))
+            return self.link.parameter(self._linear(coefficients, covariates, effects[0]))
         rows = as_value(ops.reshape(coefficients, [self.width, -1]))
-        each = [self._linear(rows[j], covariates) for j in range(self.width)]
+        each = [self._linear(rows[j], covariates, effects[j]) for j in range(self.width)]
         return self.link.parameter(ops.stack(each, axis=-1))
 
-    def _linear(self, coefficients: Value, covariates: Mapping[str, Any]) -> Value:
+    def _linear(self, coefficients: Value, covariates: Mapping[str, Any], effects: Any) -> Value:
         def part(name: str) -> Any:
             return covariates.get(covariate_name(self.name, name))
 
         def chosen(positions: Array) -> Any:
-            is_all = len(positions) == len(self.design.names) - self.first
+            is_all = len(positions) == self.n_columns
             return coefficients if is_all else ops.gather(coefficients, positions - self.first)
 
-        terms = [] if part("offset") is None else [part("offset")]
+        terms = [x for x in (part("offset"), effects) if x is not None]
         if (dense := self.design.positions(indexed=False)[self.first :]).size:
             matrix = part("dense")[:, self.first :] if self.first else part("dense")
             terms.append(ops.matmul(matrix, chosen(dense)))
@@ -116,6 +142,8 @@ class RegressionModel(Model):
     predictors: tuple[Predictor, ...] = field(kw_only=True)
     # For a value in `fixed` that was a column of the frame, the name of that column.
     aliases: Mapping[str, str] = field(kw_only=True)
+    # The parameters of the random effects' law, with the labels of their entries.
+    variances: AxisNames = field(kw_only=True, default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -123,19 +151,20 @@ class RegressionModel(Model):
         return f"{name.removesuffix(' model')} regression"
 
     def _call(self, params: Mapping[str, Value], covariates: Mapping[str, Value]) -> Distribution:
-        values = dict(params)
+        values = {name: x for name, x in params.items() if name not in self.variances}
         for each in self.predictors:
             values[each.parameter] = each.value(values.pop(each.name, np.zeros(0)), covariates)
         return self.baseline._call(values, {k: covariates[k] for k in self.baseline.covariates})
 
     def axis_names(self) -> AxisNames:
         others = super().axis_names() if self.baseline.covariates else {}
-        return {**others, **{each.name: each.labels for each in self.predictors if each.labels}}
+        own = {**{each.name: each.labels for each in self.predictors}, **self.variances}
+        return {**others, **{name: labels for name, labels in own.items() if labels}}
 
     def from_baseline(self, params: Mapping[str, Array]) -> Array:
         """The coordinates at which it is nearest to the baseline with these parameters."""
         values = baseline_values(self.baseline, self.predictors) | dict(params)
-        return self.space.coordinates(starts(self.predictors, values))
+        return self.space.coordinates({**self.space.start, **starts(self.predictors, values)})
 
     @property
     def variables(self) -> dict[str, Input]:
@@ -150,34 +179,11 @@ class RegressionModel(Model):
 
     def new_variables(self, columns: Mapping[str, Any]) -> dict[str, Input]:
         """Those of new rows, with the levels of the fit."""
-        found = {}
-        for name, fitted in self.variables.items():
-            if name not in columns:
-                raise ValueError(
-                    f"The new rows lack the column {name!r}, which a formula reads. "
-                    + choices(name, columns, "columns given")
-                )
-            given = read(columns[name], f"predict: {name}", fitted.levels or None)
-            (values,) = computed([given.values])
-            if values.shape[1:] not in ((), (1,)) or not values.size:
-                raise ValueError(f"predict: {name} has shape {values.shape}. Pass one column.")
-            if (count := np.count_nonzero(np.isnan(values))) > 0:
-                raise ValueError(
-                    f"predict: {name} is missing in {count} of {values.size} rows. Drop those "
-                    "rows, or fill the values in."
-                )
-            is_boolean = fitted.values.dtype == bool and np.isin(values, (0, 1)).all()
-            values = values.astype(bool) if is_boolean else values
-            found[name] = replace(given, values=values.ravel() if values.ndim else values)
-        return found
+        return new_variables(self.variables, columns)[0]
 
     def new_covariates(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """The covariates of new rows, each as one row if every variable is a single value."""
-        variables = self.new_variables(columns)
-        sizes = {name: len(each.values) for name, each in variables.items() if each.values.ndim}
-        if len(set(sizes.values())) > 1:
-            listed = " and ".join(f"{name} has {size}" for name, size in sizes.items())
-            raise ValueError(f"predict: the columns must have equally many rows, but {listed}.")
+        variables, sizes = new_variables(self.variables, columns)
         if not variables:  # Any column then says how many rows there are.
             sizes = {name: len(x) for name, x in [*columns.items()][:1] if np.ndim(x)}
         named = {k: k if k in columns else self.aliases.get(k, k) for k in self.baseline.covariates}
@@ -186,6 +192,8 @@ class RegressionModel(Model):
             design = each.design
             parts = design.laid_out(design.coding(variables, max(sizes.values(), default=1)))
             found |= {covariate_name(each.name, k): x if sizes else x[0] for k, x in parts.items()}
+            for grouping in each.groupings:
+                found |= grouping.new_covariates(columns)
             if design.mixes_rows:
                 warnings.warn(
                     f"The formula for {each.name} mixes rows, so its means and ranks are now those "

@@ -27,7 +27,8 @@ class Regression(Stored):
         links: By parameter, "identity", "log", "logit", "probit", "cloglog", "inverse", or a
             bijector from the predictor to the parameter. The default follows its range.
         **formulas: By parameter, a right-hand side in formulaic's language, in which `offset(x)`
-            adds x with a coefficient of one. A parameter without a formula is one free number.
+            adds x with a coefficient of one, `(1 + x | site)` is a random effect, and `s(x, k=10)`
+            a smooth. A parameter without a formula is one free number.
     """
 
     def __init__(
@@ -99,7 +100,16 @@ class Regression(Stored):
         if (names := argument_names(self._family)) is None:
             return None
         written = {self._usual(name): name for name in self._formulas}
-        return [written.get(name, name) for name in names]
+        groups = [
+            f"{k}.{':'.join(x.columns)}" for k, each in self._formulas.items() for x in each.bars
+        ]
+        variances = [f"{group}.{part}" for group in groups for part in ("sd", "correlation")]
+        return [written.get(name, name) for name in names] + variances
+
+    def _is_variance(self, name: str) -> bool:
+        """Whether a name is meant for the law of a formula's random effects."""
+        owners = [key for key, each in self._formulas.items() if each.has_effects]
+        return name.startswith(tuple(key + mark for key in owners for mark in ".["))
 
     def _usual(self, name: str) -> str:
         """The parameter that a name gives, as `logits` gives `probs`."""

@@ -3,23 +3,24 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from probgraph.fitting.columns import computed
+from probgraph.fitting.effects.formulas import FormulaEffects, Integration
 from probgraph.fitting.model import Model, redundant
 from probgraph.fitting.model_calls import check_shapes, fastest_accepted
 from probgraph.fitting.observations import Gathered
 from probgraph.fitting.reading import Input, read
-from probgraph.fitting.regression.design import PARTS, Design
+from probgraph.fitting.regression.design import Design, covariate_name
 from probgraph.fitting.regression.formula import Formula
+from probgraph.fitting.regression.grouping import Grouping
 from probgraph.fitting.regression.links import Link
 from probgraph.fitting.regression.model import (
     Predictor,
     RegressionModel,
     baseline_values,
-    covariate_name,
     starts,
 )
 from probgraph.fitting.regression.specification import Regression
@@ -27,26 +28,43 @@ from probgraph.fitting.space import ParameterSpace, entrywise, start_of
 from probgraph.fitting.terms import DataTerm
 from probgraph.parameters import Constraint, real, simplex
 
+# A formula's fixed terms, and its random ones.
+Coded: TypeAlias = tuple[Design, tuple[Grouping, ...]]
+
 # Where a function's argument starts without `init`: it suits a location, a scale and a probability.
 _ANY_VALUE = 0.5
 
 
 def with_designs(
     given: Gathered, formulas: Mapping[str, Formula], arguments: Collection[str]
-) -> tuple[Gathered, dict[str, Design]]:
+) -> tuple[Gathered, dict[str, Coded]]:
     """The rows with each design's parts for covariates, beside the family's own `arguments`."""
     covariates, designs = {name: given.covariates[name] for name in arguments}, {}
+    count = len(given.rows)
     for name, formula in formulas.items():
-        designs[name], parts = Design.of(formula, given.covariates, len(given.rows))
-        covariates |= {covariate_name(name, part): Input(x) for part, x in parts.items()}
+        design, parts = Design.of(formula, given.covariates, count)
+        parts, groupings = {covariate_name(name, part): x for part, x in parts.items()}, []
+        for columns in dict.fromkeys(bar.columns for bar in formula.bars):
+            bars = [bar for bar in formula.bars if bar.columns == columns]
+            grouping, own = Grouping.of(formula, bars, given.covariates, count)
+            parts, groupings = parts | own, [*groupings, grouping]
+        designs[name] = design, tuple(groupings)
+        covariates |= {part: Input(x) for part, x in parts.items()}
     rows = replace(given.rows, covariates={name: x.values for name, x in covariates.items()})
     return replace(given, rows=rows, covariates=covariates), designs
 
 
-def without_designs(given: Gathered, designs: Collection[str]) -> Gathered:
-    parts = {covariate_name(name, part) for name in designs for part in PARTS}
-    others = {name: x for name, x in given.rows.covariates.items() if name not in parts}
+def without_designs(given: Gathered) -> Gathered:
+    others = {name: x for name, x in given.rows.covariates.items() if name.isidentifier()}
     return replace(given, rows=replace(given.rows, covariates=others))
+
+
+class Variances(NamedTuple):
+    """The entries of `init` and `fixed` that are about random effects, and how to integrate."""
+
+    init: dict[str, Any]
+    fixed: dict[str, Any]
+    how: Integration
 
 
 def aliases_in(frame: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, str]:
@@ -88,36 +106,50 @@ def with_predictors(
     baseline: DataTerm,
     regression: Regression,
     given: Gathered,
-    designs: Mapping[str, Design],
+    designs: Mapping[str, Coded],
     aliases: Mapping[str, str],
     coefficients: Mapping[str, Any],
+    variances: Variances,
 ) -> DataTerm:
     """The term without formulas, with a predictor in the place of each parameter that has one."""
     base, rows = baseline.model, baseline.observations
     rows = replace(rows, covariates={**given.rows.covariates, **rows.covariates})
     predictors = _predictors(regression, designs, base, rows.covariates)
+    space = _space(base, predictors, coefficients)
+    if effects := FormulaEffects.of(predictors, variances.how):
+        effects, more = effects.with_parameters(variances.init, variances.fixed)
+        space = ParameterSpace(
+            {**space.start, **more.start}, {**space.constraints, **more.constraints}
+        )
+        zeros = dict.fromkeys(effects.channels, np.zeros(len(rows)))
+        rows = replace(rows, covariates={**rows.covariates, **zeros})
     inputs = {name: given.covariates.get(name) or Input(x) for name, x in rows.covariates.items()}
     inputs |= {k: replace(inputs[k], levels=x.levels or {}) for k, x in base.covariates.items()}
     own: dict[str, Any] = {"baseline": base, "predictors": predictors, "aliases": aliases}
-    space = _space(base, predictors, coefficients)
+    own["variances"] = effects.labels if effects else {}
     build = partial(RegressionModel, regression, space, base.fixed, **own)
     model, rows = fastest_accepted(build, inputs, rows, baseline.summary.kinds)
     check_shapes(model.trace.law, rows)
+    if effects and model.mixes_rows:
+        raise ValueError(
+            f"The model {base.name} mixes rows, so a formula cannot give it random effects. "
+            "Compute lags and means beforehand, or name the effects in `random`."
+        )
     # A function's baseline is not identified if it has both cutpoints and a location.
     is_identified = not any(x.first and x.parameter in base.space.slots for x in predictors)
     start = baseline if is_identified and not coefficients else None
-    return replace(baseline, model=model, observations=rows, baseline=start)
+    return replace(baseline, model=model, observations=rows, baseline=start, effects=effects)
 
 
 def _predictors(
-    regression: Regression, designs: Mapping[str, Design], baseline: Model, covariates: Any
+    regression: Regression, designs: Mapping[str, Coded], baseline: Model, covariates: Any
 ) -> tuple[Predictor, ...]:
     """With the links and the shapes that follow from the model without formulas."""
     law, space, moving = baseline.trace.law, baseline.space, baseline.traits.moving_leaves
     held = [leaf.name for leaf in baseline.trace.leaves if leaf.name and leaf.name not in moving]
     absorbed = {baseline.leaf_names.get(name, name) for name in redundant(law, held)}
     found = []
-    for name, design in designs.items():
+    for name, (design, groupings) in designs.items():
         usual = regression._usual(name)
         if usual in space.slots:
             allowed, shape = space.constraints[usual], space.slots[usual].shape
@@ -133,7 +165,8 @@ def _predictors(
         link = regression._links.get(name) or Link.usual(allowed)
         first = int(design.has_intercept and usual in absorbed)
         offset = float(np.mean(covariates.get(covariate_name(name, "offset"), 0.0)))
-        found.append(Predictor(name, usual, design, link, first, next(iter(shape), None), offset))
+        width = next(iter(shape), None)
+        found.append(Predictor(name, usual, design, link, first, width, offset, groupings))
     return tuple(found)
 
 

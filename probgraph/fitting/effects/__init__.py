@@ -1,0 +1,1 @@
+"""Random effects and smooths: parameters that are integrated out of the likelihood."""

@@ -1,0 +1,106 @@
+"""The strategy of a fit with effects: first without them, then the marginal, then their modes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probgraph.fitting.diagnosis import LikelihoodGeometry
+from probgraph.fitting.effects.base import Marginal
+from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.solve import candidate_starts, repaired, solve
+from probgraph.fitting.terms import DataTerm, Term
+from probgraph.graph import Array
+from probgraph.optimize import Optimum, Options, Starts, Sum, Unconstrained, maximize
+from probgraph.optimize.differences import approached
+from probgraph.optimize.newton import newton
+
+# A fit without the effects that needs more steps than this is no better a start than its own.
+_POOLED_STEPS = 30
+
+
+def solved(
+    joint: JointLikelihood, options: Options, start: Array | None = None
+) -> tuple[JointLikelihood, Optimum]:
+    """As `solve`, for any likelihood. It is returned too, with any effects at their modes."""
+    if not joint.effects:
+        return joint, solve(joint, options, start)
+    for term, _ in joint.effects:
+        _require_curvature(term)
+    is_new = start is None
+    z = _start(joint) if start is None else start
+    centred = {x: replace(each, centre=z[joint.positions(x)]) for x, each in joint.effects}
+    joint = joint.with_terms(
+        replace(x, effects=centred[x]) if isinstance(x, DataTerm) and x.effects else x
+        for x in joint.terms
+    )
+    parts = {term: term.objective() for term in joint.parts}
+    whole = Sum([(each, joint.positions(term)) for term, each in parts.items()])
+    objective, u = Unconstrained(whole, joint.bounds), joint.bounds.unconstrain(z)
+    if not np.isfinite(objective.value(u)):
+        raise ValueError(
+            "The random effects have no smooth mode at the start, so there is no Laplace's "
+            "approximation to begin from. Pass another start in `init`, keep a bounded parameter "
+            "in its range by its link, and give no effect to an end of the support."
+        )
+    starts = Starts([u])
+    if options.method == "auto" and not options.max_iterations:
+        starts = Starts([approached(objective, u, options.report)], [u] * is_new)
+        options = options._replace(method="newton")
+    optimum = maximize(objective, starts, LikelihoodGeometry(joint), options)
+
+    z, u, factor = optimum.z.copy(), optimum.u.copy(), optimum.covariance_factor
+    factor = np.zeros((len(z), 0)) if factor is None else factor
+    settled: dict[Term, Term] = {}
+    for term, effects in joint.effects:
+        at, marginal = joint.positions(term), parts[term]
+        assert isinstance(marginal, Marginal)
+        settled[term], z[at], own = effects.settled(term, marginal, z[at], factor[at])
+        factor = np.pad(factor, [(0, 0), (0, own.shape[1] - factor.shape[1])])
+        factor[at], u[at[marginal.inner]] = own, z[at[marginal.inner]]
+    known = None if optimum.covariance_factor is None else factor
+    optimum = replace(optimum, z=z, u=u, covariance_factor=known)
+    return joint.with_terms(settled.get(term, term) for term in joint.terms), optimum
+
+
+def _require_curvature(term: DataTerm) -> None:
+    if term.traits.has_kink or term.traits.has_knots or term.traits.differenced:
+        title = term.model.title
+        lack = "numerical derivatives" if term.traits.differenced else "a corner in its density"
+        raise ValueError(
+            f"Random effects, smooths and REML need three exact derivatives, but {title} has "
+            f"{lack}. Use a smooth family of probgraph's, such as dist.StudentT."
+        )
+
+
+def _start(joint: JointLikelihood) -> Array:
+    """The fit without effects, and then each term's guess at its variances."""
+    pooled = joint.with_terms(
+        replace(x, effects=None) if isinstance(x, DataTerm) else x for x in joint.terms
+    )
+    objective, held = pooled.objective(), np.zeros(joint.space.size, bool)
+    u = joint.bounds.unconstrain(candidate_starts(pooled)[1][0])
+    u = u if objective.at(u).is_finite else repaired(pooled, objective, u)
+    for term, effects in joint.effects:
+        held |= joint.space.mask(effects.variances(term))
+        held[joint.positions(term)[effects.penalised(term)]] = True
+        integrated = joint.positions(term)[
+            np.append(effects.penalised(term), effects.restricted(term))
+        ]
+        _require_unshared(joint, term, integrated)
+    rest = objective.restricted(u, held)
+    if (run := newton(rest, rest.at(u[~held]), _POOLED_STEPS)).termination == "converged":
+        u = rest.whole(run.point.u)
+    z = joint.bounds.constrain(u)
+    for term, effects in joint.effects:
+        z[joint.positions(term)] = effects.started(term, z[joint.positions(term)])
+    return z
+
+
+def _require_unshared(joint: JointLikelihood, term: DataTerm, integrated: Array) -> None:
+    """Refuse anything else that bears on coefficients which a term integrates out."""
+    others = [x for each in joint.parts if each is not term for x in joint.positions(each)]
+    for index in integrated[np.isin(integrated, others) | joint.bounds.is_bounded[integrated]]:
+        raise ValueError(
+            f"{joint.label(index)} is integrated out, by REML or as part of a smooth, so its "
+            "parameter can have no bound, no prior and no other term. Remove that, or use bs(x)."
+        )

@@ -1,0 +1,137 @@
+"""An objective with an exact gradient and no Hessian: differences for it, and steps without it."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg
+
+from probgraph.compiler import Request, Sums
+from probgraph.graph import Array
+from probgraph.optimize.newton import BACKTRACKING, LONGEST_LOG_STEP, Report, is_sufficient
+from probgraph.optimize.objective import Bounds, Objective, Unconstrained
+
+# A step, in standard errors, or as a share of the way to a bound if that is less.
+_STEP = 1e-4
+# A coordinate that is this share of its size from a bound has no room for a step.
+_NO_ROOM = 1e-10
+# Steps are taken again, at most so often, if their squares were wrong by more than this factor.
+_ROUNDS, _MISJUDGED = 3, 1e3
+# A Hessian serves this many standard errors away, if it predicts the gradient there to this share.
+_NEARBY = 2e-3
+# The least eigenvalue that is believed of a matrix with a unit diagonal.
+_LEAST_EIGENVALUE = 1e-13
+# Quasi-Newton steps end at this decrement, from which one Hessian can verify a maximum. They also
+# end after so many, or once a logarithm has gone this far, which Newton's method must diagnose.
+_CLOSE, _MOST_STEPS, _FARTHEST_LOG = 1e-6, 60, 6.0
+
+
+class Differenced(Objective):
+    """Adds a Hessian, from forward differences of the gradient.
+
+    Steps go along axes in which the last Hessian is the identity, so that neither units nor
+    correlations cost accuracy. `guess` gives a matrix that stands in for it the first time.
+    """
+
+    has_terms = False
+
+    def __init__(self, objective: Objective, bounds: Bounds, guess: Callable[[Array], Array]):
+        self._objective, self._bounds, self._guess = objective, bounds, guess
+        self.weight, self.unit = objective.weight, objective.unit
+        self._last: tuple[Array, Array, Array] | None = None  # A point, its gradient and Hessian.
+
+    def evaluate(self, request: Request) -> Sums:
+        z, order, directions = request[:3]
+        sums = self._objective.evaluate(Request(z, min(order, 1)))
+        if order < 2:
+            return sums
+        hessian = np.full((len(z), len(z)), np.nan)
+        if np.isfinite(sums.value + sums.gradient.sum()):
+            hessian = self._hessian(z, sums.gradient)
+        return sums._replace(hessian=hessian if directions is None else hessian @ directions)
+
+    def _hessian(self, z: Array, gradient: Array) -> Array:
+        room = np.minimum(z - self._bounds.low, self._bounds.high - z)
+        free = np.flatnonzero((room > _NO_ROOM * abs(z)) & (room**-2 < np.inf))
+        among, hessian = np.ix_(free, free), np.zeros((len(z), len(z)))
+        if not free.size:
+            return hessian
+
+        def root_of(matrix: Array) -> Array:
+            """R, for which the columns of R^-1 are the axes."""
+            is_unknown = (matrix.diagonal() == 0) & np.isinf(room)
+            limits = np.where(is_unknown, np.maximum(abs(z), 1), room)
+            return _root(matrix[among], limits[free] ** -2.0)
+
+        root = root_of(self._last[2] if self._last else np.nan_to_num(self._guess(z)))
+        if self._last:
+            move, change = z - self._last[0], gradient - self._last[1]
+            miss = (change - self._last[2] @ move)[free] @ _inverse(root)
+            length = np.linalg.norm(root @ move[free])
+            is_as_free = not np.delete(move, free).any()
+            if is_as_free and length <= _NEARBY and np.linalg.norm(miss) <= _NEARBY * length:
+                return self._last[2]
+        for _ in range(_ROUNDS):
+            hessian[among] = self._measured(z, gradient, free, _inverse(root))
+            if not np.isfinite(hessian).all():
+                return hessian
+            before, root = root, root_of(hessian)
+            ratios = linalg.svdvals(root @ _inverse(before)) ** 2
+            if 1 / _MISJUDGED < ratios.min() <= ratios.max() < _MISJUDGED:
+                break
+        self._last = z.copy(), gradient, hessian
+        return hessian
+
+    def _measured(self, z: Array, gradient: Array, free: Array, axes: Array) -> Array:
+        points = np.tile(z, (len(free), 1))
+        points[:, free] += _STEP * axes.T
+        steps = (points - z)[:, free].T
+        changes = [self._objective.evaluate(Request(x, 1)).gradient - gradient for x in points]
+        whitened = steps.T @ np.transpose(changes)[free]
+        # Of an entry and its mirror image, the one from the flatter axis's slope has less error.
+        sizes = abs(whitened.diagonal()) + np.finfo(float).tiny
+        weighted = whitened * (sizes / np.add.outer(sizes, sizes))
+        back = _inverse(steps)
+        return np.asarray(back.T @ (weighted + weighted.T) @ back)
+
+
+def _root(matrix: Array, added: Array | float = 0.0) -> Array:
+    """The upper Cholesky factor of a matrix with its eigenvalues made positive, plus a diagonal."""
+    scale = np.sqrt(abs(matrix.diagonal()) + added)
+    scale[scale == 0] = 1
+    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
+    positive = (vectors * np.maximum(abs(values), _LEAST_EIGENVALUE)) @ vectors.T
+    return np.asarray(np.linalg.cholesky(positive + np.diag(added / scale**2)).T * scale)
+
+
+def _inverse(triangle: Array) -> Array:
+    return np.asarray(linalg.lapack.dtrtri(triangle)[0])
+
+
+def approached(objective: Unconstrained, start: Array, report: Report) -> Array:
+    """A point nearer to a maximum, by BFGS steps from the Hessian at the start."""
+    if not (start.size and (point := objective.at(start)).is_finite):
+        return start
+    factor = _inverse(_root(point.information, 1.0 * objective.is_bounded))
+    covariance = factor @ factor.T
+    for _ in range(_MOST_STEPS):
+        step = covariance @ point.gradient
+        is_close = point.gradient @ step < _CLOSE * objective.unit
+        if is_close or objective.log_step(point.u - start) > _FARTHEST_LOG:
+            break
+        step /= max(2 * objective.log_step(step) / LONGEST_LOG_STEP, 1)
+        for move in (share * step for share in (1, *BACKTRACKING[:4])):
+            value, gradient = objective.value_and_gradient(point.u + move)
+            if is_sufficient(point, value, point.gradient @ move) and np.isfinite(gradient).all():
+                break
+        else:
+            break
+        fall = point.gradient - gradient
+        if (curvature := move @ fall) > 0:
+            projection = np.eye(len(move)) - np.outer(move, fall) / curvature
+            covariance = projection @ covariance @ projection.T + np.outer(move, move) / curvature
+        elif (point := objective.at(point.u + move)).is_finite:
+            factor = _inverse(_root(point.information, 1.0 * objective.is_bounded))
+            covariance, move = factor @ factor.T, 0 * move
+        point = point._replace(u=point.u + move, value=value, gradient=gradient)
+        report()
+    return point.u
