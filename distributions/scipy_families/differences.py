@@ -8,7 +8,9 @@ clear of a pole, a kink and the end of a support without knowing where any of th
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import combinations_with_replacement, permutations
+from math import prod
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -36,6 +38,9 @@ _NODES = np.array([[-2, -1, 1, 2], [0.5, 1, 1.5, 2], [-0.5, -1, -1.5, -2]])
 # For each stencil, the matrix from the rises at its points to the first four differences.
 _WEIGHTS = np.linalg.inv(_NODES[..., None] ** np.arange(1, 5) / [1, 2, 6, 24])
 _CENTRAL, _FORWARD = 0, 1
+# A mixed difference comes from steps that are weighted means of two or three inputs' own. With
+# these weights they stay within the range that is known to be smooth, and are added exactly.
+_SHARES = {1: [1.0], 2: [0.5, 0.5], 3: [0.5, 0.25, 0.25]}
 
 
 class Function(Protocol):
@@ -55,7 +60,7 @@ class Function(Protocol):
 
 
 def evaluate(function: Function, *inputs: Value) -> Value:
-    """The function of arrays or Tensors. It has first and second derivatives."""
+    """The function of arrays or Tensors. It has three derivatives."""
     value: Value = by_values(*inputs, function=function)
     return value
 
@@ -83,7 +88,7 @@ def by_values(*inputs: Array, function: Function) -> Array:
 
 @graph.op(shape=_shape)
 def by_differences(y: Array, *inputs: Array, function: Function, along: tuple[int, ...]) -> Array:
-    """Its derivative `along` one or two inputs, given its value `y`; zero if that is not finite."""
+    """Its derivative `along` some inputs, given its value `y`; zero if that is not finite."""
     columns = (np.broadcast_to(np.asarray(x, np.float64), y.shape).tobytes() for x in (y, *inputs))
     return _stencils(function, *columns).derivative(*along).reshape(y.shape)
 
@@ -105,10 +110,10 @@ def _by_differences_vjp(
     along: tuple[int, ...],
     wanted: Sequence[bool],
 ) -> list[Value | None]:
-    if along[1:]:
+    if along[2:]:
         raise NotImplementedError(
-            f"{function.name} is differentiated numerically, which gives first and second "
-            "derivatives, but a third was asked for."
+            f"{function.name} is differentiated numerically, which gives three derivatives, "
+            "but a fourth was asked for."
         )
     return [None, *_chained(g, y, inputs, function, along, wanted[1:])]
 
@@ -131,11 +136,16 @@ def _chained(
 
 
 class _Axis(NamedTuple):
-    """Each row's step along one input, its stencil, and its first and second differences."""
+    """Each row's step along one input, its stencil, and its first four differences."""
 
     step: Array
     stencil: Array
     differences: Array
+
+    @property
+    def sign(self) -> Array:
+        """The direction in which the stencil has room."""
+        return np.where(self.stencil > _FORWARD, -1.0, 1.0)
 
 
 class _Stencils:
@@ -145,19 +155,19 @@ class _Stencils:
         self._function, self._finite = function, np.isfinite(y)
         self._y, self._inputs = y[self._finite], [x[self._finite] for x in inputs]
         self._axes: dict[int, _Axis] = {}
-        self._mixed: dict[tuple[int, int], Array] = {}
+        self._blends: dict[tuple[int, ...], Array] = {}
 
-    def derivative(self, first: int, second: int | None = None) -> Array:
-        result, axis = np.zeros(len(self._finite)), self._axis(first)
-        if second is None:
-            result[self._finite] = axis.differences[0] / axis.step
-        else:
-            bend = axis.differences[1] if first == second else self._twist(first, second)
-            result[self._finite] = bend / axis.step / self._axis(second).step
+    def derivative(self, *along: int) -> Array:
+        blends, weights = _polarization(along)
+        found = weights @ np.array([self._blend(each) for each in blends])
+        for axis in map(self._axis, along):
+            found = found / (axis.sign * axis.step)
+        result = np.zeros(len(self._finite))
+        result[self._finite] = found
         return result
 
     def _differences(self, rows: Array, stencil: int, steps: dict[int, Array]) -> Array:
-        """The first four differences of some rows, along a step in one or two inputs."""
+        """The first four differences of some rows, along a step in some inputs."""
         nodes = _NODES[stencil, :, None]
         moved = [x[rows] + nodes * steps.get(i, 0.0) for i, x in enumerate(self._inputs)]
         differences: Array = _WEIGHTS[stencil] @ (self._function(*moved) - self._y[rows])
@@ -207,19 +217,38 @@ class _Stencils:
             rows, step = rows[going], step[going]
         return best
 
-    def _twist(self, first: int, second: int) -> Array:
-        """The mixed difference, from the second difference along the mean of the two steps."""
-        if (first, second) not in self._mixed:
-            one, other = self._axis(first), self._axis(second)
-            signs = [np.where(each.stencil > _FORWARD, -1.0, 1.0) for each in (one, other)]
-            is_sided, bend = (one.stencil + other.stencil) > _CENTRAL, np.empty(len(self._y))
-            steps = {first: signs[0] * one.step / 2, second: signs[1] * other.step / 2}
+    def _blend(self, along: tuple[int, ...]) -> Array:
+        """The difference of the order len(along), along a weighted mean of those inputs' steps."""
+        order, axes = len(along), {i: self._axis(i) for i in along}
+        if len(axes) == 1:
+            own: Array = axes[along[0]].differences[order - 1] * axes[along[0]].sign ** order
+            return own
+        if along not in self._blends:
+            steps = {i: _share(along, i) * axis.sign * axis.step for i, axis in axes.items()}
+            is_sided = np.any([axis.stencil > _CENTRAL for axis in axes.values()], axis=0)
+            found = np.empty(len(self._y))
             for stencil in {*is_sided.astype(int).tolist()}:
                 rows = np.flatnonzero(is_sided == stencil)
-                bend[rows] = self._differences(rows, stencil, {i: steps[i][rows] for i in steps})[1]
-            own = one.differences[1] + other.differences[1]
-            self._mixed[first, second] = signs[0] * signs[1] * (2 * bend - own / 2)
-        return self._mixed[first, second]
+                some = {i: step[rows] for i, step in steps.items()}
+                found[rows] = self._differences(rows, stencil, some)[order - 1]
+            self._blends[along] = found
+        return self._blends[along]
+
+
+def _share(blend: tuple[int, ...], position: int) -> float:
+    return sum(share for i, share in zip(blend, _SHARES[len(blend)], strict=True) if i == position)
+
+
+@cache
+def _polarization(along: tuple[int, ...]) -> tuple[list[tuple[int, ...]], Array]:
+    """The blends of some inputs, with the weights that sum their differences to the mixed one."""
+    blends = list(combinations_with_replacement(sorted({*along}), len(along)))
+    # By the multinomial theorem, the difference along each blend is a sum over the mixed ones.
+    terms = [
+        [len({*permutations(mixed)}) * prod(_share(blend, i) for i in mixed) for mixed in blends]
+        for blend in blends
+    ]
+    return blends, np.linalg.inv(terms)[blends.index(along)]
 
 
 # Every entry of a Hessian comes back for the same rows. Their values are part of the key, so a

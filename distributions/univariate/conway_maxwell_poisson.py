@@ -19,6 +19,7 @@ from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.saddle_point import SMALL_COUNT
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term, tabulated
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.series import from_jet
 
 # The term at zero is about exp(-concentration * peak) of the largest. Beyond this it is nothing.
@@ -143,14 +144,20 @@ def _series(
     return Series("ConwayMaxwellPoisson", _terms, arguments, first, last, peak, width)
 
 
-@from_jet(0, 1)
+@from_jet(Differenced(0), Differenced(1, forward=True))
 def _log_weight(log_rate: Floats, concentration: Floats, k: Floats, *, derivatives: bool) -> Floats:
     """k log(rate) - concentration log(k!)."""
     arguments = log_rate, concentration, _origin(log_rate, concentration)
     return jets.stack(*_terms(k, np.zeros(()), *arguments, derivatives=derivatives))
 
 
-@from_jet(0, 1)
+def _unit(row: int, *inputs: Floats) -> Floats:
+    """The reciprocal of a statistic's standard deviation, from its row of the jet; at most 1."""
+    unit: Floats = (1 + _series(*inputs).log_sum(derivatives=True)[row]) ** -0.5
+    return unit
+
+
+@from_jet(Differenced(0, partial(_unit, 3)), Differenced(1, partial(_unit, 5), forward=True))
 def _log_total_weight(
     log_rate: Floats, concentration: Floats, first: Floats, last: Floats, *, derivatives: bool
 ) -> Floats:

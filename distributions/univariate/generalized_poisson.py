@@ -21,6 +21,7 @@ from probgraph.parameters import (
 from probgraph.special.densities import log_poisson_mass
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.logarithms import log_quotient
 from probgraph.special.series import from_jet
 
@@ -74,7 +75,18 @@ class GeneralizedPoisson(SummedCounts):
         return cls(mean * (1 - dispersion), dispersion)
 
 
-@from_jet(0, 1)
+def _dispersion_unit(
+    _: Floats, dispersion: Floats, rate: Floats, first: Floats, __: Floats
+) -> Floats:
+    """A change that moves the law by its own width, or doubles the first term's Poisson mean."""
+    unit: Floats = np.minimum((1 - dispersion) / np.sqrt(1 + rate), dispersion + rate / (1 + first))
+    return unit
+
+
+@from_jet(
+    Differenced(0, lambda *inputs: (1 + inputs[2]) ** -0.5, tied={2: np.exp}),
+    Differenced(1, _dispersion_unit, forward=True),
+)
 def _log_generalized_poisson_sum(
     log_rate: Floats,
     dispersion: Floats,

@@ -22,6 +22,7 @@ from probgraph.parameters import (
 from probgraph.special.chance import Chance
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.series import expm1mx, from_jet
 
 
@@ -95,7 +96,7 @@ class LogSeries(SummedCounts):
         return cls(probs=min(-expm1(-log_mean - log1p(log_mean)), 1 - 1e-15))
 
 
-@from_jet(0)
+@from_jet(Differenced(0, tied={1: ops.log_sigmoid, 2: lambda logit: ops.sigmoid(-logit)}))
 def _log_series_sum(
     logit: Floats, log_p: Floats, q: Floats, first: Floats, last: Floats, *, derivatives: bool
 ) -> Floats:

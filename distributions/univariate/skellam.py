@@ -15,6 +15,7 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, integers, parameter, positive
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.poisson_gamma import poisson_gamma_log_odds
 from probgraph.special.series import from_jet
 
@@ -87,7 +88,7 @@ def _likeliest_behind(ahead: Floats, behind: Floats, lead: Floats) -> Floats:
     return root
 
 
-@from_jet(0, 1)
+@from_jet(Differenced(0, tied={2: np.exp}), Differenced(1, tied={3: np.exp}))
 def _log_skellam_mass(*arguments: Floats, derivatives: bool) -> Floats:
     """The sum over k of P[ahead = k + lead] P[behind = k], for the arguments of `_terms`."""
     ahead, behind, lead = arguments[2:]

@@ -21,6 +21,7 @@ from probgraph.parameters import Field, Interval, Traits, nonnegative, parameter
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.remainders import deviance, stirling_error
 from probgraph.special.kernels.series import Rows, Series, tabulated
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.logarithms import log_quotient
 from probgraph.special.poisson_gamma import poisson_gamma_log_odds
 from probgraph.special.series import expm1mx, from_jet
@@ -155,7 +156,11 @@ class Tweedie(TailsFromOdds):
         return cls(mean, variation**2 * mean ** (2 - power), power)
 
 
-@from_jet(0, 1)
+@from_jet(
+    # A large shape gives each term its own narrow peak.
+    Differenced(0, lambda *inputs: (1 + inputs[3]) ** -0.5, tied={2: np.exp}),
+    Differenced(1, tied={3: np.exp}),
+)
 def _log_tweedie_sum(
     log_count: Floats, log_shape: Floats, count: Floats, shape: Floats, *, derivatives: bool
 ) -> Floats:

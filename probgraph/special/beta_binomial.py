@@ -10,7 +10,9 @@ from probgraph.special.definition import gradient_from_jet, in_float64
 from probgraph.special.gamma import log_rising
 from probgraph.special.kernels import jets, remainders
 from probgraph.special.kernels.branches import Floats, piecewise
+from probgraph.special.kernels.incomplete_beta import spread
 from probgraph.special.kernels.saddle_point import log_binomial
+from probgraph.special.kernels.third_order import Differenced
 
 _MOST_TRIALS = 2 * 10**6
 _MOST_TERMS = 3 * 10**7
@@ -70,7 +72,12 @@ def _cdf_jet(k: Floats, n: Floats, a: Floats, b: Floats, *, derivatives: bool) -
 
 
 _log_cdf_gradient = gradient_from_jet(
-    "log_beta_binomial_cdf", partial(_cdf_jet, derivatives=True), variables=(2, 3)
+    "log_beta_binomial_cdf",
+    partial(_cdf_jet, derivatives=True),
+    [
+        Differenced(2, lambda k, n, a, b: a * spread(n, a, b)),
+        Differenced(3, lambda k, n, a, b: b * spread(n, a, b)),
+    ],
 )
 
 

@@ -1,15 +1,17 @@
 """What the special functions share in being defined as ops."""
 
 from collections.abc import Callable, Sequence
-from functools import reduce, wraps
+from functools import cache, partial, reduce, wraps
 from operator import add
+from typing import NoReturn
 
 import numpy as np
 
 from probgraph import ops
-from probgraph.graph import Array, Tensor, Value, elementwise
+from probgraph.graph import Array, Op, Tensor, Value, elementwise
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Method
+from probgraph.special.kernels.third_order import Differenced, Exact
 
 _ONLY_SCALARS = frozenset([np.float64])
 
@@ -28,41 +30,63 @@ def in_float64(method: Method) -> Callable[..., Array]:
 
 
 def gradient_from_jet(
-    name: str, jet: Method, variables: Sequence[int]
+    name: str, jet: Method, variables: Sequence[Exact | Differenced]
 ) -> Callable[..., tuple[Value, ...]]:
     """The gradient of the function `name`, from a method that gives its jet in some inputs.
 
     One op yields all first and second derivatives, because they share nearly all their work and
-    Newton's method wants them together. Its rule reads its own outputs, and raises beyond those.
+    Newton's method wants them together. Its rule reads its own outputs. A third derivative is a
+    slope of the Hessian in the last of its variables, from an op that runs only if it is needed.
     """
     count = len(variables)
     pairs = jets.pairs(count)
+    orders = [*((i,) for i in range(count)), *pairs]
 
-    def kernel(*inputs: Array, **attributes: object) -> tuple[Array, ...]:
-        return tuple(_narrowed(row, inputs) for row in jet(*_widened(inputs), **attributes)[1:])
+    def hessian_slopes(*inputs: Array, along: int, **attributes: object) -> Array:
+        variable = variables[along]
+        if isinstance(variable, Exact):
+            return variable.slopes(*inputs, **attributes)
+        return variable.slopes_of(partial(jet, **attributes), *inputs)
 
-    kernel.__name__ = f"{name}_derivatives"
-    derivatives = elementwise(kernel, outputs=count + len(pairs), dtype=_floating)
+    derivatives = _last_rows(f"{name}_derivatives", jet, len(orders))
+    thirds = _last_rows(f"{name}_third_derivatives", hessian_slopes, len(pairs))
 
     @derivatives.vjp
     def _rule(
-        g: tuple[Tensor | None, ...], y: tuple[Tensor, ...], *inputs: Tensor, **_: object
+        g: tuple[Tensor | None, ...], y: tuple[Tensor, ...], *inputs: Tensor, **attributes: object
     ) -> tuple[Value | None, ...]:
-        if any(upstream is not None for upstream in g[count:]):
-            raise NotImplementedError(
-                f"{name} has first and second derivatives, but a third was asked for."
-            )
+        slopes = cache(lambda along: thirds(*inputs, along=along, **attributes))
+
+        def derivative(*order: int) -> Tensor:
+            i, j, *last = sorted(order)
+            rows: Sequence[Tensor] = slopes(*last) if last else y[count:]
+            return rows[pairs.index((i, j))]
+
         gradients: list[Value | None] = [None] * len(inputs)
-        for j, position in enumerate(variables):
+        for k, variable in enumerate(variables):
             terms = [
-                ops.chain(upstream, y[count + pairs.index((min(i, j), max(i, j)))])
-                for i, upstream in enumerate(g)
+                ops.chain(upstream, derivative(*order, k))
+                for order, upstream in zip(orders, g, strict=True)
                 if upstream is not None
             ]
-            gradients[position] = reduce(add, terms)
+            gradients[variable.position] = reduce(add, terms)
         return tuple(gradients)
 
+    @thirds.vjp
+    def _refuse(*_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(f"{name} has three derivatives, but a fourth was asked for.")
+
     return lambda *inputs, **attributes: derivatives(*inputs, **attributes)[:count]
+
+
+def _last_rows(name: str, method: Method, count: int) -> Op:
+    """An op whose outputs are the last `count` rows of a float64 method's result."""
+
+    def kernel(*inputs: Array, **attributes: object) -> tuple[Array, ...]:
+        rows = method(*_widened(inputs), **attributes)[-count:]
+        return tuple(_narrowed(row, inputs) for row in rows)
+
+    return elementwise(kernel, name=name, outputs=count, dtype=_floating)
 
 
 def _widened(inputs: Sequence[Array]) -> list[Array]:

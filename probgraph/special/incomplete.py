@@ -1,4 +1,4 @@
-"""The regularised incomplete gamma and beta functions, differentiable twice in every argument."""
+"""The regularised incomplete gamma and beta functions, with three derivatives in every argument."""
 
 import numpy as np
 from scipy import special
@@ -10,6 +10,7 @@ from probgraph.special.definition import gradient_from_jet, in_float64
 from probgraph.special.densities import log_beta_density, log_gamma_density
 from probgraph.special.kernels import incomplete_beta, incomplete_gamma
 from probgraph.special.kernels.branches import Floats
+from probgraph.special.kernels.third_order import Differenced, Exact
 
 
 @elementwise
@@ -20,7 +21,12 @@ def log_gamma_tail(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Float
 
 
 log_gamma_tail_gradient = gradient_from_jet(
-    "incomplete_gamma", incomplete_gamma.log_tail_jet, variables=(0, 2)
+    "incomplete_gamma",
+    incomplete_gamma.log_tail_jet,
+    [
+        Differenced(0, lambda a, *_: np.minimum(a, np.sqrt(a))),
+        Exact(2, incomplete_gamma.hessian_slopes),
+    ],
 )
 
 
@@ -45,7 +51,13 @@ def _log_beta_tail(a: Floats, b: Floats, *chance: Floats) -> Floats:
 
 
 _log_beta_tail_gradient = gradient_from_jet(
-    "incomplete_beta", lambda *inputs: incomplete_beta.log_tail_jet(*inputs[:-1]), (0, 1, 6)
+    "incomplete_beta",
+    lambda *inputs: incomplete_beta.log_tail_jet(*inputs[:-1]),
+    [
+        Differenced(0, lambda a, b, *_: a * incomplete_beta.spread(a, b)),
+        Differenced(1, lambda a, b, *_: b * incomplete_beta.spread(a, b)),
+        Exact(6, lambda *inputs: incomplete_beta.hessian_slopes(*inputs[:-1])),
+    ],
 )
 
 

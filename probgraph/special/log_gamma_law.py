@@ -19,6 +19,7 @@ from probgraph.special.kernels import jets
 from probgraph.special.kernels import log_gamma_law as kernels
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.log_concave import log_hazard_from_slopes
 
 # Below this shape, the rounding of log(G) / q exceeds the q^2 that the first order in q leaves out.
@@ -73,7 +74,13 @@ def log_upper_tail(w: Floats, q: Floats) -> Floats:
 
 
 _log_upper_tail_gradient = gradient_from_jet(
-    "log_gamma_law", partial(kernels.log_upper_tail, derivatives=True), variables=(0, 1)
+    "log_gamma_law",
+    partial(kernels.log_upper_tail, derivatives=True),
+    [
+        Differenced(0, lambda w, q: 1 / (1 + abs(q))),
+        # The tail grows as exp(q w), and otherwise changes as a power of q.
+        Differenced(1, lambda w, q: 1 / (1 + abs(w)) + abs(q) / 50),
+    ],
 )
 
 

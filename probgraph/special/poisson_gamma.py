@@ -7,13 +7,26 @@ import numpy as np
 from probgraph.special.kernels import incomplete_gamma, jets
 from probgraph.special.kernels.branches import Floats, piecewise, repair
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
+from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.series import from_jet
 
 # The complement of a larger tail would lose over a digit.
 _LOG_LARGE = np.log(0.9)
 
 
-@from_jet(0, 1, 2)
+def _spread(
+    log_rate: Floats, step: Floats, log_z: Floats, rate: Floats, z: Floats, base: Floats, _: Floats
+) -> Floats:
+    """About the least relative width of a peak of Y's density."""
+    width: Floats = (1 + rate + step + base) ** -0.5
+    return width
+
+
+@from_jet(
+    Differenced(0, _spread, tied={3: np.exp}),
+    Differenced(1, lambda *inputs: inputs[1] * _spread(*inputs)),
+    Differenced(2, _spread, tied={4: np.exp}),
+)
 def poisson_gamma_log_odds(
     log_rate: Floats,
     step: Floats,

@@ -10,13 +10,15 @@ from probgraph.graph import Tensor, Value, elementwise
 from probgraph.special.definition import gradient_from_jet, in_float64
 from probgraph.special.kernels import jets, remainders
 from probgraph.special.kernels.branches import Floats, Method
+from probgraph.special.kernels.third_order import Differenced
 
 
-def from_jet(*variables: int) -> Callable[[Method], Callable[..., Value]]:
-    """Make an op, twice differentiable in the inputs at these positions, of a method for its jet.
+def from_jet(*variables: Differenced) -> Callable[[Method], Callable[..., Value]]:
+    """Make an op, with three derivatives in these of its inputs, of a method for its jet.
 
     The method takes the keyword `derivatives`, and without them gives a jet in no variables.
     """
+    positions = [variable.position for variable in variables]
 
     def define(jet: Method) -> Callable[..., Value]:
         def value(*inputs: Floats) -> Floats:
@@ -28,7 +30,7 @@ def from_jet(*variables: int) -> Callable[[Method], Callable[..., Value]]:
 
         @result.vjp
         def _rule(g: Tensor, y: Tensor, *inputs: Tensor) -> Sequence[Value | None]:
-            slopes = dict(zip(variables, gradient(*inputs), strict=True))
+            slopes = dict(zip(positions, gradient(*inputs), strict=True))
             return tuple(
                 ops.chain(g, slopes[i]) if i in slopes else None for i in range(len(inputs))
             )

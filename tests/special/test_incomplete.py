@@ -12,6 +12,9 @@ from benchmarks.oracle import beta_tails, gamma_tails, mp
 from probgraph import special
 from probgraph.special.kernels import incomplete_beta, incomplete_gamma, jets
 from probgraph.special.kernels.power_series import log_series
+from probgraph.special.chance import Chance
+from probgraph.special.incomplete import log_beta_tail, log_gamma_tail
+from tests.special.third_order import assert_third_derivatives
 from tests.support import run
 
 shapes = (st.floats(-5, 4.5) | st.floats(-1, 1.5)).map(lambda power: 10.0**power)
@@ -121,14 +124,43 @@ def test_the_slope_far_beyond_the_reach_of_a_difference_of_logarithms():
     assert_allclose(run(pg.gradients(special.log_gammaincc(3.0, x), [x])), -1, rtol=1e-14)
 
 
-@pytest.mark.parametrize(
-    "function", [lambda a: special.log_gammainc(a, 0.4), lambda a: special.betainc(a, 2.0, 0.4)]
-)
-def test_a_third_derivative_in_a_shape_raises(function):
+@settings(max_examples=15)
+@given(shapes, deviations, st.booleans(), st.sampled_from([1, 600]))
+@example(2.0, 0.0, True, 1)
+@example(1e6, 0.1, True, 1)
+@example(3.0, 40.0, True, 1)
+@example(3.0, 140.0, True, 1)
+@example(3.0, 5.0, True, 600)
+def test_gamma_to_third_order(a, deviation, upper, rows):
+    u = np.log(max(a, 1)) + deviation * min(a**-0.5, 0.3)
+    assert_third_derivatives(
+        lambda a, u: log_gamma_tail(a, pg.exp(u + np.zeros(rows)), u, upper=upper)[0],
+        lambda a, u: gamma_tails(a, mp.exp(u))[upper],
+        [a, u],
+        [min(a, a**0.5), min(1, a**-0.5)],
+    )
+
+
+@settings(max_examples=10)
+@given(shapes, shapes, deviations)
+@example(2.0, 2.0, 0.0)
+@example(3e4, 1e5, 0.2)
+@example(1e12, 0.5, -40.0)
+def test_beta_to_third_order(a, b, deviation):
+    spread = min((1 / a + 1 / b) ** 0.5, 1)
+    assert_third_derivatives(
+        lambda a, b, u: log_beta_tail(a, b, Chance.of(logits=u)),
+        lambda a, b, u: beta_tails(a, b, 1 / (1 + mp.exp(-u)), 1 / (1 + mp.exp(u)))[0],
+        [a, b, np.log((a + 1) / (b + 1)) + deviation * spread],
+        [a * spread, b * spread, spread],
+    )
+
+
+def test_a_fourth_derivative_raises():
     a = pg.constant(1.5)
-    (second,) = pg.gradients(pg.gradients(function(a), [a]), [a])
-    with pytest.raises(NotImplementedError, match="third"):
-        pg.gradients(second, [a])
+    (third,) = pg.gradients(pg.gradients(pg.gradients(special.gammainc(a, 0.4), [a]), [a]), [a])
+    with pytest.raises(NotImplementedError, match="a fourth"):
+        pg.gradients(third, [a])
 
 
 def test_a_series_that_does_not_converge_raises():

@@ -9,7 +9,7 @@ from functools import cache, partial
 import numpy as np
 from scipy import special
 
-from probgraph.special.kernels import jets
+from probgraph.special.kernels import jets, third_order
 from probgraph.special.kernels.branches import Floats, choose, piecewise, repair
 from probgraph.special.kernels.power_series import log_series
 from probgraph.special.kernels.remainders import log_gamma_1p, log_gamma_derivative, log_rising
@@ -53,6 +53,20 @@ def log_tail_jet(
 ) -> Floats:
     """The same with its derivatives in a, b and logit x."""
     return _anywhere(a, b, x, y, log_x, log_y, derivatives=True)
+
+
+def hessian_slopes(a: Floats, b: Floats, x: Floats, y: Floats, *logs: Floats) -> Floats:
+    """The derivatives in logit x of the Hessian's rows."""
+    bend, by_ab = -(a + b) * x * y, log_gamma_derivative(a + b, 2)
+    density_hessian = log_rising(a, b, 2), by_ab, y, log_rising(b, a, 2), -x, bend
+    density_slopes = 0.0, 0.0, -x * y, 0.0, -x * y, bend * (y - x)
+    return third_order.of_log_tail(log_tail_jet(a, b, x, y, *logs), density_hessian, density_slopes)
+
+
+def spread(*counts: Floats) -> Floats:
+    """The standard error of a logit from these counts, up to 1: a large relative change in one."""
+    capped: Floats = np.minimum(np.sqrt(sum(1 / count for count in counts)), 1)
+    return capped
 
 
 def _anywhere(

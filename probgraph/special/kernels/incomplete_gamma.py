@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
-from probgraph.special.kernels import jets
+from probgraph.special.kernels import jets, third_order
 from probgraph.special.kernels.branches import Floats, in_blocks, piecewise, repair
 from probgraph.special.kernels.power_series import log_series, polynomials
 from probgraph.special.kernels.remainders import log_gamma_1p, log_gamma_derivative
@@ -33,6 +33,13 @@ def log_tail_jet(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
     """The same with its derivatives in a and log x."""
     method = _by_shared_series if _shares_shape(a, x) else _anywhere
     return method(a, x, log_x, upper=upper, derivatives=True)
+
+
+def hessian_slopes(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
+    """The derivatives in log x of the Hessian's rows."""
+    density_hessian = -log_gamma_derivative(a, 2), 1.0, -x
+    jet = log_tail_jet(a, x, log_x, upper=upper)
+    return third_order.of_log_tail(jet, density_hessian, (0.0, 0.0, -x))
 
 
 def _by_scipy(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:

@@ -38,7 +38,7 @@ def value(jet: Floats) -> Floats:
 
 def logarithm(jet: Floats | Sequence[Floats]) -> Floats:
     """The jet of log(f) from that of f."""
-    f, gradient, hessian = _split(jet)
+    f, gradient, hessian = split(jet)
     slopes = [row / f for row in gradient]
     curvatures = [row / f - slopes[i] * slopes[j] for (i, j), row in hessian]
     return stack(np.log(f), *slopes, *curvatures)
@@ -46,7 +46,7 @@ def logarithm(jet: Floats | Sequence[Floats]) -> Floats:
 
 def complement(jet: Floats | Sequence[Floats]) -> Floats:
     """The jet of log(1 - p) from that of log(p)."""
-    log_p, gradient, hessian = _split(jet)
+    log_p, gradient, hessian = split(jet)
     if not gradient:
         return stack(log1mexp(log_p))
     minus_odds = -1 / np.expm1(-log_p)
@@ -65,9 +65,10 @@ def log1mexp(x: Floats) -> Floats:
     return choose(x < _LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
 
-def _split(
+def split(
     jet: Floats | Sequence[Floats],
 ) -> tuple[Floats, list[Floats], list[tuple[tuple[int, int], Floats]]]:
+    """The value, the gradient's rows, and the Hessian's rows with their variables."""
     variables = (isqrt(8 * len(jet) + 1) - 3) // 2
     first, *rows = jet
     return first, rows[:variables], list(zip(pairs(variables), rows[variables:], strict=True))
