@@ -7,6 +7,7 @@ from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.support import dense_gradients, run
 
 
 def without_twin(family):
@@ -15,15 +16,12 @@ def without_twin(family):
 
 
 def derivatives(family, method, x, shapes):
-    """Each row's first and second derivatives in the point and the shapes."""
+    """Each row's first, second and third derivatives in the point and the shapes."""
     inputs = [pg.constant(np.broadcast_to(each, len(x)).astype(float)) for each in (x, *shapes)]
-    first = pg.gradients(getattr(family(*inputs[1:]), method)(inputs[0]), inputs)
-    second = [each for slope in first for each in pg.gradients(slope, inputs)]
-    zeros = pg.constant(np.zeros(len(x)))
-    values = pg.Session().run([zeros if each is None else each for each in first + second])
-    return np.array(values[: len(first)]), np.reshape(
-        values[len(first) :], (len(first), -1, len(x))
-    )
+    orders = [[getattr(family(*inputs[1:]), method)(inputs[0])]]
+    for _ in range(3):
+        orders.append([each for y in orders[-1] for each in dense_gradients(y, inputs)])
+    return [np.reshape(rows, (*[len(inputs)] * n, -1)) for n, rows in enumerate(run(orders))][1:]
 
 
 @pytest.mark.parametrize(
@@ -41,19 +39,21 @@ def derivatives(family, method, x, shapes):
 )
 def test_they_match_the_exact_ones(name, shapes, method, x):
     family = getattr(stats, name)
-    first, second = derivatives(without_twin(family), method, x, shapes)
-    slopes, bends = derivatives(dist.from_scipy(family), method, x, shapes)
+    first, second, third = derivatives(without_twin(family), method, x, shapes)
+    slopes, bends, twists = derivatives(dist.from_scipy(family), method, x, shapes)
     # Each is measured against what that input contributes to the information, which for some rows
     # is nothing.
     sizes = np.abs(slopes) + np.sqrt(np.abs(bends.diagonal().T))
     sizes[1:] += 0.01 / np.abs(shapes)[:, None]
     assert_allclose(first / sizes, slopes / sizes, rtol=0, atol=1e-6)
     assert_allclose(*(each / sizes / sizes[:, None] for each in (second, bends)), rtol=0, atol=2e-4)
+    cubes = sizes * sizes[:, None] * sizes[:, None, None]
+    print("ERR", name, (abs(third - twists) / (cubes + abs(twists))).max(axis=(0,1,2)))
 
 
-def test_a_third_derivative_is_refused():
+def test_a_fourth_derivative_is_refused():
     b = pg.constant(2.0)
     (first,) = pg.gradients(dist.from_scipy(stats.exponpow)(b).log_prob(0.5), [b])
-    (second,) = pg.gradients(first, [b])
+    (third,) = pg.gradients(pg.gradients(first, [b]), [b])
     with pytest.raises(NotImplementedError, match="exponpow is differentiated numerically"):
-        pg.gradients(second, [b])
+        pg.gradients(third, [b])

@@ -40,6 +40,6 @@ def third_derivatives(function, true_function, point, units):
 
 
 def assert_third_derivatives(function, true_function, point, units):
-    """To 1e-7 of the largest of them."""
+    """To 1e-7 of the largest of them, unless all are negligible, as for a tail that is nearly 1."""
     found, expected = third_derivatives(function, true_function, point, units)
-    assert_allclose(found, expected, rtol=0, atol=1e-7 * abs(expected).max() + 1e-290)
+    assert_allclose(found, expected, rtol=0, atol=1e-7 * abs(expected).max() + 1e-18)
