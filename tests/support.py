@@ -33,8 +33,8 @@ def dense_gradients(y, xs, grad_y=None):
     return [pg.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]
 
 
-def check_derivatives(function, *arguments, shapes="static", rtol=2e-6):
-    """Check a function of float arrays on both paths, and its derivatives to second order.
+def check_derivatives(function, *arguments, shapes="static", rtol=2e-6, order=2):
+    """Check a function of float arrays on both paths, and its derivatives up to `order`.
 
     Reverse mode is held to finite differences, to linearity in the upstream gradient, and to
     forward mode. `shapes` is what the placeholders know: "static", "rank" or "nothing".
@@ -62,7 +62,7 @@ def check_derivatives(function, *arguments, shapes="static", rtol=2e-6):
     assert pg.graph.compatible(y.shape, value.shape)
     assert shapes != "static" or y.shape is not None
 
-    for _ in range(2):
+    for _ in range(order):
         u, w = rng.normal(size=(2, *np.shape(at(y))))
         difference = (at(y, 1e-5) - at(y, -1e-5)) / 2e-5
         tangent = at(pg.fwd_gradients([y], xs, vs, assert_unused=True)[0])

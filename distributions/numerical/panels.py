@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+from math import factorial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -118,12 +120,17 @@ def refine(
 
 
 def power_law_shares(s: Floats, index: Floats) -> Floats:
-    """Weights on three rows of `s` that give 1, s and s**2 their means under exp(-index * s).
+    """Weights on n rows of `s` that give its first n powers their means under exp(-index * s).
 
-    With s the log distance, a change of a power law is exp(a + b s), so they give two derivatives.
+    With s the log distance, a change of a power law is exp(a + b s), so they give n - 1
+    derivatives. Each is the mean of one of Lagrange's polynomials.
     """
-    a, b = np.roll(s, 1, axis=0), np.roll(s, 2, axis=0)
-    shares: Floats = (2 / index**2 - (a + b) / index + a * b) / ((s - a) * (s - b))
+    # The means of s**k times the factors so far, for k = 0, 1, ...
+    means = [factorial(k) / index**k for k in range(len(s))]
+    for shift in range(1, len(s)):
+        other = np.roll(s, shift, axis=0)
+        means = [(higher - other * lower) / (s - other) for lower, higher in pairwise(means)]
+    shares: Floats = means[0]
     return shares
 
 

@@ -49,6 +49,8 @@ _LEAST_SHARE = 1e-6
 _SCALES = 2.0 ** np.array([-14, -3, 0, 3, 14])
 # A power law is fitted at distances in this ratio, and split at that one.
 _POWER_STEP, _POWER_SPLIT = 4.0, 2.0**8
+# So many nodes give its mass three derivatives.
+_POWER_NODES = 4
 # It must span so many floats, and lie within these distances, for its exponent to be measured.
 _POWER_FLOATS, _NEAREST, _FARTHEST = 2.0**12, 1e-300, 1e300
 # A log density that falls further than this across a panel says nothing of its local slope.
@@ -305,13 +307,13 @@ def _power_law(
     is_cramped = np.abs(edge - origin) < _POWER_FLOATS * np.spacing(np.abs(origin))
     is_cramped = np.where(is_endless, np.abs(edge) > _FARTHEST, is_cramped)
     ratio = np.where(is_endless != is_cramped, _POWER_STEP, 1 / _POWER_STEP)
-    x = origin + (edge - origin) * ratio ** np.arange(3)[:, None]
+    x = origin + (edge - origin) * ratio ** np.arange(_POWER_NODES)[:, None]
     x[0] = np.nextafter(edge, x[1], where=~is_cramped, out=edge.copy())
     x = np.ceil(x) if law._range.integer else x
     log_distance = np.log(np.abs(x - origin))
     logs = _log_density(law, x) + log_distance
     s = (log_distance - np.log(np.abs(edge - origin))) * np.where(is_endless, 1, -1)
-    index, further = -np.diff(logs, axis=0) / np.diff(s, axis=0)
+    index, further, *_ = -np.diff(logs, axis=0) / np.diff(s, axis=0)
     falls = (index > 0) & (index < np.inf)
     log_mass = np.where(falls, logs[0] + index * s[0] - np.log(index), logs[0])
     miss = np.abs(further - index) * (1 + 1 / index) / index
@@ -325,7 +327,9 @@ def _power_law(
         np.where(logs[1:].max(axis=0) > logs[0], np.inf, logs[0]),
     )
     shares = np.zeros((ORDER, edge.size))
-    shares[:3] = np.where(
-        falls & np.isfinite(further), power_law_shares(s, index), np.eye(3)[:, :1]
+    shares[:_POWER_NODES] = np.where(
+        falls & np.isfinite(logs).all(axis=0),
+        power_law_shares(s, index),
+        np.eye(_POWER_NODES)[:, :1],
     )
     return log_mass, log_error, x[np.minimum(np.arange(ORDER), 2)], shares

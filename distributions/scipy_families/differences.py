@@ -219,20 +219,28 @@ class _Stencils:
 
     def _blend(self, along: tuple[int, ...]) -> Array:
         """The difference of the order len(along), along a weighted mean of those inputs' steps."""
-        order, axes = len(along), {i: self._axis(i) for i in along}
-        if len(axes) == 1:
-            own: Array = axes[along[0]].differences[order - 1] * axes[along[0]].sign ** order
-            return own
         if along not in self._blends:
-            steps = {i: _share(along, i) * axis.sign * axis.step for i, axis in axes.items()}
-            is_sided = np.any([axis.stencil > _CENTRAL for axis in axes.values()], axis=0)
-            found = np.empty(len(self._y))
-            for stencil in {*is_sided.astype(int).tolist()}:
-                rows = np.flatnonzero(is_sided == stencil)
-                some = {i: step[rows] for i, step in steps.items()}
-                found[rows] = self._differences(rows, stencil, some)[order - 1]
+            found = self._scaled(along, 1.0)
+            if along[2:]:
+                # Its error is of the second order in the step, which extrapolation takes out.
+                found = (4 * self._scaled(along, 0.5) - found) / 3
             self._blends[along] = found
         return self._blends[along]
+
+    def _scaled(self, along: tuple[int, ...], length: float) -> Array:
+        """The same, as estimated from steps of that relative length."""
+        order, axes = len(along), {i: self._axis(i) for i in along}
+        if len(axes) == 1 and length == 1:
+            own: Array = axes[along[0]].differences[order - 1] * axes[along[0]].sign ** order
+            return own
+        steps = {i: length * _share(along, i) * axis.sign * axis.step for i, axis in axes.items()}
+        is_sided = np.any([axis.stencil > _CENTRAL for axis in axes.values()], axis=0)
+        found = np.empty(len(self._y))
+        for stencil in {*is_sided.astype(int).tolist()}:
+            rows = np.flatnonzero(is_sided == stencil)
+            some = {i: step[rows] for i, step in steps.items()}
+            found[rows] = self._differences(rows, stencil, some)[order - 1] / length**order
+        return found
 
 
 def _share(blend: tuple[int, ...], position: int) -> float:

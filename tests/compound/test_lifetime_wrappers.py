@@ -14,6 +14,7 @@ from scipy import integrate, stats
 import probgraph as pg
 from probgraph import bijectors as bij
 from probgraph import distributions as dist
+from tests.special.third_order import check_tails_to_third_order
 from tests.support import check_derivatives, run
 
 # Enough to take a cdf of 1e-300 from a survival function.
@@ -249,6 +250,7 @@ def test_derivatives(case):
         return law.log_prob(x) + law.log_cdf(x) + 0 * second
 
     check_derivatives(both, *case.values)
+    check_tails_to_third_order(case.law, case.points[1])
 
 
 @pytest.mark.parametrize("name", ["Shifted", "Hurdle-far-tail", "Minimum", "Spliced"])

@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.special.third_order import check_tails_to_third_order
 from tests.support import check_derivatives, run
 
 Quantized, Truncated, Inflated = dist.QuantizedDistribution, dist.Truncated, dist.ZeroInflated
@@ -193,6 +194,11 @@ def test_derivatives_to_second_order(name):
         return pg.concat([*values, moved.quantile(p)], 0)
 
     check_derivatives(outputs, *(c.unconstrain(value) for value, c, _ in free.values()), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", [*ROUTES, "mixed counts", "pole", "two families"])
+def test_derivatives_to_third_order(name):
+    check_tails_to_third_order(ALL[name], ALL[name].quantile([0.27, 0.45]))
 
 
 @pytest.mark.parametrize("wrap", [Quantized, Truncated])

@@ -19,7 +19,8 @@ def test_arrays_match_the_oracle_and_build_nothing(entry):
 @pytest.mark.parametrize("shapes", ["static", "rank", "nothing"])
 @pytest.mark.parametrize("entry", TABLE, ids=str)
 def test_derivatives(entry, shapes):
-    check_derivatives(entry.function, *entry.arguments, shapes=shapes)
+    order = 3 if shapes == "static" and entry.name != "det" else 2  # det refuses a third.
+    check_derivatives(entry.function, *entry.arguments, shapes=shapes, order=order)
 
 
 @pytest.mark.parametrize("entry", TABLE, ids=str)

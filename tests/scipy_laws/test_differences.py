@@ -48,7 +48,20 @@ def test_they_match_the_exact_ones(name, shapes, method, x):
     assert_allclose(first / sizes, slopes / sizes, rtol=0, atol=1e-6)
     assert_allclose(*(each / sizes / sizes[:, None] for each in (second, bends)), rtol=0, atol=2e-4)
     cubes = sizes * sizes[:, None] * sizes[:, None, None]
-    print("ERR", name, (abs(third - twists) / (cubes + abs(twists))).max(axis=(0,1,2)))
+    assert_allclose(third / cubes, twists / cubes, rtol=2e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("method", ["log_prob", "log_cdf", "log_survival_function"])
+@pytest.mark.parametrize(("name", "shapes"), [("gamma", [2.5]), ("beta", [2.3, 0.6]), ("t", [3.0])])
+def test_third_derivatives_have_four_digits_in_the_body(name, shapes, method):
+    family = getattr(stats, name)
+    x = family.ppf([0.05, 0.3, 0.6, 0.9], *shapes)
+    found, exact = (
+        derivatives(each, method, x, shapes)[2]
+        for each in (without_twin(family), dist.from_scipy(family))
+    )
+    sizes = np.abs(exact).max(axis=(0, 1, 2))
+    assert_allclose(found / sizes, exact / sizes, rtol=0, atol=1e-4)
 
 
 def test_a_fourth_derivative_is_refused():

@@ -10,10 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probgraph as pg
 from benchmarks.oracle import beta_tails, gamma_tails, mp
 from probgraph import special
-from probgraph.special.kernels import incomplete_beta, incomplete_gamma, jets
-from probgraph.special.kernels.power_series import log_series
 from probgraph.special.chance import Chance
 from probgraph.special.incomplete import log_beta_tail, log_gamma_tail
+from probgraph.special.kernels import incomplete_beta, incomplete_gamma, jets
+from probgraph.special.kernels.power_series import log_series
 from tests.special.third_order import assert_third_derivatives
 from tests.support import run
 
