@@ -332,4 +332,4 @@ def _power_law(
         power_law_shares(s, index),
         np.eye(_POWER_NODES)[:, :1],
     )
-    return log_mass, log_error, x[np.minimum(np.arange(ORDER), 2)], shares
+    return log_mass, log_error, x[np.minimum(np.arange(ORDER), _POWER_NODES - 1)], shares

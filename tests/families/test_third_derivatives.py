@@ -68,7 +68,9 @@ def skellam(x, ahead, behind):
 def tweedie(x, mean, power):
     rate, shape = mean ** (2 - power) / (2 - power), (2 - power) / (power - 1)
     z = x * shape * rate / mean
-    return mp.log(sum(poisson(k, rate) * mp.exp(gamma_tails(k * shape, z)[1]) for k in range(1, 45)))
+    return mp.log(
+        sum(poisson(k, rate) * mp.exp(gamma_tails(k * shape, z)[1]) for k in range(1, 45))
+    )
 
 
 @pytest.mark.parametrize(
