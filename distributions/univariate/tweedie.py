@@ -158,7 +158,7 @@ class Tweedie(TailsFromOdds):
 
 @from_jet(
     # A large shape gives each term its own narrow peak.
-    Differenced(0, lambda *inputs: (1 + inputs[3]) ** -0.5, tied={2: np.exp}),
+    Differenced(0, lambda *inputs: 1 / (1 + inputs[3]), tied={2: np.exp}),
     Differenced(1, tied={3: np.exp}),
 )
 def _log_tweedie_sum(

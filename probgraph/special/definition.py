@@ -36,7 +36,7 @@ def gradient_from_jet(
 
     One op yields all first and second derivatives, because they share nearly all their work and
     Newton's method wants them together. Its rule reads its own outputs. A third derivative is a
-    slope of the Hessian in the last of its variables, from an op that runs only if it is needed.
+    slope of the Hessian in one of its variables, from an op that runs only if it is needed.
     """
     count = len(variables)
     pairs = jets.pairs(count)
@@ -58,8 +58,13 @@ def gradient_from_jet(
         slopes = cache(lambda along: thirds(*inputs, along=along, **attributes))
 
         def derivative(*order: int) -> Tensor:
-            i, j, *last = sorted(order)
-            rows: Sequence[Tensor] = slopes(*last) if last else y[count:]
+            if not order[2:]:
+                return y[count + pairs.index((min(order), max(order)))]
+            i, j, k = sorted(order)
+            if i == j and not isinstance(variables[k], Exact):
+                # One set of differences then serves a second derivative's whole gradient.
+                j, k = k, j
+            rows: Sequence[Tensor] = slopes(k)
             return rows[pairs.index((i, j))]
 
         gradients: list[Value | None] = [None] * len(inputs)

@@ -17,8 +17,8 @@ _LOG_LARGE = np.log(0.9)
 def _spread(
     log_rate: Floats, step: Floats, log_z: Floats, rate: Floats, z: Floats, base: Floats, _: Floats
 ) -> Floats:
-    """About the least relative width of a peak of Y's density."""
-    width: Floats = (1 + rate + step + base) ** -0.5
+    """About the relative width of Y's density, or of a dip between two of its peaks."""
+    width: Floats = 1 / (np.sqrt(1 + rate + base) + step)
     return width
 
 

@@ -39,7 +39,7 @@ A, B, SHARE = np.array([0.6, 3.0, 70.0]), np.array([2.2, 0.4, 95.0]), np.array([
     ],
 )
 def test_derivatives_in_every_input(function, arguments):
-    check_derivatives(function, *arguments)
+    check_derivatives(function, *arguments, order=3)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_derivatives(name):
     function, arguments = getattr(special, name), FUNCTIONS[name][0]
     if name in ("ive", "kv", "kve"):  # They have no derivative in their order.
         function, arguments = partial(function, arguments[0]), arguments[1:]
-    check_derivatives(function, *arguments)
+    check_derivatives(function, *arguments, order=3)
 
 
 @pytest.mark.parametrize(
