@@ -269,9 +269,12 @@ class _PathEnd:
                 mean: Array = np.hstack(sides) / np.sqrt(len(sides))
                 return mean
         # The term at a cusp has an unbounded slope, which the first stage's maximum is clear of.
-        outer, beside = map(
-            scores.at, (self._point.u, np.where(kinked, self._first.u, self._point.u))
-        )
+        outer = scores.at(self._point.u)
+        beside = scores.at(np.where(kinked, self._first.u, outer.u))
+        # Beyond a standard error, though, a skewed law's slopes differ without any cusp.
+        error = np.where(kinked, beside.information.diagonal(), np.inf) ** -0.5
+        if np.any(np.abs(beside.u - outer.u) > error):
+            beside = scores.at(beside.u.clip(outer.u - error, outer.u + error))
         is_steep = outer.information.diagonal() > _STEEPER_AT_A_CUSP * beside.information.diagonal()
         outer = beside if beside.is_finite and np.any(is_steep & kinked) else outer
         if self._diagnostics.is_unresolved(outer):
