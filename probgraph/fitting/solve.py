@@ -13,6 +13,7 @@ from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving
 from probgraph.fitting.evaluation import RowLikelihood, row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
+from probgraph.fitting.neighbours import best_corner
 from probgraph.fitting.numerical_derivatives import Rationed
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.regression.model import RegressionModel
@@ -72,6 +73,8 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
             stack.enter_context(warnings.catch_warnings(action="ignore"))
         found = _on_an_end(joint, objective, geometry) if is_auto and start is None else None
         optimum = found or maximize(objective, starts, geometry, options)
+        if is_auto and start is None:
+            optimum = best_corner(joint, objective, geometry, optimum, options)
     for term in joint.data:
         if term.traits.extra_components and not term.model.is_function:
             optimum = _ordered(joint, term, optimum, options)

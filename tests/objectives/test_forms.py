@@ -61,6 +61,10 @@ def assert_one_answer(fits):
     is_censored=st.booleans(),
 )
 @example(name="AsymmetricLaplace", seed=171, unit=1e-6, is_censored=False)
+@example(name="AsymmetricLaplace", seed=100736, unit=1e-6, is_censored=True)
+@example(name="AsymmetricLaplace", seed=2, unit=1e-6, is_censored=True)
+@example(name="AsymmetricLaplace", seed=11, unit=1e-6, is_censored=True)
+@example(name="AsymmetricLaplace", seed=24, unit=1.0, is_censored=True)
 def test_the_three_forms_agree_on_a_family_s_own_draws(name, seed, unit, is_censored):
     rng = np.random.default_rng(seed)
     law = LAWS[name](rng, unit, 0.0)
