@@ -7,6 +7,7 @@ from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.support import dense_gradients, run
 
 
 def without_twin(family):
@@ -15,15 +16,12 @@ def without_twin(family):
 
 
 def derivatives(family, method, x, shapes):
-    """Each row's first and second derivatives in the point and the shapes."""
+    """Each row's first, second and third derivatives in the point and the shapes."""
     inputs = [pg.constant(np.broadcast_to(each, len(x)).astype(float)) for each in (x, *shapes)]
-    first = pg.gradients(getattr(family(*inputs[1:]), method)(inputs[0]), inputs)
-    second = [each for slope in first for each in pg.gradients(slope, inputs)]
-    zeros = pg.constant(np.zeros(len(x)))
-    values = pg.Session().run([zeros if each is None else each for each in first + second])
-    return np.array(values[: len(first)]), np.reshape(
-        values[len(first) :], (len(first), -1, len(x))
-    )
+    orders = [[getattr(family(*inputs[1:]), method)(inputs[0])]]
+    for _ in range(3):
+        orders.append([each for y in orders[-1] for each in dense_gradients(y, inputs)])
+    return [np.reshape(rows, (*[len(inputs)] * n, -1)) for n, rows in enumerate(run(orders))][1:]
 
 
 @pytest.mark.parametrize(
@@ -41,19 +39,34 @@ def derivatives(family, method, x, shapes):
 )
 def test_they_match_the_exact_ones(name, shapes, method, x):
     family = getattr(stats, name)
-    first, second = derivatives(without_twin(family), method, x, shapes)
-    slopes, bends = derivatives(dist.from_scipy(family), method, x, shapes)
+    first, second, third = derivatives(without_twin(family), method, x, shapes)
+    slopes, bends, twists = derivatives(dist.from_scipy(family), method, x, shapes)
     # Each is measured against what that input contributes to the information, which for some rows
     # is nothing.
     sizes = np.abs(slopes) + np.sqrt(np.abs(bends.diagonal().T))
     sizes[1:] += 0.01 / np.abs(shapes)[:, None]
     assert_allclose(first / sizes, slopes / sizes, rtol=0, atol=1e-6)
     assert_allclose(*(each / sizes / sizes[:, None] for each in (second, bends)), rtol=0, atol=2e-4)
+    cubes = sizes * sizes[:, None] * sizes[:, None, None]
+    assert_allclose(third / cubes, twists / cubes, rtol=2e-4, atol=2e-4)
 
 
-def test_a_third_derivative_is_refused():
+@pytest.mark.parametrize("method", ["log_prob", "log_cdf", "log_survival_function"])
+@pytest.mark.parametrize(("name", "shapes"), [("gamma", [2.5]), ("beta", [2.3, 0.6]), ("t", [3.0])])
+def test_third_derivatives_have_four_digits_in_the_body(name, shapes, method):
+    family = getattr(stats, name)
+    x = family.ppf([0.05, 0.3, 0.6, 0.9], *shapes)
+    found, exact = (
+        derivatives(each, method, x, shapes)[2]
+        for each in (without_twin(family), dist.from_scipy(family))
+    )
+    sizes = np.abs(exact).max(axis=(0, 1, 2))
+    assert_allclose(found / sizes, exact / sizes, rtol=0, atol=1e-4)
+
+
+def test_a_fourth_derivative_is_refused():
     b = pg.constant(2.0)
     (first,) = pg.gradients(dist.from_scipy(stats.exponpow)(b).log_prob(0.5), [b])
-    (second,) = pg.gradients(first, [b])
+    (third,) = pg.gradients(pg.gradients(first, [b]), [b])
     with pytest.raises(NotImplementedError, match="exponpow is differentiated numerically"):
-        pg.gradients(second, [b])
+        pg.gradients(third, [b])
