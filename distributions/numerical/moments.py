@@ -84,7 +84,7 @@ def integrate(
     if integrand is None and not law._has_atoms:
         _require_representable(law)
     if law._hides_breakpoints and not law._range.integer:
-        switches += compiled_switches(law.log_prob, count)
+        switches = [*switches, *compiled_switches(law.log_prob, count)]
     centre, spread = _frame(law, count)
     below, above = (_tail(law, integrand, centre, side * spread) for side in (-1, 1))
     steps = spread * np.concatenate([-_REACHES, [0.0], _REACHES])[:, None]
@@ -252,8 +252,8 @@ def _keeps_rising(
     points = (x + np.multiply.outer(_APPROACH, away)).clip(low, high)
     heights = integrand(points.reshape(-1, owner.size), owner).reshape(points.shape)
     inner, outer = -np.diff(np.log(np.abs(heights)), axis=0)
-    rises: Array = (inner > _SUSTAINED * outer) & (outer > _SUSTAINED * _LEVEL / 2)
-    return rises | np.isinf(heights[0])
+    rises = (inner > _SUSTAINED * outer) & (outer > _SUSTAINED * _LEVEL / 2)
+    return np.where(np.isinf(heights[0]), True, rises)
 
 
 def _require_integrable(

@@ -61,6 +61,6 @@ def _corner_coordinate(joint: JointLikelihood, z: Array) -> int | None:
         kink = term.law(joint.space.params(z))._kink
     except ValueError:
         return None
-    if kink is None or np.ndim(kink) or term.sample.lower.ndim > 1:
+    if kink is None or np.asarray(kink).ndim or term.sample.lower.ndim > 1:
         return None
     return next(map(int, np.flatnonzero(z == kink)), None)
