@@ -11,11 +11,12 @@ import os
 import platform
 from importlib.metadata import packages_distributions, version
 
-from timing import calls, fits, frames, scale
+from timing import calls, effects, fits, frames, scale
 
 PARTS = {
     "fits": fits.run,
     "frames": frames.run,
+    "effects": effects.run,
     "adam": calls.adam,
     "methods": calls.methods,
     "import": calls.importing,
@@ -29,7 +30,7 @@ PARTS = {
 
 def describe_machine():
     owners = packages_distributions()
-    modules = ("numpy", "scipy", "jax", "lifelines", "statsmodels", "tensorflow")
+    modules = ("numpy", "scipy", "gpboost", "jax", "lifelines", "statsmodels", "tensorflow")
     versions = [f"{name} {version(owners[name][0])}" for name in modules if name in owners]
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}; Python {platform.python_version()}, {', '.join(versions)}", flush=True)

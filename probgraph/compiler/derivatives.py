@@ -85,7 +85,8 @@ class RowDerivatives:
         with graph.scratch():
             weights = [_column() for _ in ys]
             terms = [ops.multiply(y, weight) for y, weight in zip(ys, weights, strict=True)]
-            return self._staged(slopes(graph.convert_to_tensor(ops.add_n(terms)), xs), *weights)
+            total = graph.convert_to_tensor(ops.add_n(terms))
+            return self._staged(slopes(total, xs, ops.ones_like(weights[0])), *weights)
 
 
 def _column() -> Tensor:

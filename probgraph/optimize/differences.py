@@ -15,14 +15,14 @@ _STEP = 1e-4
 # A coordinate that is this share of its size from a bound has no room for a step.
 _NO_ROOM = 1e-10
 # Steps are taken again, at most so often, if their squares were wrong by more than this factor.
-_ROUNDS, _MISJUDGED = 3, 1e3
+_ROUNDS, _MISJUDGED = 3, 1e6
 # A Hessian serves this many standard errors away, if it predicts the gradient there to this share.
 _NEARBY = 2e-3
-# The least eigenvalue that is believed of a matrix with a unit diagonal.
-_LEAST_EIGENVALUE = 1e-13
+# Of a matrix with a unit diagonal, the least eigenvalue and the largest entry that are believed.
+_LEAST_EIGENVALUE, _LARGEST = 1e-13, 1e3
 # Quasi-Newton steps end at this decrement, from which one Hessian can verify a maximum. They also
 # end after so many, or once a logarithm has gone this far, which Newton's method must diagnose.
-_CLOSE, _MOST_STEPS, _FARTHEST_LOG = 1e-6, 60, 6.0
+_CLOSE, _MOST_STEPS, _FARTHEST_LOG = 1e-7, 60, 6.0
 
 
 class Differenced(Objective):
@@ -63,13 +63,8 @@ class Differenced(Objective):
             return _root(matrix[among], limits[free] ** -2.0)
 
         root = root_of(self._last[2] if self._last else np.nan_to_num(self._guess(z)))
-        if self._last:
-            move, change = z - self._last[0], gradient - self._last[1]
-            miss = (change - self._last[2] @ move)[free] @ _inverse(root)
-            length = np.linalg.norm(root @ move[free])
-            is_as_free = not np.delete(move, free).any()
-            if is_as_free and length <= _NEARBY and np.linalg.norm(miss) <= _NEARBY * length:
-                return self._last[2]
+        if self._last and _still_holds(self._last, z, gradient, room):
+            return self._last[2]
         for _ in range(_ROUNDS):
             hessian[among] = self._measured(z, gradient, free, _inverse(root))
             if not np.isfinite(hessian).all():
@@ -94,12 +89,24 @@ class Differenced(Objective):
         return np.asarray(back.T @ (weighted + weighted.T) @ back)
 
 
+def _still_holds(last: tuple[Array, Array, Array], z: Array, gradient: Array, room: Array) -> bool:
+    """Whether the Hessian at the last point serves at z."""
+    move, change, root = z - last[0], gradient - last[1], _root(last[2])
+    axes, length = _inverse(root), np.linalg.norm(root @ move)
+    miss = np.linalg.norm((change - last[2] @ move) @ axes)
+    # On a ridge that bends with a bound, the curvature is all a slope's, and changes with that.
+    bend = np.max(abs(change) / room) * np.max(np.vecdot(axes, axes) / room**2)
+    return bool(length <= _NEARBY and miss <= _NEARBY * length and bend <= _NEARBY)
+
+
 def _root(matrix: Array, added: Array | float = 0.0) -> Array:
     """The upper Cholesky factor of a matrix with its eigenvalues made positive, plus a diagonal."""
     scale = np.sqrt(abs(matrix.diagonal()) + added)
     scale[scale == 0] = 1
-    values, vectors = np.linalg.eigh(matrix / scale / scale[:, None])
-    positive = (vectors * np.maximum(abs(values), _LEAST_EIGENVALUE)) @ vectors.T
+    values, vectors = np.linalg.eigh((matrix / scale / scale[:, None]).clip(-_LARGEST, _LARGEST))
+    positive = (
+        vectors * np.maximum(abs(values), _LEAST_EIGENVALUE * abs(values).max(initial=1))
+    ) @ vectors.T
     return np.asarray(np.linalg.cholesky(positive + np.diag(added / scale**2)).T * scale)
 
 

@@ -10,7 +10,17 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import candidate_starts, repaired, solve
 from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
-from probgraph.optimize import Optimum, Options, Starts, Sum, Unconstrained, maximize
+from probgraph.optimize import (
+    SAME_VALUE,
+    TO_THE_END,
+    Optimum,
+    Options,
+    Starts,
+    Sum,
+    Unconstrained,
+    maximize,
+)
+from probgraph.optimize.diagnostics import Diagnostics, surroundings
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
 
@@ -27,7 +37,7 @@ def solved(
     for term, _ in joint.effects:
         _require_curvature(term)
     is_new = start is None
-    z = _start(joint) if start is None else start
+    z, collinear = _start(joint) if start is None else (start, np.False_)
     centred = {x: replace(each, centre=z[joint.positions(x)]) for x, each in joint.effects}
     joint = joint.with_terms(
         replace(x, effects=centred[x]) if isinstance(x, DataTerm) and x.effects else x
@@ -46,7 +56,11 @@ def solved(
     if options.method == "auto" and not options.max_iterations:
         starts = Starts([approached(objective, u, options.report)], [u] * is_new)
         options = options._replace(method="newton")
-    optimum = maximize(objective, starts, LikelihoodGeometry(joint), options)
+    optimum = maximize(objective, starts, geometry := LikelihoodGeometry(joint), options)
+    if optimum.reason == "ridge":
+        # The exact Hessian of the fit without effects names collinear columns more sharply.
+        named = replace(optimum, involved=collinear) if collinear.any() else optimum
+        optimum = _on_an_edge(joint, Diagnostics(objective, geometry, u), named)
 
     z, u, factor = optimum.z.copy(), optimum.u.copy(), optimum.covariance_factor
     factor = np.zeros((len(z), 0)) if factor is None else factor
@@ -62,6 +76,25 @@ def solved(
     return joint.with_terms(settled.get(term, term) for term in joint.terms), optimum
 
 
+def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum) -> Optimum:
+    """A ridge in correlations is a boundary if they have run to 1, or their effects to 0."""
+    objective, space, u = diagnostics.objective, joint.space, ridge.u.copy()
+    names = [name for term, each in joint.effects for name in each.variances(term)]
+    at_end, idle = np.zeros((2, space.size), bool)
+    for name in sorted(names, key=lambda name: not name.endswith(".sd")):
+        group, _, kind = name.rpartition(".")
+        for index in np.flatnonzero(space.mask([name]) & ~idle):
+            end = u.copy()
+            end[index] = -TO_THE_END if kind == "sd" else np.copysign(TO_THE_END, u[index])
+            if objective.value(end) >= ridge.value - SAME_VALUE * objective.unit:
+                u, at_end[index] = end, True
+                idle |= space.mask({f"{group}.correlation"}.intersection(names))
+    if not idle.any() or (np.asarray(ridge.involved) & ~(at_end | idle)).any():
+        return ridge
+    found = diagnostics.boundary(objective.at(ridge.u), at_end | idle, "bound")
+    return replace(found, z=joint.bounds.constrain(u), value=objective.value(u), involved=at_end)
+
+
 def _require_curvature(term: DataTerm) -> None:
     if term.traits.has_kink or term.traits.has_knots or term.traits.differenced:
         title = term.model.title
@@ -72,8 +105,8 @@ def _require_curvature(term: DataTerm) -> None:
         )
 
 
-def _start(joint: JointLikelihood) -> Array:
-    """The fit without effects, and then each term's guess at its variances."""
+def _start(joint: JointLikelihood) -> tuple[Array, Array]:
+    """The fit without effects, with guesses at the variances; and what that cannot identify."""
     pooled = joint.with_terms(
         replace(x, effects=None) if isinstance(x, DataTerm) else x for x in joint.terms
     )
@@ -87,13 +120,15 @@ def _start(joint: JointLikelihood) -> Array:
             np.append(effects.penalised(term), effects.restricted(term))
         ]
         _require_unshared(joint, term, integrated)
-    rest = objective.restricted(u, held)
+    rest, collinear = objective.restricted(u, held), np.zeros_like(held)
     if (run := newton(rest, rest.at(u[~held]), _POOLED_STEPS)).termination == "converged":
         u = rest.whole(run.point.u)
+    elif run.is_stationary and not run.information.signs.all():
+        collinear[~held] = surroundings(rest, run, u[~held]).unidentified
     z = joint.bounds.constrain(u)
     for term, effects in joint.effects:
         z[joint.positions(term)] = effects.started(term, z[joint.positions(term)])
-    return z
+    return z, collinear
 
 
 def _require_unshared(joint: JointLikelihood, term: DataTerm, integrated: Array) -> None:
