@@ -46,11 +46,9 @@ def gpboost(frame, groups):
     from gpboost import GPModel
 
     likelihood = "poisson" if frame.y.dtype.kind == "i" else "gaussian"
-    model = GPModel(
-        group_data=frame[groups].to_numpy(),
-        likelihood=likelihood,
-        matrix_inversion_method="cholesky",
-    )
+    # One grouping is exact by default, and quickest on one thread.
+    options = {"matrix_inversion_method": "cholesky"} if groups[1:] else {"num_parallel_threads": 1}
+    model = GPModel(group_data=frame[groups].to_numpy(), likelihood=likelihood, **options)
     model.fit(frame.y.to_numpy(float), np.column_stack([np.ones(len(frame)), frame.x]))
     model.get_coef(std_err=True), model.get_cov_pars(std_err=True)
     return -model.get_current_neg_log_likelihood()

@@ -66,15 +66,15 @@ class Plans:
     """The two ways to sum a summand. The reference plan always serves, and is the other's check."""
 
     def __init__(self, summand: Summand, is_separable: bool) -> None:
-        self._summand, self.is_separable = summand, is_separable
+        self.summand, self.is_separable = summand, is_separable
         self.reference = ReferencePlan(summand)
 
     @cached_property
     def specialised(self) -> SpecialisedPlan | None:
-        if not self.is_separable or self._summand.checks:
+        if not self.is_separable or self.summand.checks:
             return None
         try:
-            return SpecialisedPlan(self._summand)
+            return SpecialisedPlan(self.summand)
         except CannotScalarize:
             return None
 

@@ -38,10 +38,15 @@ class Differenced(Objective):
         self._objective, self._bounds, self._guess = objective, bounds, guess
         self.weight, self.unit = objective.weight, objective.unit
         self._last: tuple[Array, Array, Array] | None = None  # A point, its gradient and Hessian.
+        self._first: tuple[Array, Sums] | None = None  # The last point that had a gradient.
 
     def evaluate(self, request: Request) -> Sums:
         z, order, directions = request[:3]
-        sums = self._objective.evaluate(Request(z, min(order, 1)))
+        if self._first and np.array_equal(self._first[0], z):
+            sums = self._first[1]
+        else:
+            sums = self._objective.evaluate(Request(z, min(order, 1)))
+            self._first = (z.copy(), sums) if order else self._first
         if order < 2:
             return sums
         hessian = np.full((len(z), len(z)), np.nan)

@@ -55,6 +55,7 @@ class Laplace(Objective):
 
     def __init__(self, start: Array) -> None:
         self._start = self._last = start
+        self._found: tuple[Array, Mode] | None = None
 
     @abstractmethod
     def _place(self, z: Array) -> None:
@@ -84,10 +85,13 @@ class Laplace(Objective):
 
     def mode(self, z: Array) -> Mode | None:
         """The mode at some parameters, sought from the last one and then from the start."""
+        if self._found and np.array_equal(self._found[0], z):
+            return self._found[1]
         self._place(z)
+        self._found = None
         for start in [self._last] + [self._start] * (self._last is not self._start):
             if mode := self._climbed(start):
-                self._last = mode.effects
+                self._last, self._found = mode.effects, (z.copy(), mode)
                 return mode
         return None
 
@@ -96,9 +100,8 @@ class Laplace(Objective):
         return factor_of(self.pattern.matrix(values)) if np.isfinite(values).all() else None
 
     def _climbed(self, effects: Array) -> Mode | None:
-        known, factor, before = None, None, np.inf
+        known, factor, before, now = None, None, np.inf, self._expanded(effects)
         for _ in range(_MOST_STEPS):
-            now = self._expanded(effects)
             if not np.isfinite(now.value + now.gradient.sum()):
                 return None
             if known is None or not np.array_equal(known, now.curvature):
@@ -111,12 +114,17 @@ class Laplace(Objective):
             is_near = decrement < _NEAR * size
             if factor and (decrement <= _CONVERGED * size or (is_near and decrement > before / 2)):
                 return Mode(effects, now, factor)
-            for _ in range(0 if factor and is_near else _MOST_BACKTRACKS):
-                if self._value(effects + step) >= now.value + _ARMIJO * (step @ now.gradient):
-                    break
-                step = _SHORTER * step
-            else:
-                if not (factor and is_near):
+            new = self._expanded(effects + step)
+            if not ((factor and is_near) or new.value >= now.value + _ARMIJO * decrement):
+                if (shorter := self._shortened(effects, now, step)) is None:
                     return None
-            effects, before = effects + step, decrement
+                step, new = shorter, self._expanded(effects + shorter)
+            effects, before, now = effects + step, decrement, new
+        return None
+
+    def _shortened(self, effects: Array, now: Expansion, step: Array) -> Array | None:
+        for _ in range(_MOST_BACKTRACKS):
+            step = _SHORTER * step
+            if self._value(effects + step) >= now.value + _ARMIJO * (step @ now.gradient):
+                return step
         return None

@@ -20,7 +20,7 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.diagnostics import Diagnostics, surroundings
+from probgraph.optimize.diagnostics import Diagnostics, rest_of, surroundings
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
 
@@ -46,7 +46,12 @@ def solved(
     parts = {term: term.objective() for term in joint.parts}
     whole = Sum([(each, joint.positions(term)) for term, each in parts.items()])
     objective, u = Unconstrained(whole, joint.bounds), joint.bounds.unconstrain(z)
-    if not np.isfinite(objective.value(u)):
+    try:
+        is_finite = np.isfinite(objective.value_and_gradient(u)[0])
+    except NotImplementedError as error:
+        error.add_note("Effects need a third derivative. Give a family of yours its own _log_prob.")
+        raise
+    if not is_finite:
         raise ValueError(
             "The random effects have no smooth mode at the start, so there is no Laplace's "
             "approximation to begin from. Pass another start in `init`, keep a bounded parameter "
@@ -57,9 +62,13 @@ def solved(
         starts = Starts([approached(objective, u, options.report)], [u] * is_new)
         options = options._replace(method="newton")
     optimum = maximize(objective, starts, geometry := LikelihoodGeometry(joint), options)
-    if optimum.reason == "ridge":
+    if optimum.reason in ("ridge", "recession"):
         # The exact Hessian of the fit without effects names collinear columns more sharply.
-        named = replace(optimum, involved=collinear) if collinear.any() else optimum
+        named = (
+            replace(optimum, involved=collinear)
+            if collinear.any() and optimum.reason == "ridge"
+            else optimum
+        )
         optimum = _on_an_edge(joint, Diagnostics(objective, geometry, u), named)
 
     z, u, factor = optimum.z.copy(), optimum.u.copy(), optimum.covariance_factor
@@ -77,7 +86,7 @@ def solved(
 
 
 def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum) -> Optimum:
-    """A ridge in correlations is a boundary if they have run to 1, or their effects to 0."""
+    """A level stretch is a boundary if correlations have run to 1, or their effects to 0."""
     objective, space, u = diagnostics.objective, joint.space, ridge.u.copy()
     names = [name for term, each in joint.effects for name in each.variances(term)]
     at_end, idle = np.zeros((2, space.size), bool)
@@ -89,7 +98,13 @@ def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum
             if objective.value(end) >= ridge.value - SAME_VALUE * objective.unit:
                 u, at_end[index] = end, True
                 idle |= space.mask({f"{group}.correlation"}.intersection(names))
-    if not idle.any() or (np.asarray(ridge.involved) & ~(at_end | idle)).any():
+    is_candidate = idle.any() or (at_end.any() and ridge.reason == "recession")
+    if (
+        not is_candidate
+        or (np.asarray(ridge.involved) & objective.is_bounded & ~(at_end | idle)).any()
+    ):
+        return ridge
+    if not (rest := rest_of(objective, ridge.u, at_end | idle)) or rest[1].unidentified.any():
         return ridge
     found = diagnostics.boundary(objective.at(ridge.u), at_end | idle, "bound")
     return replace(found, z=joint.bounds.constrain(u), value=objective.value(u), involved=at_end)
