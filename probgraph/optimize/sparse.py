@@ -51,8 +51,8 @@ def factor_of(matrix: Any) -> "Factor | None":
         rest = factor_of(lower[:, head:] - multipliers @ below.T)
         return rest and _Eliminated(pivots, multipliers.T.tocsr(), rest)
     if size > LARGEST_DENSE:
-        raise MemoryError(
-            f"{size:,} effects are crossed with those of the largest grouping, and the limit is "
+        raise ValueError(
+            f"{size:,} effects are left to factor after the largest grouping, and the limit is "
             f"{LARGEST_DENSE:,}. Merge levels, or leave a grouping out."
         )
     root, failure = linalg.lapack.dpotrf(matrix.toarray().T, lower=True, overwrite_a=True)

@@ -113,11 +113,21 @@ class NamedEffects(Effects):
     def _bounds(self) -> Bounds:
         return Bounds(self.space.low, self.space.high)
 
+    @property
+    def _places(self) -> Array:
+        """Where the inner search keeps each coordinate: with the longest axis, the levels, last."""
+        order = []
+        for _, span, shape, _ in self.space.slots.values():
+            positions = np.arange(span.start, span.stop).reshape(shape or 1)
+            order.append(np.moveaxis(positions, int(np.argmax(positions.shape)), -1).ravel())
+        return np.argsort(np.concatenate(order))
+
     def variances(self, term: DataTerm) -> list[str]:
         return [name for name in term.space.start if name not in _whole(term).space.start]
 
     def laplace(self, term: DataTerm, outer: Array) -> Laplace:
-        start = self._bounds.unconstrain(self.space.origin) if self.modes is None else self.modes
+        start = self._bounds.unconstrain(self.space.origin)[np.argsort(self._places)]
+        start = start if self.modes is None else self.modes
         is_floored = term.space.mask(self.variances(term)) & (term.space.low == 0)
         floor = np.where(is_floored, _LEAST_SHARE * term.space.origin, -np.inf)
         with graph.scratch():
@@ -131,7 +141,7 @@ class NamedEffects(Effects):
         for name, span, shape, _ in term.space.slots.values():
             values[name] = ops.reshape(z[span], shape)
         for name, span, shape, _ in self.space.slots.values():
-            raw = graph.convert_to_tensor(ops.reshape(u[span], shape))
+            raw = graph.convert_to_tensor(ops.reshape(ops.gather(u, self._places[span]), shape))
             values[name] = graph.convert_to_tensor(self.space.constraints[name].constrain(raw))
             if values[name] is not raw:
                 parts.append(ops.reduce_sum(ops.log(abs(slopes(values[name], [raw])[0]))))
@@ -148,7 +158,8 @@ class NamedEffects(Effects):
     ) -> tuple[DataTerm, Array, Array]:
         if (mode := marginal.laplace.mode(z)) is None:
             return term, z, factor
-        every, (values, rates, _) = np.arange(self.space.size), self._bounds.expand(mode.effects)
+        every = self._places
+        values, rates, _ = self._bounds.expand(mode.effects[every])
         errors = self.space.params(abs(rates) * np.sqrt(mode.factor.inverse_at(every, every)))
         modes, names, tables = self.space.params(values), term.model.axis_names(), {}
         for name, value in modes.items():
