@@ -15,7 +15,7 @@ markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
 nav:
   - index.md
-  - Fitting: [fitting.md, regression.md, likelihoods.md, inference.md, plots.md, large-data.md, storing.md, gallery.md]
+  - Fitting: [fitting.md, regression.md, random-effects.md, likelihoods.md, inference.md, plots.md, large-data.md, storing.md, gallery.md]
   - Models: [distributions.md, composing.md, scipy.md, multivariate.md, bijectors.md]
   - The graph: [graph.md, control-flow.md, training.md]
   - Extending: [adding-a-family.md, adding-an-op.md, architecture.md]
