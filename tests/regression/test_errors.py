@@ -31,7 +31,6 @@ def fit(formula, frame=FRAME, **keywords):
         ("x + (g", "syntax"),
         ("I(x +)", "syntax"),
         (".", "dot"),
-        ("x + (1 | g)", "not supported"),
         ("np.log(x)", r"term np.log\(x\) has \d+ rows with NaN or infinity; the first is row 1"),
         ("g:I(1 / (k - 1))", "NaN or infinity"),
         ("x + offset(np.log(k - 1))", r"offset\(np.log\(k - 1\)\) has \d+ rows"),
