@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce, wraps
 from operator import add
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -64,8 +64,9 @@ def gradient_from_jet(
             if i == j and not isinstance(variables[k], Exact):
                 # One set of differences then serves a second derivative's whole gradient.
                 j, k = k, j
-            rows: Sequence[Tensor] = slopes(k)
-            return rows[pairs.index((i, j))]
+            rows: Any = slopes(k)
+            entry: Tensor = rows[pairs.index((i, j))]
+            return entry
 
         gradients: list[Value | None] = [None] * len(inputs)
         for k, variable in enumerate(variables):

@@ -133,7 +133,7 @@ class Marginal(Sum):
         def conditional_hessian(z: Array) -> Array:
             point = centre.copy()
             point[outer] = z
-            return given.evaluate(Request(point, 2)).hessian[np.ix_(outer, outer)]
+            return np.asarray(given.evaluate(Request(point, 2)).hessian[np.ix_(outer, outer)])
 
         bounds = Bounds(space.low[outer], space.high[outer])
         root = effects.precision_root

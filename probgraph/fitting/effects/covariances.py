@@ -32,7 +32,8 @@ def _cholesky(partials: Any) -> Value:
             entries.append(each * left)
             left = left * ops.sqrt(ops.maximum((1 - each) * (1 + each), _LEAST_SHARE))
         entries, used = [*entries, left, *[0.0] * (size - row - 1)], used + row
-    return ops.reshape(ops.stack(entries), [size, size])
+    root: Value = ops.reshape(ops.stack(entries), [size, size])
+    return root
 
 
 class Correlations(Constraint):
@@ -60,7 +61,8 @@ class Correlations(Constraint):
     def constrain(self, raw: Value) -> Value:
         root: Any = _cholesky(ops.tanh(raw))
         rows, columns = np.tril_indices(root.shape[0], -1)
-        return ops.reduce_sum(ops.multiply(ops.gather(root, rows), ops.gather(root, columns)), -1)
+        products: Value = ops.multiply(ops.gather(root, rows), ops.gather(root, columns))
+        return ops.reduce_sum(products, -1)
 
     def unconstrain(self, value: Value) -> Value:
         below = np.tril_indices(_order(np.asarray(value).size), -1)

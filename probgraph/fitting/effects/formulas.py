@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from probgraph.distributions import Normal
 from probgraph.fitting.arguments import choices
 from probgraph.fitting.effects.base import Effects, Marginal, RandomEffects
 from probgraph.fitting.effects.covariances import Covariance, correlation_range
@@ -18,7 +17,7 @@ from probgraph.fitting.effects.laplace import Mode
 from probgraph.fitting.effects.linear import Block, Cells, LinearLaplace, Quadrature
 from probgraph.fitting.effects.rows import Rows
 from probgraph.fitting.regression.grouping import Grouping
-from probgraph.fitting.regression.model import Predictor
+from probgraph.fitting.regression.model import Predictor, RegressionModel
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, intersection, start_of
 from probgraph.fitting.terms import DataTerm
@@ -131,7 +130,8 @@ class FormulaEffects(Effects):
     @property
     def channels(self) -> list[str]:
         """The covariates that hold what the effects add to a predictor."""
-        return sorted({each.channel for each in (*self._grouped, *self._smooths, *self._flat)})
+        integrated = {each.channel for each in (*self._smooths, *self._flat)}
+        return sorted(integrated | {each.channel for each in self._grouped})
 
     @property
     def labels(self) -> dict[str, list[str]]:
@@ -298,10 +298,10 @@ class FormulaEffects(Effects):
         """How the integrated coefficients move with the others, but for the variances."""
         laplace, response = marginal.laplace, np.zeros((marginal.inner.size, len(z)))
         assert isinstance(laplace, LinearLaplace)
+        assert isinstance(term.model, RegressionModel)
         is_known = term.space.mask(self.variances(term))
-        if type(term.model.trace.law) is Normal and term.summary.kinds == {"exact"}:
-            # As in generalised least squares, which has a scale that is orthogonal to the location.
-            is_known |= term.space.mask(["scale"] if "scale" in term.space.slots else [])
+        if self.reml and laplace.is_quadratic(z[marginal.outer]) and term.model.baseline.is_direct:
+            return response  # That gives the errors of generalised least squares.
         for index in (x for x in marginal.outer if errors[x] > 0 and not is_known[x]):
             moved = z + _STEP * errors * (np.arange(len(z)) == index)
             if mode := laplace.mode(moved[marginal.outer]):

@@ -139,6 +139,13 @@ class LinearLaplace(Laplace):
         errors = np.sqrt(np.einsum("ij,jkl,ik->il", root, unit, root, optimize=True))
         return Moments(root @ mode.effects[self.places[index]], errors, unit.diagonal().T)
 
+    def is_quadratic(self, z: Array) -> bool:
+        """Whether the curvature is the same away from the mode, as in a Normal linear model."""
+        if (mode := self.mode(z)) is None:
+            return False
+        further = self._expanded(2 * mode.effects + 1).curvature
+        return np.allclose(further, mode.expansion.curvature, atol=0)
+
     def _place(self, z: Array) -> None:
         self._z[self._outer] = z
         self._rows.place(self._z)

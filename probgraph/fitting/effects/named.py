@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -87,11 +87,11 @@ def integrated_out(joint: JointLikelihood, random: Any) -> JointLikelihood:
         )
     inner = space.subspace(sorted(names, key=lambda name: -space.start[name].size))
     outer = space.subspace(name for name in space.start if name not in names)
-    fields = {name: getattr(model, name) for name in Model.__dataclass_fields__} | {"space": outer}
+    own_fields = {each.name: getattr(model, each.name) for each in fields(Model)}
     given = {name: inner.start[name] for name in names}
     rows = term.observations.in_memory("random")
     effects = NamedEffects(space=inner, priors=own)
-    conditional = ConditionalModel(**fields, whole=model, given=given)
+    conditional = replace(ConditionalModel(**own_fields, whole=model, given=given), space=outer)
     term = replace(term, model=conditional, observations=rows, effects=effects)
     priors = tuple(each for each in joint.priors if each not in own)
     return replace(joint, space=outer, terms=(term,), priors=priors)
@@ -184,7 +184,7 @@ class NamedEffects(Effects):
             others = {name: values[name] for name in prior.space.start if name != prior.target}
             law = law if isinstance(law, Distribution) else adopted(law(**others, **prior.fixed))
             if law.event_shape:
-                drawn = len(law.batch_shape) + len(law.event_shape)
+                drawn = len(law.batch_shape or ()) + len(law.event_shape)
                 values[prior.target] = law.sample(shape[: len(shape) - drawn], seed=rng)
             else:
                 values[prior.target] = law.quantile(rng.random(shape))

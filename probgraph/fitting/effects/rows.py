@@ -116,7 +116,7 @@ class Rows:
         for places, function, channels, columns, tasks in self._blocks:
             if (task, is_special) not in tasks:
                 derivatives = _derivatives(function, channels, is_special)
-                tasks[task, is_special] = derivatives and derivatives.bound(task, columns)
+                tasks[task, is_special] = derivatives.bound(task, columns) if derivatives else None
             run = tasks[task, is_special]
             if not (found := run and run(self._z, [each[places] for each in inputs])):
                 return None

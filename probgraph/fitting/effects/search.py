@@ -1,5 +1,6 @@
 """The strategy of a fit with effects: first without them, then the marginal, then their modes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from probgraph.graph import Array
 from probgraph.optimize import (
     SAME_VALUE,
     TO_THE_END,
+    Objective,
     Optimum,
     Options,
     Starts,
@@ -36,16 +38,36 @@ def solved(
         return joint, solve(joint, options, start)
     for term, _ in joint.effects:
         _require_curvature(term)
-    is_new = start is None
-    z, collinear = _start(joint) if start is None else (start, np.False_)
-    centred = {x: replace(each, centre=z[joint.positions(x)]) for x, each in joint.effects}
-    joint = joint.with_terms(
-        replace(x, effects=centred[x]) if isinstance(x, DataTerm) and x.effects else x
-        for x in joint.terms
+    z, collinear = _start(joint) if start is None else (start, np.zeros(len(start), bool))
+    joint = _replaced(
+        joint,
+        {
+            x: replace(x, effects=replace(each, centre=z[joint.positions(x)]))
+            for x, each in joint.effects
+        },
     )
     parts = {term: term.objective() for term in joint.parts}
     whole = Sum([(each, joint.positions(term)) for term, each in parts.items()])
     objective, u = Unconstrained(whole, joint.bounds), joint.bounds.unconstrain(z)
+    _require_mode(objective, u)
+    starts, geometry = Starts([u]), LikelihoodGeometry(joint)
+    if options.method == "auto" and not options.max_iterations:
+        starts = Starts([approached(objective, u, options.report)], [u] * (start is None))
+        options = options._replace(method="newton")
+    optimum = maximize(objective, starts, geometry, options)
+    if optimum.reason == "ridge" and collinear.any():
+        # The exact Hessian of the fit without effects names collinear columns more sharply.
+        optimum = replace(optimum, involved=collinear)
+    elif optimum.reason in ("ridge", "recession"):
+        optimum = _on_an_edge(joint, Diagnostics(objective, geometry, u), optimum)
+    return _settled(joint, parts, optimum)
+
+
+def _replaced(joint: JointLikelihood, terms: Mapping[Term, Term]) -> JointLikelihood:
+    return joint.with_terms(terms.get(term, term) for term in joint.terms)
+
+
+def _require_mode(objective: Unconstrained, u: Array) -> None:
     try:
         is_finite = np.isfinite(objective.value_and_gradient(u)[0])
     except NotImplementedError as error:
@@ -57,20 +79,12 @@ def solved(
             "approximation to begin from. Pass another start in `init`, keep a bounded parameter "
             "in its range by its link, and give no effect to an end of the support."
         )
-    starts = Starts([u])
-    if options.method == "auto" and not options.max_iterations:
-        starts = Starts([approached(objective, u, options.report)], [u] * is_new)
-        options = options._replace(method="newton")
-    optimum = maximize(objective, starts, geometry := LikelihoodGeometry(joint), options)
-    if optimum.reason in ("ridge", "recession"):
-        # The exact Hessian of the fit without effects names collinear columns more sharply.
-        named = (
-            replace(optimum, involved=collinear)
-            if collinear.any() and optimum.reason == "ridge"
-            else optimum
-        )
-        optimum = _on_an_edge(joint, Diagnostics(objective, geometry, u), named)
 
+
+def _settled(
+    joint: JointLikelihood, parts: Mapping[Term, Objective], optimum: Optimum
+) -> tuple[JointLikelihood, Optimum]:
+    """With the modes in each term, and the integrated coefficients and their errors filled in."""
     z, u, factor = optimum.z.copy(), optimum.u.copy(), optimum.covariance_factor
     factor = np.zeros((len(z), 0)) if factor is None else factor
     settled: dict[Term, Term] = {}
@@ -82,13 +96,14 @@ def solved(
         factor[at], u[at[marginal.inner]] = own, z[at[marginal.inner]]
     known = None if optimum.covariance_factor is None else factor
     optimum = replace(optimum, z=z, u=u, covariance_factor=known)
-    return joint.with_terms(settled.get(term, term) for term in joint.terms), optimum
+    return _replaced(joint, settled), optimum
 
 
 def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum) -> Optimum:
     """A level stretch is a boundary if correlations have run to 1, or their effects to 0."""
     objective, space, u = diagnostics.objective, joint.space, ridge.u.copy()
     names = [name for term, each in joint.effects for name in each.variances(term)]
+    names = [name for name in names if name.endswith((".sd", ".correlation"))]
     at_end, idle = np.zeros((2, space.size), bool)
     for name in sorted(names, key=lambda name: not name.endswith(".sd")):
         group, _, kind = name.rpartition(".")
@@ -99,10 +114,8 @@ def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum
                 u, at_end[index] = end, True
                 idle |= space.mask({f"{group}.correlation"}.intersection(names))
     is_candidate = idle.any() or (at_end.any() and ridge.reason == "recession")
-    if (
-        not is_candidate
-        or (np.asarray(ridge.involved) & objective.is_bounded & ~(at_end | idle)).any()
-    ):
+    others = np.asarray(ridge.involved) & objective.is_bounded & ~(at_end | idle)
+    if others.any() or not is_candidate:
         return ridge
     if not (rest := rest_of(objective, ridge.u, at_end | idle)) or rest[1].unidentified.any():
         return ridge
@@ -122,9 +135,7 @@ def _require_curvature(term: DataTerm) -> None:
 
 def _start(joint: JointLikelihood) -> tuple[Array, Array]:
     """The fit without effects, with guesses at the variances; and what that cannot identify."""
-    pooled = joint.with_terms(
-        replace(x, effects=None) if isinstance(x, DataTerm) else x for x in joint.terms
-    )
+    pooled = _replaced(joint, {term: replace(term, effects=None) for term, _ in joint.effects})
     objective, held = pooled.objective(), np.zeros(joint.space.size, bool)
     u = joint.bounds.unconstrain(candidate_starts(pooled)[1][0])
     u = u if objective.at(u).is_finite else repaired(pooled, objective, u)

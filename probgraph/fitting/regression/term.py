@@ -43,7 +43,10 @@ def with_designs(
     count = len(given.rows)
     for name, formula in formulas.items():
         design, parts = Design.of(formula, given.covariates, count)
-        parts, groupings = {covariate_name(name, part): x for part, x in parts.items()}, []
+        parts, groupings = (
+            {covariate_name(name, part): x for part, x in parts.items()},
+            list[Grouping](),
+        )
         for columns in dict.fromkeys(bar.columns for bar in formula.bars):
             bars = [bar for bar in formula.bars if bar.columns == columns]
             grouping, own = Grouping.of(formula, bars, given.covariates, count)
