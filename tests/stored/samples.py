@@ -101,7 +101,23 @@ def splines():
     ]
 
 
+def in_groups(level, u, g):
+    return dist.Normal(level + u[g], 1.0)
+
+
+def with_effects(is_named):
+    rng, g, x = np.random.default_rng(0), np.arange(80) % 8, np.linspace(0, 6, 80)
+    y = rng.normal(0, 2, 8)[g] + 2 * np.sin(x) + rng.normal(size=80)
+    if is_named:
+        init, prior = {"level": 0.0, "u": np.zeros(8)}, {"u": dist.Normal(0.0, 2.0)}
+        return pg.fit(in_groups, y, covariates={"g": g}, init=init, prior=prior, random=["u"])
+    model = pg.Regression(dist.Normal, loc="s(x, k=5) + (1 | g)")
+    return pg.fit(model, y, covariates={"g": g, "x": x}, reml=True)
+
+
 SINCE_VERSION_1 = {
+    "formula_effects": lambda: with_effects(is_named=False),
+    "named_effects": lambda: with_effects(is_named=True),
     "joint_fit": lambda: pg.maximize(
         [pg.Likelihood(dist.Exponential, HOURS), first_failures],
         prior={"rate": dist.Gamma(2.0, 1e4)},
@@ -157,6 +173,10 @@ def answers(name, thing):
         numbers += [*thing.confint().values(), thing.derive(lambda p: p[first] ** 2).stderr]
     if name == "formulas":
         numbers.append(thing.predict(age=[50, 70], ecog=1).mean())
+    if name.endswith("_effects"):
+        numbers += [x for each in thing.random_effects.values() for x in (each.modes, each.stderr)]
+    if name == "formula_effects":
+        numbers.append(thing.predict(x=[1.0, 4.0], g=3).mean())
     if name == "groups_with_rows":
         numbers.append(thing[1].predict(age=60).mean())
     if name.endswith("regression"):
