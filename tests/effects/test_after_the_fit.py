@@ -13,6 +13,7 @@ from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.regression.cases import frame_of
 
 RNG = np.random.default_rng(5)
 EFFECTS, NOISE = RNG.normal(0, 1.5, (10, 1)), RNG.normal(size=(10, 6))
@@ -62,6 +63,13 @@ def test_a_correlation_of_one_is_a_boundary(sign):
 def test_effects_that_cannot_be_told_apart_are_named(formula):
     with pytest.warns(Warning, match="cannot be told from the residual"):
         assert fit(formula).status == "not_identified"
+
+
+def test_the_noise_of_differences_does_not_pass_for_curvature():
+    frame = frame_of("sleepstudy").assign(row=range(180))
+    with pytest.warns(Warning, match="cannot be told from the residual"):
+        found = fit("days + (1 | row)", frame.reaction.to_numpy(), frame)
+    assert found.status == "not_identified"
 
 
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
