@@ -8,7 +8,8 @@ NAMESPACES = ["", "distributions", "bijectors", "special", "linalg", "nn", "trai
 # Classes whose objects come from the library, so that their constructors are not promised.
 RETURNED = {
     *("Bootstrap", "Candidate", "Comparison", "ConvergenceWarning", "Derived", "FitResult"),
-    *("GoodnessOfFit", "GraphDrawing", "GroupFits", "LikelihoodRatioTest", "Tensor"),
+    *("GoodnessOfFit", "GraphDrawing", "GroupFits", "LikelihoodRatioTest", "RandomEffects"),
+    "Tensor",
 }
 
 

@@ -1,6 +1,7 @@
 """Data, models and their likelihoods, and the calls that maximise them."""
 
 from probgraph.fitting.diagnosis import ConvergenceWarning
+from probgraph.fitting.effects.base import RandomEffects
 from probgraph.fitting.fit import fit, maximize
 from probgraph.fitting.group_fits import GroupFits
 from probgraph.fitting.groups import fit_groups

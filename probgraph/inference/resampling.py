@@ -184,7 +184,8 @@ def simulation(joint: JointLikelihood, params: Mapping[str, Array], rng: Generat
     Random effects are drawn anew.
     """
     for obstacle in filter(None, map(obstacle_to_simulating, joint.terms)):
-        raise ValueError(f"There is no parametric bootstrap: {obstacle}. Use parametric=False.")
+        cure = "confint" if any(x.is_random for _, x in joint.effects) else "parametric=False"
+        raise ValueError(f"There is no parametric bootstrap: {obstacle}. Use {cure}.")
 
     def fitted(term: DataTerm) -> FittedData:
         return FittedData.of(term, params, term.observations.in_memory("bootstrap")).one_row_each()

@@ -16,6 +16,9 @@ _STEP = 1e-4
 _NO_ROOM = 1e-10
 # Steps are taken again, at most so often, if their squares were wrong by more than this factor.
 _ROUNDS, _MISJUDGED = 3, 1e6
+# A forward difference errs by a share of the greatest curvature, which could hide a ridge. So it is
+# made central if the least is below this share of that, so many standard errors from a maximum.
+_RESOLVED, _NEAR = 0.03, 0.01
 # A Hessian serves this many standard errors away, if it predicts the gradient there to this share.
 _NEARBY = 2e-3
 # Of a matrix with a unit diagonal, the least eigenvalue and the largest entry that are believed.
@@ -26,7 +29,7 @@ _CLOSE, _MOST_STEPS, _FARTHEST_LOG = 1e-7, 60, 6.0
 
 
 class Differenced(Objective):
-    """Adds a Hessian, from forward differences of the gradient.
+    """Adds a Hessian, from differences of the gradient.
 
     Steps go along axes in which the last Hessian is the identity, so that neither units nor
     correlations cost accuracy. `guess` gives a matrix that stands in for it the first time.
@@ -71,13 +74,17 @@ class Differenced(Objective):
         if self._last and _still_holds(self._last, z, gradient, room):
             return self._last[2]
         for _ in range(_ROUNDS):
-            hessian[among] = self._measured(z, gradient, free, _inverse(root))
-            if not np.isfinite(hessian).all():
-                return hessian
-            before, root = root, root_of(hessian)
-            ratios = linalg.svdvals(root @ _inverse(before)) ** 2
+            measured = self._measured(z, gradient, free, axes := _inverse(root))
+            if not np.isfinite(measured).all():
+                return np.full_like(hessian, np.nan)
+            hessian[among] = measured
+            ratios = linalg.svdvals((root := root_of(hessian)) @ axes) ** 2
             if 1 / _MISJUDGED < ratios.min() <= ratios.max() < _MISJUDGED:
                 break
+        sizes = abs(np.linalg.eigvalsh(axes.T @ measured @ axes))
+        is_near = np.linalg.norm(gradient[free] @ _inverse(root)) < _NEAR
+        if is_near and sizes.min() < _RESOLVED * sizes.max():
+            hessian[among] = (measured + self._measured(z, gradient, free, -axes)) / 2
         self._last = z.copy(), gradient, hessian
         return hessian
 
@@ -100,7 +107,8 @@ def _still_holds(last: tuple[Array, Array, Array], z: Array, gradient: Array, ro
     axes, length = _inverse(root), np.linalg.norm(root @ move)
     miss = np.linalg.norm((change - last[2] @ move) @ axes)
     # On a ridge that bends with a bound, the curvature is all a slope's, and changes with that.
-    bend = np.max(abs(change) / room) * np.max(np.vecdot(axes, axes) / room**2)
+    bend = np.max(abs(change) * room, where=room < np.inf, initial=0)
+    bend *= np.max(np.vecdot(axes, axes) / room**2)
     return bool(length <= _NEARBY and miss <= _NEARBY * length and bend <= _NEARBY)
 
 

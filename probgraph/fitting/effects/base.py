@@ -29,7 +29,8 @@ class RandomEffects(Record):
         levels: The grouping's levels, in the order of the rows of `modes`.
         terms: What varies between them, in the order of its columns.
         modes: The most probable effects, given the data and the estimates.
-        stderr: Their standard deviations, with the estimates taken as known.
+        stderr: Their standard deviations, with the variances taken as known, and also
+            the coefficients unless REML has integrated those out.
     """
 
     levels: tuple[Any, ...]

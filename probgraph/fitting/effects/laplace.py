@@ -21,7 +21,7 @@ from probgraph.optimize.sparse import Factor, Pattern, factor_of
 
 # The determinant changes with the first power of a mode's error, and differences magnify that. So
 # the search goes on to this decrement for each effect or, from the second, until rounding stops it.
-_CONVERGED, _NEAR = 1e-17, 1e-9
+_CONVERGED, _NEAR = 1e-20, 1e-9
 # Newton's method comes down an exponential by one unit in each step.
 _MOST_STEPS = 200
 # A step that fails is shortened by this factor, at most so often. It must give this share of the

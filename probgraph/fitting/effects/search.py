@@ -113,10 +113,12 @@ def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum
             if objective.value(end) >= ridge.value - SAME_VALUE * objective.unit:
                 u, at_end[index] = end, True
                 idle |= space.mask({f"{group}.correlation"}.intersection(names))
-    is_candidate = idle.any() or (at_end.any() and ridge.reason == "recession")
-    others = np.asarray(ridge.involved) & objective.is_bounded & ~(at_end | idle)
-    if others.any() or not is_candidate:
+    if not (idle.any() or (at_end.any() and ridge.reason == "recession")):
         return ridge
+    if (ends := at_end & idle).any():  # A true ridge leads back inside.
+        inside = rest_of(objective, np.where(ends, np.sign(u), ridge.u), ends)
+        if inside and inside[0].point.value >= ridge.value - SAME_VALUE * objective.unit:
+            return ridge
     if not (rest := rest_of(objective, ridge.u, at_end | idle)) or rest[1].unidentified.any():
         return ridge
     found = diagnostics.boundary(objective.at(ridge.u), at_end | idle, "bound")
