@@ -59,6 +59,15 @@ def test_a_correlation_of_one_is_a_boundary(sign):
     assert "loc.g.correlation" in found.message
 
 
+def test_a_correlation_without_any_variance_is_a_boundary():
+    x = np.arange(6) - 2.5
+    y = NOISE - 0.9 * (NOISE.mean(axis=1, keepdims=True) + np.outer(NOISE @ x / (x @ x), x))
+    found = fit("(x | g)", y)
+    assert found.status == "boundary"
+    assert_allclose(found.params["loc.g.sd"], 0, atol=1e-4)
+    assert found.log_likelihood == pytest.approx(stats.norm(y.mean(), y.std()).logpdf(y).sum())
+
+
 @pytest.mark.parametrize("formula", ["(1 | row)", "(1 | g) + (1 | twin)"])
 def test_effects_that_cannot_be_told_apart_are_named(formula):
     with pytest.warns(Warning, match="cannot be told from the residual"):
