@@ -68,6 +68,16 @@ def test_a_correlation_without_any_variance_is_a_boundary():
     assert found.log_likelihood == pytest.approx(stats.norm(y.mean(), y.std()).logpdf(y).sum())
 
 
+@pytest.mark.parametrize(
+    ("family", "name", "y"),
+    [(dist.Bernoulli, "probs", FRAME.x > 0), (dist.Poisson, "rate", (FRAME.x > 0) * FRAME.row)],
+)
+def test_reml_has_no_value_where_a_coefficient_diverges(family, name, y):
+    model = pg.Regression(family, **{name: "I(x > 0) + (1 | g)"})
+    with pytest.raises(ValueError, match="predict some rows exactly"):
+        pg.fit(model, y, covariates=FRAME, reml=True)
+
+
 @pytest.mark.parametrize("formula", ["(1 | row)", "(1 | g) + (1 | twin)"])
 def test_effects_that_cannot_be_told_apart_are_named(formula):
     with pytest.warns(Warning, match="cannot be told from the residual"):

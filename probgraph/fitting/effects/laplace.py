@@ -22,6 +22,8 @@ from probgraph.optimize.sparse import Factor, Pattern, factor_of
 # The determinant changes with the first power of a mode's error, and differences magnify that. So
 # the search goes on to this decrement for each effect or, from the second, until rounding stops it.
 _CONVERGED, _NEAR = 1e-20, 1e-9
+# On an asymptote the decrement vanishes too, but a step stays above this share of the effects.
+_STILL = 1e-6
 # Newton's method comes down an exponential by one unit in each step.
 _MOST_STEPS = 200
 # A step that fails is shortened by this factor, at most so often. It must give this share of the
@@ -112,7 +114,8 @@ class Laplace(Objective):
             step = used.solve(now.gradient)
             decrement, size = float(step @ now.gradient), max(len(effects), 1)
             is_near = decrement < _NEAR * size
-            if factor and (decrement <= _CONVERGED * size or (is_near and decrement > before / 2)):
+            is_level = decrement <= _CONVERGED * size or (is_near and decrement > before / 2)
+            if factor and is_level and abs(step).max() <= _STILL * (1 + abs(effects).max()):
                 return Mode(effects, now, factor)
             new = self._expanded(effects + step)
             if not ((factor and is_near) or new.value >= now.value + _ARMIJO * decrement):

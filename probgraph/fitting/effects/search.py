@@ -77,7 +77,8 @@ def _require_mode(objective: Unconstrained, u: Array) -> None:
         raise ValueError(
             "The random effects have no smooth mode at the start, so there is no Laplace's "
             "approximation to begin from. Pass another start in `init`, keep a bounded parameter "
-            "in its range by its link, and give no effect to an end of the support."
+            "in its range by its link, and give no effect to an end of the support. If covariates "
+            "predict some rows exactly, leave reml out, and give their coefficients a prior."
         )
 
 
