@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from probgraph.graph import (
     Array,
+    Op,
     Tensor,
     Value,
     ValueLike,
@@ -18,26 +19,27 @@ from probgraph.graph import (
 )
 from probgraph.ops.arithmetic import ufunc
 
-equal = ufunc(np.equal, "x == y.", code="{0} == {1}")
-not_equal = ufunc(np.not_equal, "x != y.", code="{0} != {1}")
-less = ufunc(np.less, "x < y.", code="{0} < {1}")
-less_equal = ufunc(np.less_equal, "x <= y.", code="{0} <= {1}")
-greater = ufunc(np.greater, "x > y.", code="{0} > {1}")
-greater_equal = ufunc(np.greater_equal, "x >= y.", code="{0} >= {1}")
+# These are annotated for the tables of other modules, which mypy may check before this one.
+equal: Op = ufunc(np.equal, "x == y.", code="{0} == {1}")
+not_equal: Op = ufunc(np.not_equal, "x != y.", code="{0} != {1}")
+less: Op = ufunc(np.less, "x < y.", code="{0} < {1}")
+less_equal: Op = ufunc(np.less_equal, "x <= y.", code="{0} <= {1}")
+greater: Op = ufunc(np.greater, "x > y.", code="{0} > {1}")
+greater_equal: Op = ufunc(np.greater_equal, "x >= y.", code="{0} >= {1}")
 
-logical_and = ufunc(np.logical_and, "Whether both are true.")
-logical_or = ufunc(np.logical_or, "Whether either is true.")
-logical_xor = ufunc(np.logical_xor, "Whether exactly one is true.")
-logical_not = ufunc(np.logical_not, "Whether x is false.")
+logical_and: Op = ufunc(np.logical_and, "Whether both are true.")
+logical_or: Op = ufunc(np.logical_or, "Whether either is true.")
+logical_xor: Op = ufunc(np.logical_xor, "Whether exactly one is true.")
+logical_not: Op = ufunc(np.logical_not, "Whether x is false.")
 
-bitwise_and = ufunc(np.bitwise_and, "x & y.", code="{0} & {1}")
-bitwise_or = ufunc(np.bitwise_or, "x | y.", code="{0} | {1}")
-bitwise_xor = ufunc(np.bitwise_xor, "x ^ y.", code="{0} ^ {1}")
-invert = ufunc(np.invert, "~x.", code="~{0}")
+bitwise_and: Op = ufunc(np.bitwise_and, "x & y.", code="{0} & {1}")
+bitwise_or: Op = ufunc(np.bitwise_or, "x | y.", code="{0} | {1}")
+bitwise_xor: Op = ufunc(np.bitwise_xor, "x ^ y.", code="{0} ^ {1}")
+invert: Op = ufunc(np.invert, "~x.", code="~{0}")
 
-is_nan = ufunc(np.isnan, "Whether x is NaN.", name="is_nan")
-is_inf = ufunc(np.isinf, "Whether x is infinite.", name="is_inf")
-is_finite = ufunc(np.isfinite, "Whether x is neither infinite nor NaN.", name="is_finite")
+is_nan: Op = ufunc(np.isnan, "Whether x is NaN.", name="is_nan")
+is_inf: Op = ufunc(np.isinf, "Whether x is infinite.", name="is_inf")
+is_finite: Op = ufunc(np.isfinite, "Whether x is neither infinite nor NaN.", name="is_finite")
 
 
 @implements(np.where)
@@ -66,10 +68,10 @@ def _guard_vjp(g: Tensor, _: Tensor, ok: Tensor, *__: Tensor) -> tuple[Tensor | 
     return None, guard(ok, g, 0), where(ok, 0, g)
 
 
-maximum = ufunc(np.maximum, "The larger of x and y. In a tie, x gets the gradient.")
+maximum: Op = ufunc(np.maximum, "The larger of x and y. In a tie, x gets the gradient.")
 maximum.vjp(lambda g, y, a, b: _where_vjp(g, y, a >= b)[1:])
 
-minimum = ufunc(np.minimum, "The smaller of x and y. In a tie, x gets the gradient.")
+minimum: Op = ufunc(np.minimum, "The smaller of x and y. In a tie, x gets the gradient.")
 minimum.vjp(lambda g, y, a, b: _where_vjp(g, y, a <= b)[1:])
 
 
