@@ -24,6 +24,7 @@ class Pattern:
     def __init__(self, rows: Array, columns: Array, size: int) -> None:
         self.rows, self.columns, self.size = rows, columns, size
         self._places = sparse.csr_array((np.arange(len(rows)), (rows, columns)), (size, size))
+        self._places.sort_indices()  # Every matrix shares them, and SciPy may sort them in place.
 
     def matrix(self, values: Array) -> Any:
         places = self._places
