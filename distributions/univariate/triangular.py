@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import Listing, Range
+from probgraph.distributions.univariate.paired_tails import PairedTails
 from probgraph.distributions.univariate.shape_grid import around
 from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Field, Interval, greater_than, parameter, real
 from probgraph.parameters.interval import WordedInterval
-from probgraph.special.logarithms import LOG_2, log_quotient, log_tail
+from probgraph.special.logarithms import LOG_2, log_quotient
 from probgraph.special.ramp import ramp
 
 # The search for a start tries so many positions of each end. Each pass keeps the peaks within so
@@ -21,7 +21,7 @@ from probgraph.special.ramp import ramp
 _POSITIONS, _SLACKS = 24, (1.0, 0.1, 0.0)
 
 
-class Triangular(Distribution):
+class Triangular(PairedTails):
     """The density that rises in a straight line from zero at low to peak, and so falls to high."""
 
     low: Field = parameter(real)
@@ -75,14 +75,6 @@ class Triangular(Distribution):
         lower, upper = log_quotient(left + after, width), log_quotient(right + before, width)
         is_rising = x < self.peak
         return ops.where(is_rising, corner_below, lower), ops.where(is_rising, upper, corner_above)
-
-    def _log_cdf(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(lower, upper)
-
-    def _log_survival_function(self, x: Value) -> Value:
-        lower, upper = self._log_tails(x)
-        return log_tail(upper, lower)
 
     def _log_hazard(self, x: Value) -> Value:
         return ops.where(x < self.peak, super()._log_hazard(x), LOG_2 - ops.log(self.high - x))

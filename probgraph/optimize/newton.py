@@ -46,7 +46,7 @@ _LARGEST_LOG_VARIANCE = 1e3
 # A first step that is smaller, relative to the point, shows a start in closed form.
 _EXACT_START = 1e-10
 # Armijo's condition: a step must deliver this share of the gain that its slope predicts.
-_ARMIJO = 1e-4
+ARMIJO = 1e-4
 # A quadratic delivers half of that. A step that delivers more, and a gain that matters, is doubled.
 _SUPERQUADRATIC, USEFUL_GAIN = 0.6, 1e-3
 # The longest first try in a logarithm or a logit, and the length at which doubling ends.
@@ -222,7 +222,7 @@ def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: A
 
 def is_sufficient(point: Point, value: Any, slope: Any) -> Any:
     """Whether a value meets Armijo's condition, for a step along which the gradient is `slope`."""
-    return (point.value + _ARMIJO * slope - point.noise <= value) & (value < np.inf)
+    return (point.value + ARMIJO * slope - point.noise <= value) & (value < np.inf)
 
 
 def is_worth_doubling(point: Point, value: Any, slope: Any, unit: Any) -> Any:

@@ -115,6 +115,10 @@ class Effects(Stored, ABC):
         """The coordinates that REML integrates out."""
         return np.zeros(0, np.intp)
 
+    def integrated(self, term: DataTerm) -> Array:
+        """The coordinates of smooths, and then those of REML."""
+        return np.append(self.penalised(term), self.restricted(term))
+
     def started(self, term: DataTerm, z: Array) -> Array:
         """A start for the variances too, given the best coordinates without any effects."""
         return z
@@ -125,7 +129,7 @@ class Marginal(Sum):
 
     def __init__(self, term: DataTerm, effects: Effects) -> None:
         space, every = term.space, np.arange(term.space.size)
-        self.inner = np.append(effects.penalised(term), effects.restricted(term))
+        self.inner = effects.integrated(term)
         self.outer = outer = np.setdiff1d(every, self.inner)
         centre = space.origin if effects.centre is None else effects.centre
         self.laplace, given = effects.laplace(term, outer), term.conditional()

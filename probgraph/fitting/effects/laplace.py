@@ -17,6 +17,7 @@ import numpy as np
 from probgraph.compiler import NOT_ASKED, Request, Sums
 from probgraph.graph import Array
 from probgraph.optimize import Objective
+from probgraph.optimize.newton import ARMIJO
 from probgraph.optimize.sparse import Factor, Pattern, factor_of
 
 # The determinant changes with the first power of a mode's error, and differences magnify that. So
@@ -26,9 +27,8 @@ _CONVERGED, _NEAR = 1e-20, 1e-9
 _STILL = 1e-6
 # Newton's method comes down an exponential by one unit in each step.
 _MOST_STEPS = 200
-# A step that fails is shortened by this factor, at most so often. It must give this share of the
-# gain that its slope predicts.
-_SHORTER, _MOST_BACKTRACKS, _ARMIJO = 0.3, 40, 1e-4
+# A step that fails is shortened by this factor, at most so often.
+_SHORTER, _MOST_BACKTRACKS = 0.3, 40
 
 
 class Expansion(NamedTuple):
@@ -118,7 +118,7 @@ class Laplace(Objective):
             if factor and is_level and abs(step).max() <= _STILL * (1 + abs(effects).max()):
                 return Mode(effects, now, factor)
             new = self._expanded(effects + step)
-            if not ((factor and is_near) or new.value >= now.value + _ARMIJO * decrement):
+            if not ((factor and is_near) or new.value >= now.value + ARMIJO * decrement):
                 if (shorter := self._shortened(effects, now, step)) is None:
                     return None
                 step, new = shorter, self._expanded(effects + shorter)
@@ -128,6 +128,6 @@ class Laplace(Objective):
     def _shortened(self, effects: Array, now: Expansion, step: Array) -> Array | None:
         for _ in range(_MOST_BACKTRACKS):
             step = _SHORTER * step
-            if self._value(effects + step) >= now.value + _ARMIJO * (step @ now.gradient):
+            if self._value(effects + step) >= now.value + ARMIJO * (step @ now.gradient):
                 return step
         return None

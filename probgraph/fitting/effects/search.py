@@ -145,10 +145,7 @@ def _start(joint: JointLikelihood) -> tuple[Array, Array]:
     for term, effects in joint.effects:
         held |= joint.space.mask(effects.variances(term))
         held[joint.positions(term)[effects.penalised(term)]] = True
-        integrated = joint.positions(term)[
-            np.append(effects.penalised(term), effects.restricted(term))
-        ]
-        _require_unshared(joint, term, integrated)
+        _require_unshared(joint, term, joint.positions(term)[effects.integrated(term)])
     rest, collinear = objective.restricted(u, held), np.zeros_like(held)
     if (run := newton(rest, rest.at(u[~held]), _POOLED_STEPS)).termination == "converged":
         u = rest.whole(run.point.u)
