@@ -8,7 +8,7 @@ from scipy import linalg
 from probgraph.compiler import Request, Sums
 from probgraph.graph import Array
 from probgraph.optimize.newton import BACKTRACKING, LONGEST_LOG_STEP, Report, is_sufficient
-from probgraph.optimize.objective import Bounds, Objective, Unconstrained
+from probgraph.optimize.objective import Bounds, Objective, Point, Unconstrained
 
 # A step, in standard errors, or as a share of the way to a bound if that is less.
 _STEP = 1e-4
@@ -127,12 +127,17 @@ def _inverse(triangle: Array) -> Array:
     return np.asarray(linalg.lapack.dtrtri(triangle)[0])
 
 
+def _covariance(objective: Unconstrained, point: Point) -> Array:
+    """The inverse information, made positive, with no logarithm's variance above 1."""
+    factor = _inverse(_root(point.information, 1.0 * objective.is_bounded))
+    return np.asarray(factor @ factor.T)
+
+
 def approached(objective: Unconstrained, start: Array, report: Report) -> Array:
     """A point nearer to a maximum, by BFGS steps from the Hessian at the start."""
     if not (start.size and (point := objective.at(start)).is_finite):
         return start
-    factor = _inverse(_root(point.information, 1.0 * objective.is_bounded))
-    covariance = factor @ factor.T
+    covariance = _covariance(objective, point)
     for _ in range(_MOST_STEPS):
         step = covariance @ point.gradient
         is_close = point.gradient @ step < _CLOSE * objective.unit
@@ -146,12 +151,11 @@ def approached(objective: Unconstrained, start: Array, report: Report) -> Array:
         else:
             break
         fall = point.gradient - gradient
+        point = point._replace(u=point.u + move, value=value, gradient=gradient)
         if (curvature := move @ fall) > 0:
             projection = np.eye(len(move)) - np.outer(move, fall) / curvature
             covariance = projection @ covariance @ projection.T + np.outer(move, move) / curvature
-        elif (point := objective.at(point.u + move)).is_finite:
-            factor = _inverse(_root(point.information, 1.0 * objective.is_bounded))
-            covariance, move = factor @ factor.T, 0 * move
-        point = point._replace(u=point.u + move, value=value, gradient=gradient)
+        elif (measured := objective.at(point.u)).is_finite:
+            point, covariance = measured, _covariance(objective, measured)
         report()
     return point.u
