@@ -1,6 +1,7 @@
 """Sums a function of parameters over rows of data, with its gradient and Hessian."""
 
-from probgraph.compiler.blocks import BLOCK_ROWS, BatchedSum, BlockSum, Mapper, block_sums
+from probgraph.compiler.batches import BatchedSum
+from probgraph.compiler.blocks import BLOCK_ROWS, BlockSum, Mapper, block_sums
 from probgraph.compiler.graphs import detach_constants, graph_key, row_axes
 from probgraph.compiler.plans import Plans, RowFunction
 from probgraph.compiler.smoothing import Statement

@@ -12,8 +12,9 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.autodiff import backward
 from probgraph.compiler.designs import predicted, projected
-from probgraph.compiler.plans import RowFunction, hoisted
+from probgraph.compiler.plans import RowFunction
 from probgraph.compiler.polynomials import Expander
+from probgraph.compiler.reference import hoisted
 from probgraph.compiler.rewrites import Dependence, Peephole, Speculation
 from probgraph.compiler.scalarize import CannotScalarize, Scalarized
 from probgraph.compiler.staging import Stage, in_every_row

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from probgraph.compiler import Plans, blocks
-from probgraph.compiler.plans import ReferencePlan
+from probgraph.compiler.reference import ReferencePlan
 
 
 @pytest.fixture
