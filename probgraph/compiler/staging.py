@@ -37,7 +37,8 @@ class Stage:
 
     def __init__(self, inputs: Sequence[Tensor], *sections: Sequence[Tensor]) -> None:
         outputs = tuple(node for section in sections for node in section)
-        self.function: Compiled = generate(Program(tuple(inputs), outputs))
+        self.program = Program(tuple(inputs), outputs)
+        self.function: Compiled = generate(self.program)
         edges = accumulate(map(len, sections), initial=0)
         self.sections = [slice(*ends) for ends in pairwise(edges)]
         self.is_empty = not outputs
