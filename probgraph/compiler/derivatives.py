@@ -15,10 +15,10 @@ from probgraph.compiler.designs import predicted, projected
 from probgraph.compiler.plans import RowFunction
 from probgraph.compiler.polynomials import Expander
 from probgraph.compiler.reference import hoisted
-from probgraph.compiler.rewrites import Dependence, Peephole, Speculation
-from probgraph.compiler.scalarize import CannotScalarize, Scalarized
+from probgraph.compiler.rewrites import Peephole
+from probgraph.compiler.row import Row
 from probgraph.compiler.staging import Stage, in_every_row
-from probgraph.compiler.summand import FLOAT, NOT_ASKED
+from probgraph.compiler.summand import FLOAT, NOT_ASKED, CannotScalarize
 from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.runtime import compile_program
 
@@ -33,9 +33,6 @@ Task: TypeAlias = Literal["values", "expansion", "third", "gradient", "plain_gra
 # It gives None if an assumption fails.
 Bound: TypeAlias = Callable[[Array, Sequence[Array]], tuple[Array, Sequence[Array]] | None]
 _Binder: TypeAlias = Callable[[Sequence[Array]], Bound]
-
-# With more variables, each row's slopes in them cost more than the reference's backward pass.
-_MOST_VARIABLES = 16
 
 
 def slopes(y: Tensor, xs: Sequence[Tensor], seed: Tensor | None = None) -> list[Tensor]:
@@ -144,21 +141,15 @@ class SpecialisedDerivatives(RowDerivatives):
 
     def __init__(self, function: RowFunction, places: Sequence[int | None]) -> None:
         summand = function.plans("exact", weighted=False).summand
-        if summand.checks:
-            raise CannotScalarize
         with graph.scratch():
-            self._scalarized = scalarized = Scalarized(summand)
-            super().__init__(scalarized.columns, places, Spec(FLOAT, ()))
-            self._linear = [each.symbol for each in scalarized.predictors]
-            mixed = [*self._linear, *self._predictors, *self._weights]
-            self._dependence = Dependence(self._data, [*scalarized.positions], mixed)
-            self._speculation = Speculation(self._dependence)
-            self._value = self._speculation.simplify(scalarized.value)
-        used = set(graph.topological_order([self._value, *self._speculation.assumptions]))
-        self._scalars = [each for each in scalarized.positions if each in used]
-        self._variables = [*self._scalars, *self._linear]
-        if len(self._variables) > _MOST_VARIABLES:
-            raise CannotScalarize
+            self._row = row = Row(summand, [summand.columns[at] for at in places if at is not None])
+            super().__init__(row.columns, places, Spec(FLOAT, ()))
+        if row.chain_rule:
+            raise CannotScalarize("some coordinates are derived")
+        self._dependence, self._speculation = row.dependence, row.speculation
+        self._value, self._variables = row.value, row.variables
+        for each in (*self._predictors, *self._weights):
+            self._dependence.add_predictor(each)
 
     def _outputs(self, task: Task) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         if task != "magnitude":
@@ -176,18 +167,20 @@ class SpecialisedDerivatives(RowDerivatives):
     def _compiled(
         self, inputs: list[Tensor], gradient: list[Tensor], rows: list[Tensor]
     ) -> _Binder:
-        known, scalarized = self._dependence, self._scalarized
+        known, row = self._dependence, self._row
         checks = [
             in_every_row(x, known) if known.is_per_row(x) else x
             for x in self._speculation.assumptions
         ]
         sections = [[*map(Peephole(known).simplify, each)] for each in (checks, gradient, rows)]
         from_data, from_scalars = known.frontiers([x for each in sections for x in each])
-        data = Stage(self._data, [each.design for each in scalarized.predictors], from_data)
-        scalars = Stage(self._scalars, from_scalars)
-        rest = Stage([*from_scalars, *self._linear, *inputs, *from_data], *sections)
-        at = np.array([scalarized.positions[each] for each in self._scalars], np.intp)
-        places = [each.positions for each in scalarized.predictors]
+        data = Stage(self._data, [each.design for each in row.predictors], from_data)
+        scalars = Stage(row.scalars, from_scalars)
+        rest = Stage(
+            [*from_scalars, *(x.symbol for x in row.predictors), *inputs, *from_data], *sections
+        )
+        at = row.positions
+        places = [each.positions for each in row.predictors]
 
         def run(
             prepared: Sequence[Array], z: Array, given: Sequence[Array]

@@ -10,10 +10,9 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.compiler.reference import ReferencePlan
-from probgraph.compiler.scalarize import CannotScalarize
 from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
-from probgraph.compiler.summand import FLOAT, Summand, Variant
+from probgraph.compiler.summand import FLOAT, CannotScalarize, Summand, Variant
 from probgraph.graph import Spec, Tensor
 
 
@@ -67,11 +66,18 @@ class Plans:
         self.summand, self.is_separable = summand, is_separable
         self.reference = ReferencePlan(summand)
 
-    @cached_property
+    @property
     def specialised(self) -> SpecialisedPlan | None:
-        if not self.is_separable or self.summand.checks:
-            return None
+        return None if isinstance(self._attempt, str) else self._attempt
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why there is no specialised plan, if there is none."""
+        return self._attempt if isinstance(self._attempt, str) else None
+
+    @cached_property
+    def _attempt(self) -> SpecialisedPlan | str:
         try:
-            return SpecialisedPlan(self.summand)
-        except CannotScalarize:
-            return None
+            return SpecialisedPlan(self.summand) if self.is_separable else "the rows are mixed"
+        except CannotScalarize as error:
+            return str(error)

@@ -29,6 +29,9 @@ class Dependence:
         self._known = dict.fromkeys(columns, _ROWS) | dict.fromkeys(scalars, _PARAMETERS)
         self._known |= dict.fromkeys(predictors, _BOTH)
 
+    def add_predictor(self, symbol: Tensor) -> None:
+        self._known[symbol] = _BOTH
+
     def _of(self, node: Tensor) -> int:
         known = self._known
         if node not in known:
@@ -39,6 +42,10 @@ class Dependence:
 
     def is_per_row(self, node: Tensor) -> bool:
         return bool(self._of(node) & _ROWS)
+
+    def is_varying(self, node: Tensor) -> bool:
+        """Whether a node depends on the parameters."""
+        return bool(self._of(node) & _PARAMETERS)
 
     def is_data(self, node: Tensor) -> bool:
         """Whether a node depends on the rows alone."""
@@ -142,7 +149,7 @@ def _power_by_exp(node: Tensor) -> Tensor | None:
 
 
 @graph.elementwise(dtype=lambda _, *dtypes: np.result_type(*dtypes))
-def _choose(condition: Array, x: Array, y: Array) -> Array:
+def choose(condition: Array, x: Array, y: Array) -> Array:
     """`where`, without a pass over the rows if the condition is the same for all."""
     if not condition.ndim and x.dtype == y.dtype:
         chosen, other = (x, y) if condition else (y, x)
@@ -151,7 +158,7 @@ def _choose(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
-_choose.gradient_rule = ops.where.gradient_rule
+choose.gradient_rule = ops.where.gradient_rule
 
 _TABLE: dict[Op, list[Rewrite]] = {
     ops.identity: [rewrites.drop_identity],
@@ -159,5 +166,5 @@ _TABLE: dict[Op, list[Rewrite]] = {
     ops.multiply: [rewrites.drop_unit_factor],
     ops.chain: [_drop_zero_product, lambda node: ops.multiply(*node.inputs)],
     ops.pow: [rewrites.square_by_multiplying, _power_by_exp],
-    ops.where: [lambda node: _choose(*node.inputs)],
+    ops.where: [lambda node: choose(*node.inputs)],
 }

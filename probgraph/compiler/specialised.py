@@ -54,7 +54,7 @@ class SpecialisedPlan:
 
     def __init__(self, summand: Summand) -> None:
         self.stages = stages = staged(summand)
-        self.assembly = Assembly(stages, summand.size)
+        self.assembly = Assembly(stages, stages.size)
 
     def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Map) -> Prepared | None:
         """The data's part of the work; None if the data break an assumption."""
@@ -76,7 +76,8 @@ class SpecialisedPlan:
 
     def evaluate(self, request: Request, prepared: Prepared, mapper: Map) -> Sums | None:
         """The sums at a point; None if the reference plan must decide."""
-        stages, z = self.stages, request.z
+        stages, chain = self.stages, self.stages.chain_rule
+        z = chain.extended(request.z) if chain else request.z
         coefficients, checks, scalars = stages.scalars.sections
         found = stages.scalars.function(*z[stages.positions], np.float64(request.smoothing))
         if not all(found[checks]):
@@ -91,6 +92,8 @@ class SpecialisedPlan:
         factors = np.array([*found[coefficients], *prepared.totals, *moving.totals])
         sums = self.assembly(factors, moving.by_design)
         if not is_trusted(sums, prepared.totals[0], prepared.rows):
+            return None
+        if chain and not (sums := chain.pulled_back(request.z, sums, request.order)).is_finite:
             return None
         return sums if request.order == 2 else sums._replace(hessian=NOT_ASKED)
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff import backward
+from probgraph.compiler.coordinates import ChainRule
 from probgraph.compiler.polynomials import Expander, Monomial, Products
-from probgraph.compiler.rewrites import Dependence, Peephole, Speculation
-from probgraph.compiler.scalarize import CannotScalarize, Scalarized
+from probgraph.compiler.rewrites import Dependence, Peephole
+from probgraph.compiler.row import Row
 from probgraph.compiler.summand import Summand
 from probgraph.graph import Array, Program, Tensor
 from probgraph.runtime import Compiled
@@ -25,8 +26,6 @@ from probgraph.runtime.simplify import Simplifier
 from probgraph.runtime.speculation import LONGEST_DOT
 
 Key = tuple[int, ...]
-# The Hessian's code grows as the square of the variables, and would take too long to compile.
-_MOST_VARIABLES = 16
 # Beyond this, multiplying out makes more work on the rows than it saves.
 _MOST_MONOMIALS = 150
 _BELOW, _ABOVE = (ops.less, ops.less_equal), (ops.greater, ops.greater_equal)
@@ -47,6 +46,8 @@ class Stage:
 class Stages(NamedTuple):
     """A summand's derivatives, as sums of coefficient times total."""
 
+    size: int  # The number of coordinates, with the derived ones.
+    chain_rule: ChainRule | None  # Leads to those and back, if there are any.
     positions: Array  # Where each scalar variable lies among the coordinates.
     predictors: list[Array]  # The same for the coefficients of each linear predictor.
     has_index: bool  # Whether the design of some predictor is an index, which no batch can have.
@@ -73,17 +74,11 @@ class _Term(NamedTuple):
 def staged(summand: Summand) -> Stages:
     """Compile a summand, or raise CannotScalarize."""
     with graph.scratch():
-        scalarized = Scalarized(summand)
-        columns, symbols = scalarized.columns, [each.symbol for each in scalarized.predictors]
-        dependence = Dependence(columns, [*scalarized.positions, summand.smoothing], symbols)
-        speculation, peephole = Speculation(dependence), Peephole(dependence).simplify
-        simplify = speculation.simplify
-        value = simplify(scalarized.value)
-        used = set(graph.topological_order([value, *speculation.assumptions]))
-        scalars = [each for each in scalarized.positions if each in used]
-        if len(scalars) + len(symbols) > _MOST_VARIABLES:
-            raise CannotScalarize
-        outputs = {(): value, **_derivatives(value, [*scalars, *symbols], simplify)}
+        row = Row(summand)
+        columns, scalars, symbols = row.columns, row.scalars, row.variables[len(row.scalars) :]
+        dependence, speculation = row.dependence, row.speculation
+        simplify, peephole = speculation.simplify, Peephole(dependence).simplify
+        outputs = {(): row.value, **_derivatives(row.value, row.variables, simplify)}
         weights = () if summand.weights is None else (columns[-1],)
 
         # Derivatives in scalars alone are summed here. The rest stay rows, to meet a design.
@@ -104,11 +99,13 @@ def staged(summand: Summand) -> Stages:
         checks = [peephole(in_every_row(each, dependence)) for each in per_row]
         data_checks, row_checks = _partitioned(checks, dependence.is_data)
         from_data, from_scalars = dependence.frontiers([*moving, *row_checks, *rows])
-        designs = [each.design for each in scalarized.predictors]
+        designs = [each.design for each in row.predictors]
         coefficients = [simplify(term.coefficient) for term in terms]
         return Stages(
-            positions=np.array([scalarized.positions[each] for each in scalars], np.intp),
-            predictors=[each.positions for each in scalarized.predictors],
+            size=row.size,
+            chain_rule=row.chain_rule,
+            positions=row.positions,
+            predictors=[each.positions for each in row.predictors],
             has_index=any(each.dtype.kind == "i" for each in designs),
             data=Stage(columns, fixed, data_checks, designs, from_data),
             scalars=Stage([*scalars, summand.smoothing], coefficients, scalar_checks, from_scalars),

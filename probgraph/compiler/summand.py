@@ -18,6 +18,10 @@ NOT_ASKED = np.zeros(())
 Variant: TypeAlias = Literal["exact", "barrier", "smoothed", "outer_product"]
 
 
+class CannotScalarize(Exception):
+    """A summand has no specialised plan. The message says why, in words for the user."""
+
+
 class Request(NamedTuple):
     """A point, and what is wanted there."""
 
@@ -38,6 +42,10 @@ class Sums(NamedTuple):
     magnitude: Any
     gradient: Array
     hessian: Array
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.value + self.gradient.sum() + self.hessian.sum())
 
 
 def total(parts: Sequence[Sums]) -> Sums:

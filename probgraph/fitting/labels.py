@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from probgraph import ops
-from probgraph.compiler.scalarize import MOVES, CannotScalarize, sizes
+from probgraph.compiler.grids import MOVES, sizes
+from probgraph.compiler.summand import CannotScalarize
 from probgraph.fitting.arguments import choices
 from probgraph.graph import Array, Tensor, constant_op, pack, topological_order, value_inputs
 from probgraph.ops.arrays import concat_op

@@ -1,0 +1,148 @@
+"""Grids: the elements of a node for one row, as an array of scalar Tensors or of numbers."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from probgraph import graph, ops
+from probgraph.compiler.summand import CannotScalarize
+from probgraph.graph import Array, Op, Tensor
+from probgraph.ops import arrays, broadcasting, indexing, products, reductions, reshaping
+from probgraph.special.definition import equivalent
+
+# Each element becomes NumPy calls of its own, so a longer axis is quicker left whole.
+MOST_ELEMENTS = 64
+JOINS = {graph.pack: np.stack, arrays.concat_op: np.concatenate}
+
+
+def _logsumexp(terms: Sequence[Any]) -> Any:
+    peak = ops.stop_gradient(reduce(ops.maximum, terms))
+    return peak + ops.log(reduce(ops.add, [ops.exp(term - peak) for term in terms]))
+
+
+_Fold = Callable[[Sequence[Any]], Any]
+_FOLDS: dict[Op, _Fold] = {
+    reductions.sum_op: lambda terms: reduce(ops.add, terms),
+    reductions.prod_op: lambda terms: reduce(ops.multiply, terms),
+    reductions.max_op: lambda terms: reduce(ops.maximum, terms),
+    reductions.peak_op: lambda terms: reduce(ops.maximum, terms),
+    reductions.min_op: lambda terms: reduce(ops.minimum, terms),
+    reductions.all_op: lambda terms: reduce(ops.logical_and, terms),
+    reductions.any_op: lambda terms: reduce(ops.logical_or, terms),
+    reductions.logsumexp_op: _logsumexp,
+}
+# Their kernels only move the elements of their first input, so they work on arrays of Tensors.
+MOVES = {
+    *(indexing.getitem_op, broadcasting.broadcast_to_op, reshaping.reshape_op),
+    *(reshaping.expand_dims_op, reshaping.squeeze_op, reshaping.transpose_op),
+    reshaping.matrix_transpose,
+}
+
+
+def used_inputs(node: Tensor) -> Sequence[Tensor]:
+    """Not the branch that a guard is assumed to skip, nor a formula that has a cheaper form."""
+    if node.op is ops.guard:
+        return node.inputs[:2]
+    return node.inputs[1:] if node.op is equivalent else node.inputs
+
+
+def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """A node's grid, from those of its used inputs. Raises CannotScalarize."""
+    if node.op in (ops.guard, equivalent):
+        usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
+        return np.broadcast_to(usual, shape)
+    if node.op in (ops.shape, ops.size, ops.rank):
+        return np.asarray(node.op.kernel(grids[0]))
+    if node.op is broadcasting.broadcast_op:
+        return np.broadcast_arrays(*grids)[0]
+    if node.op.is_elementwise:
+        return _elementwise(node, grids)
+    if node.op.gradient_rule and not node._parts and all(x.dtype != object for x in grids):
+        return np.asarray(node.op(*grids, **node.attrs))
+    if node.op in JOINS:
+        return np.asarray(JOINS[node.op]([_objects(grid) for grid in grids], node.attrs["axis"]))
+    if node.op in MOVES and all(grid.dtype != object for grid in grids[1:]):
+        places = origins(node, grids[1:])
+        return np.reshape(grids[0].take(places.ravel()), places.shape)
+    if node.op in _FOLDS and node.inputs[0].dtype == node.dtype:
+        return _folded(node, _FOLDS[node.op], grids[0], **node.attrs)
+    if node.op is products.matmul_op:
+        left, right = (grids[0], grids[1][..., None]) if grids[1].ndim == 1 else grids
+        terms = _pointwise(
+            node, ops.multiply, [np.atleast_2d(left)[..., None], right[..., None, :, :]]
+        )
+        return _folded(node, _FOLDS[reductions.sum_op], terms, (-2,), False).reshape(shape)
+    raise _unsupported(node)
+
+
+def origins(node: Tensor, others: Sequence[Array]) -> Array:
+    """For one of the `MOVES`, where each element lay in its first input, given the others."""
+    shape = sizes(node.inputs[0])
+    places = np.arange(math.prod(shape)).reshape(shape)
+    return np.asarray(node.op.kernel(places, *(x[()] for x in others), **node.attrs))
+
+
+def sizes(node: Tensor) -> tuple[int, ...]:
+    """The shape of a node for one row."""
+    if node.shape is None:
+        raise _unsupported(node)
+    return tuple(1 if size is None else size for size in node.shape)
+
+
+def boxed(element: object) -> Array:
+    return grid_of((), lambda _: element)
+
+
+def grid_of(shape: tuple[int, ...], element: Callable[[tuple[int, ...]], object]) -> Array:
+    # Through a ufunc, which stores each object without asking whether it is an array.
+    places = list(np.ndindex(shape))
+    grid = np.empty(len(places), object)
+    np.frompyfunc(lambda index: element(places[index]), 1, 1)(np.arange(len(places)), out=grid)
+    return grid.reshape(shape)
+
+
+def require_small(node: Tensor, size: int) -> None:
+    if not 0 < size <= MOST_ELEMENTS:
+        raise CannotScalarize(
+            f"`{node.op.name}` works on {size:,} numbers for each row, and the limit is "
+            f"{MOST_ELEMENTS}"
+        )
+
+
+def _unsupported(node: Tensor) -> CannotScalarize:
+    return CannotScalarize(f"`{node.op.name}` cannot be written as arithmetic on one row's numbers")
+
+
+def _objects(grid: Array) -> Array:
+    return grid if grid.dtype == object else grid_of(grid.shape, grid.__getitem__)
+
+
+def _pointwise(node: Tensor, function: Callable[..., object], grids: Sequence[Array]) -> Array:
+    spread = np.broadcast_arrays(*grids)
+    require_small(node, spread[0].size or 1)
+    return grid_of(spread[0].shape, lambda at: function(*(grid[at] for grid in spread)))
+
+
+def _elementwise(node: Tensor, grids: Sequence[Array]) -> Array:
+    if node.op is graph.item:
+        return _pointwise(node, lambda values: values[node.attrs["index"]], grids)
+    if "shape" in node.attrs:  # A check of a shape that is about to disappear.
+        raise _unsupported(node)
+    if node._parts or any(grid.dtype == object for grid in grids):
+        return _pointwise(node, lambda *elements: node.op(*elements, **node.attrs), grids)
+    return np.asarray(node.op(*grids, **node.attrs))
+
+
+def _folded(
+    node: Tensor, fold: _Fold, grid: Array, axis: tuple[int, ...] | None, keepdims: bool
+) -> Array:
+    axes = graph.normalize_axes(axis, grid.ndim)
+    require_small(node, grid.size)
+    moved = np.moveaxis(grid, axes, range(-len(axes), 0))
+    kept = moved.shape[: grid.ndim - len(axes)]
+    flat = moved.reshape(*kept, -1)
+    result = grid_of(kept, lambda at: fold(list(flat[at])))
+    return np.expand_dims(result, axes) if keepdims else result

@@ -1,0 +1,65 @@
+"""One row's value, ready to be differentiated: scalarized, simplified, and in few variables."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from probgraph import graph
+from probgraph.compiler.predictors import FEWEST_TERMS, LongSums
+from probgraph.compiler.rewrites import Dependence, Speculation
+from probgraph.compiler.scalarize import Scalarized
+from probgraph.compiler.summand import CannotScalarize, Summand
+from probgraph.graph import Tensor
+
+# The Hessian's code grows as the square of the variables, and would take too long to compile.
+_MOST_VARIABLES = 16
+
+
+class Row:
+    """Build it in the scratch graph. Raises CannotScalarize.
+
+    The summand's columns that are `moving` are no data: they change from one call to the next.
+
+    Attributes:
+        columns: A symbol for one row of each column. At run time it is given many rows.
+        scalars: The symbols of the coordinates that it uses one by one, at some `positions`.
+        predictors: The linear predictors, which stand for the rest.
+        size: The number of coordinates, with the derived ones that the `chain_rule` adds.
+    """
+
+    def __init__(self, summand: Summand, moving: Sequence[Tensor] = ()) -> None:
+        if summand.checks:
+            raise CannotScalarize("the model holds an `Assert`")
+        scalarized = Scalarized(summand, moving)
+        coordinates, predictors = scalarized.coordinates, scalarized.predictors
+        self.columns = [scalarized.row_of(each) for each in summand.columns]
+        mixed = [*map(scalarized.row_of, moving), *(each.symbol for each in predictors.values())]
+        known = Dependence(self.columns, [*coordinates.positions, summand.smoothing], mixed)
+        self.dependence, self.speculation = known, Speculation(known)
+        simplify, assumptions = self.speculation.simplify, self.speculation.assumptions
+        outputs = [simplify(scalarized.value), *assumptions]
+
+        def is_coefficient(node: Tensor) -> bool:
+            if moving or known.is_per_row(node):
+                return node in coordinates.positions
+            return summand.smoothing not in set(graph.topological_order([node]))
+
+        if len(coordinates.positions) >= FEWEST_TERMS:
+            found = LongSums(outputs, known, is_coefficient).replaced(coordinates, predictors)
+            outputs = list(map(simplify, found))
+            assumptions.clear()
+            assumptions.update(dict.fromkeys(outputs[1:]))
+        self.value, used = outputs[0], set(graph.topological_order(outputs))
+        self.scalars = sorted(
+            used & {*coordinates.positions}, key=coordinates.positions.__getitem__
+        )
+        self.positions = np.array([coordinates.positions[x] for x in self.scalars], np.intp)
+        self.predictors = [each for each in predictors.values() if each.symbol in used]
+        self.variables = [*self.scalars, *(each.symbol for each in self.predictors)]
+        count = len(set(graph.topological_order([self.value])).intersection(self.variables))
+        if count > _MOST_VARIABLES:
+            raise CannotScalarize(
+                f"each row depends on {count} parameters and linear predictors, and the limit is "
+                f"{_MOST_VARIABLES}"
+            )
+        self.size, self.chain_rule = coordinates.size, coordinates.chain_rule()
