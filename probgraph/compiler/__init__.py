@@ -2,7 +2,7 @@
 
 from probgraph.compiler.batches import BatchedSum
 from probgraph.compiler.blocks import BLOCK_ROWS, BlockSum, Mapper, block_sums
-from probgraph.compiler.graphs import detach_constants, graph_key, row_axes
+from probgraph.compiler.graphs import MixesRows, detach_constants, graph_key, row_axes, with_columns
 from probgraph.compiler.plans import Plans, RowFunction
 from probgraph.compiler.smoothing import Statement
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Sums, Variant, pure, total

@@ -33,6 +33,17 @@ class BatchedSum:
 
     def evaluate(self, groups: Array, z: Array) -> Sums:
         """The sums of some groups at the columns of `z`, with the groups along the last axis."""
+        if (chain := self._plan.stages.chain_rule) is None:
+            return self._sums(groups, z)
+        if not len(groups):
+            return Sums(*(np.empty((*[len(z)] * rank, 0)) for rank in (0, 0, 1, 2)))
+        sums = self._sums(groups, np.column_stack([chain.extended(point) for point in z.T]))
+        members = (Sums(*(field[..., index] for field in sums)) for index in range(len(groups)))
+        found = [chain.pulled_back(point, x, 2) for point, x in zip(z.T, members, strict=True)]
+        found = [x if x.is_finite else x._replace(value=np.nan) for x in found]
+        return Sums(*(np.stack(field, -1) for field in zip(*found, strict=True)))
+
+    def _sums(self, groups: Array, z: Array) -> Sums:
         plan, stages, count = self._plan, self._plan.stages, len(groups)
         coefficients, checks, scalars = stages.scalars.sections
         found = stages.scalars.function(*z[stages.positions], np.float64(0))

@@ -1,15 +1,29 @@
 """What can be read off a traced graph: whether it keeps rows apart, and which graphs equal it."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from probgraph.graph import Program, Tensor, constant_op, normalize_axes, pack, topological_order
+from probgraph.graph import (
+    Array,
+    Program,
+    Spec,
+    Tensor,
+    all_inputs,
+    constant_op,
+    is_static,
+    item,
+    normalize_axes,
+    pack,
+    symbol,
+    topological_order,
+)
 from probgraph.ops import reductions, reshaping
 from probgraph.ops.arrays import concat_op
 from probgraph.ops.indexing import Slice, getitem_op
 from probgraph.ops.products import chain_matmul, matmul_op
-from probgraph.runtime.simplify import node_key
+from probgraph.runtime.simplify import holds_program, node_key
 
 _MOVING = {pack, reshaping.expand_dims_op, reshaping.transpose_op, reshaping.matrix_transpose}
 _ALONG_AXES = {
@@ -23,8 +37,16 @@ _MANY_ROWS = 2**61 - 1
 _LARGEST_KEYED_CONSTANT = 4096
 
 
-def row_axes(outputs: Sequence[Tensor], sources: Iterable[Tensor]) -> dict[Tensor, int] | None:
-    """The row axis, counted from the end, of each node that has one. None if rows may mix.
+class MixesRows(Exception):
+    """A graph may combine rows. The message says where, in words for the user."""
+
+    @classmethod
+    def at(cls, node: Tensor) -> Self:
+        return cls(f"`{node.op.name}` may combine several rows")
+
+
+def row_axes(outputs: Sequence[Tensor], sources: Iterable[Tensor]) -> dict[Tensor, int]:
+    """The row axis, counted from the end, of each node that has one. Raises MixesRows.
 
     The sources have one axis of unknown size. An op is accepted only if it is known to keep that
     axis intact, so one that is not listed costs speed and never correctness.
@@ -34,13 +56,36 @@ def row_axes(outputs: Sequence[Tensor], sources: Iterable[Tensor]) -> dict[Tenso
         if node in axes or axes.keys().isdisjoint(node.inputs):
             continue
         if node.shape is None or node.shape.count(None) != 1:
-            return None
+            raise MixesRows.at(node)
         axes[node] = node.shape.index(None) - len(node.shape)
-        if any(x.shape is None or None in x.shape for x in node.inputs if x not in axes):
-            return None
-        if not _keeps_rows(node, axes):
-            return None
+        is_sized = all(is_static(x.shape) for x in node.inputs if x not in axes)
+        if not (is_sized and _keeps_rows(node, axes)):
+            raise MixesRows.at(node)
     return axes
+
+
+def with_columns(outputs: Sequence[Tensor], count: int) -> tuple[list[Tensor], dict[Tensor, Array]]:
+    """A graph in which each constant with `count` rows is a column of any length, and their values.
+
+    Build it in the scratch graph, and check it with `row_axes`. Raises MixesRows.
+    """
+    new, columns = dict[Tensor, Any](), dict[Tensor, Array]()
+    for node in topological_order(outputs):
+        if node.op is constant_op and count in (shape := node.shape or ())[:2]:
+            is_across = shape[0] != count
+            values = node.attrs["value"].swapaxes(0, 1) if is_across else node.attrs["value"]
+            columns[column := symbol(Spec(node.dtype, (None, *values.shape[1:])))] = values
+            new[node] = np.swapaxes(column, 0, 1) if is_across else column
+        elif node.op is item and node.inputs[0] in new:
+            new[node] = new[node.inputs[0]][node.attrs["index"]]
+        elif not new.keys().isdisjoint(all_inputs(node)):
+            if node.control_inputs or any(map(holds_program, node.attrs.values())):
+                raise MixesRows.at(node)
+            try:
+                new[node] = node.op.build([new.get(x, x) for x in node.inputs], node.attrs)
+            except (ValueError, IndexError):  # Its attributes are those for `count` rows.
+                raise MixesRows.at(node) from None
+    return [new.get(each, each) for each in outputs], columns
 
 
 def _keeps_rows(node: Tensor, axes: dict[Tensor, int]) -> bool:

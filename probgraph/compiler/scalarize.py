@@ -184,10 +184,8 @@ class Scalarized:
                 entries.append(_element(self._entry(each, own, index)))
             return grids.applied(table, entries, ()).item()
         places = self._places(table).take(at)
-        if len(positions := np.unique(places)) < len(places):
-            return self.predictors.symbol(
-                positions, _taken(np.searchsorted(positions, places), index)
-            )
+        if len(distinct := np.unique(places)) < len(places):
+            places, index = distinct, _taken(np.searchsorted(distinct, places), index)
         return ops.cast(self.predictors.symbol(places, index), table.dtype)
 
     def _constants(self, nodes: Sequence[Tensor]) -> list[Array] | None:

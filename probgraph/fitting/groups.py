@@ -237,7 +237,7 @@ class Groups(Stored):
         values = rows.lower.reshape(len(rows), *term.observations.lower.shape[1:])
         rows = replace(rows, lower=values, weights=rows.frequencies)
         model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
-        is_separable = model.kinds and model.trace.has_independent_rows(model.kinds, rows)
+        is_separable = model.kinds and not model.trace.mixing(model.kinds, rows)
         if not (is_separable and has_specialised_plans(model, rows, for_batch=True)):
             return None
         return GroupLikelihood(model, rows, owners, len(chosen), term.workers)

@@ -107,6 +107,14 @@ class JointLikelihood(Stored):
         return sorted({name for term in self.parts for name in term.traits.differenced})
 
     @property
+    def obstacles(self) -> list[str]:
+        """For each term that has no specialised plan, its name and the reason."""
+        names = (x.model.name if isinstance(x, DataTerm) else x.name for x in self.terms)
+        return [
+            f"{name}: {x.obstacle}" for name, x in zip(names, self.terms, strict=True) if x.obstacle
+        ]
+
+    @property
     def doubts(self) -> list[str]:
         """What the input may have been meant to say, other than what is fitted."""
         doubts = [doubt for term in self.data for doubt in term.doubts]

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias, TypeGuard, TypeVar
 import numpy as np
 
 from probgraph.autodiff.reverse import differentiable_paths
-from probgraph.compiler import detach_constants
+from probgraph.compiler import MixesRows, detach_constants
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import Family, FamilyLike
 from probgraph.distributions.scipy_families import adopted
@@ -142,6 +142,25 @@ class Model(Stored):
     @cached_property
     def compiled(self) -> CompiledModel:
         return compiled(self.trace, self.space, self.kinds, self.outline)
+
+    @cached_property
+    def separated(self) -> "tuple[Model, dict[str, Array]] | str":
+        """For a model that takes real arrays, one with the same likelihood that takes them row by
+        row, and its covariates; or else the reason why there is none. It is not for a user's eyes.
+        """
+        if self._hides_symbols:
+            return "the law reaches a parameter through a closure"
+        try:
+            trace, columns = self.trace.for_any_rows()
+        except MixesRows as error:
+            return str(error)
+        outline = replace(self.outline, covariates=columns).outline()
+        if reason := trace.mixing(self.kinds, outline):
+            return reason
+        shown = {name: Covariate(x.dtype, None) for name, x in columns.items()}
+        model = replace(self, covariates=shown, outline=outline, mixes_rows=False)
+        vars(model).update(dict.fromkeys(TRACES, trace))
+        return model, columns
 
     @property
     def traits(self) -> ModelTraits:

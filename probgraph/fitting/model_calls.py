@@ -45,9 +45,7 @@ def fastest_accepted(
     model = build(as_floats(inputs), rows.outline(), kinds, False)
     with suppress(Exception):  # A user's own formulas may also need the number of rows.
         model = model if model.symbolic else accepted(model.outline, mixes_rows=False)
-        if _fits_data(model.trace.law, rows) and model.trace.has_independent_rows(
-            model.kinds, rows
-        ):
+        if _fits_data(model.trace.law, rows) and not model.trace.mixing(model.kinds, rows):
             return model, rows
     if rows.is_remote and rows.nbytes > GATHERED_BYTES:
         raise ValueError(

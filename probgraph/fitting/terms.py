@@ -10,7 +10,22 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from probgraph import graph, ops
-from probgraph.compiler import FLOAT, Request, RowFunction, Statement, Sums, detach_constants
+from probgraph.compiler import (
+    BLOCK_ROWS,
+    FLOAT,
+    BlockSum,
+    Mapper,
+    MixesRows,
+    Request,
+    RowFunction,
+    Statement,
+    Sums,
+    block_sums,
+    detach_constants,
+    row_axes,
+    total,
+    with_columns,
+)
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.scipy_families.differences import differenced
@@ -25,12 +40,15 @@ from probgraph.fitting.space import ParameterSpace, entrywise
 from probgraph.fitting.tracing import ModelTraits, Trace, has_kink, thresholds
 from probgraph.fitting.validation import DataSummary, representatives, summarise
 from probgraph.graph import Array, Tensor, Value
+from probgraph.ops.reductions import sum_op
 from probgraph.optimize import Objective
 from probgraph.parameters import Constraint, Interval
 from probgraph.pickling import Stored
 
 # Enough rows for a start within a few of the whole data's standard errors, and for a picture.
 SAMPLE_ROWS = 16384
+# A bare function is compiled anew for each fit, which fewer rows than this do not repay.
+_ROWS_WORTH_COMPILING = BLOCK_ROWS // 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +112,27 @@ class DataTerm(Stored):
 
     def conditional(self) -> RowLikelihood:
         """The likelihood given any effects."""
-        return RowLikelihood(self.model, self.observations, self.n_obs, self.workers)
+        term = self.separated
+        return RowLikelihood(term.model, term.observations, self.n_obs, self.workers)
+
+    @property
+    def separated(self) -> Self:
+        """The same likelihood, in independent rows if the arrays in the model allow that."""
+        if not self.model.mixes_rows or isinstance(self.model.separated, str):
+            return self
+        model, columns = self.model.separated
+        return replace(
+            self, model=model, observations=replace(self.observations, covariates=columns)
+        )
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why its Hessian takes a pass over the rows for each parameter, if it does."""
+        if self.model.mixes_rows and isinstance(self.model.separated, str):
+            return self.model.separated
+        is_weighted = self.observations.weights is not None
+        plans = (each.plans("exact", is_weighted) for each in self.separated.row_functions)
+        return next(filter(None, (each.obstacle for each in plans)), None)
 
     def law(self, params: Mapping[str, Array], rows: Observations | None = None) -> Distribution:
         """The law of some of its own rows; by default, of the sample."""
@@ -156,6 +194,33 @@ class FunctionTerm(Stored):
     def row_functions(self) -> list[RowFunction]:
         return [self.rows]
 
+    @cached_property
+    def separated(self) -> tuple[RowFunction, list[Array]] | str:
+        """Its rows as a function of the arrays in it, and those; or why it has no such form."""
+        rows = self.rows.rows
+        rows = rows.inputs[0] if rows.op is sum_op and not rows.shape else rows
+        match rows.shape:
+            case (int(count),) if count >= _ROWS_WORTH_COMPILING:
+                try:
+                    with graph.scratch():
+                        (rows,), columns = with_columns([rows], count)
+                    if row_axes([rows], columns).get(rows) == -1:
+                        statement = Statement(rows, [rows])
+                        function = RowFunction(rows, self.rows.coordinates, [*columns], statement)
+                        return function, list(columns.values())
+                except MixesRows as error:
+                    return str(error)
+        return (
+            f"it returns neither {_ROWS_WORTH_COMPILING:,} or more rows of data nor just their sum"
+        )
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why its Hessian takes a pass over the rows for each parameter, if it does."""
+        if isinstance(self.separated, str):
+            return self.separated
+        return self.separated[0].plans("exact", self.weights is not None).obstacle
+
     @property
     def n_obs(self) -> float:
         return float(self.frequencies().sum()) if self.traits.n_rows else math.nan
@@ -182,7 +247,7 @@ class FunctionTerm(Stored):
         return changed(self, ["traits"], space=space.subspace(self.space.start))
 
     def reweighted(self, weights: Array) -> Self:
-        return changed(self, ["traits", "rows"], weights=weights)
+        return changed(self, ["traits", "rows", "separated"], weights=weights)
 
 
 class _TracedFunction:
@@ -250,7 +315,20 @@ class _FunctionObjective(Objective):
         self.weight = 0 if term.target else term.traits.n_rows or term.traits.longest
         self.has_terms = bool(term.target or term.traits.n_rows)
 
+    @cached_property
+    def _blocks(self) -> list[BlockSum]:
+        """Its rows as those of data are summed, if they have a specialised plan."""
+        term = self._term
+        if term.obstacle or isinstance(term.separated, str):
+            return []
+        function, columns = term.separated
+        if self._block:
+            columns = [*(each[self._block[0]] for each in columns), self._block[1]]
+        return block_sums(function, "exact", columns, lambda: columns, Mapper(1))
+
     def evaluate(self, request: Request) -> Sums:
+        if request.variant == "exact" and self._blocks:
+            return total([each.evaluate(request) for each in self._blocks])
         is_exact = request.variant == "outer_product" and self._term.target
         plans = self._term.rows.plans("exact" if is_exact else request.variant, bool(self._block))
         return plans.reference.evaluate(request, self._block)

@@ -11,14 +11,23 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff.reverse import differentiable_paths
-from probgraph.compiler import FLOAT, RowFunction, Statement, graph_key, pure, row_axes
+from probgraph.compiler import (
+    FLOAT,
+    MixesRows,
+    RowFunction,
+    Statement,
+    graph_key,
+    pure,
+    row_axes,
+    with_columns,
+)
 from probgraph.distributions import Distribution
 from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.validation import Kind
-from probgraph.graph import Spec, Tensor, Value
+from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Interval, Parameterized
 from probgraph.parameters.fields import Leaf, Nested
 from probgraph.runtime import Compiled, compile_program
@@ -157,18 +166,40 @@ class Trace:
             statement = statement._replace(stated=[statement.rows, *stated])
         return RowGraph(rows, places, statement)
 
-    def has_independent_rows(self, kinds: Iterable[Kind], outline: Observations) -> bool:
-        """Whether the rows may be split, merged and sampled."""
-        if self.law.batch_shape not in ((), (1,), (None,)):
-            return False
-        if not self.is_built_in:
-            graphs = [self.row_graph(kind, outline) for kind in kinds]
-            return all((row_axes([x.rows], x.places) or {}).get(x.rows) == -1 for x in graphs)
-        if not self.covariates:
-            return True
-        leaves = [(x.value, x.ndims) for x in self.leaves if isinstance(x.value, Tensor)]
-        axes = row_axes([value for value, _ in leaves], self.covariates.values())
-        return axes is not None and all(axes[x] == -1 - ndims for x, ndims in leaves if x in axes)
+    def mixing(self, kinds: Iterable[Kind], outline: Observations) -> str | None:
+        """Why the rows may not be split, merged and sampled; None if they may."""
+        is_aligned = self.law.batch_shape in ((), (1,), (None,))
+        try:
+            if not self.is_built_in:
+                graphs = [self.row_graph(kind, outline) for kind in kinds]
+                is_aligned &= all(row_axes([x.rows], x.places).get(x.rows) == -1 for x in graphs)
+            elif self.covariates:
+                leaves = [(x.value, x.ndims) for x in self.leaves if isinstance(x.value, Tensor)]
+                axes = row_axes([value for value, _ in leaves], self.covariates.values())
+                is_aligned &= all(axes[x] == -1 - ndims for x, ndims in leaves if x in axes)
+        except MixesRows as error:
+            return str(error)
+        return None if is_aligned else "the law is built for a fixed number of rows"
+
+    def for_any_rows(self) -> tuple["Trace", dict[str, Array]]:
+        """A trace for `count` rows with covariates in place of its arrays, and their values.
+
+        Raises MixesRows, and the result may still mix them.
+        """
+        assert self.count is not None
+        with graph.scratch():
+            given = [graph.convert_to_tensor(leaf.value) for leaf in self.leaves]
+            found, columns = with_columns(given, self.count)
+            values = iter(
+                [
+                    x.value if old is new else new
+                    for x, old, new in zip(self.leaves, given, found, strict=True)
+                ]
+            )
+            law = self.law._map(lambda _: next(values))
+        names = {x: f"array {number}" for number, x in enumerate(columns)}
+        trace = Trace(law, self.params, {name: x for x, name in names.items()})
+        return trace, {names[x]: values for x, values in columns.items()}
 
     def fingerprint(self, kinds: frozenset[Kind], outline: Observations) -> Hashable | None:
         """Equal for traces that compile to the same code; None if the code should not be kept."""

@@ -12,7 +12,9 @@ def reference_calls(monkeypatch):
     calls, evaluate = [], ReferencePlan.evaluate
 
     def counted(plan, request, block):
-        calls.append(len(block[0]))
+        # The chain rule for derived coordinates uses such a plan too, with weights but no rows.
+        if len(block) > (plan._summand.weights is not None):
+            calls.append(len(block[0]))
         return evaluate(plan, request, block)
 
     monkeypatch.setattr(ReferencePlan, "evaluate", counted)

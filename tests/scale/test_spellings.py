@@ -1,0 +1,195 @@
+"""However a linear predictor is written, it has a specialised plan that equals the reference."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import probgraph as pg
+from probgraph import distributions as dist
+from probgraph.compiler import BLOCK_ROWS
+from tests.scale.models import assert_same_fit
+from tests.scale.test_specialised import assert_same_sums, sums_at, term_for
+
+ROWS, LEVELS = 120, 7
+
+COEFFICIENTS = [
+    lambda b, s: b,
+    lambda b, s: 2 * b,
+    lambda b, s: -b / np.arange(1.0, b.shape[0] + 1),
+    lambda b, s: s * b,
+    lambda b, s: np.sinh(b) / np.exp(s),
+    lambda b, s: b[::-1],
+    lambda b, s: b - b.mean(),
+    lambda b, s: np.cumsum(b) / 3,
+    lambda b, s: pg.nn.softmax(b),
+    lambda b, s: np.concatenate([[0.0], b[1:]]),
+    lambda b, s: np.concatenate([b[1:], -b[1:].sum(keepdims=True)]),
+    lambda b, s: b[np.arange(b.shape[0]) // 2],
+    lambda b, s: np.tri(b.shape[0]) @ b,
+    lambda b, s: np.where(np.arange(b.shape[0]) % 2 == 0, b, s),
+]
+DESIGNS = [
+    lambda X: X,
+    lambda X: (X - 0.5) / np.linspace(1, 2, X.shape[1]),
+    lambda X: np.tanh(X)[:, ::-1],
+    lambda X: X > 1 / X.shape[1],
+    lambda X: X @ np.tri(X.shape[1]) / 4,
+]
+PRODUCTS = [
+    lambda X, b: X @ b,
+    lambda X, b: b @ X.T,
+    lambda X, b: (X @ b[:, None])[:, 0],
+    lambda X, b: (X * b).sum(-1),
+    lambda X, b: np.sum(-b[None, :] * X / 2, axis=1),
+    lambda X, b: np.einsum("ij,j->i", X, b),
+    lambda X, b: sum(b[j] * X[:, j] for j in range(X.shape[1])),
+    lambda X, b: sum((-1) ** j * (X[:, j] * b[j] - b[0] / 9) for j in range(X.shape[1])),
+    lambda X, b: X[:, :2] @ b[:2] + X[:, 0] * (X[:, 2:] @ b[2:]),
+    lambda X, b: sum(np.where(X[:, j] > 0, b[j], -b[j] * X[:, 0]) for j in range(X.shape[1])),
+]
+EFFECTS = [
+    lambda e, g, h: 0.0,
+    lambda e, g, h: e[g],
+    lambda e, g, h: e[g] - e[h],
+    lambda e, g, h: e[-1 - g],
+    lambda e, g, h: e[np.arange(LEVELS) // 2][g],
+    lambda e, g, h: np.outer(e, e)[g, h],
+    lambda e, g, h: np.stack([e, e[::-1]], axis=1)[g] @ np.array([1.0, -0.5]),
+    lambda e, g, h: np.stack([e, 2 * e])[1, g],
+]
+LAWS = [
+    lambda eta: dist.Poisson(np.exp(eta)),
+    lambda eta: dist.Bernoulli(logits=eta),
+    lambda eta: dist.Normal(eta, np.exp(eta / 5)),
+    lambda eta: dist.Weibull(1.5, np.exp(eta)),
+]
+
+
+def random_model(rng):
+    """The keywords of a fit, in which each choice of spelling is made at random."""
+    parts = (COEFFICIENTS, COEFFICIENTS, DESIGNS, PRODUCTS, EFFECTS, LAWS)
+    coefficient, table, design, product, effect, law = (x[rng.integers(len(x))] for x in parts)
+    width = rng.choice([3, 6, 20, 70])
+    columns = {"X": rng.normal(size=(ROWS, width)) / width}
+    columns |= {name: rng.integers(LEVELS, size=ROWS) for name in "gh"}
+    closed = {name: x for name, x in columns.items() if rng.random() < 0.2}
+
+    def model(b, e, s, **given):
+        X, g, h = ({**closed, **given}[name] for name in "Xgh")
+        return law(product(design(X), coefficient(b, s)) + effect(table(e, s), g, h))
+
+    init = {"b": rng.normal(0, 0.1, width), "e": rng.normal(0, 0.3, LEVELS), "s": 0.4}
+    covariates = {name: x for name, x in columns.items() if name not in closed}
+    data = model(**init, **covariates).sample(seed=rng)
+    weights = rng.integers(0, 3, ROWS) if rng.random() < 0.3 else None
+    return {
+        "model": model,
+        "data": data,
+        "init": init,
+        "covariates": covariates,
+        "weights": weights,
+    }
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_random_spellings_agree_with_the_reference_plan(seed, by_reference, reference_calls):
+    term = term_for(**random_model(np.random.default_rng(seed)))
+    assert term.obstacle is None
+    z = term.space.origin
+    value, slope, whole = (sums_at(term, z, order) for order in range(3))
+    assert not reference_calls
+    with by_reference():
+        expected = sums_at(term, z)
+    assert_allclose([value.value, slope.value, whole.value], expected.value, rtol=1e-12)
+    assert_allclose([slope.gradient, whole.gradient], [expected.gradient] * 2, 1e-10, 1e-10)
+    assert_allclose(whole.hessian, expected.hessian, 1e-10, 1e-10)
+    law = term.model.distribution(term.space.start, term.observations.covariates or None)
+    rows = law.log_prob(term.observations.lower)
+    assert_allclose(whole.value, rows @ term.observations.frequencies, rtol=1e-12)
+
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(BLOCK_ROWS + 50, 20))
+Y = RNG.poisson(np.exp(X @ np.linspace(-0.2, 0.2, 20)))
+ZEROS = {"b": np.zeros(20)}
+
+
+def counts(b, X):
+    return dist.Poisson(np.exp(X @ b))
+
+
+def test_named_columns_and_closed_over_arrays_give_the_same_fit(reference_calls):
+    expected = pg.fit(counts, Y, init=ZEROS, covariates={"X": X})
+    frame = pd.DataFrame(X).add_prefix("x")
+
+    def named(b, X):
+        return dist.Poisson(np.exp(sum(b[j] * X[name] for j, name in enumerate(frame))))
+
+    for fit in [
+        pg.fit(named, Y, init=ZEROS, covariates={"X": frame}),
+        pg.fit(lambda b: counts(b, X), Y, init=ZEROS),
+        pg.maximize(lambda b: counts(b, X).log_prob(Y), ZEROS),
+        pg.maximize(lambda b: counts(b, X).log_prob(Y).sum(), ZEROS),
+    ]:
+        assert_same_fit(fit, expected)
+    assert not reference_calls
+
+
+def test_a_closed_over_array_that_changes_is_read_again():
+    design = X[:200, :3].copy()
+
+    def fit():
+        return pg.fit(lambda b: counts(b, design), Y[:200], init={"b": np.zeros(3)}).params["b"]
+
+    before = fit()
+    design *= 2
+    assert_allclose(fit(), before / 2, rtol=1e-7)
+
+
+def test_an_array_as_long_as_the_data_need_not_be_rows():
+    points = X[:40, 0]
+
+    def kernel_density(width):
+        even = dist.Categorical(logits=np.zeros(40))
+        return dist.MixtureSameFamily(even, dist.Normal(points, width))
+
+    fit = pg.fit(kernel_density, X[:40, 1], init={"width": pg.Parameter(0.5, low=0)})
+    expected = kernel_density(fit.params["width"]).log_prob(X[:40, 1]).sum()
+    assert_allclose(fit.log_likelihood, expected, rtol=1e-12)
+
+
+def test_weights_on_the_rows_of_a_bare_function(by_reference):
+    (term,) = pg.maximize(lambda b: counts(b, X).log_prob(Y), ZEROS)._joint.terms
+    term, z = term.reweighted(np.arange(len(Y)) % 3 / 2), np.full(20, 0.01)
+    specialised = sums_at(term, z)
+    with by_reference():
+        assert_same_sums(specialised, sums_at(term, z))
+
+
+@pytest.mark.parametrize("coefficient", [COEFFICIENTS[1], COEFFICIENTS[4], COEFFICIENTS[7]])
+def test_groups_with_derived_coefficients_are_fitted_together(coefficient, reference_calls):
+    def model(b, X):
+        return counts(coefficient(b, 0.0), X / 2)
+
+    design, init, labels = X[:900, :6], {"b": np.zeros(6)}, np.arange(900) // 300
+    fits = pg.fit_groups(model, Y[:900], labels, init=init, covariates={"X": design})
+    alone = pg.fit(model, Y[300:600], init=init, covariates={"X": design[300:600]})
+    assert_allclose(fits.params["b"][1], alone.params["b"], atol=1e-7)
+    assert_allclose(fits.stderr["b"][1], alone.stderr["b"], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("predictor", "reason"),
+    [
+        (lambda b, X: np.cumsum(X @ b) / 99, "`cumsum` may combine several rows"),
+        (lambda b, X: np.cumprod(X * b, axis=1).sum(1), "`cumprod`"),
+        (lambda b, X: np.tanh(X * b).sum(1), "20 parameters and linear predictors"),
+        (lambda b, X: np.tanh((X @ b)[:, None] * np.arange(99)).sum(1), "99 numbers for each row"),
+    ],
+)
+def test_the_obstacle_to_a_specialised_plan_is_named(predictor, reason):
+    def model(b, X):
+        return dist.Poisson(np.exp(predictor(b, X)))
+
+    assert reason in term_for(model, Y[:50], ZEROS, covariates={"X": X[:50]}).obstacle
