@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.linalg import lapack
 
 from probgraph.compiler import Sums
 from probgraph.graph import Array
@@ -18,6 +19,8 @@ from probgraph.optimize.objective import Bounds, Point, Unconstrained, diagonal
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
 # its digits, as it does when a covariate has a large offset.
 _ILL_CONDITIONED = 1e-8
+# Above this size, a Cholesky factor saves far more than is lost where there is none.
+_LARGEST_EIGEN = 24
 # Each refinement may resolve eigenvalues this much smaller. One that is still below `_FLAT` after
 # both differs from zero by less than the data's rounding.
 _REFINEMENTS, _FLAT = (1e-12, 1e-10), 1e-2
@@ -93,11 +96,24 @@ def times(matrix: Array, x: Array) -> Array:
 
 def factored(matrix: Array) -> Information:
     """The factor from the eigenvectors of the matrix, once that is scaled to a unit diagonal."""
+    if matrix.ndim == 2 and len(matrix) > _LARGEST_EIGEN and (found := _by_cholesky(matrix)):
+        return found
     scale, values, rotation = _scaled_eigen(matrix, abs(diagonal(matrix)))
     sizes = abs(values)
     is_ill_conditioned = np.minimum.reduce(sizes, -1, initial=1) <= _ILL_CONDITIONED
     factor = scale * rotation / np.sqrt(sizes)[..., None, :]
     return Information(factor, np.sign(values), is_ill_conditioned)
+
+
+def _by_cholesky(matrix: Array) -> Information | None:
+    """The inverse Cholesky factor, if the matrix is positive definite and well conditioned."""
+    root, failure = lapack.dpotrf(matrix)
+    if failure:
+        return None
+    factor = lapack.dtrtri(root, overwrite_c=True)[0]
+    # The trace of the scaled inverse is at least the reciprocal of the least eigenvalue.
+    trace = np.einsum("ij,ij->i", factor, factor) @ matrix.diagonal()
+    return Information(factor, np.ones(len(matrix))) if trace < 1 / _ILL_CONDITIONED else None
 
 
 def information_at(objective: Unconstrained, point: Point) -> Information:
