@@ -1,16 +1,19 @@
 """Puts the totals of a specialised plan together into the value, gradient and Hessian."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from probgraph.compiler.staging import Stages
-from probgraph.compiler.summand import Sums
+from probgraph.compiler.summand import Request, Sums
 from probgraph.graph import Array
 
 # Beside a larger coefficient or total, the one that it multiplies may have underflowed.
 _LARGEST_FACTOR = 1e90
+# With more coordinates than this, a sparse Hessian repays its bookkeeping.
+LARGEST_DENSE = 256
 
 
 class Assembly:
@@ -18,6 +21,8 @@ class Assembly:
 
     Attributes:
         design_shapes: The shape of each derivative that goes through a design.
+        is_sparse: Whether the Hessian is an array of SciPy's, in CSR form.
+        diagonal: The coordinates of a large block of that which is known to be diagonal.
     """
 
     def __init__(self, stages: Stages, size: int) -> None:
@@ -26,15 +31,25 @@ class Assembly:
         self._terms, self._value_terms = len(stages.term_keys), stages.term_keys.count(())
         self._partners = self._terms + stages.term_totals
         # Where each derivative lies among the sums of terms. The one past the last is zero.
-        self._gradient, self._hessian = np.full(size, len(keys)), np.full((size, size), len(keys))
+        self.is_sparse = stages.has_index and size > LARGEST_DENSE
+        self._scalars, width = stages.positions, len(stages.positions) if self.is_sparse else size
+        self._gradient, self._hessian = np.full(size, len(keys)), np.full((width, width), len(keys))
         for number, key in enumerate(keys[1:], 1):
-            places = self._gradient if len(key) == 1 else self._hessian
             at = tuple(stages.positions[list(key)])
-            places[at] = places[at[::-1]] = number
+            if len(key) == 1:
+                self._gradient[at] = number
+            else:
+                at = key if self.is_sparse else at
+                self._hessian[at] = self._hessian[at[::-1]] = number
         positions = [*stages.positions[:, None], *stages.predictors]
-        axes = [[positions[each] for each in key] for key in stages.row_keys]
+        self._axes = axes = [[positions[each] for each in key] for key in stages.row_keys]
         self._spans = list(zip(stages.row_keys, map(_index, axes), strict=True))
         self.design_shapes = [tuple(map(len, each)) for each in axes]
+        is_alone = np.bincount(np.concatenate([[], *positions]).astype(np.intp)) == 1
+        pairs = zip(stages.predictors, stages.is_index, strict=True)
+        self.diagonal = max(
+            (x[is_alone[x]] for x, is_index in pairs if is_index), key=len, default=None
+        )
 
     def __call__(self, factors: Array, by_design: Sequence[Any]) -> Sums:
         """The sums, from the coefficients followed by the totals, and what the designs gave.
@@ -47,15 +62,58 @@ class Assembly:
         np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
         gradient, hessian = outputs[self._gradient], outputs[self._hessian]
         is_ordinary = np.maximum.reduce(abs(factors)) < _LARGEST_FACTOR
-        for (key, span), found in zip(self._spans, by_design, strict=False):
-            part = found if isinstance(found, np.ndarray) else found.toarray()
-            (gradient if len(key) == 1 else hessian)[span] += part
-            if key[0] != key[-1]:
-                hessian.swapaxes(0, 1)[span] += part
+        blocks = []
+        for (key, span), axes, found in zip(self._spans, self._axes, by_design, strict=False):
+            if len(key) == 1:
+                gradient[span] += found
+            elif self.is_sparse:
+                blocks.append((axes[0], axes[1], found))
+                blocks += [(axes[1], axes[0], found.T)] if key[0] != key[1] else []
+            else:
+                hessian[span] += (part := dense(found))
+                if key[0] != key[1]:
+                    hessian.swapaxes(0, 1)[span] += part
+        if self.is_sparse and (blocks or len(by_design) == len(self._spans)):
+            hessian = sparse_sum([*blocks, (self._scalars, self._scalars, hessian)], len(gradient))
         if by_design:
-            is_ordinary &= np.isfinite(np.add.reduce(gradient + np.add.reduce(hessian)))
+            sums = hessian.data.sum() if blocks else np.add.reduce(hessian, (0, 1))
+            is_ordinary &= np.isfinite(np.add.reduce(gradient) + sums)
         magnitude = np.add.reduce(abs(terms[: self._value_terms])) / is_ordinary
         return Sums(outputs[0], magnitude, gradient, hessian)
+
+
+def dense(matrix: Any) -> Array:
+    """An array, from one that may be sparse."""
+    whole: Array = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return whole
+
+
+def sparse_sum(blocks: Iterable[tuple[Array, Array, Any]], size: int) -> Any:
+    """The square CSR matrix that is the sum of some blocks, each after its rows and columns."""
+    cells = []
+    for rows, columns, block in blocks:
+        if isinstance(block, np.ndarray):
+            values = block[at := block.nonzero()]
+        else:
+            values, at = (block := block.tocoo()).data, block.coords
+        cells.append((values, rows[at[0]], columns[at[1]]))
+    values, rows, columns = map(np.concatenate, zip(*cells, strict=True))
+    return sparse.csr_array((values, (rows, columns)), (size, size))
+
+
+def by_products(evaluate: Callable[[Request], Sums], request: Request, diagonal: Array) -> Sums:
+    """The sums with a sparse Hessian, in which one product gives all of a `diagonal` block."""
+    if request.order < 2 or request.directions is not None:
+        return evaluate(request)
+    others = np.setdiff1d(every := np.arange(size := len(request.z)), diagonal)
+    directions = np.zeros((size, 1 + len(others)))
+    directions[diagonal, 0] = directions[others, np.arange(1, 1 + len(others))] = 1
+    sums = evaluate(request._replace(directions=directions))
+    pivots, columns = sparse.diags_array(sums.hessian[diagonal, 0]), sums.hessian[:, 1:]
+    blocks = [(diagonal, diagonal, pivots), (every, others, columns)]
+    return sums._replace(
+        hessian=sparse_sum([*blocks, (others, diagonal, columns[diagonal].T)], size)
+    )
 
 
 def _index(axes: Sequence[Array]) -> tuple[slice | Array, ...]:

@@ -8,6 +8,7 @@ unlike `@` lets other threads run when the result is short.
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from probgraph.graph import Array
 
@@ -38,8 +39,6 @@ def crossed(left: Array, row: Array, right: Array, shape: tuple[int, ...]) -> An
     That of two indexes is sparse, since every block of rows keeps its own until they are added.
     """
     if left.ndim == right.ndim == 1:
-        from scipy import sparse  # It is slow to import, and few models need it.
-
         if left is right:
             return sparse.diags_array(projected(left, shape[0], row), format="csr")
         return sparse.csr_array(

@@ -15,7 +15,7 @@ from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
-from probgraph.optimize.search import LARGEST_HESSIAN
+from probgraph.optimize.information import LARGEST_HESSIAN
 from probgraph.parameters import Parameterized, Traits, simplex
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
@@ -52,7 +52,7 @@ _ENDS = {"low": "lower", "high": "upper"}
 _PLAIN = {
     "regular": VERIFIED,
     "matrix_free": "A local maximum, verified by products with the Hessian. Standard errors are "
-    f"limited to {LARGEST_HESSIAN:,} parameters.",
+    f"limited to {LARGEST_HESSIAN:,} parameters, besides the levels of one factor.",
     "barrier": "The best fit has an end of the support at a row.",
     "domain": "The best value is at the edge of the valid parameters.",
     "saddle": "The search ended at a saddle point. Pass another start in `init`.",
@@ -140,6 +140,15 @@ class LikelihoodGeometry(Geometry):
     def has_cheap_hessian(self) -> bool:
         data, functions = self._joint.data, self._joint.functions
         return not functions and all(has_specialised_plans(x.model, x.observations) for x in data)
+
+    def has_sparse_hessian(self) -> bool:
+        if self._joint.effects or not self.has_cheap_hessian():
+            return False
+        functions = [
+            (x, term.observations) for term in self._joint.data for x in term.row_functions
+        ]
+        plans = (x.plans("exact", rows.weights is not None).specialised for x, rows in functions)
+        return any(each and each.assembly.is_sparse for each in plans)
 
     def image(self, z: Array) -> Array:
         return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 import probgraph
 from probgraph.distributions import Distribution
@@ -23,9 +24,12 @@ from probgraph.fitting.missing import labels_of_kept
 from probgraph.fitting.observations import loaded_together
 from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Labelled, Table, Tabular
+from probgraph.fitting.space import ParameterSpace
 from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
+from probgraph.optimize.factors import CovarianceFactor, SparseFactor, product, row_lengths
+from probgraph.optimize.information import LARGEST_HESSIAN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,7 +80,7 @@ class FitResult(Tabular):
     _joint: JointLikelihood = field(kw_only=True)
     _optimum: Optimum = field(kw_only=True)
     # A matrix F for which `covariance` is F F'. The row of an entry with no error is NaN.
-    _covariance_factor: Array = field(kw_only=True)
+    _covariance_factor: CovarianceFactor = field(kw_only=True)
     _history: dict[str, Array] = field(kw_only=True)
 
     @classmethod
@@ -108,7 +112,7 @@ class FitResult(Tabular):
         if (size := len(self._covariance_factor)) > _LARGEST_COVARIANCE:
             raise ValueError(f"{size:,} parameters are too many for a covariance matrix.")
         with np.errstate(all="ignore"):
-            return reports.read_only(self._covariance_factor @ self._covariance_factor.T)
+            return reports.read_only(product(self._covariance_factor))
 
     @property
     def log_prior(self) -> float:
@@ -150,8 +154,12 @@ class FitResult(Tabular):
         if (factor := optimum.covariance_factor) is None:
             return math.nan
         with np.errstate(all="ignore"):
-            products = joint.sum_of(joint.priors).evaluate(Request(optimum.z, 2, factor)).hessian
-            shrinkage = -np.sum(factor * products, where=factor != 0)
+            priors = joint.sum_of(joint.priors)
+            if isinstance(factor, SparseFactor):
+                shrinkage = -factor.trace_with(priors.evaluate(Request(optimum.z, 2)).hessian)
+            else:
+                products = priors.evaluate(Request(optimum.z, 2, factor)).hessian
+                shrinkage = -np.sum(factor * products, where=factor != 0)
         kinks = [any(x.traits.has_kink for x in each) for each in (joint.terms, joint.priors)]
         if optimum.reason == "corner" and kinks == [False, True]:
             # The corner of a prior, such as the lasso's, holds a parameter altogether.
@@ -350,9 +358,13 @@ class FitResult(Tabular):
         return plot_profile(self, probgraph.inference.profile_curves(self, name, level), axes)
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as plain JSON data, with None for a number that is NaN or infinite."""
+        """The result as plain JSON data, with None for a number that is NaN or infinite.
+
+        The covariance is None too beyond 2,000 parameters.
+        """
         names = [*_IN_A_DICT, "n_obs", "n_params"]
-        names += ["covariance"] * (self._optimum.covariance_factor is not None)
+        is_known = self._optimum.covariance_factor is not None
+        names += ["covariance"] * (is_known and self._joint.space.size <= LARGEST_HESSIAN)
         names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
         names += ["edf"] * bool(self.edf)
         numbers = {name: reports.plain(getattr(self, name)) for name in names}
@@ -408,7 +420,9 @@ class FitResult(Tabular):
         labels = None if labels is None else labels_of_kept(labels, joint.kept, "cluster")
         return replace(self, _joint=joint.with_terms(terms)) if remote else self, labels
 
-    def _with_sandwich(self, factor: Array, clusters: Array | None, note: str) -> FitResult:
+    def _with_sandwich(
+        self, factor: CovarianceFactor, clusters: Array | None, note: str
+    ) -> FitResult:
         state = self._stored_state() | _errors(self._joint, self._optimum, factor, self.params)
         return RobustResult._from_stored(state | {"_clusters": clusters, "_note": note})
 
@@ -449,7 +463,7 @@ class FitResult(Tabular):
             return
         now, size, *_ = joint.sum_of(joint.parts).evaluate(Request(optimum.z, 0))
         if optimum.covariance_factor is not None:
-            errors = np.linalg.norm(optimum.covariance_factor, axis=1)
+            errors = row_lengths(optimum.covariance_factor)
             size += np.sum(np.abs(optimum.z) / errors, where=errors > 0)
         share = _DIVERGED_SHARE if np.isfinite(now) and not self.converged else _CHANGE_SHARE
         if not abs(now - was) <= _CHANGE + share * abs(was) + _ROUNDING_MULTIPLE * EPSILON * size:
@@ -475,15 +489,30 @@ def _frozen(joint: JointLikelihood, values: dict[str, Array]) -> Frozen[Array]:
     return Labelled(values).labelled(joint.axis_names) if joint.predictors else Frozen(values)
 
 
-def _errors(joint: JointLikelihood, optimum: Optimum, factor: Array | None, params: Any) -> Any:
+def _errors(
+    joint: JointLikelihood, optimum: Optimum, factor: CovarianceFactor | None, params: Any
+) -> Any:
     """The fields that follow from a covariance factor of the coordinates."""
     if factor is None or not (space := joint.space).slots:
         factor = np.full((sum(x.size for x in params.values()), 1), np.nan)
+    elif isinstance(factor, SparseFactor):
+        factor = _in_entries(space, optimum, factor)
     elif optimum.singular is not None or any(x.tie for x in space.slots.values()):
         blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
         for slot, block in zip(space.slots.values(), blocks, strict=True):
             if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
                 block[~block.any(axis=1) if slot.tie else singular] = np.nan
         factor = np.concatenate(blocks)
-    stderr = _frozen(joint, reports.by_name(np.hypot.reduce(factor, axis=1, initial=0), params))
+    stderr = _frozen(joint, reports.by_name(row_lengths(factor), params))
     return {"stderr": stderr, "_covariance_factor": factor}
+
+
+def _in_entries(space: ParameterSpace, optimum: Optimum, factor: SparseFactor) -> SparseFactor:
+    """A sparse factor of the coordinates, carried over to the entries of the parameters."""
+    if space.is_tied.any():
+        factor = factor.mapped(space.jacobian(optimum.z))
+    if optimum.singular is None:
+        return factor
+    # An entry that nothing moves has no error.
+    column = sparse.csr_array(np.where(factor.lengths == 0, np.nan, 0)[:, None])
+    return replace(factor, own=sparse.hstack([column, factor.own], format="csr"))

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from probgraph import graph, ops
 from probgraph.autodiff import forward
@@ -213,6 +214,15 @@ class ParameterSpace(Stored):
                 block = np.column_stack([tangent(at, x.reshape(shape))[0].ravel() for x in block.T])
             blocks.append(block)
         return blocks
+
+    def jacobian(self, z: Array) -> Any:
+        """The derivatives of all the entries in the coordinates, as a CSR matrix."""
+        blocks = []
+        for name, span, _, tie in self.slots.values():
+            block = sparse.eye_array(span.stop - span.start)
+            own = self.subspace([name]).jacobian_times(z[span], block.toarray()) if tie else [block]
+            blocks += own
+        return sparse.csr_array(sparse.block_diag(blocks))
 
 
 def _untied(tie: Constraint, value: Array) -> Array:

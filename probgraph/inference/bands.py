@@ -71,7 +71,7 @@ def best_bands(curves: Sequence[tuple[FitResult, Heights]], x: Array, level: flo
 
 
 def _has_errors(result: FitResult) -> bool:
-    return result.converged and bool(np.isfinite(result._covariance_factor).any())
+    return result.converged and bool(any(np.isfinite(x).any() for x in result.stderr.values()))
 
 
 def _can_profile(result: FitResult) -> bool:

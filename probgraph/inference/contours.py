@@ -79,10 +79,10 @@ class _Pair:
         near = profiles.near
         self._constraints = self._first.constraint, self._second.constraint
         slopes = [each.locate(near.u)[1] for each in self._constraints]
-        moves, others = np.array(slopes) @ near.covariance_factor
+        moves, others = np.array(slopes) @ (factor := np.asarray(near.covariance_factor))
         # The covariance given the first entry.
         across = np.eye(len(moves)) - np.outer(moves, moves) / (moves @ moves)
-        self._factor = near.covariance_factor @ across
+        self._factor = factor @ across
         if np.linalg.norm(others @ across) < _DETERMINED * np.linalg.norm(others):
             raise ValueError(f"{self._label} determine each other. Plot the profile of one.")
 

@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from probgraph import ops
-from probgraph.autodiff import fwd_gradients
+from probgraph.autodiff import fwd_gradients, gradients
 from probgraph.fitting.labels import AxisNames, ByLabel
 from probgraph.fitting.reports import by_name
 from probgraph.fitting.result import FitResult
@@ -28,6 +28,8 @@ from probgraph.graph import (
     value_inputs,
 )
 from probgraph.inference.profile import expanded
+from probgraph.optimize.factors import CovarianceFactor, SparseFactor, finite, row_lengths
+from probgraph.optimize.jacobians import recovered
 from probgraph.runtime import Session
 
 Quantity: TypeAlias = Callable[[dict[str, Tensor]], ValueLike]
@@ -38,6 +40,8 @@ _DRAWS = 256
 _PROBES = (-0.9, -0.01, 0.01, 1.0)
 # A change of this share of a quantity may be rounding alone.
 _ROUNDING = 1e-12
+# A Jacobian with so few rows is taken row by row. A longer one may have so many entries computed.
+_FEW_ROWS, _MOST_ENTRIES = 200, 2**25
 _USE_P = (
     "A result's params, distribution and predict hold plain numbers, which carry no uncertainty. "
     "Use fn's argument instead. For a property of the law, call estimate, as in "
@@ -52,14 +56,17 @@ def standard_errors(result: FitResult, quantity: "TracedQuantity") -> tuple[Arra
     of zero does not show that a quantity is certain: it may move in steps, or be at a turning
     point. So wherever the slope is zero, the parameters are moved to see.
     """
-    factor = np.nan_to_num(result._covariance_factor)
+    factor = finite(result._covariance_factor)
     stderr = np.where(np.isfinite(quantity.estimate), 0, np.nan)
-    for column in factor.T:
-        stderr = np.hypot(stderr, quantity.slope(column))
+    if isinstance(factor, SparseFactor):
+        stderr += factor.mapped(quantity.jacobian(factor.lengths)).lengths.reshape(stderr.shape)
+    else:
+        for column in factor.T:
+            stderr = np.hypot(stderr, quantity.slope(column))
     linear = stderr
     if (stderr == 0).any():
         stderr = np.where(stderr == 0, _simulated_error(quantity, factor), stderr)
-    for index in np.flatnonzero(np.isnan(result._covariance_factor[:, 0])):
+    for index in np.flatnonzero(np.isnan(row_lengths(result._covariance_factor))):
         if not np.isnan(stderr).all():
             stderr = np.where(quantity.depends_on(index), np.nan, stderr)
     return stderr, linear
@@ -107,6 +114,28 @@ class TracedQuantity:
     def slope(self, direction: Array) -> Array:
         return self._run(self._slope, self._point, direction)
 
+    def jacobian(self, errors: Array) -> Any:
+        """The slopes of its flattened entries in the parameters that have `errors`, in CSR form."""
+        count, size = self.estimate.size, len(errors)
+        if count > _FEW_ROWS:
+            most = _FEW_ROWS + _MOST_ENTRIES / count
+            if (found := recovered(lambda x: self.slope(x).ravel(), errors, most)) is not None:
+                return found
+            raise ValueError(
+                f"The errors of {count:,} entries that each depend on many of {size:,} parameters "
+                f"would take too long. Ask for at most {_FEW_ROWS} entries at a time."
+            )
+        with self._graph.as_default():
+            coordinates, position = self._inputs, placeholder(np.int64, [])
+            found = gradients(ops.reshape(self._value, [-1])[position], coordinates)
+            pairs = zip(coordinates, found, strict=True)
+            slopes = [ops.reshape(ops.zeros_like(x) if g is None else g, [-1]) for x, g in pairs]
+        feeds = dict(zip(coordinates, self._params.values(), strict=True))
+        rows = [
+            np.concatenate(self._session.run(slopes, {**feeds, position: i})) for i in range(count)
+        ]
+        return sparse.csr_array(np.where(errors > 0, np.reshape(rows, (count, size)), 0))
+
     def change(self, move: Array) -> Array:
         """What a move adds to the quantity, beyond rounding; NaN if it makes that invalid."""
         try:
@@ -148,7 +177,7 @@ class TracedQuantity:
         return responds
 
 
-def _simulated_error(quantity: TracedQuantity, factor: Array) -> Array:
+def _simulated_error(quantity: TracedQuantity, factor: CovarianceFactor) -> Array:
     """The root mean square change, over a Latin hypercube from the estimates' normal law."""
     scores = special.ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS)
     draws = np.random.default_rng(0).permuted(np.tile(scores, (factor.shape[1], 1)), axis=1)

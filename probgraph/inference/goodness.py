@@ -109,7 +109,7 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
             )
         scores = joint.scores(result._optimum.z)[rows.frequencies > 0]
         grid = Grid.over(data)
-        factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
+        factor = null_factor(data, np.where(np.any(factor, 1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
         observed = Frozen(grid.observed(data))
         p_values = _p_values(observed, null)

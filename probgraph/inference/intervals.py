@@ -15,6 +15,7 @@ from probgraph.fitting.result import FitResult
 from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.profile import Neighbourhood, Profile, ProfileConstraint, ProfilePoint
+from probgraph.optimize.factors import SparseFactor, row_lengths
 
 _Names: TypeAlias = str | Iterable[str] | None
 
@@ -54,7 +55,7 @@ def confint(
         reach = half_width(level) * np.array([-1, 1])
         ends = {x: params[x.name][x.where] + reach * errors[x.name][x.where] for x in entries}
     else:
-        profiles, ends = Profiles(result, level, len(entries)), {}
+        profiles, ends = Profiles(result, level, len(entries), holds_one=True), {}
         with progress_bar(progress, "Profiling", len(entries)) as tick:
             for entry in entries:
                 ends[entry] = profiles.interval(entry, profiles.of(entry))
@@ -97,22 +98,38 @@ def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
     """The profiles of a parameter's entries, or of the one with a label."""
     chosen = entries_called(result, name)
     result._require_maximum("plot_profile")
-    profiles = Profiles(result, level, len(chosen))
+    profiles = Profiles(result, level, len(chosen), holds_one=True)
     curves = [profiles.curve(entry) for entry in chosen]
     profiles.warn()
     return curves
 
 
 class Profiles:
-    """The profiles of one fit."""
+    """The profiles of one fit. If each `holds_one` entry, a sparse information stays sparse."""
 
-    def __init__(self, result: FitResult, level: float, count: int, cure: str = _FEWER) -> None:
+    def __init__(
+        self,
+        result: FitResult,
+        level: float,
+        count: int,
+        cure: str = _FEWER,
+        holds_one: bool = False,
+    ) -> None:
         result._require_likelihood("A profile")
-        if count > _MOST_ENTRIES or result.n_params > _MOST_PARAMETERS:
+        is_sparse = holds_one and isinstance(result._optimum.covariance_factor, SparseFactor)
+        if count > _MOST_ENTRIES or (result.n_params > _MOST_PARAMETERS and not is_sparse):
             raise ValueError(
                 f"Profiling is limited to {_MOST_ENTRIES} entries of a model with "
                 f"{_MOST_PARAMETERS} parameters, but this is {count:,} of {result.n_params:,}. "
                 + cure
+            )
+        if (
+            is_sparse
+            and (held := np.isnan(row_lengths(result._covariance_factor)).sum()) > _MOST_PARAMETERS
+        ):
+            raise ValueError(
+                f"A profile must first follow each parameter that is on a boundary, and {held:,} "
+                'are too many. Use method="wald".'
             )
         result._require_unchanged()
         self._result, self._level, self._space = result, level, result._joint.space
@@ -155,7 +172,7 @@ class Profiles:
         if estimate in constraint.ends:
             return estimate not in (space.low[index], space.high[index])
         # Against a row the likelihood is still steep, where on the way to a limit it is flat.
-        is_steep = self.near.local_scale(np.eye(space.size)[index]) < 1
+        is_steep = self.near.local_scale(np.eye(1, space.size, index)[0]) < 1
         return is_steep or not constraint.is_logarithmic
 
     def interval(self, entry: Entry, profile: Profile) -> tuple[float, float]:

@@ -22,6 +22,7 @@ from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot
 from probgraph.graph import Array, Program, Spec, Tensor, scratch, symbol
 from probgraph.optimize import Bounds, Objective, Optimum, Request, Sum, Sums, Unconstrained
+from probgraph.optimize.factors import finite, row_lengths
 from probgraph.optimize.search import local_maximum
 from probgraph.runtime import compile_program
 
@@ -82,7 +83,7 @@ class ProfileConstraint:
 
     def locate(self, u: Array) -> tuple[float, Array]:
         """The entry's position at some unconstrained coordinates, and its gradient in them."""
-        own, slope = float(u[self.span.start]), np.eye(len(u))[self.span.start]
+        own, slope = float(u[self.span.start]), np.eye(1, len(u), self.span.start)[0]
         return (self.position_of(own), slope / np.hypot(1, own)) if self._by_asinh else (own, slope)
 
     def applied(self, objective: Unconstrained, position: float, scale: float) -> Unconstrained:
@@ -198,16 +199,16 @@ class Neighbourhood:
         self.value, self.u = optimum.value, interior_point(joint, optimum)
         self.inside, self.sloping, factor = self.u.copy(), self.u, optimum.covariance_factor
         factor = np.zeros((len(self.u), 1)) if factor is None else factor
-        self.covariance_factor = np.nan_to_num(factor / joint.bounds.expand(self.u)[1][:, None])
+        self.covariance_factor = finite(factor / joint.bounds.expand(self.u)[1][:, None])
 
     @cached_property
     def _derivatives(self) -> tuple[Array, Array]:
-        point = self.objective.at(self.u)
+        point = replace(self.objective, keeps_sparse=True).at(self.u)
         return point.gradient, point.information
 
     def without_plateaus(self) -> Self:
         """The same, with a stand-in for each missing error: what holds at `inside`."""
-        other, no_error = copy(self), ~self.covariance_factor.any(axis=1)
+        other, no_error = copy(self), row_lengths(self.covariance_factor) == 0
         sizes = np.where(self.objective.is_bounded, 1, abs(self.inside - self.u))
         other.covariance_factor = np.hstack([self.covariance_factor, np.diag(sizes)[:, no_error]])
         other.sloping = self.inside
@@ -222,7 +223,7 @@ class Neighbourhood:
         is_far = size > optimize.TO_THE_END and not (
             bounds.is_bounded[at] or self.covariance_factor[at].any()
         )
-        is_far = is_far and self.local_scale(np.eye(len(self.u))[at]) > _DIVERGED * size
+        is_far = is_far and self.local_scale(np.eye(1, len(self.u), at)[0]) > _DIVERGED * size
         return ProfileConstraint(slice(at, at + 1), bounds.low[at], bounds.high[at], is_far)
 
     def local_scale(self, direction: Array) -> float:

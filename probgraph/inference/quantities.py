@@ -234,7 +234,7 @@ def _probed_ranges(near: Neighbourhood, quantity: TracedQuantity) -> Array:
 
     A profile does not depend on them, but is far easier to follow on a scale that has no end.
     """
-    bounds, factor = near.objective.bounds, near.covariance_factor
+    bounds, factor = near.objective.bounds, np.asarray(near.covariance_factor)
     directions = (
         np.random.default_rng(0).normal(size=(_PROBED_DIRECTIONS, factor.shape[1])) @ factor.T
     )

@@ -1,16 +1,26 @@
 """The rows' scores, and the sandwich covariance that their scatter gives."""
 
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from probgraph.fitting.columns import numbered
+from probgraph.fitting.evaluation import RowBlock, blocks_of
+from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.reports import counted, read_only
 from probgraph.fitting.result import FitResult
 from probgraph.graph import Array
+from probgraph.optimize.factors import CovarianceFactor, SparseFactor, row_lengths
+from probgraph.optimize.information import LARGEST_HESSIAN
+from probgraph.optimize.jacobians import recovered
 
 # A sandwich error below this share of the usual one is zero but for the search's tolerance.
 _NO_SCATTER = 1e-6
+# The dense part of a sparse sandwich may take 256 MB.
+_MOST_ENTRIES = 2**25
 
 
 @np.errstate(all="ignore")
@@ -44,21 +54,17 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
     result._require_unchanged()
     weights = np.concatenate(joint.frequencies())
     clusters = np.arange(len(weights)) if sampling_weights else None
-    units, totals = ", for sampling weights" * sampling_weights, np.zeros((0, factor.shape[1]))
+    units = ", for sampling weights" * sampling_weights
     if cluster is not None:
         clusters = cluster_numbers(cluster, weights)
-        totals = np.zeros((clusters.max() + 1, factor.shape[1]))
         units = f", for {counted(len(np.unique(clusters[weights > 0])), 'cluster')}"
     multiples = np.sqrt(weights) if clusters is None else weights
-    for places, block in joint.score_blocks(optimum.z):
-        # A coordinate on a bound is held there, whatever its score.
-        standardised = multiples[places, None] * np.where(factor.any(axis=1), block, 0) @ factor
-        if cluster is None or clusters is None:  # A triangle stands for all the rows so far.
-            totals = np.asarray(np.linalg.qr(np.vstack([totals, standardised]), mode="r"))
-        else:
-            np.add.at(totals, clusters[places], standardised)
-    sandwich = factor @ np.transpose(np.linalg.qr(totals, mode="r")) if totals.size else factor
-    usual, errors = (np.linalg.norm(each, axis=1) for each in (factor, sandwich))
+    owners = None if cluster is None else clusters
+    if isinstance(factor, SparseFactor):
+        sandwich = _sparse_sandwich(joint, optimum.z, factor, multiples, owners)
+    else:
+        sandwich = _sandwich(joint.score_blocks(optimum.z), factor, multiples, owners)
+    usual, errors = map(row_lengths, (factor, sandwich))
     if (wrong := np.flatnonzero(~(errors >= _NO_SCATTER * usual))).size:
         raise ValueError(
             f"robust has no error for {joint.label(wrong[0])}: the scores that decide it do not "
@@ -67,6 +73,61 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
         )
     note = f"Standard errors are the sandwich estimate{units}."
     return result._with_sandwich(sandwich, clusters, note)
+
+
+def _sandwich(
+    scores: Iterable[RowBlock], factor: Array, multiples: Array, clusters: Array | None
+) -> Array:
+    """F R', where R is the triangle of the clusters' total scores times F."""
+    totals = np.zeros((0 if clusters is None else clusters.max() + 1, factor.shape[1]))
+    for places, block in scores:
+        # A coordinate on a bound is held there, whatever its score.
+        standardised = multiples[places, None] * np.where(factor.any(axis=1), block, 0) @ factor
+        if clusters is None:  # A triangle stands for all the rows so far.
+            totals = np.asarray(np.linalg.qr(np.vstack([totals, standardised]), mode="r"))
+        else:
+            np.add.at(totals, clusters[places], standardised)
+    return factor @ np.transpose(np.linalg.qr(totals, mode="r")) if totals.size else factor
+
+
+def _sparse_sandwich(
+    joint: JointLikelihood, z: Array, factor: SparseFactor, multiples: Array, clusters: Array | None
+) -> CovarianceFactor:
+    """F (S F)', for the clusters' total scores S."""
+    rows = np.arange(len(multiples))
+    owners = rows if clusters is None else clusters
+    entries = (owners.max() + 1) * len(factor.core)
+    scores = None if entries > _MOST_ENTRIES else _sparse_scores(joint, z, factor.lengths)
+    if scores is None and len(z) <= LARGEST_HESSIAN:
+        return _sandwich(joint.score_blocks(z), np.asarray(factor), multiples, clusters)
+    if scores is None:
+        raise ValueError(
+            f"robust would take too long for {len(z):,} parameters and {owners.max() + 1:,} rows "
+            "or clusters, since the rows share more than the levels of one factor. Use fewer "
+            "clusters, or merge levels."
+        )
+    totals = sparse.csr_array((multiples, (owners, rows))) @ scores
+    core = factor.core @ (totals @ factor.border @ factor.core).T
+    return SparseFactor(factor.own @ (totals @ factor.own).T, factor.border, core)
+
+
+def _sparse_scores(joint: JointLikelihood, z: Array, errors: Array) -> Any:
+    """The rows' scores in the coordinates that have `errors`; None unless they are sparse."""
+    blocks, count = [], 0
+    for term in joint.data:
+        rows, at = term.observations.in_memory("scores"), joint.positions(term)
+        for places, function, block in blocks_of(term.model, rows, len(rows)):
+            plan = function.plans("exact", len(block) > len(function.columns)).reference
+            blocks.append((count + places, at, partial(plan.row_gradients, z[at], block)))
+        count += len(rows)
+
+    def slopes(direction: Array) -> Array:
+        found = np.zeros(count)
+        for places, at, times in blocks:
+            found[places] = times(direction[at, None])[:, 0]
+        return found
+
+    return recovered(slopes, errors, LARGEST_HESSIAN)
 
 
 def cluster_numbers(cluster: Any, weights: Array) -> Array:

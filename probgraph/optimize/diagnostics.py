@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.newton import NOISE_MULTIPLE, Run, factored, information_at, newton
+from probgraph.optimize.factors import CovarianceFactor, embedded
+from probgraph.optimize.information import factored, information_at
+from probgraph.optimize.newton import NOISE_MULTIPLE, Run, newton
 from probgraph.optimize.objective import EPSILON, Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum, Reason, Status
 
@@ -199,11 +201,11 @@ class Diagnostics:
         """Whether the peak has become narrower than the spacing of floats."""
         return bool(point.resolution**2 > _UNRESOLVED * self.objective.weight)
 
-    def regular(self, point: Point, factor: Array) -> Optimum:
+    def regular(self, point: Point, factor: CovarianceFactor) -> Optimum:
         """An interior maximum, with a covariance factor in the unconstrained coordinates."""
         if self.geometry.has_knots:
             # The outer product of the terms' slopes, along the axes that are not held.
-            axes = factor[:, factor.any(axis=0)]
+            axes = np.compress(np.any(factor, axis=0), factor, axis=1)
             products = replace(self.objective, variant="outer_product").at(point.u).information
             if (scores := factored(axes.T @ products @ axes)).is_definite:
                 factor = axes @ scores.factor
@@ -272,7 +274,7 @@ class Diagnostics:
         u, factor = run.point.u, run.information.factor
         for index in np.flatnonzero(far)[:_MOST_PROFILED]:
             tangent = factor @ factor[index] / (factor[index] @ factor[index])
-            moves = np.sign(travel[index]) * np.array([tangent, np.eye(len(u))[index]])
+            moves = np.sign(travel[index]) * np.array([tangent, np.arange(len(u)) == index])
             moves = np.vstack([moves, travel / abs(travel[index])])
             start = max(u + moves, key=self.objective.value)
             value = profiled(self.objective, start, int(index))[1]
@@ -288,8 +290,7 @@ class Diagnostics:
             singular[group[1:]] &= ~singular[group].all()  # Their differences have errors.
         rest = self.objective.restricted(point.u, singular)
         own = information_at(rest, rest.at(point.u[~singular])).factor
-        factor = np.zeros((len(singular), own.shape[1]))
-        factor[~singular] = own
+        factor = embedded(own, ~singular)
         facts = {"reason": reason, "involved": singular, "detail": limit, "singular": singular}
         return replace(self.regular(point, factor), status="boundary", **facts)
 

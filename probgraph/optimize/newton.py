@@ -4,28 +4,17 @@ Both forms share the step, the tests and the tolerances, which on values are in 
 `unit`. The Newton decrement g' I^-1 g is twice the gain that a step predicts.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
 
 from probgraph.compiler import Sums
 from probgraph.graph import Array
+from probgraph.optimize.information import Information, factored, information_at, times
 from probgraph.optimize.objective import Bounds, Point, Unconstrained, diagonal
 
-# Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
-# its digits, as it does when a covariate has a large offset.
-_ILL_CONDITIONED = 1e-8
-# Above this size, a Cholesky factor saves far more than is lost where there is none.
-_LARGEST_EIGEN = 24
-# Each refinement may resolve eigenvalues this much smaller. One that is still below `_FLAT` after
-# both differs from zero by less than the data's rounding.
-_REFINEMENTS, _FLAT = (1e-12, 1e-10), 1e-2
-# Along a flat axis, which is some 1e12 standard errors long, a greater rise is no rounding error.
-_SLOPING = 1e3
 # "converged": convergence was quadratic, which happens only at a regular maximum.
 # "stationary": nothing is left to gain, but the point may be on a plateau, a ridge or an asymptote.
 # "stalled": the slope predicts a gain that no step delivers. "exhausted": out of iterations.
@@ -35,7 +24,7 @@ Report: TypeAlias = Callable[[], object]
 # Gives the sums of some members of a batch, to second order, at the rows of z.
 Batch: TypeAlias = Callable[[Array, Array], Sums]
 # A point, its information, and Newton's step and decrement there.
-Step: TypeAlias = tuple[Point, "Information", Array, Any]
+Step: TypeAlias = tuple[Point, Information, Array, Any]
 
 # A decrement this small is stationary, and so is one within this multiple of the rounding error.
 STATIONARY, NOISE_MULTIPLE = 1e-10, 100
@@ -70,103 +59,6 @@ _IDLE_GAIN, _IDLE_DECREMENT, _MOST_IDLE_STEPS = 1e-6, 0.6, 4
 _MOST_STEPS, _MOST_BACKTRACKS = 50, 6
 # The share of a unit that rounding may blur before the diagnostics are needed.
 _NOISY = 1e-6
-
-
-class Information(NamedTuple):
-    """A matrix I, or a batch of them, as F with F' I F = diag(signs). Units do not matter to it."""
-
-    factor: Array  # F. Where I is positive definite, the covariance is F F'.
-    signs: Array  # 1 where the objective is concave, -1 where it is convex or linear, 0 where flat.
-    is_ill_conditioned: Any = np.False_  # Whether I could not be used as it came.
-
-    @property
-    def is_definite(self) -> Any:
-        return np.minimum.reduce(self.signs, -1, initial=1) == 1
-
-    def solve(self, gradient: Array) -> Array:
-        """Newton's step, but uphill along convex directions too, and none along flat ones."""
-        return times(self.factor, times(self.factor.mT, gradient) * abs(self.signs))
-
-
-def times(matrix: Array, x: Array) -> Array:
-    """A matrix times a vector, or each of a batch times its own."""
-    product: Array = matrix.dot(x) if x.ndim == 1 else np.einsum("gij,gj->gi", matrix, x)
-    return product
-
-
-def factored(matrix: Array) -> Information:
-    """The factor from the eigenvectors of the matrix, once that is scaled to a unit diagonal."""
-    if matrix.ndim == 2 and len(matrix) > _LARGEST_EIGEN and (found := _by_cholesky(matrix)):
-        return found
-    scale, values, rotation = _scaled_eigen(matrix, abs(diagonal(matrix)))
-    sizes = abs(values)
-    is_ill_conditioned = np.minimum.reduce(sizes, -1, initial=1) <= _ILL_CONDITIONED
-    factor = scale * rotation / np.sqrt(sizes)[..., None, :]
-    return Information(factor, np.sign(values), is_ill_conditioned)
-
-
-def _by_cholesky(matrix: Array) -> Information | None:
-    """The inverse Cholesky factor, if the matrix is positive definite and well conditioned."""
-    root, failure = lapack.dpotrf(matrix)
-    if failure:
-        return None
-    factor = lapack.dtrtri(root, overwrite_c=True)[0]
-    # The trace of the scaled inverse is at least the reciprocal of the least eigenvalue.
-    trace = np.einsum("ij,ij->i", factor, factor) @ matrix.diagonal()
-    return Information(factor, np.ones(len(matrix))) if trace < 1 / _ILL_CONDITIONED else None
-
-
-def information_at(objective: Unconstrained, point: Point) -> Information:
-    """The information at a point, measured again if it is ill-conditioned.
-
-    That takes a product with each eigenvector of a small eigenvalue. Rounding then costs the square
-    root of what it did.
-    """
-    if not (information := factored(point.information)).is_ill_conditioned:
-        return information
-    # Where the objective is linear, the square of the terms' mean slope stands in for curvature.
-    sizes = abs(point.information.diagonal())
-    stand_in = np.where(sizes > 0, 0, point.gradient**2 / objective.weight)
-    sizes = np.where(sizes + stand_in > 0, sizes + stand_in, 1)
-    scale, values, rotation = _scaled_eigen(point.information - np.diag(stand_in), sizes)
-    vectors, sizes = scale * rotation, abs(values)
-    if sizes.min() > _ILL_CONDITIONED:
-        return Information(vectors / np.sqrt(sizes), np.sign(values))
-
-    for floor in _REFINEMENTS:
-        lengths, again = np.maximum(sizes, floor), ~(sizes > _FLAT)
-        vectors, matrix = vectors / np.sqrt(lengths), np.diag(values / lengths)
-        chosen = vectors[:, again]
-        products = objective.information_times(point.u, chosen) - stand_in[:, None] * chosen
-        matrix[:, again] = measured = vectors.T @ products
-        matrix[again] = measured.T
-        matrix[np.ix_(again, again)] = (measured[again] + measured[again].T) / 2
-        values, rotation = _eigen(matrix)
-        vectors, sizes = vectors @ rotation, np.abs(values)
-        if sizes.min() > _FLAT:
-            break
-    vectors = vectors / np.sqrt(np.maximum(sizes, _FLAT))
-    slopes, signs = np.abs(point.gradient @ vectors), np.sign(values)
-    linear, flat = (sizes <= _FLAT) & (slopes > _SLOPING), (sizes <= _FLAT) & (slopes <= _SLOPING)
-    vectors[:, linear] *= np.sqrt(objective.weight) / slopes[linear]
-    signs[linear], signs[flat] = -1, 0
-    if flat.any():
-        # Rounding leaks the long flat axes into the others, and steps would drift along them.
-        leak = np.linalg.qr(vectors[:, flat] / scale)[0]
-        vectors[:, ~flat] -= scale * (leak @ (leak.T @ (vectors[:, ~flat] / scale)))
-    return Information(vectors, signs, np.True_)
-
-
-def _scaled_eigen(matrix: Array, sizes: Array) -> tuple[Array, Array, Array]:
-    scale = sizes[..., None] ** -0.5
-    return scale, *_eigen(matrix * scale * scale.mT)
-
-
-def _eigen(matrix: Array) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors. A matrix that is not finite counts as zero."""
-    if not math.isfinite(np.vdot(matrix, matrix)):
-        matrix = np.where(np.isfinite(np.square(matrix).sum((-2, -1), keepdims=True)), matrix, 0)
-    return np.linalg.eigh(matrix)
 
 
 class Run(NamedTuple):
@@ -226,7 +118,7 @@ def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: A
     fell |= (decrement <= _SMALLEST_FINAL * unit) & (previous >= 0)
     if fell is False:
         return False
-    is_steady = np.vecdot(information.factor, information.factor) < _LARGEST_LOG_VARIANCE
+    is_steady = information.variances < _LARGEST_LOG_VARIANCE
     is_steady |= ~is_bounded
     if previous_information is not point.information:
         change = point.information - previous_information

@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from probgraph.compiler import NOT_ASKED, Request, Sums, Variant
+from probgraph.compiler.assembly import sparse_sum
 from probgraph.graph import Array
 
 # A start on or beyond an end is moved inside by this share of the range, or of the end's size.
@@ -18,8 +20,6 @@ _INSET = 1e-2
 EPSILON = float(np.finfo(np.float64).eps)
 # The rounding error of a sum, as a share of its terms' size: a few ulps from each term's formula.
 _SUM_ERROR = 4 * EPSILON
-# This relative step balances the truncation and the rounding error of a central difference.
-_DIFFERENCE_STEP = EPSILON ** (1 / 3)
 
 
 class Bounds:
@@ -103,8 +103,6 @@ class Objective(ABC):
     weight: float = 0.0
     # A change of value that matters statistically: 1, unless the terms have tiny weights.
     unit: float = 1.0
-    # If false, no second derivative is asked for, and differences stand in.
-    has_hessian: bool = True
     # Whether its terms are known one by one, as the outer-product variant needs.
     has_terms: bool = True
 
@@ -120,22 +118,32 @@ class Sum(Objective):
         self.parts = parts
         self.weight = sum(part.weight for part, _ in parts)
         self.unit = min(part.unit for part, _ in parts)
-        self.has_hessian = all(part.has_hessian for part, _ in parts)
         self.has_terms = all(part.has_terms for part, _ in parts)
 
     def evaluate(self, request: Request) -> Sums:
         z, order, directions = request[:3]
         value, magnitude, gradient = 0.0, 0.0, np.zeros(len(z))
-        width = len(z) if directions is None else directions.shape[1]
-        hessian = np.zeros((len(z), width)) if order == 2 else NOT_ASKED
+        hessian, blocks = NOT_ASKED if directions is None else np.zeros(directions.shape), []
         for part, at in self.parts:
             along = None if directions is None else directions[at]
             sums = part.evaluate(request._replace(z=z[at], directions=along))
             value, magnitude = value + sums.value, magnitude + sums.magnitude
             gradient[at] += sums.gradient
-            if order == 2:
-                hessian[np.ix_(at, at) if directions is None else at] += sums.hessian
+            if directions is not None:
+                hessian[at] += sums.hessian
+            elif order == 2:
+                blocks.append((at, at, sums.hessian))
+        if blocks:
+            is_sparse = not all(isinstance(block, np.ndarray) for *_, block in blocks)
+            hessian = (sparse_sum if is_sparse else _dense_sum)(blocks, len(z))
         return Sums(value, magnitude, gradient, hessian)
+
+
+def _dense_sum(blocks: Sequence[tuple[Array, Array, Array]], size: int) -> Array:
+    whole = np.zeros((size, size))
+    for rows, columns, block in blocks:
+        whole[np.ix_(rows, columns)] += block
+    return whole
 
 
 class Point(NamedTuple):
@@ -144,7 +152,7 @@ class Point(NamedTuple):
     u: Array
     value: Any
     gradient: Array
-    information: Array  # The observed information: minus the Hessian.
+    information: Any  # Minus the Hessian: an array, or a sparse one in CSR form.
     noise: Any  # A bound on the value's rounding error.
     resolution: Any  # One ulp of the coordinates, in standard errors.
 
@@ -153,20 +161,31 @@ class Point(NamedTuple):
         """Carry sums at z over to u, given the first and second derivatives of z in u."""
         value, magnitude, gradient, hessian = sums
         resolution = EPSILON * np.vecdot(abs(z), np.sqrt(abs(diagonal(hessian))))
-        information = np.multiply(hessian * first[..., None], -first[..., None, :], order="C")
-        flat = information.reshape(*u.shape[:-1], u.shape[-1] ** 2)
-        flat[..., :: u.shape[-1] + 1] -= gradient * second
+        if isinstance(hessian, np.ndarray):
+            information = np.multiply(hessian * first[..., None], -first[..., None, :], order="C")
+            flat = information.reshape(*u.shape[:-1], u.shape[-1] ** 2)
+            flat[..., :: u.shape[-1] + 1] -= gradient * second
+        else:
+            information = _sparse_information(hessian, first, gradient * second)
         noise = _SUM_ERROR * magnitude + resolution + resolution * resolution
         return cls(u, value, gradient * first, information, noise, resolution)
 
     @property
     def is_finite(self) -> bool:
         """Whether the value and both derivatives of a single point are."""
-        return math.isfinite(self.value + np.add.reduce(self.information + self.gradient, None))
+        return math.isfinite(self.value + self.information.sum() + np.add.reduce(self.gradient))
 
 
-def diagonal(matrices: Array) -> Array:
-    return matrices.diagonal(0, -2, -1)
+def _sparse_information(hessian: Any, first: Array, added: Array) -> Any:
+    information = -hessian.tocsr()
+    information.data *= np.repeat(first, np.diff(information.indptr))
+    information.data *= first[information.indices]
+    return information - sparse.diags_array(added, format="csr") if added.any() else information
+
+
+def diagonal(matrices: Any) -> Array:
+    found: Array = matrices.diagonal() if matrices.ndim == 2 else matrices.diagonal(0, -2, -1)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +199,7 @@ class Unconstrained:
     anchor: Array | None = None  # With `free`, the point at which the other coordinates are held.
     # The positions of the coordinates that vary.
     free: Array | slice = field(default_factory=lambda: slice(None))
+    keeps_sparse: bool = False  # Whether a sparse Hessian gives a sparse information.
 
     @property
     def unit(self) -> float:
@@ -222,6 +242,8 @@ class Unconstrained:
 
     def at(self, u: Array) -> Point:
         sums, z, first, second = self._sums(u, 2)
+        if not (self.keeps_sparse or isinstance(sums.hessian, np.ndarray)):
+            sums = sums._replace(hessian=sums.hessian.toarray())
         if self.anchor is not None:
             hessian = sums.hessian[self.free][:, self.free]
             sums = sums._replace(gradient=sums.gradient[self.free], hessian=hessian)
@@ -240,18 +262,5 @@ class Unconstrained:
         if along is not None:
             directions = np.zeros((len(z), along.shape[1]))
             directions[self.free] = first[self.free, None] * along
-        request = Request(z, order, directions, self.variant, self.smoothing)
-        if order < 2 or self.objective.has_hessian:
-            sums = self.objective.evaluate(request)
-        else:
-            sums = self._by_differences(request._replace(order=1, directions=None), first)
-            sums = sums if directions is None else sums._replace(hessian=sums.hessian @ directions)
+        sums = self.objective.evaluate(Request(z, order, directions, self.variant, self.smoothing))
         return sums, z[self.free], first[self.free], second[self.free]
-
-    def _by_differences(self, request: Request, first: Array) -> Sums:
-        z, evaluate = request.z, self.objective.evaluate
-        steps = _DIFFERENCE_STEP * np.where(self.bounds.is_bounded, first, np.maximum(abs(z), 1))
-        points = z + np.concatenate([np.diag(steps), np.diag(-steps)])
-        slopes = np.array([evaluate(request._replace(z=x)).gradient for x in points])
-        half = (slopes[: len(z)] - slopes[len(z) :]) / (4 * steps[:, None])
-        return evaluate(request)._replace(hessian=half + half.T)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.optimize.factors import CovarianceFactor
 from probgraph.pickling import Stored
 
 Status: TypeAlias = Literal[
@@ -43,7 +44,7 @@ class Optimum(Stored):
     involved: Array | None = None  # A mask of the coordinates that the `reason` is about.
     detail: Any = None
     # A matrix F for which the covariance of `z` is F F', if it is known.
-    covariance_factor: Array | None = None
+    covariance_factor: CovarianceFactor | None = None
     # A mask of the coordinates that have no standard error, if there are any.
     singular: Array | None = None
 
@@ -81,6 +82,10 @@ class Geometry:
 
     def has_cheap_hessian(self) -> bool:
         """Whether the Hessian costs about one gradient, and not one for each coordinate."""
+        return False
+
+    def has_sparse_hessian(self) -> bool:
+        """Whether it is sparse too, because the rows look their coordinates up by an index."""
         return False
 
     def image(self, z: Array) -> Array:

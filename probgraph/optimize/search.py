@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_DENSE
 from probgraph.graph import Array
 from probgraph.optimize import corners
 from probgraph.optimize.diagnostics import FAR, Diagnostics, profiled, surroundings
+from probgraph.optimize.information import LARGEST_HESSIAN as LARGEST_HESSIAN
+from probgraph.optimize.information import TooDense
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
@@ -27,9 +31,9 @@ _NUDGES_OF_THE_START, _NUDGES_OF_THE_END = 4, 2
 _NUDGE = 0.5
 # Another mode is sought this many standard errors away or, without those, this far in logarithms.
 _ERRORS_AWAY, _LOGS_AWAY = 3, 1.5
-# The most coordinates for which a Hessian is formed at all, and for which "auto" forms one at
-# every step when each of its columns costs a gradient.
-LARGEST_HESSIAN, _LARGEST_DEAR_HESSIAN = 2000, 60
+# The most coordinates for which "auto" forms a Hessian at every step when each of its columns costs
+# a gradient.
+_LARGEST_DEAR_HESSIAN = 60
 # The default limits on steps, that on dear ones after L-BFGS, and that from a start nearby.
 _NEWTON_STEPS, _LBFGS_STEPS, _FINISHING_STEPS, _NEARBY_STEPS = 300, 3000, 20, 100
 # The steps in which a start must pass a known maximum, and how often probing may resume a search.
@@ -132,7 +136,7 @@ def restarts(
         return []
     if optimum.covariance_factor is None or optimum.singular is not None:
         return [origin + _LOGS_AWAY * bounds.is_bounded, origin - _LOGS_AWAY * bounds.is_bounded]
-    factor = optimum.covariance_factor / bounds.expand(u)[1][:, None]
+    factor = np.asarray(optimum.covariance_factor) / bounds.expand(u)[1][:, None]
     profiles = factor @ factor.T / np.linalg.norm(factor, axis=1)[:, None]
     return [*(u + _ERRORS_AWAY * profiles), *(u - _ERRORS_AWAY * profiles)]
 
@@ -162,14 +166,36 @@ def search(
 
     It may also be None if the search does not pass `rival`, the value of a known maximum.
     """
+    if _is_sparse(len(start), geometry):
+        try:
+            return _search(replace(objective, keeps_sparse=True), start, geometry, options, rival)
+        except TooDense:
+            if options.method == "newton":
+                raise
+    return _search(objective, start, geometry, options, rival)
+
+
+def _is_sparse(size: int, geometry: Geometry) -> bool:
+    """Whether the information can stay sparse. At corners it is needed whole."""
+    has_corners = geometry.has_kinks or geometry.has_knots or geometry.has_moving_edges
+    return size > LARGEST_DENSE and not has_corners and geometry.has_sparse_hessian()
+
+
+def _search(
+    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
+) -> Optimum | None:
     u, limit, used = start, options.max_iterations or _NEWTON_STEPS, 0
     diagnostics = Diagnostics(objective, geometry, start)
-    if _needs_lbfgs(len(u), geometry, options.method):
+    if (
+        is_too_large := len(u) > LARGEST_HESSIAN and not objective.keeps_sparse
+    ) and options.method == "newton":
+        raise TooDense(len(u))
+    if is_too_large or _needs_lbfgs(len(u), geometry, options.method):
         value, gradient = objective.value_and_gradient(u)
         if not np.isfinite(value + gradient.sum()):
             return None
         u, used = lbfgs(objective, u, options.max_iterations or _LBFGS_STEPS, options.report)
-        if len(u) > LARGEST_HESSIAN:
+        if is_too_large:
             return _matrix_free(objective, u)
         limit = _FINISHING_STEPS if len(u) > _LARGEST_DEAR_HESSIAN else limit
         limit = min(limit, options.max_iterations - used) if options.max_iterations else limit
@@ -190,15 +216,9 @@ def search(
 
 
 def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
-    if method == "newton" and size > LARGEST_HESSIAN:
-        raise ValueError(
-            f'method="newton" needs a dense Hessian, which is limited to {LARGEST_HESSIAN:,} '
-            f'parameters, but there are {size:,}. Use method="lbfgs" or pg.Minibatch.'
-        )
     if method != "auto":
         return method == "lbfgs" and size > 0
-    is_dear = size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
-    return is_dear or size > LARGEST_HESSIAN
+    return size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
 
 
 def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:
@@ -207,7 +227,8 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
     floor = point.value - SAME_VALUE * objective.unit - point.noise
 
     def constrained(u: Array, share: float = 1) -> Optimum | None:
-        found = corners.constrained(diagnostics, u, limit, share)
+        dense = Diagnostics(replace(objective, keeps_sparse=False), geometry, diagnostics.start)
+        found = corners.constrained(dense, u, limit, share)
         # A degenerate peak that has shrunk to the rounding error has corners everywhere.
         travel = objective.log_step(found.u - diagnostics.start) if found else 0
         return None if geometry.is_degenerate and travel >= FAR else found
@@ -229,6 +250,7 @@ def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Opti
     )
     is_final = is_smooth or optimum.status == "boundary"
     is_final |= run.termination == "exhausted" and bool(options.max_iterations)
+    is_final |= len(first) > LARGEST_HESSIAN
     if is_final or not geometry.has_surfaces() or geometry.review(optimum) is not optimum:
         return optimum
     margin = SAME_VALUE * objective.unit + min(run.point.noise, objective.unit)
@@ -301,18 +323,19 @@ def local_maximum(
     Later starts are tried only if the first leads to no regular maximum.
     """
     found: list[LocalMaximum] = []
-    if not starts[0].size:
+    if not (size := starts[0].size):
         return LocalMaximum(objective.whole(starts[0]), objective.value(starts[0]), True)
     if all(objective.value(u) == -np.inf for u in starts) and geometry.has_surfaces():
         starts = _moved_inside(objective, starts[0])
+    smooth = replace(objective, keeps_sparse=True) if _is_sparse(size, geometry) else objective
     for u in starts:
-        if not (point := objective.at(u)).is_finite:
+        if not (point := smooth.at(u)).is_finite:
             continue
-        run = newton(objective, point, _NEARBY_STEPS)
+        run = newton(smooth, point, _NEARBY_STEPS)
         # A run along an asymptote may end in any way, but has next to nothing left to gain.
         is_maximum = run.termination == "stationary" or run.decrement < _CLOSE
         found.append(LocalMaximum(objective.whole(run.point.u), run.point.value, is_maximum))
-        if run.termination == "converged":
+        if run.termination == "converged" or size > LARGEST_HESSIAN:
             break
         if geometry.has_kinks or (not run.is_stationary and geometry.has_surfaces()):
             for last in corners.reached(corners.central_path(objective, u, _NEARBY_STEPS))[-1:]:

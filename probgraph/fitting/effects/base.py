@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probgraph.compiler import Request, Sums
+from probgraph.compiler.assembly import dense
 from probgraph.fitting.effects.laplace import Laplace
 from probgraph.fitting.reports import Record, Table, counted, data_frame, entry_rows, read_only
 from probgraph.graph import Array
@@ -138,7 +139,7 @@ class Marginal(Sum):
         def conditional_hessian(z: Array) -> Array:
             point = centre.copy()
             point[outer] = z
-            return np.asarray(given.evaluate(Request(point, 2)).hessian[np.ix_(outer, outer)])
+            return dense(given.evaluate(Request(point, 2)).hessian[np.ix_(outer, outer)])
 
         bounds = Bounds(space.low[outer], space.high[outer])
         root = effects.precision_root

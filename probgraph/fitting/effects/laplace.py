@@ -52,7 +52,7 @@ class Mode(NamedTuple):
 class Laplace(Objective):
     """The approximation, to first order. It is NaN wherever the mode cannot be found."""
 
-    has_hessian = has_terms = False
+    has_terms = False
     pattern: Pattern
 
     def __init__(self, start: Array) -> None:

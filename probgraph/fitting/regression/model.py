@@ -1,5 +1,6 @@
 """A regression as the fitter sees it: a model without covariates, and predictors that feed it."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -102,11 +103,13 @@ class Predictor(Stored):
         if (dense := self.design.positions(indexed=False)[self.first :]).size:
             matrix = part("dense")[:, self.first :] if self.first else part("dense")
             terms.append(ops.matmul(matrix, chosen(dense)))
-        if (indexed := self.design.positions(indexed=True)).size:
-            table, positions, entries = chosen(indexed), part("positions"), part("entries")
-            for slot in range(positions.shape[1]):
-                looked_up = ops.gather(table, ops.cast(positions[:, slot], np.intp))
-                terms.append(entries[:, slot] * looked_up)
+        slots, first = itertools.count(), 0
+        for term in (each for each in self.design.terms if each.slots):
+            table = chosen(np.arange(term.span.start, term.span.stop))
+            for slot in itertools.islice(slots, term.slots):
+                index = ops.cast(part("positions")[:, slot] - first, np.intp)
+                terms.append(part("entries")[:, slot] * ops.gather(table, index))
+            first += len(term.span)
         total: Value = sum(terms[1:], terms[0]) if terms else 0.0
         return total
 
