@@ -22,7 +22,7 @@ class Assembly:
     Attributes:
         design_shapes: The shape of each derivative that goes through a design.
         is_sparse: Whether the Hessian is an array of SciPy's, in CSR form.
-        diagonal: The coordinates of a large block of that which is known to be diagonal.
+        diagonal: The coordinates of a large block of it that is known to be diagonal, if any.
     """
 
     def __init__(self, stages: Stages, size: int) -> None:
@@ -47,9 +47,8 @@ class Assembly:
         self.design_shapes = [tuple(map(len, each)) for each in axes]
         is_alone = np.bincount(np.concatenate([[], *positions]).astype(np.intp)) == 1
         pairs = zip(stages.predictors, stages.is_index, strict=True)
-        self.diagonal = max(
-            (x[is_alone[x]] for x, is_index in pairs if is_index), key=len, default=None
-        )
+        levels = [x[is_alone[x]] for x, is_index in pairs if is_index and not stages.chain_rule]
+        self.diagonal = max(levels, key=len, default=None)
 
     def __call__(self, factors: Array, by_design: Sequence[Any]) -> Sums:
         """The sums, from the coefficients followed by the totals, and what the designs gave.
