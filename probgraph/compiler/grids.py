@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from probgraph.special.definition import equivalent
 # Each element becomes NumPy calls of its own, so a longer axis is quicker left whole.
 MOST_ELEMENTS = 64
 JOINS = {graph.pack: np.stack, arrays.concat_op: np.concatenate}
+_ONE_INDEX = (indexing.Indices(),), (..., indexing.Indices())
 
 
 def _logsumexp(terms: Sequence[Any]) -> Any:
@@ -65,8 +66,15 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
     if node.op in JOINS:
         return np.asarray(JOINS[node.op]([_objects(grid) for grid in grids], node.attrs["axis"]))
     if node.op in MOVES and all(grid.dtype != object for grid in grids[1:]):
-        places = origins(node, grids[1:])
+        places = origins(node, grids[1:], grids[0].shape)
         return np.reshape(grids[0].take(places.ravel()), places.shape)
+    if (
+        node.op is indexing.getitem_op
+        and node.attrs["pattern"] in _ONE_INDEX
+        and grids[0].ndim == 1
+    ):
+        require_small(node, grids[0].size)
+        return _pointwise(node, partial(_picked, node, grids[0]), grids[1:])
     if node.op in _FOLDS and node.inputs[0].dtype == node.dtype:
         return _folded(node, _FOLDS[node.op], grids[0], **node.attrs)
     if node.op is products.matmul_op:
@@ -78,9 +86,9 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
     raise _unsupported(node)
 
 
-def origins(node: Tensor, others: Sequence[Array]) -> Array:
+def origins(node: Tensor, others: Sequence[Array], shape: tuple[int, ...] | None = None) -> Array:
     """For one of the `MOVES`, where each element lay in its first input, given the others."""
-    shape = sizes(node.inputs[0])
+    shape = sizes(node.inputs[0]) if shape is None else shape
     places = np.arange(math.prod(shape)).reshape(shape)
     return np.asarray(node.op.kernel(places, *(x[()] for x in others), **node.attrs))
 
@@ -110,6 +118,16 @@ def require_small(node: Tensor, size: int) -> None:
             f"`{node.op.name}` works on {size:,} numbers for each row, and the limit is "
             f"{MOST_ELEMENTS}"
         )
+
+
+def _picked(node: Tensor, table: Array, index: Tensor) -> Any:
+    """`table[index]`; NaN for an index that is not a position, so that the reference decides."""
+    if node.dtype.kind != "f":
+        raise _unsupported(node)
+    chosen: Any = math.nan
+    for position, element in enumerate(table):
+        chosen = ops.where(index == position, element, chosen)
+    return chosen
 
 
 def _unsupported(node: Tensor) -> CannotScalarize:

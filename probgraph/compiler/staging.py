@@ -50,7 +50,7 @@ class Stages(NamedTuple):
     chain_rule: ChainRule | None  # Leads to those and back, if there are any.
     positions: Array  # Where each scalar variable lies among the coordinates.
     predictors: list[Array]  # The same for the coefficients of each linear predictor.
-    has_index: bool  # Whether the design of some predictor is an index, which no batch can have.
+    is_index: list[bool]  # Whether the design of each is an index.
     data: Stage  # From a block's columns to (fixed totals, checks, designs, arrays for `rows`).
     # From the scalars and the smoothing to (coefficients, checks, scalars for `rows`).
     scalars: Stage
@@ -62,6 +62,11 @@ class Stages(NamedTuple):
     term_keys: list[Key]
     term_totals: Array  # Its total, counted through the fixed and then the moving ones.
     row_keys: list[Key]  # The derivatives that involve a predictor, which `rows` leaves unsummed.
+
+    @property
+    def has_index(self) -> bool:
+        """Whether some design is an index, which no batch can have."""
+        return any(self.is_index)
 
 
 class _Term(NamedTuple):
@@ -106,7 +111,7 @@ def staged(summand: Summand) -> Stages:
             chain_rule=row.chain_rule,
             positions=row.positions,
             predictors=[each.positions for each in row.predictors],
-            has_index=any(each.dtype.kind == "i" for each in designs),
+            is_index=[each.dtype.kind == "i" for each in designs],
             data=Stage(columns, fixed, data_checks, designs, from_data),
             scalars=Stage([*scalars, summand.smoothing], coefficients, scalar_checks, from_scalars),
             rows=Stage([*from_scalars, *symbols, *from_data], moving, row_checks, rows),

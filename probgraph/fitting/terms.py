@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -26,6 +26,7 @@ from probgraph.compiler import (
     total,
     with_columns,
 )
+from probgraph.compiler.assembly import LARGEST_DENSE, by_products
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.scipy_families.differences import differenced
@@ -255,6 +256,7 @@ class _TracedFunction:
 
     def __init__(self, term: FunctionTerm) -> None:
         self.has_kink, self.ranges = False, list[tuple[str, Constraint]]()
+        self.independent: slice | None = None  # The coordinates, if a prior is a sum over them.
         with graph.scratch(), np.errstate(all="ignore"):
             self.params = term.space.symbols()
             values = self._log_prior(term, term.target) if term.target else self._returned(term)
@@ -298,6 +300,8 @@ class _TracedFunction:
                 f"{shape}. Give one law for all its entries, or one for each."
             )
         self.has_kink = has_kink(law)
+        if (slot := term.space.slots.get(target)) and not slot.tie and law.event_shape == ():
+            self.independent = slot.span
         self.ranges += implied_ranges(Trace(law, self.params, {}), term.space)
         if target in self.params and (ends := entrywise(law.support)):
             low = -np.inf if isinstance(ends.low, Tensor) else ends.low
@@ -331,7 +335,10 @@ class _FunctionObjective(Objective):
             return total([each.evaluate(request) for each in self._blocks])
         is_exact = request.variant == "outer_product" and self._term.target
         plans = self._term.rows.plans("exact" if is_exact else request.variant, bool(self._block))
-        return plans.reference.evaluate(request, self._block)
+        evaluate = partial(plans.reference.evaluate, block=self._block)
+        if (span := self._term.traits.independent) and span.stop - span.start > LARGEST_DENSE:
+            return by_products(evaluate, request, np.arange(span.start, span.stop))
+        return evaluate(request)
 
 
 Term: TypeAlias = DataTerm | FunctionTerm
