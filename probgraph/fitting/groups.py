@@ -36,6 +36,7 @@ from probgraph.fitting.reports import Frozen, by_name, read_only
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.solve import candidate_starts, solve
 from probgraph.fitting.space import Parameter
+from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import kinds_of, summarise
 from probgraph.graph import Array
 from probgraph.optimize import RIVAL_MARGIN, Maxima, Optimum, Options, Unconstrained, restarts
@@ -217,12 +218,12 @@ class Groups(Stored):
     def _batch(self, example: JointLikelihood, chosen: Array) -> GroupLikelihood | None:
         """The batched form of the groups in a mask, if the model has one."""
         (term,), space, rows = example.data, example.space, self._rows
-        is_smooth = space.size and not (space.is_tied.any() or term.traits.has_kink)
         is_complete = set(term.model.covariates) == set(rows.covariates)
         if (
             term.model.mixes_rows
             or self._whole._given.categories
-            or not (is_smooth and is_complete)
+            or space.is_tied.any()
+            or not is_complete
         ):
             return None
         # Groups are read one by one if some index is doubtful, or some categories must be coded.
@@ -236,11 +237,20 @@ class Groups(Stored):
             return None
         values = rows.lower.reshape(len(rows), *term.observations.lower.shape[1:])
         rows = replace(rows, lower=values, weights=rows.frequencies)
-        model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
-        is_separable = model.kinds and not model.trace.mixing(model.kinds, rows)
-        if not (is_separable and has_specialised_plans(model, rows, for_batch=True)):
-            return None
-        return GroupLikelihood(model, rows, owners, len(chosen), term.workers)
+        return batch_of(term, rows, owners, len(chosen))
+
+
+def batch_of(
+    term: DataTerm, rows: Observations, owners: Array, count: int
+) -> GroupLikelihood | None:
+    """A term's model on weighted rows, sorted into `count` groups, if it has a batched form."""
+    if term.model.mixes_rows or term.traits.has_kink or not term.space.size:
+        return None
+    model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
+    is_separable = model.kinds and not model.trace.mixing(model.kinds, rows)
+    if not (is_separable and has_specialised_plans(model, rows, for_batch=True)):
+        return None
+    return GroupLikelihood(model, rows, owners, count, term.workers)
 
 
 def _common_start(examples: list[JointLikelihood]) -> Array | None:

@@ -87,6 +87,22 @@ class Trace:
             lambda x: known[x.value] if isinstance(x.value, Tensor) else x.value, check=True
         )
 
+    def stacked(
+        self, params: Sequence[Mapping[str, Any]], covariates: Mapping[str, Any]
+    ) -> Distribution:
+        """The laws at several values of the parameters, along an axis before that of the rows."""
+        columns = [np.asarray(covariates[name], x.dtype) for name, x in self.covariates.items()]
+        found = [self._program(*(x[name] for name in self.params), *columns) for x in params]
+        known = dict(zip(self._outputs, map(np.array, zip(*found, strict=True)), strict=True))
+
+        def stack(leaf: Leaf) -> Value:
+            if not isinstance(leaf.value, Tensor):
+                return leaf.value
+            values = known[leaf.value]
+            return np.expand_dims(values, tuple(range(1, 3 + leaf.ndims - values.ndim)))
+
+        return self.law._map(stack)
+
     @cached_property
     def _outputs(self) -> list[Tensor]:
         return self.law._tensors()

@@ -7,8 +7,8 @@ says nothing more about X. The mean of r then takes the place of the empirical c
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -16,9 +16,19 @@ from numpy.random import Generator
 from probgraph.distributions.batches import members
 from probgraph.fitting.reports import Frozen, Record, Table, data_frame, p_value_text
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
-from probgraph.inference.resampling import Refits, failure_note, obstacle_to_simulating, simulation
+from probgraph.inference.replicates import (
+    Refits,
+    Refitted,
+    failure_note,
+    obstacle_to_simulating,
+    simulation,
+    with_values,
+)
+
+_Measure: TypeAlias = Callable[[FittedData], Mapping[str, Any]]
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
@@ -116,31 +126,48 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
         return GoodnessOfFit(observed, p_values, "multiplier bootstrap", n, Frozen({}))
 
     data = data.one_row_each()
-    measure = _measure(data, result.n_params)
-    observed = Frozen(measure(data))
+    measure, takes_stacks = _measure(data, result.n_params)
+    observed = Frozen({name: float(x) for name, x in measure(data).items()})
     refits = Refits(result, simulation(joint, result.params, rng), n, progress)
-    replicates = ((new.data[0], params) for new, params in refits)
-    found = [measure(FittedData.of(new, params, new.observations)) for new, params in replicates]
+    found = [measure(new) for each in refits for new in _fitted(term, each, takes_stacks)]
     refits.report()
-    null = {name: np.array([each[name] for each in found]) for name in observed}
+    null = {name: np.hstack([each[name] for each in found]) for name in observed}
     p_values, failures = _p_values(observed, null), Frozen(refits.failures)
     return GoodnessOfFit(observed, p_values, "parametric bootstrap", n, failures)
 
 
-def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, float]]:
-    """The statistics that suit the law. Their classes and grid are the same for all replicates."""
+def _fitted(term: DataTerm, refitted: Refitted, is_stacked: bool) -> Iterator[FittedData]:
+    """Replicates with their laws: one by one or, if asked and possible, along a first axis."""
+    (drawn,), params = refitted.drawn, [term.space.params(z) for z in refitted.z]
+    assert drawn.rows is not None
+    assert drawn.values is not None
+    own = replace(term, observations=drawn.rows).separated
+    trace, values = own.model.trace, drawn.values[refitted.places]
+    if is_stacked and params[1:] and trace.is_built_in and not own.model.mixes_rows:
+        law = trace.stacked(params, own.observations.covariates)
+        yield FittedData(with_values(drawn.rows, values), law)
+    else:
+        for each, new in zip(params, values, strict=True):
+            yield FittedData.of(term, each, with_values(drawn.rows, new))
+
+
+def _measure(data: FittedData, parameters: int) -> tuple[_Measure, bool]:
+    """The statistics that suit the law, and whether they take a stack of replicates at once.
+
+    Their classes and grid are the same for all replicates.
+    """
     if not data.law._has_atoms:
-        return continuous_distances
+        return continuous_distances, True
     grid = Grid.over(data)
     if not data.law._range.integer:
-        return grid.observed
+        return grid.observed, False
     cells = cells_for(data, parameters)
     if data.seen.batch_shape not in ((), (1,)):
         # Pooling rows that have different laws hides much, which the other two tests see.
-        return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}
+        return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}, False
     if cells.freedom <= parameters:
         raise ValueError(_SATURATED)
-    return lambda each: {"chi_square": cells.chi_square(each)}
+    return lambda each: {"chi_square": cells.chi_square(each)}, True
 
 
 def _p_values(observed: Mapping[str, float], null: Mapping[str, Array]) -> dict[str, float]:
@@ -148,20 +175,19 @@ def _p_values(observed: Mapping[str, float], null: Mapping[str, Array]) -> dict[
     return Frozen({name: (1 + int(x.sum())) / (1 + len(x)) for name, x in beyond.items()})
 
 
-def continuous_distances(data: FittedData) -> dict[str, float]:
-    """Kolmogorov and Smirnov's D and Anderson and Darling's A², from each row's probability."""
-    below, above = (tail[1] for tail in data.log_tails())
-    order = np.argsort(below - above)
-    below, above, weights = below[order], above[order], data.weights[order]
-    after, total = np.cumsum(weights), weights.sum()
-    p, before = np.exp(below), after - weights
-    ks = max((after / total - p).max(), (p - before / total).max())
+def continuous_distances(data: FittedData) -> dict[str, Array]:
+    """Kolmogorov and Smirnov's D and Anderson and Darling's A², of exact rows without weights."""
+    x, law = data.rows.lower, data.seen
+    below, above = np.asarray(law.log_cdf(x)), np.asarray(law.log_survival_function(x))
+    # One rises as the other falls, so each may be sorted alone.
+    below, above, count = np.sort(below), np.sort(above)[..., ::-1], x.shape[-1]
+    excess = np.arange(1, count + 1) / count - np.exp(below)
+    ks = np.maximum(excess.max(-1), 1 / count - excess.min(-1))
     # A² is infinite with a row at a fitted end of the support. Given those, the rest are uniform.
     inside = np.isfinite(below + above)
-    below, above, weights = below[inside], above[inside], weights[inside]
-    ranks, total = 2 * np.cumsum(weights) - weights, weights.sum()
-    squares = -total - weights @ (ranks * below + (2 * total - ranks) * above) / total
-    return {"ks": float(ks), "anderson_darling": float(squares)}
+    ranks, total = 2 * np.cumsum(inside, -1) - 1, inside.sum(-1, keepdims=True)
+    terms = 1 + (ranks * below + (2 * total - ranks) * above) / total
+    return {"ks": ks, "anderson_darling": -np.sum(terms, -1, where=inside)}
 
 
 class Cells(NamedTuple):
@@ -175,15 +201,22 @@ class Cells(NamedTuple):
         """The number of classes, less one for each group's total."""
         return sum(map(len, self.edges))
 
-    def chi_square(self, data: FittedData) -> float:
+    def chi_square(self, data: FittedData) -> Any:
         """Pearson's sum of (observed - expected)² / expected."""
         total = 0.0
         for rows, edges in zip(self.rows, self.edges, strict=True):
-            classes = np.searchsorted(edges, data.rows.lower[rows])
-            observed = np.bincount(classes, minlength=len(edges) + 1)
+            classes = np.searchsorted(edges, data.rows.lower[..., rows])
+            observed = _tallies(classes, len(edges) + 1)
             expected = np.diff(_expected_up_to(data, rows, edges), prepend=0, append=len(rows))
-            total += np.sum((observed - expected) ** 2 / expected, where=observed != expected)
-        return float(total)
+            total += np.sum((observed - expected) ** 2 / expected, -1, where=observed != expected)
+        return total
+
+
+def _tallies(classes: Array, count: int) -> Array:
+    """How often each of `count` classes occurs along the last axis."""
+    lines = classes.reshape(-1, classes.shape[-1])
+    cells = lines + count * np.arange(len(lines))[:, None]
+    return np.bincount(cells.ravel(), minlength=count * len(lines)).reshape(*classes.shape[:-1], -1)
 
 
 def cells_for(data: FittedData, parameters: int) -> Cells:
@@ -215,7 +248,7 @@ def _pooled(data: FittedData, rows: Array, least: float) -> Iterator[float]:
 
 def _expected_up_to(data: FittedData, rows: Array, edges: Array) -> Array:
     law = data.seen
-    if law.batch_shape in ((), (1,)):
+    if (law.batch_shape or ())[-1:] in ((), (1,)):
         return np.asarray(len(rows) * law.cdf(edges))
     total = np.zeros(len(edges))
     for block in np.array_split(rows, math.ceil(len(rows) / _ROWS_IN_A_BLOCK)):
