@@ -65,4 +65,4 @@ bench: .venv-bench/.bench
 	$(call environment,.venv-oldest,-e ".[all]" --group test --group oldest)
 
 .venv-bench/.bench: pyproject.toml
-	$(call environment,.venv-bench,-e . --group bench)
+	$(call environment,.venv-bench,-e ".[native]" --group bench)

@@ -51,6 +51,7 @@ class _Rule:
     dtype=lambda *dtypes, rule: list(dtypes[: len(rule.seeds)]),
     outputs=lambda rule: len(rule.seeds),
     name="custom_gradient",
+    is_native=True,
 )
 def _custom(*values: Array, rule: _Rule) -> tuple[Array, ...]:
     return values[: len(rule.seeds)]

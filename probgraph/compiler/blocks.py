@@ -1,14 +1,19 @@
 """Runs a function's plans over rows: tallied and cut into blocks, or in a batch of groups."""
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from probgraph import native
 from probgraph.compiler.plans import Plans, RowFunction
+from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import Request, Sums, Variant, total
 from probgraph.graph import Array
 from probgraph.runtime.speculation import LONGEST_DOT
@@ -23,20 +28,76 @@ BLOCK_ROWS = LONGEST_DOT
 _LONGEST_BLOCK, _BLOCKS_WANTED = 8 * BLOCK_ROWS, 16
 # With fewer blocks or rows, starting threads or sorting costs more than it saves.
 _BLOCKS_WORTH_THREADS, _ROWS_WORTH_TALLYING = 3, 256
+# With fewer rows in all passes together, no instruction saves what it takes to compile.
+_VISITS_WORTH_COMPILING = 250_000
 # Rows are tallied if a glimpse, of at most this share and about this many, repeats so often.
 _GLIMPSED_SHARE, _GLIMPSED_ROWS, _REPEATED_SHARE = 0.25, 4096, 0.25
 
 
 class Mapper:
-    """Like `map`, on up to `workers` threads, which start when first needed and end with it."""
+    """Like `map`, on up to `workers` threads: the caller's, and others that start when needed.
+
+    With no number of workers, NumPy gets one thread and machine code all the cores.
+    """
 
     def __init__(self, workers: int) -> None:
-        self._pool = ThreadPoolExecutor(workers, "probgraph") if workers > 1 else None
+        self._workers = workers
+        self._pool = ThreadPoolExecutor(workers - 1, "probgraph") if workers > 1 else None
+
+    @cached_property
+    def for_native(self) -> "Mapper":
+        return self if self._workers else Mapper(_cores())
 
     def __call__(self, function: Callable[[Any], _Result], blocks: Sequence[Any]) -> list[_Result]:
         if self._pool is None or len(blocks) < _BLOCKS_WORTH_THREADS:
             return list(map(function, blocks))
-        return list(self._pool.map(np.errstate(all="ignore")(function), blocks))
+        waiting, results = deque(range(len(blocks))), dict[int, _Result]()
+
+        @np.errstate(all="ignore")
+        def work() -> None:
+            try:
+                for at in _taken(waiting):
+                    results[at] = function(blocks[at])
+            finally:
+                waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+        others = [self._pool.submit(work) for _ in blocks[1 : self._workers]]
+        work()
+        for each in others:
+            if not each.cancel():
+                each.result()
+        return [results[at] for at in range(len(blocks))]
+
+
+def _taken(waiting: deque[int]) -> Iterator[int]:
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workload(NamedTuple):
+    """About how many `passes` a fit makes, and the plans that it has already `compiled`."""
+
+    passes: float
+    compiled: set[SpecialisedPlan]
+
+    def is_native(self, plan: SpecialisedPlan, rows: int) -> bool:
+        """Whether machine code is to sum some rows."""
+        forced, visits = native.forced(), rows * self.passes
+        if forced is False or plan.stages.rows.is_empty:
+            return False
+        if forced or plan in self.compiled:
+            return plan.fused.is_possible
+        if visits < _VISITS_WORTH_COMPILING or not plan.fused.is_possible:
+            return False
+        cost = native.compiling_seconds(plan.fused.instructions, is_loaded=bool(self.compiled))
+        if visits * plan.fused.saving > cost and native.is_available():
+            self.compiled.add(plan)
+        return plan in self.compiled
 
 
 class BlockSum:
@@ -45,12 +106,23 @@ class BlockSum:
     Given a way to `reload` the columns, a long one keeps only what its specialised plan needs.
     """
 
-    def __init__(self, plans: Plans, columns: Columns, mapper: Mapper, reload: Load | None) -> None:
+    def __init__(
+        self,
+        plans: Plans,
+        columns: Columns,
+        mapper: Mapper,
+        workload: Workload,
+        reload: Load | None,
+    ) -> None:
         self._plans, self._mapper = plans, mapper
         self._count = count = len(columns[0])
         self.prepared = None
         if plan := plans.specialised:
-            longest = BLOCK_ROWS if plan.stages.predictors else _LONGEST_BLOCK
+            self._is_native = workload.is_native(plan, count)
+            self._rows_mapper = mapper = mapper.for_native if self._is_native else mapper
+            longest = (
+                _LONGEST_BLOCK if self._is_native or not plan.stages.predictors else BLOCK_ROWS
+            )
             length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
             self.prepared = plan.prepare(_cut(columns, length), mapper)
         self._reload = reload if self.prepared and count > BLOCK_ROWS else None
@@ -70,22 +142,28 @@ class BlockSum:
         """The sums, by the specialised plan if it can vouch for them."""
         plan = self._plans.specialised
         if plan and self.prepared and request.directions is None:
-            sums = plan.evaluate(request, self.prepared, self._mapper)
+            sums = plan.evaluate(request, self.prepared, self._rows_mapper, self._is_native)
             if sums is not None:
                 return sums
         columns = self._reload() if self._reload else self._columns
         blocks = _cut(columns, BLOCK_ROWS) if self._plans.is_separable else [columns]
-        return total(self._mapper(partial(self._plans.reference.evaluate, request), blocks))
+        evaluate = native.searching()(self._plans.reference.evaluate)
+        return total(self._mapper(partial(evaluate, request), blocks))
 
 
 def block_sums(
-    function: RowFunction, variant: Variant, columns: Columns, reload: Load, mapper: Mapper
+    function: RowFunction,
+    variant: Variant,
+    columns: Columns,
+    reload: Load,
+    mapper: Mapper,
+    workload: Workload,
 ) -> list[BlockSum]:
     """Prepare the sum over `columns`, which `reload` gives again. Any extra one holds weights."""
     weighted = len(columns) > len(function.columns)
     tally = tallied(columns, weighted) if function.count is None else None
     plans, columns = function.plans(variant, weighted or bool(tally)), tally or columns
-    whole = BlockSum(plans, columns, mapper, None if tally else reload)
+    whole = BlockSum(plans, columns, mapper, workload, None if tally else reload)
     if whole.prepared or not plans.specialised:
         return [whole]
     # A few rows that break an assumption need not send all the others to the reference plan.
@@ -93,7 +171,7 @@ def block_sums(
     if usual.all():
         return [whole]
     masks = filter(np.any, (usual, ~usual))
-    return [BlockSum(plans, [column[mask] for column in columns], mapper, None) for mask in masks]
+    return [BlockSum(plans, [x[mask] for x in columns], mapper, workload, None) for mask in masks]
 
 
 def _cut(columns: list[Array], length: int) -> list[list[Array]]:

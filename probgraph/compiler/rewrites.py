@@ -151,6 +151,7 @@ def _choose(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
+_choose.native(np.where)
 _choose.gradient_rule = ops.where.gradient_rule
 
 _TABLE: dict[Op, list[Rewrite]] = {

@@ -1,40 +1,24 @@
 """The specialised plan: runs a summand's stages on blocks of rows, and assembles the results."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import cached_property, partial, reduce
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from probgraph.compiler.assembly import Assembly
 from probgraph.compiler.designs import crossed, predicted, projected
+from probgraph.compiler.fused import Block, BlockTotals, FusedRows, Map
 from probgraph.compiler.staging import staged
 from probgraph.compiler.summand import NOT_ASKED, Request, Summand, Sums, summed
 from probgraph.graph import Array
 from probgraph.runtime import compile_program
 
-Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-
 # The terms of the value may be this many times their sum, or as large as the second limit,
 # before the rounding of sufficient statistics matters.
 _CANCELLATION, _HARMLESS_MAGNITUDE = 1e3, 1e6
-
-
-class Block(NamedTuple):
-    """What the data stage leaves of a block for the rows stage."""
-
-    designs: Sequence[Array]
-    arrays: Sequence[Array]
-
-
-class BlockTotals(NamedTuple):
-    """A block's checks, its moving totals, and the derivatives that go through a design."""
-
-    checks: Sequence[Array]
-    totals: Sequence[Array]
-    by_design: Sequence[Array]
 
 
 class Prepared(NamedTuple):
@@ -56,6 +40,11 @@ class SpecialisedPlan:
         self.stages = stages = staged(summand)
         self.assembly = Assembly(stages, summand.size)
 
+    @cached_property
+    def fused(self) -> FusedRows:
+        """The other back end for the work on blocks."""
+        return FusedRows(self.stages)
+
     def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Map) -> Prepared | None:
         """The data's part of the work; None if the data break an assumption."""
         stage = self.stages.data
@@ -74,7 +63,9 @@ class SpecialisedPlan:
         usual: Array = reduce(np.logical_and, conditions, np.ones(len(columns[0]), bool))
         return usual
 
-    def evaluate(self, request: Request, prepared: Prepared, mapper: Map) -> Sums | None:
+    def evaluate(
+        self, request: Request, prepared: Prepared, mapper: Map, is_native: bool = False
+    ) -> Sums | None:
         """The sums at a point; None if the reference plan must decide."""
         stages, z = self.stages, request.z
         coefficients, checks, scalars = stages.scalars.sections
@@ -83,9 +74,12 @@ class SpecialisedPlan:
             return None
         betas = [z[positions] for positions in stages.predictors]
         run = partial(self.block_totals, found[scalars], betas, request.order)
-        moving = (
-            _added(mapper(run, prepared.blocks)) if prepared.blocks else BlockTotals((), (), ())
-        )
+        if not prepared.blocks:
+            moving = BlockTotals((), (), ())
+        elif is_native:
+            moving = self.fused(found[scalars], betas, request.order, prepared.blocks, mapper)
+        else:
+            moving = _added(mapper(run, prepared.blocks))
         if not all(moving.checks):
             return None
         factors = np.array([*found[coefficients], *prepared.totals, *moving.totals])

@@ -23,34 +23,34 @@ _OVERHEAD = 32
 class Pieces:
     """Zeros shaped like an array, plus values at some indices."""
 
-    __slots__ = ("_parts", "_weight", "dtype", "ndim", "shape")
+    __slots__ = ("_weight", "dtype", "ndim", "parts", "shape")
 
     def __init__(self, like: Array) -> None:
         self.shape, self.ndim, self.dtype = like.shape, like.ndim, like.dtype
-        self._parts: list[tuple[Any, Array]] = []
+        self.parts: list[tuple[Any, Array]] = []
         self._weight = 0
 
     def put(self, index: Any, values: Array) -> None:
         """Add values at an index."""
-        self._parts.append((index, values))
+        self.parts.append((index, values))
         self._weight += values.size + _OVERHEAD
 
     def __iadd__(self, other: Pieces | Array) -> Self:
         if isinstance(other, Pieces):
-            self._parts += other._parts
+            self.parts += other.parts
             self._weight += other._weight
         else:
             self.put(..., other)
         if self._weight > 2 * math.prod(self.shape) + 64 * _OVERHEAD:
             whole = self.assembled()
-            self._parts, self._weight = [], 0
+            self.parts, self._weight = [], 0
             self.put(..., whole)
         return self
 
     def assembled(self) -> Array:
         """The array that the pieces stand for."""
         result = np.zeros(self.shape, self.dtype)
-        for index, values in self._parts:
+        for index, values in self.parts:
             if index is not ... and np.ndarray in map(type, index):
                 np.add.at(result, index, values)
             else:
@@ -58,7 +58,13 @@ class Pieces:
         return result[()]
 
 
-@op(shape=lambda _, like, *__, **___: like, dtype=first_dtype, shape_only=[1], shaped_like=1)
+@op(
+    shape=lambda _, like, *__, **___: like,
+    dtype=first_dtype,
+    shape_only=[1],
+    shaped_like=1,
+    is_native=True,
+)
 def _piece(updates: Array, like: Array, *inputs: Array, pattern: Pattern) -> Pieces:
     """What `scatter` gives, as one piece."""
     result = Pieces(like)
@@ -69,7 +75,7 @@ def _piece(updates: Array, like: Array, *inputs: Array, pattern: Pattern) -> Pie
 _piece.gradient_rule = scatter_op.gradient_rule
 
 
-@op(shape=lambda like, *_: like, dtype=first_dtype, shape_only=[0], shaped_like=0)
+@op(shape=lambda like, *_: like, dtype=first_dtype, shape_only=[0], shaped_like=0, is_native=True)
 def _pooled(like: Array, *terms: Pieces | Array) -> Pieces:
     """The sum of arrays and of pieces."""
     result = Pieces(like)

@@ -162,7 +162,14 @@ def _of_same_shape(new: Tensor, old: Tensor) -> Tensor:
     return new if is_static(old.shape) else _keeping_shape(new, old)
 
 
-@op(shape=lambda new, old: old, dtype=first_dtype, shape_only=[1], shaped_like=1, keeps_nan=True)
+@op(
+    shape=lambda new, old: old,
+    dtype=first_dtype,
+    shape_only=[1],
+    shaped_like=1,
+    keeps_nan=True,
+    is_native=True,
+)
 def _keeping_shape(new: Array, old: Array) -> Array:
     if new.shape != old.shape:
         raise ValueError(f"fn changes the shape of scan's state from {old.shape} to {new.shape}")

@@ -24,7 +24,7 @@ def stack_rows(rows: Sequence[Array], spec: Spec) -> Array:
     return np.array([resize.kernel(row, largest, known=None) for row in rows], spec.dtype)
 
 
-@op(shape=lambda *_, known: known, dtype=first_dtype)
+@op(shape=lambda *_, known: known, dtype=first_dtype, is_native=True)
 def resize(x: Array, sizes: Array, *, known: Shape) -> Array:
     """x, cut or padded with zeros at the end of each axis."""
     shape = tuple(sizes.tolist())

@@ -35,9 +35,9 @@ def as_seed(seed: int | np.random.Generator) -> int:
 
 
 def as_workers(workers: int | None) -> int:
-    """The number of threads: one by default, since more help only some models."""
+    """The number of threads: 0 by default, which leaves it to `Mapper`."""
     if workers is None:
-        return 1
+        return 0
     check_count("workers", workers)
     return int(workers)
 

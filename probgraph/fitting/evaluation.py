@@ -4,11 +4,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from probgraph import compiler
 from probgraph.compiler import BatchedSum, BlockSum, Mapper, Request, RowFunction, Sums, Variant
+from probgraph.compiler.blocks import Workload
+from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.fitting.columns import Column
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
@@ -23,22 +26,32 @@ RowBlock: TypeAlias = tuple[Array, Array]
 _LEAST_ROOM = 2**27
 # With fewer rows than this, a start from a sample saves less than it costs.
 _ROWS_WORTH_SAMPLING = 2**16
+# About how many passes are made after such a start, without one, and from several starts or along
+# a path of barriers.
+_FEW_PASSES, _SOME_PASSES, _MANY_PASSES = 4, 8, 40
 # Until glibc has seen an array this large freed, it returns each block's temporaries to the system,
 # and a pass takes five times as long.
 _PRIMING_BYTES = 2**23
+
+# Each fit has a Model of its own. What it compiles for all its rows also serves its sample.
+_compiled: WeakKeyDictionary[Model, set[SpecialisedPlan]] = WeakKeyDictionary()
 
 
 class RowLikelihood(Objective):
     """Sums a log-likelihood over observations, and keeps what it prepares while it lives.
 
     Rows are split by kind, so that none computes a branch that it does not use. The result does
-    not depend on `workers`: blocks are fixed, and added in their order.
+    not depend on `workers`: blocks are fixed, and added in their order. The rows may be one
+    chunk `among` so many, whose other chunks are summed elsewhere and in no set order.
     """
 
-    def __init__(self, model: Model, rows: Observations, weight: float, workers: int = 1) -> None:
+    def __init__(
+        self, model: Model, rows: Observations, weight: float, workers: int = 1, among: int = 0
+    ) -> None:
         self.model, self.observations = model, rows
         self.weight, self.unit = weight, min(1.0, float(weight) / len(rows))
-        self._mapper = Mapper(workers)
+        self._mapper, self._count = Mapper(workers), among or len(rows)
+        self._compiled = set() if among else _compiled.setdefault(model, set())
         self._chunks = [slice(0, None)] if model.mixes_rows else rows.chunks()
         self._kept: dict[tuple[Variant, int], list[BlockSum]] = {}
         self._room = max(0 if rows.is_mapped else rows.nbytes, _LEAST_ROOM)
@@ -46,7 +59,8 @@ class RowLikelihood(Objective):
 
     def evaluate(self, request: Request) -> Sums:
         if self.observations.is_remote:
-            return compiler.total(self.observations.map_chunks(_remote_sums, self.model, request))
+            job = (_remote_sums, self.model, self._count, request)
+            return compiler.total(self.observations.map_chunks(*job))
         chunks, variant = range(len(self._chunks)), request.variant
         sums = [x.evaluate(request) for index in chunks for x in self._prepared(variant, index)]
         return compiler.total(sums) if sums else Sums(0.0, 0.0, 0 * request.z, compiler.NOT_ASKED)
@@ -69,15 +83,24 @@ class RowLikelihood(Objective):
             return _columns(model, kind, rows, kinds_of(rows)[kind])
 
         rows, sums = load(), []
+        workload = Workload(self._passes(variant) * self._count / len(rows), self._compiled)
         for kind, mask in kinds_of(rows).items():
             function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
             again = partial(reload, kind)
-            sums += compiler.block_sums(function, variant, columns, again, self._mapper)
+            sums += compiler.block_sums(function, variant, columns, again, self._mapper, workload)
         size = self._new_bytes(sums) if index else 0
         if size <= self._room:
             self._room -= size
             self._kept[variant, index] = sums
         return sums
+
+    def _passes(self, variant: Variant) -> int:
+        if variant == "outer_product":
+            return 1
+        is_sampled = self._count > _ROWS_WORTH_SAMPLING
+        if variant != "exact" or (self.model.traits.extra_components and not is_sampled):
+            return _MANY_PASSES
+        return _FEW_PASSES if is_sampled else _SOME_PASSES
 
     def _new_bytes(self, sums: Sequence[BlockSum]) -> int:
         owners = {id(x): x for x in map(_owner, itertools.chain(*(x.arrays() for x in sums)))}
@@ -91,8 +114,8 @@ def _owner(array: Column) -> Column:
     return array
 
 
-def _remote_sums(rows: Observations, _: int, model: Model, request: Request) -> Sums:
-    return RowLikelihood(model, rows, len(rows)).evaluate(request)
+def _remote_sums(rows: Observations, _: int, model: Model, among: int, request: Request) -> Sums:
+    return RowLikelihood(model, rows, len(rows), among=among).evaluate(request)
 
 
 def _columns(model: Model, kind: Kind, rows: Observations, mask: Array | None) -> list[Array]:

@@ -46,6 +46,7 @@ class Op(ValueFunction):
         code: str | None = None,
         hasty_code: str | None = None,
         keeps_nan: bool = False,
+        is_native: bool = False,
     ) -> None:
         """Define an op.
 
@@ -63,6 +64,7 @@ class Op(ValueFunction):
             code: An expression in `{0}`, `{1}`, ... that generated code uses for the kernel.
             hasty_code: A cheaper expression that is right unless it gives NaN.
             keeps_nan: Whether a NaN input that matters always shows as NaN in the result.
+            is_native: Whether the kernel is its own native form; see `native`.
         """
         self.name = self.__name__ = (name or kernel.__name__).strip("_")
         self.__doc__ = kernel.__doc__
@@ -72,6 +74,7 @@ class Op(ValueFunction):
         self.code, self.hasty_code, self.keeps_nan = code, hasty_code, keeps_nan
         self.gradient_rule: Callable[..., Any] | None = None
         self.expansion_rule: Callable[..., Any] | None = None
+        self.native_form: Kernel | None = kernel if is_native else None
         self.takes_wanted = False
         self._shape_rule, self._dtype_rule, self._outputs = shape, dtype, outputs
         self._quiet_kernel = np.errstate(all="ignore")(kernel)
@@ -101,6 +104,14 @@ class Op(ValueFunction):
         """
         self.expansion_rule = rule
         return rule
+
+    def native(self, form: _F) -> _F:
+        """Register the form from which machine code is written: the kernel in plain NumPy calls.
+
+        It is traced on stand-ins for arrays, so it chooses with `np.where` and never with `if`.
+        """
+        self.native_form = form
+        return form
 
     if not TYPE_CHECKING:
 
@@ -235,13 +246,13 @@ def new_constant(value: Any, graph: Graph, name: str | None = None) -> Tensor:
     return Tensor(constant_op, (), {"value": value}, spec, graph, name, keep=name is not None)
 
 
-@elementwise(keeps_nan=True)
+@elementwise(keeps_nan=True, is_native=True)
 def item(values: tuple[Array, ...], *, index: int) -> Array:
     """One output of an op that has several."""
     return values[index]
 
 
-@elementwise(code="{0}", keeps_nan=True)
+@elementwise(code="{0}", keeps_nan=True, is_native=True)
 def read(variable: Array) -> Array:
     """A Variable's value after the assignments that this node waits for."""
     return variable
@@ -270,6 +281,9 @@ def _stacked_shape(*shapes: Shape, axis: int) -> Shape:
 def pack(*values: Array, axis: int) -> Array:
     """Values of one shape, along a new axis."""
     return np.array(values) if axis == 0 else np.stack(values, axis)
+
+
+pack.native(lambda *values, axis: np.stack(values, axis))
 
 
 @pack.vjp

@@ -109,7 +109,7 @@ def _as_promised(value: Tensor, node: Tensor) -> Tensor:
     return Tensor(conform, (value,), attrs, spec_of(node), SCRATCH, node.name)
 
 
-@elementwise(dtype=lambda _, *, dtype, shape: dtype)
+@elementwise(dtype=lambda _, *, dtype, shape: dtype, is_native=True)
 def conform(x: Array, *, dtype: type, shape: Shape) -> Array:
     """`x` in `dtype`, if it has the shape that was promised."""
     if not compatible(x.shape, shape):

@@ -109,7 +109,7 @@ def symbol_like(tensor: Tensor, name: str = "argument") -> Tensor:
     return result
 
 
-@elementwise(code="{0}", keeps_nan=True)
+@elementwise(code="{0}", keeps_nan=True, is_native=True)
 def identity(input: Array) -> Array:
     """The same value, as a new node that can carry a name or control dependencies."""
     return input

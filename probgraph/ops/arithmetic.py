@@ -22,6 +22,12 @@ def chain(x: Array, y: Array) -> Array:
     return np.where(failed & ((x == 0) | (y == 0)), 0, product) if failed.any() else product
 
 
+@chain.native
+def _native_chain(x: Array, y: Array) -> Array:
+    product = x * y
+    return np.where((product != product) & ((x == 0) | (y == 0)), 0, product)
+
+
 @chain.vjp
 def _product_vjp(g: Tensor, _: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return chain(g, y), chain(g, x)
@@ -37,7 +43,9 @@ def ufunc(
 
     `derivative(result, *inputs)` gives the partial derivative for each input.
     """
-    result = implements(kernel)(elementwise(kernel, **{"keeps_nan": True, **options}))
+    result = implements(kernel)(
+        elementwise(kernel, **{"keeps_nan": True, **options}, is_native=True)
+    )
     result.__doc__ = doc
     if derivative is not None:
 
@@ -72,7 +80,7 @@ def _divide_vjp(g: Tensor, quotient: Tensor, x: Tensor, y: Tensor) -> tuple[Tens
 
 
 @implements(np.reciprocal)
-@elementwise(code="1.0 / {0}", keeps_nan=True)
+@elementwise(code="1.0 / {0}", keeps_nan=True, is_native=True)
 def reciprocal(x: Array) -> Array:
     """1 / x."""
     return 1.0 / x
@@ -95,7 +103,7 @@ floordiv = ufunc(np.floor_divide, "x // y.", lambda _, x, y: (0.0, 0.0), name="f
 mod = ufunc(np.mod, "x % y, with the sign of y.", lambda _, x, y: (1.0, -(x // y)), name="mod")
 
 
-@elementwise(code="{0} + {1}", keeps_nan=True)
+@elementwise(code="{0} + {1}", keeps_nan=True, is_native=True)
 def accumulate(x: Array, y: Array) -> Array:
     """The sum of two contributions to one gradient.
 
@@ -108,7 +116,7 @@ def accumulate(x: Array, y: Array) -> Array:
 accumulate.vjp(lambda g, _, x, y: (g, g))
 
 
-@elementwise(code="{0}", keeps_nan=True)
+@elementwise(code="{0}", keeps_nan=True, is_native=True)
 def stop_gradient(input: Array) -> Array:
     """The same value, which derivatives treat as a constant."""
     return input

@@ -73,7 +73,7 @@ def _concatenated(*shapes: Shape, axis: int) -> Shape:
     return (*rest[:axis], None if None in sizes else sum(sizes), *rest[axis + 1 :])
 
 
-@op(shape=_concatenated, keeps_nan=True, name="concat")
+@op(shape=_concatenated, keeps_nan=True, name="concat", is_native=True)
 def concat_op(*values: Array, axis: int) -> Array:
     """The values, joined along an axis."""
     return np.concatenate(values, axis)

@@ -35,6 +35,7 @@ def broadcast_op(x: Array, like: Array) -> Array:
     return result[()]
 
 
+broadcast_op.native(lambda x, like: np.broadcast_to(x, np.broadcast_shapes(x.shape, like.shape)))
 broadcast_op.vjp(lambda g, y, x, like: (g, None))
 
 
@@ -59,7 +60,13 @@ def _broadcast_to_shape(old: Shape, _: Shape, *, known: Shape) -> Shape:
     return known
 
 
-@op(shape=_broadcast_to_shape, dtype=first_dtype, keeps_nan=True, name="broadcast_to")
+@op(
+    shape=_broadcast_to_shape,
+    dtype=first_dtype,
+    keeps_nan=True,
+    name="broadcast_to",
+    is_native=True,
+)
 def broadcast_to_op(x: Array, sizes: Array, *, known: Shape) -> Array:
     """A read-only view of x, repeated to the shape `sizes`."""
     return np.broadcast_to(x, tuple(sizes))[()]
@@ -77,7 +84,14 @@ def broadcast_to(input: ValueLike, shape: ValueLike) -> Value:
     return result
 
 
-@op(shape=lambda g, like: like, dtype=first_dtype, shape_only=[1], shaped_like=1, keeps_nan=True)
+@op(
+    shape=lambda g, like: like,
+    dtype=first_dtype,
+    shape_only=[1],
+    shaped_like=1,
+    keeps_nan=True,
+    is_native=True,
+)
 def unbroadcast(g: Array, like: Array) -> Array:
     """Sum `g` over the axes along which `like` was broadcast."""
     if g.shape == like.shape:

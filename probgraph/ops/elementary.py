@@ -47,7 +47,7 @@ xlog1py.expansion(lambda x, y: x * log1p(y))
 
 
 @implements(special.expit)
-@elementwise(keeps_nan=True)
+@elementwise(keeps_nan=True, is_native=True)
 def sigmoid(x: Array) -> Array:
     """The logistic function, 1 / (1 + exp(-x))."""
     # Several times faster than scipy.special.expit, whose loop is not vectorised.
@@ -61,7 +61,7 @@ def _sigmoid_vjp(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return chain(g, y * sigmoid(-x))
 
 
-@elementwise(keeps_nan=True)
+@elementwise(keeps_nan=True, is_native=True)
 def softplus(x: Array) -> Array:
     """log(1 + exp(x)), without overflow."""
     x = _floating(x)
@@ -100,7 +100,7 @@ hypot = ufunc(np.hypot, "sqrt(x**2 + y**2), without overflow.", lambda r, x, y: 
 
 
 @implements(np.arctan2)
-@elementwise(keeps_nan=True)
+@elementwise(keeps_nan=True, is_native=True)
 def atan2(y: Array, x: Array) -> Array:
     """The angle of the point (x, y)."""
     angle: Array = np.arctan2(y, x)

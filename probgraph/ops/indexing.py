@@ -140,7 +140,7 @@ def _picked_shape(entry: Any, given: Any, sizes: Iterator[int | None]) -> Shape:
     return ()
 
 
-@op(shape=_indexed_shape, dtype=first_dtype, keeps_nan=True, name="getitem")
+@op(shape=_indexed_shape, dtype=first_dtype, keeps_nan=True, name="getitem", is_native=True)
 def getitem_op(x: Array, *inputs: Array, pattern: Pattern) -> Array:
     """x[index]."""
     selection: Array = x[as_index(pattern, inputs)][()]
@@ -170,6 +170,13 @@ def scatter_op(updates: Array, like: Array, *inputs: Array, pattern: Pattern) ->
     else:
         result[as_index(pattern, inputs)] = updates
     return result[()]
+
+
+@scatter_op.native
+def _native_scatter(updates: Array, like: Array, *inputs: Array, pattern: Pattern) -> Array:
+    result = np.zeros_like(updates, shape=like.shape)
+    np.add.at(result, as_index(pattern, inputs), updates)
+    return result
 
 
 @scatter_op.vjp

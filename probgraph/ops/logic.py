@@ -43,7 +43,7 @@ is_finite: Op = ufunc(np.isfinite, "Whether x is neither infinite nor NaN.", nam
 
 
 @implements(np.where)
-@elementwise
+@elementwise(is_native=True)
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds and y elsewhere. The other branch never reaches a gradient."""
     return np.where(condition, x, y)
@@ -61,6 +61,9 @@ def guard(ok: Array, value: Array, otherwise: Array) -> Array:
     if fits and value.dtype == otherwise.dtype and (ok.all() if ok.ndim else ok):
         return value
     return np.where(ok, value, otherwise)
+
+
+guard.native(np.where)
 
 
 @guard.vjp
@@ -82,7 +85,7 @@ def clip_by_value(t: ValueLike, clip_value_min: ValueLike, clip_value_max: Value
     return clipped
 
 
-@elementwise(dtype=lambda _, *, dtype: dtype, keeps_nan=True, name="cast")
+@elementwise(dtype=lambda _, *, dtype: dtype, keeps_nan=True, name="cast", is_native=True)
 def cast_op(x: Array, *, dtype: DTypeLike) -> Array:
     """x in another dtype."""
     return x.astype(dtype)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from probgraph.graph import (
@@ -61,6 +64,19 @@ def chain_matmul(a: Array, b: Array) -> Array:
     infinite = np.where(reaches_infinity(a), np.inf, 0) - np.where(reaches_infinity(-a), np.inf, 0)
     undefined = meet(np.isnan(a), b != 0) | meet(a != 0, np.isnan(b))
     return np.where(undefined, np.nan, finite + infinite).astype(product.dtype)[()]
+
+
+def _sum_of_products(times: Any, a: Array, b: Array) -> Array:
+    """a @ b, from an elementwise product."""
+    _product_shape(a.shape, b.shape)  # An inner size of 1 must not be broadcast.
+    if b.ndim > 1:
+        a, b = a[..., None], b[..., None, :, :] if a.ndim > 1 else b
+    total: Array = np.add.reduce(times(a, b), -min(b.ndim, 2))
+    return total
+
+
+matmul_op.native(partial(_sum_of_products, np.multiply))
+chain_matmul.native(partial(_sum_of_products, chain.native_form))
 
 
 @op(shape=lambda x, *, axis: None, keeps_nan=True)

@@ -56,7 +56,7 @@ def _reduction(name: str, reduce: Callable[..., Any], dtype: Callable[..., Any] 
     def kernel(x: Array, *, axis: Reduced, keepdims: bool) -> Any:
         return reduce(x, axis, keepdims=keepdims)
 
-    return Op(kernel, _reduced_shape, dtype, name=name, keeps_nan=True)
+    return Op(kernel, _reduced_shape, dtype, name=name, keeps_nan=True, is_native=True)
 
 
 def _public(reduction: Op, doc: str) -> ValueFunction:
@@ -121,7 +121,7 @@ reduce_any = _public(any_op, "Whether some element over `axis` is true.")
 
 
 def _peak(x: Array, axis: Reduced, keepdims: bool) -> Array:
-    peak = x.max(axis, keepdims=keepdims, initial=-np.inf)
+    peak = np.maximum.reduce(x, axis, keepdims=keepdims, initial=-np.inf)
     return np.where(np.isfinite(peak), peak, 0)[()]
 
 

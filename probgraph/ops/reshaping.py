@@ -34,7 +34,7 @@ def _reshaped(old: Shape, _: Shape, *, known: Shape) -> Shape:
     return new
 
 
-@op(shape=_reshaped, dtype=first_dtype, keeps_nan=True, name="reshape")
+@op(shape=_reshaped, dtype=first_dtype, keeps_nan=True, name="reshape", is_native=True)
 def reshape_op(x: Array, sizes: Array, *, known: Shape) -> Array:
     """The same elements in the shape `sizes`."""
     return x.reshape(sizes)[()]
@@ -64,7 +64,7 @@ def _expanded(old: Shape, *, axis: tuple[int, ...]) -> Shape:
     return tuple(1 if index in added else next(sizes) for index in range(new_rank))
 
 
-@op(shape=_expanded, keeps_nan=True, name="expand_dims")
+@op(shape=_expanded, keeps_nan=True, name="expand_dims", is_native=True)
 def expand_dims_op(x: Array, *, axis: tuple[int, ...]) -> Array:
     """x with new axes of size one."""
     return x[..., None] if axis == (-1,) else np.expand_dims(x, axis)
@@ -93,7 +93,7 @@ def _squeezed(old: Shape, *, axis: tuple[int, ...] | None) -> Shape:
     return tuple(n for index, n in enumerate(old) if index not in dropped)
 
 
-@op(shape=_squeezed, keeps_nan=True, name="squeeze")
+@op(shape=_squeezed, keeps_nan=True, name="squeeze", is_native=True)
 def squeeze_op(x: Array, *, axis: tuple[int, ...] | None) -> Array:
     """x without axes of size one."""
     return np.squeeze(x, axis)[()]
@@ -117,7 +117,7 @@ def _transposed(old: Shape, *, perm: tuple[int, ...] | None) -> Shape:
     return tuple(old[index] for index in normalize_axes(perm, len(old)))
 
 
-@op(shape=_transposed, keeps_nan=True, name="transpose")
+@op(shape=_transposed, keeps_nan=True, name="transpose", is_native=True)
 def transpose_op(x: Array, *, perm: tuple[int, ...] | None) -> Array:
     """x with its axes permuted."""
     return x.transpose(perm)
@@ -142,7 +142,7 @@ def _matrix_transposed(old: Shape) -> Shape:
 
 
 @implements(np.matrix_transpose)
-@op(shape=_matrix_transposed, keeps_nan=True)
+@op(shape=_matrix_transposed, keeps_nan=True, is_native=True)
 def matrix_transpose(a: Array) -> Array:
     """Swap the last two axes."""
     return a.swapaxes(-1, -2)

@@ -19,7 +19,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from probgraph.control.iteration import Loop, loop_op
 from probgraph.graph import Array, Program, Tensor, constant_op, topological_order, value_inputs
+from probgraph.native import NativeLoop, Runtime
 from probgraph.runtime.simplify import holds_program, simplify
 from probgraph.runtime.speculation import assume, speculated
 
@@ -128,7 +130,10 @@ class _Writer:
 
     def _kernel(self, node: Tensor) -> str:
         attrs = {key: _runnable(value) for key, value in node.attrs.items()}
-        return self._global(functools.partial(node.op.kernel, **attrs) if attrs else node.op.kernel)
+        kernel = functools.partial(node.op.kernel, **attrs) if attrs else node.op.kernel
+        if node.op is loop_op:
+            kernel = NativeLoop(Loop(**node.attrs), kernel, Runtime(simplify, generate))
+        return self._global(kernel)
 
     def _check(self, nodes: Sequence[Tensor]) -> None:
         for node in nodes:

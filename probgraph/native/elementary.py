@@ -1,0 +1,105 @@
+"""Exponentials and logarithms of vectors of doubles, without branches and within 2 ulp.
+
+A fused loop that calls the C library for each row is no quicker than NumPy. The reductions of the
+argument are the usual ones, as in fdlibm, and the polynomials are Taylor series.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from probgraph.native.ir import FLOAT, INTEGER
+
+# log(2) in two parts. The first has so few bits that its product with any exponent is exact.
+_LOG_2_HIGH, _LOG_2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
+_FRACTION_BITS, _BIAS = 52, 1023
+# Adding this rounds a number to a whole one, which is then in the lowest bits of the sum.
+_ROUNDER = 1.5 * 2.0**_FRACTION_BITS
+_EXP_SERIES = [1 / math.factorial(n) for n in range(2, 14)]
+_ATANH_SERIES = [2 / n for n in range(3, 23, 2)]
+
+
+def _bits(x: float) -> int:
+    return int(np.float64(x).view(INTEGER))
+
+
+def _multiply_add(x: Any, y: Any, z: Any) -> Any:
+    """x y + z, rounded once where the processor can."""
+    return x.intrinsic("fmuladd", y, z)
+
+
+def _polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+    """By Estrin's scheme, whose steps wait for each other less than those of Horner's do."""
+    if len(coefficients) == 1:
+        return coefficients[0]
+    pairs = zip(coefficients[::2], coefficients[1::2], strict=False)
+    joined = [_multiply_add(x, high, low) for low, high in pairs]
+    return _polynomial(x * x, [*joined, *coefficients[2 * len(joined) :]])
+
+
+def _clipped(x: Any, low: float, high: float) -> Any:
+    x = np.where(x < low, low, x)
+    return np.where(x > high, high, x)
+
+
+def _exp_parts(x: Any) -> tuple[Any, Any, Any, Any]:
+    """a, b, r and q with exp(x) = a b (1 + r + q). Two powers of 2 can span every result."""
+    rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
+    k = rounded - _ROUNDER
+    r, low = _multiply_add(k, -_LOG_2_HIGH, x), k * -_LOG_2_LOW
+    whole = r + low
+    q = _multiply_add(whole * whole, _polynomial(whole, _EXP_SERIES), low)
+    half = _multiply_add(k, 0.5, _ROUNDER).view(INTEGER)
+    a, b = (
+        (n + _BIAS).apply(f"shl {n.type} {{0}}, {n.like(_FRACTION_BITS).name}", INTEGER).view(FLOAT)
+        for n in (half, rounded.view(INTEGER) - half)
+    )
+    return a, b, r, q
+
+
+def _exp(x: Any) -> Any:
+    a, b, r, q = _exp_parts(_clipped(x, -746.0, 710.0))
+    return (1 + (r + q)) * a * b
+
+
+def _expm1(x: Any) -> Any:
+    a, b, r, q = _exp_parts(_clipped(x, -40.0, 710.0))
+    return np.where(x == 0, x, _multiply_add(q, a, _multiply_add(r, a, a - 1 / b)) * b)
+
+
+def _logarithm(x: Any, exponent: Any, correction: Any) -> Any:
+    """log(x) + exponent log(2) + correction, for a normal x and a tiny correction."""
+    # x is 2^k (1 + f), with 1 + f between sqrt(1 / 2) and sqrt(2).
+    shifted = x.view(INTEGER) + (_bits(1.0) - _bits(0.5**0.5))
+    top = shifted.apply(f"lshr {shifted.type} {{0}}, {shifted.like(_FRACTION_BITS).name}", INTEGER)
+    k = (top + _bits(_ROUNDER)).view(FLOAT) - (_ROUNDER + _BIAS - exponent)
+    f = ((shifted & (2**_FRACTION_BITS - 1)) + _bits(0.5**0.5)).view(FLOAT) - 1
+    # log(1 + f) = 2 atanh(s) = f - h + s (h + the series' remainder).
+    s, h = f / (2 + f), 0.5 * f * f
+    rest = _multiply_add(s * s, _polynomial(s * s, _ATANH_SERIES), h)
+    small = _multiply_add(s, rest, _multiply_add(k, _LOG_2_LOW, correction))
+    return _multiply_add(k, _LOG_2_HIGH, f - (h - small))
+
+
+def _log(x: Any) -> Any:
+    is_subnormal = x < float(np.finfo(FLOAT).tiny)
+    result = _logarithm(np.where(is_subnormal, x * 2.0**54, x), np.where(is_subnormal, -54.0, 0), 0)
+    result = np.where(x < np.inf, result, x)
+    return np.where(x <= 0, np.where(x == 0, -np.inf, np.nan), result)
+
+
+def _log1p(x: Any) -> Any:
+    u = 1 + x
+    result = _logarithm(u, 0, (x - (u - 1)) * (1 / u))
+    result = np.where((u < np.inf) & (u != 1), result, x)
+    return np.where(u <= 0, np.where(u == 0, -np.inf, np.nan), result)
+
+
+FUNCTIONS: dict[np.ufunc, Callable[[Any], Any]] = {
+    np.exp: _exp,
+    np.expm1: _expm1,
+    np.log: _log,
+    np.log1p: _log1p,
+}
