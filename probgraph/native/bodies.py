@@ -48,7 +48,7 @@ class Runtime(NamedTuple):
 class Writer:
     """Writes the function for a loop on some values.
 
-    Its table holds the most steps to take, and then the address of what each of `makers` makes:
+    Its table holds the most steps to take, and then the `id` of what each of `makers` makes:
     an array, or a Python function. `results` are the places of the loop's results among those.
     """
 
@@ -70,7 +70,7 @@ class Writer:
         return self._table.load(len(self.makers))
 
     def _array(self, dtype: DType, shape: Shape, make: Maker) -> Memory:
-        memory = Memory.at_address(self._address(make), dtype, shape)
+        memory = Memory.of_array(self._address(make), dtype, shape)
         self._places[memory] = len(self.makers) - 1
         return memory
 

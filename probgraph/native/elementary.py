@@ -1,7 +1,7 @@
 """Exponentials and logarithms of vectors of doubles, without branches and within 2 ulp.
 
 A fused loop that calls the C library for each row is no quicker than NumPy. The reductions of the
-argument are the usual ones, as in fdlibm, and the polynomials are Taylor series.
+argument are the usual ones, as in fdlibm, and the polynomials come from `mpmath.chebyfit`.
 """
 
 import math
@@ -17,8 +17,17 @@ _LOG_2_HIGH, _LOG_2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a
 _FRACTION_BITS, _BIAS = 52, 1023
 # Adding this rounds a number to a whole one, which is then in the lowest bits of the sum.
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
-_EXP_SERIES = [1 / math.factorial(n) for n in range(2, 14)]
-_ATANH_SERIES = [2 / n for n in range(3, 23, 2)]
+# (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, from the constant term up.
+_EXP_REMAINDER = (
+    *(0.5000000000000001, 0.16666666666666669, 0.041666666666624136, 0.008333333333330063),
+    *(0.001388888891720967, 0.00019841269863050506, 2.4801521302241082e-05),
+    *(2.7557268464831627e-06, 2.7620085455018414e-07, 2.510038319586702e-08),
+)
+# (2 atanh(s) - 2 s) / s^3 in powers of s^2, for |s| <= 3 - sqrt(8).
+_ATANH_REMAINDER = (
+    *(0.666666666666667, 0.3999999999989945, 0.28571428626001427, 0.22222211130560726),
+    *(0.18182889433757515, 0.15331711346672997, 0.14616576421644387),
+)
 
 
 def _bits(x: float) -> int:
@@ -50,7 +59,7 @@ def _exp_parts(x: Any) -> tuple[Any, Any, Any, Any]:
     k = rounded - _ROUNDER
     r, low = _multiply_add(k, -_LOG_2_HIGH, x), k * -_LOG_2_LOW
     whole = r + low
-    q = _multiply_add(whole * whole, _polynomial(whole, _EXP_SERIES), low)
+    q = _multiply_add(whole * whole, _polynomial(whole, _EXP_REMAINDER), low)
     half = _multiply_add(k, 0.5, _ROUNDER).view(INTEGER)
     a, b = (
         (n + _BIAS).apply(f"shl {n.type} {{0}}, {n.like(_FRACTION_BITS).name}", INTEGER).view(FLOAT)
@@ -76,9 +85,9 @@ def _logarithm(x: Any, exponent: Any, correction: Any) -> Any:
     top = shifted.apply(f"lshr {shifted.type} {{0}}, {shifted.like(_FRACTION_BITS).name}", INTEGER)
     k = (top + _bits(_ROUNDER)).view(FLOAT) - (_ROUNDER + _BIAS - exponent)
     f = ((shifted & (2**_FRACTION_BITS - 1)) + _bits(0.5**0.5)).view(FLOAT) - 1
-    # log(1 + f) = 2 atanh(s) = f - h + s (h + the series' remainder).
+    # log(1 + f) = 2 atanh(s) = f - h + s (h + s^2 times the remainder).
     s, h = f / (2 + f), 0.5 * f * f
-    rest = _multiply_add(s * s, _polynomial(s * s, _ATANH_SERIES), h)
+    rest = _multiply_add(s * s, _polynomial(s * s, _ATANH_REMAINDER), h)
     small = _multiply_add(s, rest, _multiply_add(k, _LOG_2_LOW, correction))
     return _multiply_add(k, _LOG_2_HIGH, f - (h - small))
 

@@ -65,9 +65,10 @@ class _Version:
         made: list[Any] = []
         for make in self._makers:
             made.append(make(given, made))
-        addresses = (id(x) if callable(x) else machine.address_of(x) for x in made)
         return (
-            [made[at][()] for at in self._results] if self._code([given[0], *addresses]) else None
+            [made[at][()] for at in self._results]
+            if self._code([given[0], *map(id, made)])
+            else None
         )
 
 

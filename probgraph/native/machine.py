@@ -2,6 +2,7 @@
 
 import ctypes
 import weakref
+from array import array
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -9,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from probgraph.extras import require
-from probgraph.graph import Array
 from probgraph.native.ir import DType, NoNativeForm
 
+# The bytes with which every Python object begins.
+OBJECT_HEAD = object.__basicsize__
 _OLDEST_LLVMLITE = (0, 45)
 # The doubles in a vector register, given a feature. Every 64-bit processor has room for two.
 _WIDTHS = {"avx512f": 8, "avx": 4}
@@ -79,7 +81,7 @@ class Code:
 
     def __call__(self, table: Sequence[int]) -> bool:
         """Run on a table of sizes and addresses. Gives False if the function gave up."""
-        return not self._run(np.array(table, np.int64).tobytes())
+        return not self._run(array("q", table).tobytes())
 
 
 def _close(*objects: Any) -> None:
@@ -87,15 +89,11 @@ def _close(*objects: Any) -> None:
         each.close()
 
 
-def address_of(x: Array) -> int:
-    return x.ctypes.data
-
-
 class _Ufunc(ctypes.Structure):
     """The first fields of `PyUFuncObject`, in NumPy's C API."""
 
     _fields_ = (
-        ("head", ctypes.c_char * object.__basicsize__),
+        ("head", ctypes.c_char * OBJECT_HEAD),
         ("counts", ctypes.c_int * 4),
         ("functions", ctypes.POINTER(ctypes.c_size_t)),
         ("data", ctypes.POINTER(ctypes.c_size_t)),

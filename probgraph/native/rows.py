@@ -100,14 +100,11 @@ class RowLoop:
         stored = [np.empty(count + _TILE, each.dtype) for each in work.stored]
         totals, scratch = np.zeros(writer.totals), np.empty(writer.scratch)
         totals[: len(self._identities)] = self._identities
-        table = [count, order, *map(machine.address_of, [numbers, totals, scratch, *stored])]
-        sources = [
-            np.asarray(*each) for each in zip([*arrays, *designs], writer.dtypes, strict=True)
-        ]
+        table = [count, order, *map(id, [numbers, totals, scratch, *stored])]
+        sources = list(map(np.asarray, [*arrays, *designs], writer.dtypes))
         for x, columns in zip(sources, writer.columns, strict=True):
-            if x.shape != (*columns, count):
-                x = np.broadcast_to(x, (*columns, count))
-            table += [machine.address_of(x), x.strides[-1], x.strides[0]]
+            spread = x if x.shape == (*columns, count) else np.broadcast_to(x, (*columns, count))
+            table += [id(x), spread.strides[-1], spread.strides[0]]
         if not self._code(table):
             raise IndexError("A predictor's index is out of range for its coefficients.")
         return [each[:count] for each in stored], totals
@@ -144,10 +141,14 @@ class _Writer:
         table = Memory(self.function, "%table", INTEGER)
         entries = (table.load(place) for place in range(2**31))
         count, order = next(entries), next(entries)
-        self._numbers, self._totals = (Memory.at_address(next(entries), FLOAT) for _ in range(2))
-        self._scratch = next(entries) & -64  # On a cache line. The first column is left unused.
-        stored = {x: Memory.at_address(next(entries), x.dtype) for x in work.stored}
-        sources = [[next(entries) for _ in range(3)] for _ in self.dtypes]
+        self._numbers, self._totals = (Memory.of_array(next(entries), FLOAT) for _ in range(2))
+        # It starts on a cache line, somewhere in a first column that is left unused.
+        self._scratch = Memory.of_array(next(entries), FLOAT).address & -64
+        stored = {x: Memory.of_array(next(entries), x.dtype) for x in work.stored}
+        sources = [
+            (Memory.of_array(next(entries), x).address, next(entries), next(entries))
+            for x in self.dtypes
+        ]
         scalars = {x: self._spread(at, x.dtype) for at, x in enumerate(work.scalars)}
         weights = {each.weight: self._column(FLOAT) for each in work.products}
 

@@ -286,6 +286,13 @@ class Memory:
         return cls(address.function, pointer, dtype, shape)
 
     @classmethod
+    def of_array(cls, identity: Symbol, dtype: DType, shape: tuple[int, ...] = ()) -> Memory:
+        """The data of the NumPy array that has some `id`. Their address is its first field."""
+        return cls.at_address(
+            cls.at_address(identity + machine.OBJECT_HEAD, INTEGER).load(0), dtype, shape
+        )
+
+    @classmethod
     def holding(cls, x: Symbol) -> Memory:
         memory = cls.on_stack(x.function, x.dtype, x.shape)
         memory.assign(x)
@@ -300,6 +307,8 @@ class Memory:
         """The pointer to one element."""
         offset = place.name if isinstance(place, Symbol) else place
         element = type_of(self._stored)
+        if not offset:
+            return self.pointer
         return self.function.value(f"getelementptr {element}, ptr {self.pointer}, i64 {offset}")
 
     def load(self, places: Any, lanes: int = 1) -> Symbol:
@@ -334,6 +343,8 @@ class Memory:
 
     def _places(self, index: Any) -> Any:
         """Those of `x[index]`. The function gives up if a computed index is out of range."""
+        if index is ... and not self.shape:
+            return 0
         entries = [*index] if isinstance(index, tuple) else [index]
         used = [x.ndim if getattr(x, "dtype", 0) == BOOL else x is not None for x in entries]
         shifts: list[Any] = []
