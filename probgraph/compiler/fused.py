@@ -56,12 +56,9 @@ class FusedRows:
     def __init__(self, stages: Stages) -> None:
         program, first = stages.rows.program, len(stages.positions)
         count = len(stages.scalars.program.outputs[stages.scalars.sections[2]])
-        is_index = [
-            x.dtype.kind == "i" for x in stages.data.program.outputs[stages.data.sections[2]]
-        ]
-        scalars, symbols = program.inputs[:count], program.inputs[count:][: len(is_index)]
+        scalars, symbols = program.inputs[:count], program.inputs[count:][: len(stages.predictors)]
         self._arrays = program.inputs[count + len(symbols) :]
-        designs = list(map(Design, symbols, map(len, stages.predictors), is_index))
+        designs = list(map(Design, symbols, map(len, stages.predictors), stages.is_index))
         totals, checks, rows = (program.outputs[each] for each in stages.rows.sections)
         given = set(program.inputs)
         order = graph.topological_order(program.outputs, lambda x: () if x in given else x.inputs)
