@@ -158,6 +158,7 @@ def choose(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 
 
+choose.native(np.where)
 choose.gradient_rule = ops.where.gradient_rule
 
 _TABLE: dict[Op, list[Rewrite]] = {
