@@ -204,6 +204,15 @@ class LikelihoodGeometry(Geometry):
                 name = term.model.leaf_names.get(prefix + field, prefix + field)
                 yield LawParameter(term, traits, field, name, np.asarray(value), field in free)
 
+    def is_conclusive(self, optimum: Optimum) -> bool:
+        """Separation is too, but for a compound law, whose other parts may explain those rows."""
+        joint = self._joint
+        if optimum.reason != "recession" or not joint.has_one_law or joint.priors or joint.effects:
+            return super().is_conclusive(optimum)
+        is_linear = not np.any(optimum.involved & joint.bounds.is_bounded)
+        is_plain = len(joint.data[0].model.trace.parts) == 1
+        return is_linear and is_plain and _is_separated(joint, optimum.z)
+
     def review(self, optimum: Optimum) -> Optimum:
         joint = self._joint
         for name in (name for term in joint.parts for name in term.traits.thresholds):

@@ -1,40 +1,25 @@
-"""Convergence diagnostics: what kind of point a run of Newton's method has reached.
+"""Convergence diagnostics: what kind of point a run of Newton's method has reached."""
 
-Derivatives alone cannot be trusted at a stationary point, so its surroundings are probed.
-"""
-
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from probgraph.graph import Array
 from probgraph.optimize.factors import CovarianceFactor, embedded
 from probgraph.optimize.information import factored, information_at
-from probgraph.optimize.newton import NOISE_MULTIPLE, Run, newton
+from probgraph.optimize.newton import NOISE_MULTIPLE, Run
 from probgraph.optimize.objective import EPSILON, Point, Unconstrained
-from probgraph.optimize.optimum import Geometry, Optimum, Reason, Status
+from probgraph.optimize.optimum import REDUNDANT, Geometry, Optimum, Reason, Status
+from probgraph.optimize.probes import (
+    MOST_PROFILED,
+    RELATIVE_STEP,
+    Surroundings,
+    profiled,
+    rest_of,
+    tolerance,
+)
 
-# Two values are equal within this share of a unit, and this multiple of their rounding error.
-_EQUAL, _ROUNDING_MULTIPLE = 1e-7, 200
-# The quadratic model is tested by moves that should fall this far, and at least this many times
-# the rounding error. Their mean fall must be between these multiples of that.
-_TEST_FALL, _TEST_FALL_IN_NOISE, _QUADRATIC_FALLS = 1e-5, 1e3, (0.7, 1.4)
-# Along a curved valley the fall is larger, since the other coordinates are only searched for.
-_VALLEY_FALL = 1e-3
-# A fall of this share of a unit is clear, and this share of a clear fall is no longer level.
-_CLEAR_FALL, _LEVEL_SHARE = 1e-2, 0.1
-# Once a logarithm has moved further, overflow may be all that a fall shows.
-_TRUSTED_LOG_STEP = 8
-# Multiples of a direction to try: finely spaced, so as not to step over a hill on a plateau.
-_DISTANCES = 1.3 ** np.arange(-8, 26)
-# A coordinate with no unit of its own is moved by this share of its size.
-RELATIVE_STEP = 1 / 16
-# Moves along a profile, in units of what one term could resolve; and where that is not known.
-_PROFILE_DISTANCES, _DECADES = (0.1, 0.3, 1.0), 10.0 ** np.arange(-12, 13)
-# Limits on the work: the coordinates that are profiled, and the steps of each search for the rest.
-_MOST_PROFILED, _PROFILE_STEPS, _REST_STEPS = 6, 15, 60
 # A logarithm that has moved this far from its start, and is still moving, is diverging. After so
 # many steps, the shorter distance is enough.
 FAR, _MANY_STEPS, _FAR_AFTER_MANY_STEPS = 12.0, 100, 4.0
@@ -51,143 +36,6 @@ _UNRESOLVED = 1e-2
 _NEAR_A_LIMIT = 1e-4
 # A log probability above this is a certainty.
 CERTAIN = -1e-6
-
-
-class Surroundings(NamedTuple):
-    """What lies around a stationary point."""
-
-    unidentified: Array  # The coordinates along whose profiles the objective is not quadratic.
-    # A direction in which the objective rises for ever, if there is one.
-    recession: Array | None = None
-    is_quadratic: bool = False  # Whether it falls on all sides just as its information says.
-    higher: Array | None = None  # A better point, if one was seen; then the rest is not known.
-
-
-def tolerance(objective: Unconstrained, point: Point) -> float:
-    """The difference within which a value counts as equal to that of a point."""
-    return float(_EQUAL * objective.unit + _ROUNDING_MULTIPLE * point.noise)
-
-
-def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundings:
-    """Look around the end of a run that began at `start`."""
-    probe, none = _Probe(objective, run), np.zeros(len(start), bool)
-    try:
-        unidentified = probe.not_quadratic()
-        for direction in probe.candidates(start, unidentified):
-            if probe.is_recession(direction):
-                return Surroundings(unidentified, direction)
-        chosen = np.flatnonzero(unidentified)[:_MOST_PROFILED]
-        falls = [probe.profile_falls(index) for index in chosen]
-    except _Higher as higher:
-        return Surroundings(none, higher=higher.args[0])
-    is_peak = all(falls) and len(chosen) == unidentified.sum()
-    if is_peak and run.information.is_definite:
-        return Surroundings(none, is_quadratic=not unidentified.any())
-    return Surroundings(unidentified)
-
-
-def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surroundings] | None:
-    """The maximum over the coordinates not `held`, if one is reached, and its surroundings."""
-    rest = objective.restricted(u, held)
-    run = newton(rest, rest.at(u[~held]), _REST_STEPS)
-    if run.termination == "converged":
-        return run, Surroundings(np.zeros(len(run.point.u), bool))
-    around = surroundings(rest, run, u[~held]) if run.is_stationary else None
-    return (run, around) if around and around.higher is None else None
-
-
-def profiled(objective: Unconstrained, u: Array, index: int) -> tuple[Array, float]:
-    """The best point near `u` with the same value of one coordinate, and the value there."""
-    held = np.arange(len(u)) == index
-    rest, moved = objective.restricted(u, held), u.copy()
-    if not (point := rest.at(u[~held])).is_finite:
-        return u, -np.inf
-    point = newton(rest, point, _PROFILE_STEPS).point
-    moved[~held] = point.u
-    return moved, point.value
-
-
-class _Higher(Exception):
-    """A better point was seen."""
-
-
-class _Probe:
-    def __init__(self, objective: Unconstrained, run: Run) -> None:
-        self._objective, self._point, self._information = objective, run.point, run.information
-        self._sharpness = np.sqrt(np.abs(self._point.information.diagonal()))
-        self._tolerance = tolerance(objective, run.point)
-        # Row j is the move along coordinate j's profile that is one standard error long.
-        factor = run.information.factor
-        rows = factor / np.abs(factor).max(axis=1, keepdims=True, initial=0)
-        self._profiles = rows / np.linalg.norm(rows, axis=1, keepdims=True) @ factor.T
-
-    def _fall(self, move: Array) -> float:
-        value = self._objective.value(self._point.u + move)
-        if self._is_higher(self._point.u + move, value):
-            # The nearest better point is the least likely to lie on another plateau.
-            while self._is_higher(u := self._point.u + move / 2, self._objective.value(u)):
-                move = move / 2
-            raise _Higher(self._point.u + move)
-        return float(self._point.value - value)
-
-    def _is_higher(self, u: Array, value: float) -> bool:
-        rounding = _ROUNDING_MULTIPLE * EPSILON * float(np.abs(u) @ self._sharpness)
-        return bool(self._point.value + self._tolerance + rounding < value < np.inf)
-
-    def not_quadratic(self) -> Array:
-        """The coordinates along whose profiles the fall is not what the information says."""
-        expected = max(_TEST_FALL * self._objective.unit, _TEST_FALL_IN_NOISE * self._point.noise)
-        falls = [(self._fall(x), self._fall(-x)) for x in np.sqrt(2 * expected) * self._profiles]
-        least, most = (2 * expected * multiple for multiple in _QUADRATIC_FALLS)
-        return np.array([not (min(x) > 0 and least < sum(x) < most) for x in falls], bool)
-
-    def candidates(self, start: Array, unidentified: Array) -> Iterator[Array]:
-        """Possible directions of recession: Newton's step, the way come, and single coordinates."""
-        u, is_bounded = self._point.u, self._objective.is_bounded
-        for heading in (self._information.solve(self._point.gradient), u - start):
-            direction = np.where(unidentified, heading, 0)
-            if direction.any():
-                yield direction / max(self._objective.log_step(direction), 1)
-        for index in np.flatnonzero(unidentified)[:_MOST_PROFILED]:
-            direction = np.zeros(len(u))
-            direction[index] = 1 if is_bounded[index] else RELATIVE_STEP * u[index] or 1
-            yield from (direction, -direction)
-
-    def is_recession(self, direction: Array) -> bool:
-        """Whether the objective falls clearly behind the point, and not at all ahead of it."""
-        clear = _CLEAR_FALL * self._objective.unit + self._tolerance / _LEVEL_SHARE
-        log_step = self._objective.log_step(direction)
-        for distance in _DISTANCES:
-            ahead, behind = self._fall(distance * direction), self._fall(-distance * direction)
-            if ahead > _LEVEL_SHARE * clear and distance * log_step < _TRUSTED_LOG_STEP:
-                return False
-            if behind > clear:
-                return True
-        return False
-
-    def profile_falls(self, index: int) -> bool:
-        """Whether moving one coordinate either way loses something, however the rest respond."""
-        sharpness, error = self._sharpness[index], self._profiles[index, index]
-        along = self._profiles[index] / self._profiles[index, index]
-        unit = np.sqrt(self._objective.weight) / sharpness if sharpness else self._reach(along)
-
-        def fall(distance: float) -> float:
-            u, value = profiled(self._objective, self._point.u + distance * along, index)
-            if self._is_higher(u, value):
-                raise _Higher(u)
-            return float(self._point.value - value)
-
-        falls = [fall(x) for x in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel()]
-        if min(falls[-2:]) > self._tolerance or not self._information.is_definite:
-            return min(falls[-2:]) > self._tolerance
-        # A straight line leaves a narrow, curved valley at once, but its profile is quadratic.
-        expected = max(_VALLEY_FALL * self._objective.unit, _TEST_FALL_IN_NOISE * self._point.noise)
-        distance, (least, most) = np.sqrt(2 * expected) * error, _QUADRATIC_FALLS
-        return all(least < fall(x) / expected < most for x in (distance, -distance))
-
-    def _reach(self, direction: Array) -> float:
-        """A distance along a direction without curvature at which the objective has fallen."""
-        return next((x for x in _DECADES if self._fall(x * direction) > self._objective.unit), 1.0)
 
 
 class Diagnostics:
@@ -219,6 +67,8 @@ class Diagnostics:
             if run.information.is_definite:
                 return self.regular(point, run.information.factor)
             return self.unverified(point, "failed", "saddle")
+        if around.is_redundant:
+            return self.unverified(point, "not_identified", "ridge", unidentified, REDUNDANT)
         if recession is None:
             travel = point.u - self.start
             far = unidentified & self._is_log & (np.abs(travel) > FAR)
@@ -272,7 +122,7 @@ class Diagnostics:
     def _keeps_rising(self, run: Run, far: Array, travel: Array) -> bool:
         """Whether some coordinate can go further. A scale may have come far and have settled."""
         u, factor = run.point.u, run.information.factor
-        for index in np.flatnonzero(far)[:_MOST_PROFILED]:
+        for index in np.flatnonzero(far)[:MOST_PROFILED]:
             tangent = factor @ factor[index] / (factor[index] @ factor[index])
             moves = np.sign(travel[index]) * np.array([tangent, np.arange(len(u)) == index])
             moves = np.vstack([moves, travel / abs(travel[index])])

@@ -130,6 +130,14 @@ def embedded(factor: CovarianceFactor, rows: Array) -> CovarianceFactor:
     return whole
 
 
+def with_columns(factor: CovarianceFactor, kept: Array) -> CovarianceFactor:
+    """With zeros in the columns where a mask is false."""
+    if not isinstance(factor, SparseFactor):
+        return np.where(kept, factor, 0)
+    own = factor.own @ sparse.diags_array(kept.astype(float), format="csr")
+    return replace(factor, own=own, core=np.where(kept[factor._columns], factor.core, 0))
+
+
 def finite(factor: CovarianceFactor) -> CovarianceFactor:
     """With zeros in the place of NaN."""
     if not isinstance(factor, SparseFactor):

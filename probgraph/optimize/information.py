@@ -110,7 +110,7 @@ def _dense(
         return found
     stand_in = np.zeros(len(sizes))
     if np.count_nonzero(sizes) < len(sizes):
-        # Where the objective is linear, the square of the terms' mean slope stands in for curvature.
+        # Where the objective is linear, the terms' squared mean slope stands in for curvature.
         stand_in = np.where(sizes > 0, 0, gradient**2 / weight)
         sizes = np.where(sizes + stand_in > 0, sizes + stand_in, 1)
         matrix = matrix - np.diag(stand_in)
@@ -120,7 +120,7 @@ def _dense(
         return Information(vectors / np.sqrt(sizes), np.sign(values))
     rough, known = vectors / np.sqrt(np.maximum(sizes, _REFINEMENTS[0])), sizes > _REFINEMENTS[0]
     gains = np.square(gradient @ rough)
-    if (gain := gains[known].sum()) > enough and gains[~known].sum() < _REFINEMENTS[0] * gain:
+    if (gain := gains[known].sum()) > enough and gains[~known].sum() < _ILL_CONDITIONED * gain:
         return Information(rough, np.sign(values) * known, np.True_)
 
     for floor in _REFINEMENTS:

@@ -4,6 +4,7 @@ Both forms share the step, the tests and the tolerances, which on values are in 
 `unit`. The Newton decrement g' I^-1 g is twice the gain that a step predicts.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -41,6 +42,8 @@ _EXACT_START = 1e-10
 ARMIJO = 1e-4
 # A quadratic delivers half of that. A step that delivers more, and a gain that matters, is doubled.
 _SUPERQUADRATIC, USEFUL_GAIN = 0.6, 1e-3
+# A decrement that falls by a factor of e, to within this share, shows an exponential asymptote.
+_EXPONENTIAL = 0.02
 # The longest first try in a logarithm or a logit, and the length at which doubling ends.
 LONGEST_LOG_STEP, _LONGEST_DOUBLED_LOG_STEP, _LARGEST_MULTIPLE = 3.0, 16.0, 1e30
 # A logarithm beyond this has left the range in which second derivatives can be represented.
@@ -84,8 +87,16 @@ def newton(
     """Take at most `limit` steps from a finite point, and call `report` after each."""
     before: tuple[Array, float] | None = None
     idle, least, scales = 0, np.inf, (unit := objective.unit, objective.is_bounded)
+
+    def ended(termination: Termination, steps: int) -> Run:
+        is_rough = information.is_ill_conditioned and decrement > enough
+        return Run(
+            point, information_at(objective, point) if is_rough else information, termination, steps
+        )
+
     for iteration in range(limit + 1):
-        information = information_at(objective, point)
+        enough = NOISE_MULTIPLE * max(point.noise, STATIONARY * unit)
+        information = information_at(objective, point, enough)
         step = information.solve(point.gradient)
         decrement = float(point.gradient.dot(step))
         if not (iteration or np.count_nonzero(abs(step) > _EXACT_START * abs(point.u))):
@@ -94,21 +105,24 @@ def newton(
             # The last step is so short that the quadratic model gives its value.
             last = point._replace(u=point.u + step, value=point.value + decrement / 2)
             return Run(last, information, "converged", iteration)
-        is_noise = decrement <= NOISE_MULTIPLE * max(point.noise, STATIONARY * unit)
-        termination: Termination = "stationary" if is_noise else "stalled"
+        termination: Termination = "stationary" if decrement <= enough else "stalled"
         if idle >= _MOST_IDLE_STEPS or (iteration and decrement <= STATIONARY * unit):
-            return Run(point, information, termination, iteration)
+            return ended(termination, iteration)
         if iteration == limit:
             break
-        new, is_full = _line_search(objective, point, information, step)
+        new, is_full = None, False
+        if before and abs(decrement * math.e - before[1]) < _EXPONENTIAL * before[1]:
+            new = _along_asymptote(objective, point, step, decrement)
+        if new is None:
+            new, is_full = _line_search(objective, point, information, step)
         if new is None or objective.log_step(new.u) > _LARGEST_LOG:
-            return Run(point, information, termination, iteration)
+            return ended(termination, iteration)
         gained = new.value - point.value > point.noise + _IDLE_GAIN * min(decrement, unit)
         idle = 0 if gained or decrement < _IDLE_DECREMENT * least else idle + 1
         least = np.inf if gained else min(least, decrement)
         before, point = ((point.information, decrement) if is_full else None), new
         report()
-    return Run(point, information, "exhausted", limit)
+    return ended("exhausted", limit)
 
 
 def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: Array) -> Any:
@@ -170,6 +184,22 @@ def _line_search(
         if is_good and (new := objective.at(u)).is_finite:
             return new, False
     return None, False
+
+
+def _along_asymptote(
+    objective: Unconstrained, point: Point, step: Array, decrement: float
+) -> Point | None:
+    """Where all the steps along an exponential asymptote would lead, as under separation.
+
+    Each would leave 1/e of the decrement. A logarithm may have a hill on the way, and gets no leap.
+    """
+    count = math.log(decrement / (STATIONARY * objective.unit)) + 1 if decrement > 0 else 0
+    if count < 2 or count * objective.log_step(step) > STEADY:
+        return None
+    u = point.u + count * step
+    if not _SUPERQUADRATIC * decrement < objective.value(u) - point.value < 2 * decrement:
+        return None
+    return new if (new := objective.at(u)).is_finite else None
 
 
 def _bent(

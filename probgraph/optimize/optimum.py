@@ -22,7 +22,7 @@ Reason: TypeAlias = Literal[
     "domain",  # They rest where the objective stops being defined.
     "recession",  # It rises for ever as they go to the ends that are the `detail`.
     "pole",  # It has no bound as they bring it to an edge.
-    "ridge",  # It is level along them.
+    "ridge",  # It is level along them; everywhere, if the `detail` is REDUNDANT.
     "saddle",
     "stalled",  # It rises in the one involved, but no step gains.
     "exhausted",  # It rises in that one, at the last iteration.
@@ -30,6 +30,7 @@ Reason: TypeAlias = Literal[
     "unverified",  # The matrix-free test failed, above all in the one involved.
     "stated",  # The caller has set the status, and the `detail` says why.
 ]
+REDUNDANT = "redundant"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,10 @@ class Geometry:
     def limit(self, z: Array, further: Array) -> str | None:
         """The name of a valid limit that is approached on the way from `z` to `further`."""
         return None
+
+    def is_conclusive(self, optimum: Optimum) -> bool:
+        """Whether a search that found no maximum has shown that no other start would."""
+        return optimum.reason == "ridge" and optimum.detail == REDUNDANT
 
     def review(self, optimum: Optimum) -> Optimum:
         """The optimum, overruled if it is known to be spurious."""

@@ -13,13 +13,14 @@ import numpy as np
 from probgraph.compiler.assembly import LARGEST_DENSE
 from probgraph.graph import Array
 from probgraph.optimize import corners
-from probgraph.optimize.diagnostics import FAR, Diagnostics, profiled, surroundings
+from probgraph.optimize.diagnostics import FAR, Diagnostics
 from probgraph.optimize.information import LARGEST_HESSIAN as LARGEST_HESSIAN
 from probgraph.optimize.information import TooDense
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum
+from probgraph.optimize.probes import profiled, surroundings
 
 # A later start must beat the best maximum by this share of a unit, so that ties go to the first.
 RIVAL_MARGIN = 1e-8
@@ -72,14 +73,17 @@ def maximize(
     Call it with NumPy's floating-point warnings off. Raises ValueError if no start is finite.
     """
     found: list[Optimum] = []
-    rival = -np.inf
+    rival, is_settled = -np.inf, False
 
     def attempt(u: Array) -> None:
-        nonlocal rival
+        nonlocal rival, is_settled
+        if is_settled:
+            return
         optimum = search(objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit)
         if optimum and not optimum.value < rival + RIVAL_MARGIN * objective.unit:
             found.append(geometry.review(optimum))
             rival = found[-1].value if found[-1].converged else rival
+            is_settled = rival == -np.inf and geometry.is_conclusive(found[-1])
 
     def best() -> Optimum:
         above = found
@@ -98,7 +102,7 @@ def maximize(
         attempt(starts.repair(starts.always[0]))
     if not found:
         raise ValueError("The objective or its derivatives are not finite at any start.")
-    if starts.origin is not None:
+    if starts.origin is not None and not is_settled:
         if (first := best()).status == "not_identified":
             # A ridge stands unless it is clearly beaten: a point on it can pass for a maximum.
             rival = first.value + SAME_VALUE * objective.unit

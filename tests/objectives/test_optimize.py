@@ -18,10 +18,16 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
+from probgraph.optimize.differences import Differenced
+
+
+def differenced(objective, low, high):
+    bounds = Bounds(np.array(low, float), np.array(high, float))
+    return Unconstrained(Differenced(objective, bounds, lambda z: np.eye(len(z))), bounds)
 
 
 class Rosenbrock(Objective):
-    weight, has_hessian = 1.0, False
+    weight = 1.0
 
     def evaluate(self, request):
         assert request.order < 2
@@ -31,9 +37,7 @@ class Rosenbrock(Objective):
 
 @pytest.mark.parametrize("method", ["newton", "lbfgs"])
 def test_gradients_alone_are_enough(method):
-    objective = Unconstrained(
-        Rosenbrock(), Bounds(np.array([-np.inf, 0, 0]), np.array([np.inf, np.inf, 5]))
-    )
+    objective = differenced(Rosenbrock(), [-np.inf, 0, 0], [np.inf, np.inf, 5])
     with np.errstate(all="ignore"):
         found = maximize(objective, Starts([np.array([-1.2, 0, 0])]), Geometry(), Options(method))
     assert found.status == "optimum"
@@ -62,13 +66,14 @@ def test_a_subclass_does_not_inherit_the_claim_of_one_peak():
 class HillBesideASlope(Objective):
     """A hill of height about -2.4 near log z = -1.5, and a rise without end from 0 at log z = 0."""
 
-    weight, has_hessian = 1.0, False
+    weight = 1.0
 
     def evaluate(self, request):
         (z,), bump = request.z, np.exp(-8 * (np.log(request.z[0]) + 1.5) ** 2)
         value = 3 * np.log(z) + 2 * bump
         slope = (3 - 32 * (np.log(z) + 1.5) * bump) / z
-        return Sums(value, abs(value), np.array([slope]), None)
+        bend = (-3 - 32 * bump + 512 * (np.log(z) + 1.5) ** 2 * bump) / z**2 - slope / z
+        return Sums(value, abs(value), np.array([slope]), np.array([[bend]]))
 
 
 def test_a_restart_does_not_win_from_below_the_start():

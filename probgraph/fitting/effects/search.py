@@ -22,9 +22,10 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.diagnostics import Diagnostics, rest_of, surroundings
+from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
+from probgraph.optimize.probes import rest_of, surroundings
 
 # A fit without the effects that needs more steps than this is no better a start than its own.
 _POOLED_STEPS = 30
