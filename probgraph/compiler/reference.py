@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,13 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff import backward, forward
+from probgraph.compiler.directions import stacked
 from probgraph.compiler.summand import NOT_ASKED, Request, Summand, Sums
 from probgraph.graph import Array, Program, Tensor, constant_op
 from probgraph.runtime import Compiled, compile_program
+
+# Directions go together while each array stays in the cache, if enough do to repay the stacking.
+_STACKED_ELEMENTS, _FEWEST_STACKED = 2**16, 6
 
 
 class ReferencePlan:
@@ -20,35 +25,30 @@ class ReferencePlan:
 
     def __init__(self, summand: Summand) -> None:
         self._summand = summand
-        with graph.scratch():
-            self._direction = [graph.symbol_like(x, "direction") for x in summand.coordinates]
 
     def evaluate(self, request: Request, block: Sequence[Array]) -> Sums:
         split = self._summand.split
         inputs = (*split(request.z), np.float64(request.smoothing), *block)
         value, magnitude, *slopes = (self._first if request.order else self._value)(*inputs)
-        gradient = _joined(slopes) if request.order else NOT_ASKED
+        gradient = joined(slopes) if request.order else NOT_ASKED
         if request.order < 2:
             return Sums(value, magnitude, gradient, NOT_ASKED)
         directions = np.eye(len(gradient)) if request.directions is None else request.directions
-        hessian = np.full(directions.shape, np.nan)
-        if np.isfinite(value):
-            prepare, times = self._second
-            shared = prepare(*inputs)
-            for index, direction in enumerate(directions.T):
-                hessian[:, index] = _joined(times(*shared, *split(direction)))
-        return Sums(value, magnitude, gradient, hessian)
+        if not np.isfinite(value):
+            return Sums(value, magnitude, gradient, np.full(directions.shape, np.nan))
+        return Sums(value, magnitude, gradient, self._second(inputs, directions))
 
-    def row_values(self, z: Array, block: Sequence[Array]) -> Array:
+    def row_values(self, z: Array, block: Sequence[Array], smoothing: float = 0.0) -> Array:
         """Each row's unweighted value."""
-        values: Array = self._rows(*self._summand.split(z), np.float64(0), *block)[0]
+        values: Array = self._rows(*self._summand.split(z), np.float64(smoothing), *block)[0]
         return values
 
-    def row_gradients(self, z: Array, block: Sequence[Array]) -> Array:
-        """Each row's unweighted gradient, as a row of a matrix."""
-        split = self._summand.split
-        inputs = (*split(z), np.float64(0), *block)
-        return np.column_stack([self._tangents(*inputs, *split(x))[0] for x in np.eye(len(z))])
+    def row_gradients(
+        self, z: Array, block: Sequence[Array], directions: Array | None = None
+    ) -> Array:
+        """Each row's unweighted gradient, times any `directions`, as a row of a matrix."""
+        inputs = (*self._summand.split(z), np.float64(0), *block)
+        return self._tangents(inputs, np.eye(len(z)) if directions is None else directions)
 
     def total(self, coordinates: Sequence[Tensor], block: Sequence[Array]) -> Tensor:
         """The sum over a block, as a graph of other nodes in the place of the coordinates."""
@@ -56,15 +56,9 @@ class ReferencePlan:
         pairs = zip(self._summand.inputs, map(graph.convert_to_tensor, given), strict=True)
         return graph.substitute(self._totals[:1], dict(pairs))[0]
 
-    def _compiled(self, outputs: Sequence[Tensor], *extra: Tensor) -> Compiled:
+    def _compiled(self, outputs: Sequence[Tensor]) -> Compiled:
         summand = self._summand
-        return compile_program(Program((*summand.inputs, *extra), tuple(outputs), summand.checks))
-
-    def _derivatives(self, ys: Sequence[Tensor], seeds: Sequence[Tensor]) -> list[Tensor]:
-        xs = self._summand.coordinates
-        with graph.scratch():
-            found = backward(ys, xs, seeds)
-            return [ops.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]
+        return compile_program(Program(summand.inputs, tuple(outputs), summand.checks))
 
     @cached_property
     def _totals(self) -> list[Tensor]:
@@ -76,17 +70,18 @@ class ReferencePlan:
     @cached_property
     def _slopes(self) -> list[Tensor]:
         with graph.scratch():
-            return self._derivatives(self._totals[:1], [graph.constant(1.0)])
+            return pulled_back(self._totals[:1], self._summand.coordinates, [graph.constant(1.0)])
 
     @cached_property
     def _rows(self) -> Compiled:
         return self._compiled([self._summand.rows])
 
     @cached_property
-    def _tangents(self) -> Compiled:
-        with graph.scratch():
-            tangents = forward([self._summand.rows], self._summand.coordinates, self._direction)
-        return self._compiled(tangents, *self._direction)
+    def _tangents(self) -> Products:
+        summand = self._summand
+        return Products(
+            summand.inputs, [summand.rows], summand.coordinates, forward, summand.checks
+        )
 
     @cached_property
     def _value(self) -> Compiled:
@@ -97,11 +92,65 @@ class ReferencePlan:
         return self._compiled([*self._totals, *self._slopes])
 
     @cached_property
-    def _second(self) -> tuple[Compiled, Compiled]:
-        """What all products with the Hessian share, and one product given that and a direction."""
-        products = self._derivatives(self._slopes, self._direction)
-        shared, rest = hoisted(products, self._direction)
-        return self._compiled(shared), compile_program(rest)
+    def _second(self) -> Products:
+        summand = self._summand
+        return Products(summand.inputs, self._slopes, summand.coordinates, checks=summand.checks)
+
+
+def pulled_back(
+    ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Sequence[Tensor]
+) -> list[Tensor]:
+    """The gradient of a weighted sum of the ys, with zeros where it has none."""
+    found = backward(ys, xs, seeds)
+    return [ops.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]
+
+
+class Products:
+    """The Jacobian of `ys` in `xs`, times directions. What all directions share is found once.
+
+    Reverse mode serves if the ys are a gradient, whose Jacobian is symmetric.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Tensor],
+        ys: Sequence[Tensor],
+        xs: Sequence[Tensor],
+        mode: Callable[..., list[Tensor]] = pulled_back,
+        checks: Sequence[Tensor] = (),
+    ) -> None:
+        with graph.scratch():
+            self._direction = [graph.symbol_like(x, "direction") for x in xs]
+            shared, self._rest = hoisted(mode(ys, xs, self._direction), self._direction)
+        self._shapes = [tuple(size or 0 for size in x.shape or ()) for x in xs]
+        self._edges = np.cumsum([math.prod(shape) for shape in self._shapes])[:-1]
+        self._prepare = compile_program(Program(tuple(inputs), (*shared, *ys), tuple(checks)))
+        self._count = len(shared)
+
+    def __call__(self, inputs: Sequence[Any], directions: Array) -> Array:
+        """A column for each column of `directions`, and a row for each element of the ys."""
+        found = self._prepare(*inputs)
+        shared, ys, total = found[: self._count], found[self._count :], directions.shape[1]
+        largest = max((x.size for x in found if isinstance(x, np.ndarray)), default=1)
+        step = _STACKED_ELEMENTS // max(largest, 1)
+        is_stacked = min(step, total) >= _FEWEST_STACKED and self._stacked is not None
+        function = compile_program(self._stacked if is_stacked and self._stacked else self._rest)
+        products = np.empty((total, sum(y.size for y in ys)))
+        parts = np.split(np.ascontiguousarray(directions.T), self._edges, axis=1)
+        parts = [x.reshape(total, *shape) for x, shape in zip(parts, self._shapes, strict=False)]
+        outputs = np.split(products, np.cumsum([y.size for y in ys])[:-1], axis=1)
+        chunks = (
+            [slice(at, at + step) for at in range(0, total, step)] if is_stacked else range(total)
+        )
+        for chunk in chunks:
+            results = function(*shared, *(x[chunk] for x in parts))
+            for output, y, result in zip(outputs, ys, results, strict=True):
+                output[chunk] = result.reshape(*result.shape[: result.ndim - y.ndim], y.size)
+        return products.T
+
+    @cached_property
+    def _stacked(self) -> Program | None:
+        return stacked(self._rest, self._direction)
 
 
 def hoisted(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[Tensor], Program]:
@@ -116,5 +165,5 @@ def hoisted(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[T
     return shared, Program((*symbols.values(), *inputs), tuple(outputs))
 
 
-def _joined(parts: Sequence[Array]) -> Array:
+def joined(parts: Sequence[Array]) -> Array:
     return np.concatenate([part.ravel() for part in parts]) if parts else np.empty(0)
