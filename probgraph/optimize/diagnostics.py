@@ -1,5 +1,6 @@
 """Convergence diagnostics: what kind of point a run of Newton's method has reached."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +40,20 @@ CERTAIN = -1e-6
 
 
 class Diagnostics:
-    """Gives the status and the reason for the runs on one objective that began at `start`."""
+    """Gives the status and the reason for the runs on one objective that began at `start`.
 
-    def __init__(self, objective: Unconstrained, geometry: Geometry, start: Array) -> None:
-        self.objective, self.geometry, self.start = objective, geometry, start
+    Attributes:
+        ridges: Those on which runs from other starts have ended.
+    """
+
+    def __init__(
+        self,
+        objective: Unconstrained,
+        geometry: Geometry,
+        start: Array,
+        ridges: Sequence[Optimum] = (),
+    ) -> None:
+        self.objective, self.geometry, self.start, self.ridges = objective, geometry, start, ridges
         self._is_log = objective.is_bounded | geometry.is_logarithmic
 
     def is_unresolved(self, point: Point) -> bool:
@@ -67,8 +78,6 @@ class Diagnostics:
             if run.information.is_definite:
                 return self.regular(point, run.information.factor)
             return self.unverified(point, "failed", "saddle")
-        if around.is_redundant:
-            return self.unverified(point, "not_identified", "ridge", unidentified, REDUNDANT)
         if recession is None:
             travel = point.u - self.start
             far = unidentified & self._is_log & (np.abs(travel) > FAR)
@@ -77,7 +86,8 @@ class Diagnostics:
             if self.geometry.is_degenerate and far.any():
                 # The peak has narrowed until rounding hides what is left to gain.
                 return self._diverging(point, far, travel)
-            return self.unverified(point, "not_identified", "ridge", unidentified)
+            detail = REDUNDANT if around.is_redundant else None
+            return self.unverified(point, "not_identified", "ridge", unidentified, detail)
         for group in self.geometry.together(self.objective.bounds.constrain(point.u)):
             recession[group] = recession[group].mean()
         motion = np.abs(recession) / np.where(self._is_log, 1, np.abs(point.u) + np.abs(recession))

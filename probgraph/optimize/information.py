@@ -120,7 +120,8 @@ def _dense(
         return Information(vectors / np.sqrt(sizes), np.sign(values))
     rough, known = vectors / np.sqrt(np.maximum(sizes, _REFINEMENTS[0])), sizes > _REFINEMENTS[0]
     gains = np.square(gradient @ rough)
-    if (gain := gains[known].sum()) > enough and gains[~known].sum() < _ILL_CONDITIONED * gain:
+    gain, neglected = gains[known].sum(), gains[~known].sum()
+    if enough == -math.inf or (gain > enough and neglected < _ILL_CONDITIONED * gain):
         return Information(rough, np.sign(values) * known, np.True_)
 
     for floor in _REFINEMENTS:

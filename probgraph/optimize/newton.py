@@ -82,21 +82,28 @@ class Run(NamedTuple):
 
 
 def newton(
-    objective: Unconstrained, point: Point, limit: int, report: Report = lambda: None
+    objective: Unconstrained,
+    point: Point,
+    limit: int,
+    report: Report = lambda: None,
+    is_rough: bool = False,
 ) -> Run:
-    """Take at most `limit` steps from a finite point, and call `report` after each."""
+    """Take at most `limit` steps from a finite point, and call `report` after each.
+
+    If it `is_rough`, an ill-conditioned information is never measured again.
+    """
     before: tuple[Array, float] | None = None
     idle, least, scales = 0, np.inf, (unit := objective.unit, objective.is_bounded)
 
     def ended(termination: Termination, steps: int) -> Run:
-        is_rough = information.is_ill_conditioned and decrement > enough
+        is_due = information.is_ill_conditioned and decrement > enough and not is_rough
         return Run(
-            point, information_at(objective, point) if is_rough else information, termination, steps
+            point, information_at(objective, point) if is_due else information, termination, steps
         )
 
     for iteration in range(limit + 1):
         enough = NOISE_MULTIPLE * max(point.noise, STATIONARY * unit)
-        information = information_at(objective, point, enough)
+        information = information_at(objective, point, -math.inf if is_rough else enough)
         step = information.solve(point.gradient)
         decrement = float(point.gradient.dot(step))
         if not (iteration or np.count_nonzero(abs(step) > _EXACT_START * abs(point.u))):

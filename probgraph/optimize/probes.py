@@ -93,13 +93,15 @@ def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surro
     return (run, around) if around and around.higher is None else None
 
 
-def profiled(objective: Unconstrained, u: Array, index: int) -> tuple[Array, float]:
+def profiled(
+    objective: Unconstrained, u: Array, index: int, is_rough: bool = False
+) -> tuple[Array, float]:
     """The best point near `u` with the same value of one coordinate, and the value there."""
     held = np.arange(len(u)) == index
     rest, moved = objective.restricted(u, held), u.copy()
     if not (point := rest.at(u[~held])).is_finite:
         return u, -np.inf
-    point = newton(rest, point, _PROFILE_STEPS).point
+    point = newton(rest, point, _PROFILE_STEPS, is_rough=is_rough).point
     moved[~held] = point.u
     return moved, point.value
 
@@ -157,7 +159,7 @@ class _Probe:
     def is_redundant(self) -> bool:
         """Whether it is a peak but for flat axes, along which it has no slope far away either."""
         objective, signs = self._objective, self._information.signs
-        if signs.all() or (signs < 0).any():
+        if signs.all() or (signs < 0).any() or self._expected > _TEST_FALL * objective.unit:
             return False
         flat, heading = self._factor @ self._at_random(signs == 0), self._at_random(signs == 1)
         far = np.sqrt(objective.weight / len(signs)) / 2 * (self._factor @ heading)
@@ -242,7 +244,9 @@ class _Probe:
         unit = np.sqrt(self._objective.weight) / sharpness if sharpness else self._reach(along)
 
         def fall(distance: float) -> float:
-            u, value = profiled(self._objective, self._point.u + distance * along, index)
+            # Unless this may be a peak, only a higher point is sought, and rough steps serve.
+            u, is_rough = self._point.u + distance * along, not self._information.is_definite
+            u, value = profiled(self._objective, u, index, is_rough)
             if self._is_higher(u, value):
                 raise _Higher(u)
             return float(self._point.value - value)

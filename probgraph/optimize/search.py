@@ -20,7 +20,7 @@ from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum
-from probgraph.optimize.probes import profiled, surroundings
+from probgraph.optimize.probes import profiled, surroundings, tolerance
 
 # A later start must beat the best maximum by this share of a unit, so that ties go to the first.
 RIVAL_MARGIN = 1e-8
@@ -79,7 +79,10 @@ def maximize(
         nonlocal rival, is_settled
         if is_settled:
             return
-        optimum = search(objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit)
+        ridges = [each for each in found if each.reason == "ridge"]
+        optimum = search(
+            objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit, ridges
+        )
         if optimum and not optimum.value < rival + RIVAL_MARGIN * objective.unit:
             found.append(geometry.review(optimum))
             rival = found[-1].value if found[-1].converged else rival
@@ -164,19 +167,26 @@ class Options(NamedTuple):
 
 
 def search(
-    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
+    objective: Unconstrained,
+    start: Array,
+    geometry: Geometry,
+    options: Options,
+    rival: float,
+    ridges: Sequence[Optimum] = (),
 ) -> Optimum | None:
     """The optimum from one start; None if the objective is not finite there.
 
-    It may also be None if the search does not pass `rival`, the value of a known maximum.
+    It may also be None if the search does not pass `rival`, the value of a known maximum. If it
+    ends on one of the known `ridges`, that is not diagnosed again.
     """
     if _is_sparse(len(start), geometry):
         try:
-            return _search(replace(objective, keeps_sparse=True), start, geometry, options, rival)
+            sparse = replace(objective, keeps_sparse=True)
+            return _search(Diagnostics(sparse, geometry, start, ridges), options, rival)
         except TooDense:
             if options.method == "newton":
                 raise
-    return _search(objective, start, geometry, options, rival)
+    return _search(Diagnostics(objective, geometry, start, ridges), options, rival)
 
 
 def _is_sparse(size: int, geometry: Geometry) -> bool:
@@ -185,14 +195,11 @@ def _is_sparse(size: int, geometry: Geometry) -> bool:
     return size > LARGEST_DENSE and not has_corners and geometry.has_sparse_hessian()
 
 
-def _search(
-    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
-) -> Optimum | None:
+def _search(diagnostics: Diagnostics, options: Options, rival: float) -> Optimum | None:
+    objective, geometry, start = diagnostics.objective, diagnostics.geometry, diagnostics.start
     u, limit, used = start, options.max_iterations or _NEWTON_STEPS, 0
-    diagnostics = Diagnostics(objective, geometry, start)
-    if (
-        is_too_large := len(u) > LARGEST_HESSIAN and not objective.keeps_sparse
-    ) and options.method == "newton":
+    is_too_large = len(u) > LARGEST_HESSIAN and not objective.keeps_sparse
+    if is_too_large and options.method == "newton":
         raise TooDense(len(u))
     if is_too_large or _needs_lbfgs(len(u), geometry, options.method):
         value, gradient = objective.value_and_gradient(u)
@@ -283,6 +290,9 @@ def _unconstrained(
             break
         if run.termination == "converged":
             return diagnostics.regular(run.point, run.information.factor), run, True
+        for ridge in diagnostics.ridges:
+            if abs(ridge.value - run.point.value) < tolerance(objective, run.point):
+                return ridge, run, False
         if (around := surroundings(objective, run, diagnostics.start)).higher is None:
             return diagnostics.stationary(run, around), run, around.is_quadratic
         if not (point := objective.at(around.higher)).is_finite:

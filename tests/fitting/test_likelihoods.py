@@ -124,11 +124,16 @@ def test_many_parameters_go_to_lbfgs_and_keep_their_errors():
 
 
 def test_too_many_parameters_for_a_hessian():
-    result, means = group_rates(3000)
+    counts, init = np.arange(3000) % 7 + 1.0, {"rates": pg.Parameter(np.ones(3000), low=0)}
+
+    def terms(rates):
+        return dist.Poisson(rates).log_prob(counts)
+
+    result = pg.maximize(terms, init)
     assert (result.status, "limited to 2,000" in result.message) == ("optimum", True)
-    assert_allclose(result.params["rates"], means, 1e-5)
+    assert_allclose(result.params["rates"], counts, 1e-5)
     with pytest.raises(ValueError, match="dense Hessian"):
-        group_rates(3000, method="newton")
+        pg.maximize(terms, init, method="newton")
 
 
 def test_minibatches():

@@ -18,26 +18,22 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.differences import Differenced
-
-
-def differenced(objective, low, high):
-    bounds = Bounds(np.array(low, float), np.array(high, float))
-    return Unconstrained(Differenced(objective, bounds, lambda z: np.eye(len(z))), bounds)
 
 
 class Rosenbrock(Objective):
     weight = 1.0
 
     def evaluate(self, request):
-        assert request.order < 2
-        value = optimize.rosen(request.z)
-        return Sums(-value, value, -optimize.rosen_der(request.z), None)
+        z, along = request.z, np.eye(3) if request.directions is None else request.directions
+        value = optimize.rosen(z)
+        return Sums(-value, value, -optimize.rosen_der(z), -optimize.rosen_hess(z) @ along)
 
 
 @pytest.mark.parametrize("method", ["newton", "lbfgs"])
-def test_gradients_alone_are_enough(method):
-    objective = differenced(Rosenbrock(), [-np.inf, 0, 0], [np.inf, np.inf, 5])
+def test_a_curved_valley_within_bounds(method):
+    objective = Unconstrained(
+        Rosenbrock(), Bounds(np.array([-np.inf, 0, 0]), np.array([np.inf, np.inf, 5]))
+    )
     with np.errstate(all="ignore"):
         found = maximize(objective, Starts([np.array([-1.2, 0, 0])]), Geometry(), Options(method))
     assert found.status == "optimum"

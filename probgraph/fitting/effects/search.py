@@ -53,7 +53,8 @@ def solved(
     _require_mode(objective, u)
     starts, geometry = Starts([u]), LikelihoodGeometry(joint)
     if options.method == "auto" and not options.max_iterations:
-        starts = Starts([approached(objective, u, options.report)], [u] * (start is None))
+        spare = [u] * (start is None and not collinear.any())
+        starts = Starts([approached(objective, u, options.report)], spare)
         options = options._replace(method="newton")
     optimum = maximize(objective, starts, geometry, options)
     if optimum.reason == "ridge" and collinear.any():
