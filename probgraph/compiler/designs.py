@@ -14,6 +14,8 @@ from probgraph.graph import Array
 
 # BLAS spends most of a long, thin matrix product on packing it.
 _LONG, _THIN = 2048, 32
+# A table of two indexes with no more cells than this is quicker dense.
+_SMALL_TABLE = 2**15
 
 
 def predicted(design: Array, beta: Array) -> Array:
@@ -36,9 +38,12 @@ def projected(design: Array, size: int, row: Array) -> Array:
 def crossed(left: Array, row: Array, right: Array, shape: tuple[int, ...]) -> Any:
     """The same for a second derivative in two predictors: left diag(row) right'.
 
-    That of two indexes is sparse, since every block of rows keeps its own until they are added.
+    That of two large indexes is sparse, since each block of rows keeps its own until all are added.
     """
     if left.ndim == right.ndim == 1:
+        if shape[0] * shape[1] <= _SMALL_TABLE:
+            cells = left.astype(np.intp) * shape[1] + right
+            return projected(cells, shape[0] * shape[1], row).reshape(shape)
         if left is right:
             return sparse.diags_array(projected(left, shape[0], row), format="csr")
         return sparse.csr_array(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.distributions import Distribution
-from probgraph.fitting.evaluation import has_specialised_plans, row_values
+from probgraph.fitting.evaluation import row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.numerical_derivatives import Rationed, derivative_error
 from probgraph.fitting.terms import DataTerm
@@ -138,16 +138,21 @@ class LikelihoodGeometry(Geometry):
         return self.has_kinks or any(each.edges or each.kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
-        data, functions = self._joint.data, self._joint.functions
-        return not functions and all(has_specialised_plans(x.model, x.observations) for x in data)
+        return not self._joint.obstacles
 
     def has_sparse_hessian(self) -> bool:
-        if self._joint.effects or not self.has_cheap_hessian():
+        joint = self._joint
+        if joint.effects or joint.obstacles:
             return False
-        functions = [
-            (x, term.observations) for term in self._joint.data for x in term.row_functions
+        for prior in joint.priors:
+            span = prior.traits.independent or slice(0, 0)
+            if prior.space.size - (span.stop - span.start) > LARGEST_HESSIAN:
+                return False
+        pairs = [(x, y.observations.weights) for y in joint.data for x in y.separated.row_functions]
+        pairs += [
+            (x.separated[0], x.weights) for x in joint.functions if isinstance(x.separated, tuple)
         ]
-        plans = (x.plans("exact", rows.weights is not None).specialised for x, rows in functions)
+        plans = (each.plans("exact", weights is not None).specialised for each, weights in pairs)
         return any(each and each.assembly.is_sparse for each in plans)
 
     def image(self, z: Array) -> Array:

@@ -185,6 +185,14 @@ class FitResult(Tabular):
         """After minibatch training, each epoch's mean "loss", and "validation_loss" if any."""
         return self._history
 
+    @property
+    def slow_because(self) -> str | None:
+        """The operation that kept the likelihood from the quick plan, or None if it took that.
+
+        The general plan's Hessian costs a pass over the rows for each parameter.
+        """
+        return "; ".join(self._joint.obstacles) or None
+
     @cached_property
     def distribution(self) -> Distribution:
         """The fitted law, at the given covariates and before truncation."""

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from probgraph.compiler import RowFunction
 from probgraph.fitting.columns import numbered
 from probgraph.fitting.evaluation import RowBlock, blocks_of
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.reports import counted, read_only
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, row_lengths
 from probgraph.optimize.information import LARGEST_HESSIAN
@@ -114,12 +116,12 @@ def _sparse_sandwich(
 def _sparse_scores(joint: JointLikelihood, z: Array, errors: Array) -> Any:
     """The rows' scores in the coordinates that have `errors`; None unless they are sparse."""
     blocks, count = [], 0
-    for term in joint.data:
-        rows, at = term.observations.in_memory("scores"), joint.positions(term)
-        for places, function, block in blocks_of(term.model, rows, len(rows)):
+    for term, size in zip(joint.terms, map(len, joint.frequencies()), strict=True):
+        at = joint.positions(term)
+        for places, function, block in _blocks(term, size):
             plan = function.plans("exact", len(block) > len(function.columns)).reference
             blocks.append((count + places, at, partial(plan.row_gradients, z[at], block)))
-        count += len(rows)
+        count += size
 
     def slopes(direction: Array) -> Array:
         found = np.zeros(count)
@@ -128,6 +130,12 @@ def _sparse_scores(joint: JointLikelihood, z: Array, errors: Array) -> Any:
         return found
 
     return recovered(slopes, errors, LARGEST_HESSIAN)
+
+
+def _blocks(term: Term, size: int) -> Iterable[tuple[Array, RowFunction, list[Array]]]:
+    if isinstance(term, DataTerm):
+        return blocks_of(term.model, term.observations.in_memory("scores"), size)
+    return [(np.arange(size), term.rows, [])]
 
 
 def cluster_numbers(cluster: Any, weights: Array) -> Array:

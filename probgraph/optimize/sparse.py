@@ -74,7 +74,7 @@ class Factor:
 
     def product_at(self, left: Any, rows: Array, columns: Array) -> Array:
         """Entries of a CSR matrix times the inverse."""
-        owners, entries = _entries_of(left, rows)
+        owners, entries = entries_of(left, rows)
         found = self.inverse_at(left.indices[entries], columns[owners])
         return np.bincount(owners, left.data[entries] * found, len(rows))
 
@@ -138,7 +138,7 @@ class _Eliminated(Factor):
         across = ~(in_head | in_rest)
         found[in_rest] = self._rest.inverse_at(first[in_rest] - size, last[in_rest] - size)
         # An entry of the head is a sum over entries across, so all of those are found together.
-        owners, entries = _entries_of(multipliers, first[in_head])
+        owners, entries = entries_of(multipliers, first[in_head])
         products = self._rest.product_at(
             multipliers,
             np.concatenate([last[in_head][owners], first[across]]),
@@ -151,7 +151,7 @@ class _Eliminated(Factor):
         return found
 
 
-def _entries_of(matrix: Any, rows: Array) -> tuple[Array, Array]:
+def entries_of(matrix: Any, rows: Array) -> tuple[Array, Array]:
     """The entries in some rows of a CSR matrix: which row has each, and where it is kept."""
     starts, counts = matrix.indptr[rows], np.diff(matrix.indptr)[rows]
     owners = np.repeat(np.arange(len(rows)), counts)

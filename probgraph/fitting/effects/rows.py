@@ -15,8 +15,8 @@ from probgraph.compiler.derivatives import (
     SpecialisedDerivatives,
     Task,
 )
-from probgraph.compiler.scalarize import CannotScalarize
 from probgraph.compiler.specialised import is_trusted
+from probgraph.compiler.summand import CannotScalarize
 from probgraph.fitting.evaluation import blocks_of
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations

@@ -1,5 +1,6 @@
 """A formula's design matrix: coded by formulaic, and kept as a dense part and an indexed part."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from probgraph.fitting.arguments import choices
 from probgraph.fitting.columns import bad_rows, computed
 from probgraph.fitting.reading import Input, coded, read
 from probgraph.fitting.regression.formula import SMOOTH, Formula, formulaic, smooth_title
+from probgraph.fitting.regression.materializer import in_columns, materializer
 from probgraph.fitting.regression.smooth import smooth_basis
 from probgraph.graph import Array
 from probgraph.pickling import Stored
@@ -186,11 +188,13 @@ def tidied(name: str, given: Input, formula: Formula) -> Input:
     values = values.ravel()
     if given.categories:
         given = replace(given, levels=given.categories)
-        values = coded(values, given.levels[0], name)
+        places, distinct = require("pandas", "formula").factorize(values, use_na_sentinel=False)
+        values = coded(distinct, given.levels[0], name)[places]
     if not given.levels:
         return Input(values)
-    used, codes = np.unique(values.astype(np.intp), return_inverse=True)
-    return Input(codes, levels={0: tuple(given.levels[0][each] for each in used)})
+    is_used = np.bincount(codes := values.astype(np.intp)) > 0
+    levels = tuple(itertools.compress(given.levels[0], is_used))
+    return Input((np.cumsum(is_used) - 1)[codes], levels={0: levels})
 
 
 def new_variables(
@@ -245,7 +249,8 @@ def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None
     mismatch = library.errors.DataMismatchWarning
     try:
         with warnings.catch_warnings(action="error", category=mismatch), np.errstate(all="ignore"):
-            found = spec.get_model_matrix(as_frame(variables, count), {**formula.context, **own})
+            coder = materializer()(as_frame(variables, count), {**formula.context, **own})
+            found = coder.get_model_matrix(spec)
     except mismatch as warning:
         levels = str(warning).partition(": ")[2].partition(". They")[0]
         raise formula.error(f"some rows have an unknown level: {levels}.") from None
@@ -275,7 +280,9 @@ def _factor(floats: set[str], data: Any, *contrasts: Any, _state: Any, **options
     if unknown := set(seen).difference(levels):
         listed = ", ".join(map(str, sorted(levels)))
         raise ValueError(f"It has an unknown level ({min(unknown)}). The levels are: {listed}.")
-    return formulaic(".transforms").C(data, *contrasts, **options)
+    marked = formulaic(".transforms").C(data, *contrasts, **options)
+    encode = marked.__formulaic_metadata__.encoder
+    return formulaic().FactorValues(marked, encoder=lambda *x, **k: in_columns(encode(*x, **k)))
 
 
 def _require_finite(formula: Formula, matrix: Any, spec: Any) -> None:
