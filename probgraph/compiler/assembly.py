@@ -14,6 +14,8 @@ from probgraph.graph import Array
 _LARGEST_FACTOR = 1e90
 # With more coordinates than this, a sparse Hessian repays its bookkeeping.
 LARGEST_DENSE = 256
+# The most coordinates of a Hessian, besides its diagonal blocks, for which it is formed at all.
+LARGEST_HESSIAN = 2000
 
 
 class Assembly:
@@ -22,7 +24,7 @@ class Assembly:
     Attributes:
         design_shapes: The shape of each derivative that goes through a design.
         is_sparse: Whether the Hessian is an array of SciPy's, in CSR form.
-        diagonal: The coordinates of a large block of it that is known to be diagonal, if any.
+        diagonal: The coordinates of the largest block of it that is known to be diagonal.
     """
 
     def __init__(self, stages: Stages, size: int) -> None:
@@ -48,7 +50,7 @@ class Assembly:
         is_alone = np.bincount(np.concatenate([[], *positions]).astype(np.intp)) == 1
         pairs = zip(stages.predictors, stages.is_index, strict=True)
         levels = [x[is_alone[x]] for x, is_index in pairs if is_index and not stages.chain_rule]
-        self.diagonal = max(levels, key=len, default=None)
+        self.diagonal = max(levels, key=len, default=np.zeros(0, np.intp))
 
     def __call__(self, factors: Array, by_design: Sequence[Any]) -> Sums:
         """The sums, from the coefficients followed by the totals, and what the designs gave.
@@ -101,10 +103,16 @@ def sparse_sum(blocks: Iterable[tuple[Array, Array, Any]], size: int) -> Any:
 
 
 def by_products(evaluate: Callable[[Request], Sums], request: Request, diagonal: Array) -> Sums:
-    """The sums with a sparse Hessian, in which one product gives all of a `diagonal` block."""
+    """The sums with a sparse Hessian, in which one product gives all of a `diagonal` block.
+
+    It is NaN if too many coordinates are left, so that a search backs away from the point.
+    """
     if request.order < 2 or request.directions is not None:
         return evaluate(request)
     others = np.setdiff1d(every := np.arange(size := len(request.z)), diagonal)
+    if len(others) > LARGEST_HESSIAN:
+        unknown = sparse.diags_array(np.full(size, np.nan), format="csr")
+        return evaluate(request._replace(order=1))._replace(hessian=unknown)
     directions = np.zeros((size, 1 + len(others)))
     directions[diagonal, 0] = directions[others, np.arange(1, 1 + len(others))] = 1
     sums = evaluate(request._replace(directions=directions))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting.evaluation import row_values
 from probgraph.fitting.joint import JointLikelihood
@@ -15,7 +16,6 @@ from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
-from probgraph.optimize.information import LARGEST_HESSIAN
 from probgraph.parameters import Parameterized, Traits, simplex
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
@@ -386,6 +386,8 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
             return f"The best value is at an edge, {'; '.join(places)}{limit}."
         case "recession":
             going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
+            others = np.count_nonzero(involved & ~joint.space.is_tied) - _MOST_NAMED
+            going += [f"{others:,} more diverge"] * int(others > 0)
             course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
             cause = _likely_cause(joint, involved, optimum.z, detail)
             return f"{_NO_MAXIMUM}: it keeps rising as {course}. {cause}"

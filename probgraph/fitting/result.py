@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import probgraph
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports, tables
 from probgraph.fitting.arguments import check_count, check_level, refuse
@@ -29,7 +30,6 @@ from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, product, row_lengths
-from probgraph.optimize.information import LARGEST_HESSIAN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -107,9 +107,10 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
                 f"goodness_of_fit cannot simulate these data, since {obstacle}. Its other method "
                 "needs a fit with standard errors and without a prior."
             )
+        factor = np.asarray(factor)
         scores = joint.scores(result._optimum.z)[rows.frequencies > 0]
         grid = Grid.over(data)
-        factor = null_factor(data, np.where(np.any(factor, 1), scores, 0) @ factor, grid)
+        factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
         observed = Frozen(grid.observed(data))
         p_values = _p_values(observed, null)

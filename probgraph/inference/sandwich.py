@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from probgraph.compiler import RowFunction
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.fitting.columns import numbered
 from probgraph.fitting.evaluation import RowBlock, blocks_of
 from probgraph.fitting.joint import JointLikelihood
@@ -16,13 +17,12 @@ from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, row_lengths
-from probgraph.optimize.information import LARGEST_HESSIAN
 from probgraph.optimize.jacobians import recovered
 
 # A sandwich error below this share of the usual one is zero but for the search's tolerance.
 _NO_SCATTER = 1e-6
-# The dense part of a sparse sandwich may take 256 MB.
-_MOST_ENTRIES = 2**25
+# The dense part of a sparse sandwich may take 256 MB, and the scores of many levels 2 GB.
+_MOST_ENTRIES, _MOST_SCORES = 2**25, 2**28
 
 
 @np.errstate(all="ignore")
@@ -34,6 +34,12 @@ def scores(result: FitResult) -> Array:
     result._joint.require_no_effects("scores", "Fit the model without them.")
     result._require_unchanged()
     space, z = result._joint.space, result._optimum.z
+    count = sum(map(len, result._joint.frequencies()))
+    if space.size > LARGEST_HESSIAN and count * space.size > _MOST_SCORES:
+        raise ValueError(
+            f"The scores of {count:,} rows in {space.size:,} parameters are too many for one "
+            "array. robust() gives their sandwich without it."
+        )
     own = result._joint.scores(z)
     if not space.is_tied.any():
         return read_only(own)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize.factors import SparseFactor
 from probgraph.optimize.objective import Point, Unconstrained, diagonal
@@ -19,8 +20,6 @@ from probgraph.optimize.objective import Point, Unconstrained, diagonal
 # The information times some columns, measured from the rows.
 _Times: TypeAlias = Callable[[Array], Array]
 
-# The most coordinates for which a dense Hessian is factored.
-LARGEST_HESSIAN = 2000
 # Above this size, a Cholesky factor saves far more than is lost where there is none.
 _LARGEST_EIGEN = 24
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half

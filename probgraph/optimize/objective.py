@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from probgraph.compiler import NOT_ASKED, Request, Sums, Variant
-from probgraph.compiler.assembly import sparse_sum
+from probgraph.compiler.assembly import LARGEST_HESSIAN, sparse_sum
 from probgraph.graph import Array
 
 # A start on or beyond an end is moved inside by this share of the range, or of the end's size.
@@ -199,7 +199,7 @@ class Unconstrained:
     anchor: Array | None = None  # With `free`, the point at which the other coordinates are held.
     # The positions of the coordinates that vary.
     free: Array | slice = field(default_factory=lambda: slice(None))
-    keeps_sparse: bool = False  # Whether a sparse Hessian gives a sparse information.
+    keeps_sparse: bool = False  # Whether a sparse Hessian stays so, even if it need not.
 
     @property
     def unit(self) -> float:
@@ -242,7 +242,9 @@ class Unconstrained:
 
     def at(self, u: Array) -> Point:
         sums, z, first, second = self._sums(u, 2)
-        if not (self.keeps_sparse or isinstance(sums.hessian, np.ndarray)):
+        if not (
+            isinstance(sums.hessian, np.ndarray) or self.keeps_sparse or len(u) > LARGEST_HESSIAN
+        ):
             sums = sums._replace(hessian=sums.hessian.toarray())
         if self.anchor is not None:
             hessian = sums.hessian[self.free][:, self.free]

@@ -10,11 +10,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_DENSE
+from probgraph.compiler.assembly import LARGEST_DENSE, LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize import corners
 from probgraph.optimize.diagnostics import FAR, Diagnostics
-from probgraph.optimize.information import LARGEST_HESSIAN as LARGEST_HESSIAN
 from probgraph.optimize.information import TooDense
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
@@ -339,7 +338,8 @@ def local_maximum(
     found: list[LocalMaximum] = []
     if not (size := starts[0].size):
         return LocalMaximum(objective.whole(starts[0]), objective.value(starts[0]), True)
-    if all(objective.value(u) == -np.inf for u in starts) and geometry.has_surfaces():
+    is_outside = size <= LARGEST_HESSIAN and all(objective.value(u) == -np.inf for u in starts)
+    if is_outside and geometry.has_surfaces():
         starts = _moved_inside(objective, starts[0])
     smooth = replace(objective, keeps_sparse=True) if _is_sparse(size, geometry) else objective
     for u in starts:

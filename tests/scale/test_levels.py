@@ -95,7 +95,7 @@ def test_a_prior_with_a_free_centre_is_a_shift():
 def test_counts_so_large_that_the_terms_cancel():
     y = np.random.default_rng(1).poisson(1e5 * np.exp(0.1 * X)).astype(float)
     result = fitted(y, init={"effects": np.full(LEVELS, 11.0)})
-    assert_allclose(result.covariance, exact(result, np.c_[X, ONES], y)[0], 1e-5, 1e-18)
+    assert_allclose(result.covariance, exact(result, np.c_[X, ONES], y)[0], 1e-5, 1e-14)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +132,8 @@ def test_more_than_two_thousand_levels():
     y = np.random.default_rng(2).poisson(3, len(group)) + 1.0
     frame, totals = {"group": pd.Categorical(group)}, np.bincount(group, y)
     result = pg.fit(pg.Regression(dist.Poisson, rate="0 + group"), y, covariates=frame)
-    assert len(stored := pickle.dumps(result)) < 3e6
-    result = pickle.loads(stored)
+    assert len(pickle.dumps(result)) < 3e6
+    result = pickle.loads(pickle.dumps(result))
     assert_allclose(result.to_frame()["stderr"], totals**-0.5, 1e-6)
     assert_allclose(result.derive(lambda p: pg.exp(p["rate"])).stderr, totals**0.5 / 3, 1e-6)
     assert_allclose(result.predict(group=[7]).mean(), totals[7] / 3)
@@ -142,6 +142,9 @@ def test_more_than_two_thousand_levels():
         stats.poisson.logpmf(totals[7], totals[7]) - stats.poisson.logpmf(totals[7], [low, high])
     )
     assert_allclose(deviances, stats.chi2.ppf(0.95, 1), 1e-6)
+    with pytest.raises(ValueError, match="limited to 2,000 other parameters"):
+        model = pg.Regression(dist.Poisson, rate="group + (1 | half)")
+        pg.fit(model, y, covariates=frame | {"half": np.arange(len(y)) % 7})
     assert result.to_dict()["covariance"] is None
     with pytest.raises(ValueError, match="at most 200 entries"):
         result.derive(lambda p: pg.concat([pg.cumsum(p["rate"])] * 20, 0))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.effects.base import Marginal
 from probgraph.fitting.joint import JointLikelihood
@@ -37,6 +38,12 @@ def solved(
     """As `solve`, for any likelihood. It is returned too, with any effects at their modes."""
     if not joint.effects:
         return joint, solve(joint, options, start)
+    if joint.space.size > LARGEST_HESSIAN:
+        raise ValueError(
+            f"Beside random effects or smooths, a model is limited to {LARGEST_HESSIAN:,} other "
+            f"parameters, but there are {joint.space.size:,}. Make a factor of many levels a "
+            "random effect too, as in (1 | site)."
+        )
     for term, _ in joint.effects:
         _require_curvature(term)
     z, collinear = _start(joint) if start is None else (start, np.zeros(len(start), bool))
