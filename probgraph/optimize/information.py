@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize.factors import SparseFactor
 from probgraph.optimize.objective import Point, Unconstrained, diagonal
@@ -19,8 +20,6 @@ from probgraph.optimize.objective import Point, Unconstrained, diagonal
 # The information times some columns, measured from the rows.
 _Times: TypeAlias = Callable[[Array], Array]
 
-# The most coordinates for which a dense Hessian is factored.
-LARGEST_HESSIAN = 2000
 # Above this size, a Cholesky factor saves far more than is lost where there is none.
 _LARGEST_EIGEN = 24
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
@@ -110,7 +109,7 @@ def _dense(
         return found
     stand_in = np.zeros(len(sizes))
     if np.count_nonzero(sizes) < len(sizes):
-        # Where the objective is linear, the square of the terms' mean slope stands in for curvature.
+        # Where the objective is linear, the terms' squared mean slope stands in for curvature.
         stand_in = np.where(sizes > 0, 0, gradient**2 / weight)
         sizes = np.where(sizes + stand_in > 0, sizes + stand_in, 1)
         matrix = matrix - np.diag(stand_in)
@@ -120,7 +119,8 @@ def _dense(
         return Information(vectors / np.sqrt(sizes), np.sign(values))
     rough, known = vectors / np.sqrt(np.maximum(sizes, _REFINEMENTS[0])), sizes > _REFINEMENTS[0]
     gains = np.square(gradient @ rough)
-    if (gain := gains[known].sum()) > enough and gains[~known].sum() < _REFINEMENTS[0] * gain:
+    gain, neglected = gains[known].sum(), gains[~known].sum()
+    if enough == -math.inf or (gain > enough and neglected < _ILL_CONDITIONED * gain):
         return Information(rough, np.sign(values) * known, np.True_)
 
     for floor in _REFINEMENTS:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.effects.base import Marginal
 from probgraph.fitting.joint import JointLikelihood
@@ -22,9 +23,10 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.diagnostics import Diagnostics, rest_of, surroundings
+from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
+from probgraph.optimize.probes import rest_of, surroundings
 
 # A fit without the effects that needs more steps than this is no better a start than its own.
 _POOLED_STEPS = 30
@@ -36,6 +38,12 @@ def solved(
     """As `solve`, for any likelihood. It is returned too, with any effects at their modes."""
     if not joint.effects:
         return joint, solve(joint, options, start)
+    if joint.space.size > LARGEST_HESSIAN:
+        raise ValueError(
+            f"Beside random effects or smooths, a model is limited to {LARGEST_HESSIAN:,} other "
+            f"parameters, but there are {joint.space.size:,}. Make a factor of many levels a "
+            "random effect too, as in (1 | site)."
+        )
     for term, _ in joint.effects:
         _require_curvature(term)
     z, collinear = _start(joint) if start is None else (start, np.zeros(len(start), bool))
@@ -52,7 +60,8 @@ def solved(
     _require_mode(objective, u)
     starts, geometry = Starts([u]), LikelihoodGeometry(joint)
     if options.method == "auto" and not options.max_iterations:
-        starts = Starts([approached(objective, u, options.report)], [u] * (start is None))
+        spare = [u] * (start is None and not collinear.any())
+        starts = Starts([approached(objective, u, options.report)], spare)
         options = options._replace(method="newton")
     optimum = maximize(objective, starts, geometry, options)
     if optimum.reason == "ridge" and collinear.any():
