@@ -1,0 +1,93 @@
+"""Sums a function of one long column at a few thousand nodes, which each evaluation checks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from probgraph import graph
+from probgraph.compiler.blocks import BlockSum, Columns, Load, Mapper, block_sums, tallied
+from probgraph.compiler.panels import PanelRule
+from probgraph.compiler.plans import RowFunction
+from probgraph.compiler.summand import Request, Sums, Variant, total
+from probgraph.graph import Array, Tensor
+from probgraph.special.definition import equivalent
+
+# With fewer rows, checking a rule costs about what it saves.
+ROWS_WORTH_SORTING = 2**15
+# Sorting and weighing the rows costs about as much as so many passes of plain arithmetic.
+_PASSES_BEFORE_SORTING = 6
+_PLAIN_KERNELS = "numpy", "probgraph.ops", "probgraph.graph"
+
+
+class QuadratureSum:
+    """The sum of any variant over a column and any weights, which `reload` gives again.
+
+    It goes by a rule from the start if it `is_eager`, and else once the passes have been many.
+    Where no rule is good enough, it visits every row.
+    """
+
+    def __init__(
+        self, function: RowFunction, columns: Columns, reload: Load, mapper: Mapper, is_eager: bool
+    ) -> None:
+        if tally := tallied(columns, weighted=len(columns) > 1):
+            columns, reload = tally, tally.copy
+        self._function, self._reload, self._mapper, self._passes = function, reload, mapper, 0
+        self._by_rule: dict[Variant, list[BlockSum]] = {}
+        self._by_rows: dict[Variant, list[BlockSum]] = {}
+        self._is_long = len(columns[0]) >= ROWS_WORTH_SORTING
+        self._rule = PanelRule(columns) if is_eager and self._is_long else None
+        if not self._rule:
+            self._by_rows["exact"] = block_sums(function, "exact", columns, reload, mapper)
+
+    @property
+    def is_summarised(self) -> bool:
+        """Whether an evaluation touches few rows."""
+        return bool(self._rule) or all(each.is_summarised for each in self._by_rows["exact"])
+
+    def arrays(self) -> Iterator[Array]:
+        yield from (self._rule.x, self._rule.weights) if self._rule else ()
+        yield from (x for sums in self._by_rows.values() for each in sums for x in each.arrays())
+
+    def evaluate(self, request: Request) -> Sums:
+        self._passes += 1
+        if self._passes > _PASSES_BEFORE_SORTING and self._is_long and not self.is_summarised:
+            self._by_rows.clear()
+            self._rule = PanelRule(self._reload())
+        sums = self._by_quadrature(self._rule, request) if self._rule else None
+        return sums or self._summed(self._by_rows, self._reload, request)
+
+    def _by_quadrature(self, rule: PanelRule, request: Request) -> Sums | None:
+        # The outer product's own values are all zero.
+        variant = "exact" if request.variant == "outer_product" else request.variant
+        plan, panels = self._function.plans(variant, weighted=True).reference, rule.panels
+
+        def values_at(x: Array) -> Array:
+            values = plan.row_values(request.z, [x.ravel(), np.ones(x.size)], request.smoothing)
+            return np.broadcast_to(values, x.size).reshape(x.shape)
+
+        values = values_at(panels.nodes)
+        # A row without a finite value decides the sum.
+        if (rows := panels.nodes[:, [0, -1]][~np.isfinite(values[:, [0, -1]])]).size:
+            return plan.evaluate(request, [rows, np.ones(rows.size)])
+        if not rule.refine(values_at, values):
+            return None
+        if rule.panels is not panels:
+            self._by_rule.clear()
+        return self._summed(self._by_rule, rule.columns, request)
+
+    def _summed(self, kept: dict[Variant, list[BlockSum]], load: Load, request: Request) -> Sums:
+        if (variant := request.variant) not in kept:
+            kept[variant] = block_sums(self._function, variant, load(), load, self._mapper)
+        return total([each.evaluate(request) for each in kept[variant]])
+
+
+def is_dear(function: RowFunction) -> bool:
+    """Whether each pass takes a special function of every row, even with ops' cheap expansions."""
+
+    def inputs(node: Tensor) -> tuple[Tensor, ...]:
+        return node.inputs[1:] if node.op is equivalent else node.inputs
+
+    order = graph.topological_order([function.rows], inputs)
+    by_row, moving = (graph.descendants(x, order) for x in (function.columns, function.coordinates))
+    kernels = (node.op.kernel for node in by_row & moving if not node.op.expansion_rule)
+    return not all(getattr(x, "__module__", "numpy").startswith(_PLAIN_KERNELS) for x in kernels)

@@ -1,0 +1,58 @@
+"""Which rows of a likelihood are summed by quadrature, and when that pays from the start."""
+
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from probgraph import graph
+from probgraph.compiler.blocks import Columns, Load, Mapper
+from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, QuadratureSum, is_dear
+from probgraph.fitting.model import Model
+from probgraph.fitting.observations import Observations
+from probgraph.fitting.validation import Kind
+
+
+class Quadratures:
+    """The sums by quadrature of a model's rows. Each serves every variant while one is kept."""
+
+    def __init__(self, model: Model, rows: Observations, mapper: Mapper) -> None:
+        self._model, self._observations, self._mapper = model, rows, mapper
+        self._kept: WeakValueDictionary[tuple[Kind, int], QuadratureSum] = WeakValueDictionary()
+
+    def sums(self, kind: Kind, chunk: int, columns: Columns, reload: Load) -> list[QuadratureSum]:
+        """The sum over one kind of row in a chunk; none if quadrature cannot serve."""
+        if not self._is_possible(kind, columns):
+            return []
+        if (found := self._kept.get((kind, chunk))) is None:
+            with graph.scratch():
+                is_stepped = kind != "exact" and self._model.trace.law._range.integer
+
+            def whole(columns: Columns) -> Columns:
+                # The tail of a count is level between whole numbers.
+                return [np.floor(columns[0]), *columns[1:]] if is_stepped else columns
+
+            function, is_eager = self._model.compiled.rows(kind)[0], self._repays_sorting()
+            found = self._kept[kind, chunk] = QuadratureSum(
+                function, whole(columns), lambda: whole(reload()), self._mapper, is_eager
+            )
+        return [found]
+
+    def _is_possible(self, kind: Kind, columns: Columns) -> bool:
+        """Whether the rows are one long column, of a function with no peak between two nodes.
+
+        A tail is monotone, so it has none, and nor has the density of a listed family. Another
+        density may, as a mixture with a narrow component does.
+        """
+        x, model = columns[0], self._model
+        if len(x) < ROWS_WORTH_SORTING or x.ndim > 1 or model.covariates or model.mixes_rows:
+            return False
+        is_listed = model.trace.is_built_in and hasattr(model.trace.law, "_listing")
+        return (is_listed or kind != "exact") and len(model.compiled.rows(kind)[0].columns) == 1
+
+    def _repays_sorting(self) -> bool:
+        """Whether the passes will be dear, or many and over rows that stay in memory."""
+        model, rows = self._model, self._observations
+        has_corners = model.traits.has_kink or bool(model.traits.moving_ends)
+        if has_corners and not (rows.is_mapped or rows.is_remote):
+            return True
+        return any(is_dear(model.compiled.rows(kind)[0]) for kind in model.kinds)
