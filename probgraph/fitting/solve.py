@@ -36,6 +36,8 @@ _STEPS, _SHRINKAGE = np.outer([1, -1], 2.0 ** np.arange(6)).ravel(), 8
 _LIGHT_SMOOTHING, _STAGE_STEPS = 0.1, 40
 # A fit without covariates that needs more steps than this is no better a start than its guess.
 _BASELINE_STEPS = 50
+# With fewer rows for each coordinate, a sample is a poor start, and may have no maximum.
+_ROWS_FOR_EACH = 100
 
 
 def solve(joint: JointLikelihood, options: Options, start: Array | None = None) -> Optimum:
@@ -179,6 +181,8 @@ def _from_sample(
     whole = objective.objective
     parts = [part for part, _ in whole.parts] if isinstance(whole, Sum) else [whole]
     if not any(isinstance(part, RowLikelihood) and part.is_worth_sampling for part in parts):
+        return None
+    if joint.space.size * _ROWS_FOR_EACH > SAMPLE_ROWS:
         return None
     with suppress(ValueError):  # The errors for all the rows will be the ones to report.
         terms = (x.with_rows(x.sample) if isinstance(x, DataTerm) else x for x in joint.terms)
