@@ -11,6 +11,7 @@ from probgraph.distributions.listing import (
     Listing,
     Range,
 )
+from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.extremes import variance_exponent
 from probgraph.distributions.univariate.location_scale import LogLocationScale
 from probgraph.distributions.univariate.logistic import Logistic
@@ -34,7 +35,8 @@ class LogLogistic(LogLocationScale):
     )
 
     def _log_prob(self, x: Value) -> Value:
-        return self._log_hazard(x) + self._log_survival_function(x)
+        # The standard density takes one softplus, where the hazard and the tail take one each.
+        return unless(x > 0, super()._log_prob(x), lambda: self._log_hazard(x))
 
     def _log_hazard(self, x: Value) -> Value:
         # At zero the hazard is the limit of x^(1 / scale - 1) exp(-loc / scale) / scale.
