@@ -10,35 +10,10 @@ from probgraph import distributions as dist
 from .clock import TooSlow, duration, figure, print_table, timed
 
 ROWS, CENSORED_SHARE, CAP = 1_000_000, 0.4, 3.0
-FIRST = [
-    "Normal",
-    "LogNormal",
-    "HalfNormal",
-    "SkewNormal",
-    "Logistic",
-    "LogLogistic",
-    "Laplace",
-    "Cauchy",
-    "StudentT",
-    "Uniform",
-    "Exponential",
-    "Gamma",
-    "InverseGamma",
-    "Chi2",
-    "Beta",
-    "Weibull",
-    "Gumbel",
-    "GeneralizedExtremeValue",
-    "GeneralizedPareto",
-    "Pareto",
-    "InverseGaussian",
-    "Bernoulli",
-    "Binomial",
-    "Poisson",
-    "Geometric",
-    "NegativeBinomial",
-    "BetaBinomial",
-]
+COMMON = """Bernoulli Beta BetaBinomial Binomial Cauchy Chi2 Exponential Gamma
+GeneralizedExtremeValue GeneralizedPareto Geometric Gumbel HalfNormal InverseGamma InverseGaussian
+Laplace LogLogistic LogNormal Logistic NegativeBinomial Normal Pareto Poisson SkewNormal StudentT
+Uniform Weibull"""
 
 
 def workloads(name, rows=ROWS):
@@ -86,7 +61,7 @@ def run():
         return cells
 
     header = ["family", "complete", "ratio", "40% censored", "ratio"]
-    newer = [name for name in dist.univariate._FAMILIES if name not in FIRST]
+    others = [name for name in dist.univariate._FAMILIES if name not in COMMON.split()]
     beside = f"on {ROWS:,} rows, as multiples of the censored Weibull's {duration(unit)}"
-    print_table(f"The common families {beside}", header, map(row, sorted(FIRST)))
-    print_table(f"The other families {beside}", header, map(row, newer))
+    print_table(f"The common families {beside}", header, map(row, COMMON.split()))
+    print_table(f"The other families {beside}", header, map(row, others))

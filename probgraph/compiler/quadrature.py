@@ -1,4 +1,4 @@
-"""Sums a function of one long column at a few thousand nodes, which each evaluation checks."""
+"""Sums a function over many points or intervals at far fewer nodes, checked at each evaluation."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ _PLAIN_KERNELS = "numpy", "probgraph.ops", "probgraph.graph"
 
 
 class QuadratureSum:
-    """The sum of any variant over a column and any weights, which `reload` gives again.
+    """The sum of any variant over points or intervals and any weights, which `reload` gives again.
 
     It goes by a rule from the start if it `is_eager`, and else once the passes have been many.
     Where no rule is good enough, it visits every row.
@@ -29,13 +29,16 @@ class QuadratureSum:
     def __init__(
         self, function: RowFunction, columns: Columns, reload: Load, mapper: Mapper, is_eager: bool
     ) -> None:
-        if tally := tallied(columns, weighted=len(columns) > 1):
+        self._rank = len(function.columns)
+        if tally := tallied(columns, weighted=len(columns) > self._rank):
             columns, reload = tally, tally.copy
-        self._function, self._reload, self._mapper, self._passes = function, reload, mapper, 0
+        self._function, self._reload, self._mapper = function, reload, mapper
         self._by_rule: dict[Variant, list[BlockSum]] = {}
         self._by_rows: dict[Variant, list[BlockSum]] = {}
         self._is_long = len(columns[0]) >= ROWS_WORTH_SORTING
-        self._rule = PanelRule(columns) if is_eager and self._is_long else None
+        self._rule = PanelRule(columns, self._rank) if is_eager and self._is_long else None
+        # The passes to make over every row before the rule is tried, and how often it has failed.
+        self._wait, self._failures = 0 if self._rule else _PASSES_BEFORE_SORTING, 0
         if not self._rule:
             self._by_rows["exact"] = block_sums(function, "exact", columns, reload, mapper)
 
@@ -45,31 +48,38 @@ class QuadratureSum:
         return bool(self._rule) or all(each.is_summarised for each in self._by_rows["exact"])
 
     def arrays(self) -> Iterator[Array]:
-        yield from (self._rule.x, self._rule.weights) if self._rule else ()
+        yield from [self._rule.rows] if self._rule else ()
         yield from (x for sums in self._by_rows.values() for each in sums for x in each.arrays())
 
     def evaluate(self, request: Request) -> Sums:
-        self._passes += 1
-        if self._passes > _PASSES_BEFORE_SORTING and self._is_long and not self.is_summarised:
+        self._wait -= 1
+        if self._wait < 0 and self._is_long and not self.is_summarised:
             self._by_rows.clear()
-            self._rule = PanelRule(self._reload())
-        sums = self._by_quadrature(self._rule, request) if self._rule else None
-        return sums or self._summed(self._by_rows, self._reload, request)
+            self._rule = PanelRule(self._reload(), self._rank)
+        if self._wait < 0 and self._rule:
+            if sums := self._by_quadrature(self._rule, request):
+                return sums
+            # A wild trial point soon passes, but a noisy function fails every time.
+            self._wait, self._failures = 2**self._failures - 1, self._failures + 1
+        return self._summed(self._by_rows, self._reload, request)
 
     def _by_quadrature(self, rule: PanelRule, request: Request) -> Sums | None:
         # The outer product's own values are all zero.
         variant = "exact" if request.variant == "outer_product" else request.variant
         plan, panels = self._function.plans(variant, weighted=True).reference, rule.panels
 
-        def values_at(x: Array) -> Array:
-            values = plan.row_values(request.z, [x.ravel(), np.ones(x.size)], request.smoothing)
-            return np.broadcast_to(values, x.size).reshape(x.shape)
+        def function(columns: Columns) -> Array:
+            ones = np.ones(len(columns[0]))
+            return np.asarray(
+                ones * plan.row_values(request.z, [*columns, ones], request.smoothing)
+            )
 
-        values = values_at(panels.nodes)
-        # A row without a finite value decides the sum.
-        if (rows := panels.nodes[:, [0, -1]][~np.isfinite(values[:, [0, -1]])]).size:
-            return plan.evaluate(request, [rows, np.ones(rows.size)])
-        if not rule.refine(values_at, values):
+        if not np.isfinite(values := rule.values(function, panels)).all():
+            # If that is so at some of the rows themselves, they decide the sum.
+            rows = [*rule.rows[: self._rank, (panels.spans - [0, 1]).ravel()]]
+            if not np.isfinite(function(rows)).all():
+                return plan.evaluate(request, [*rows, np.ones(panels.spans.size)])
+        if not rule.refine(function, values):
             return None
         if rule.panels is not panels:
             self._by_rule.clear()

@@ -24,21 +24,22 @@ class Quadratures:
         if not self._is_possible(kind, columns):
             return []
         if (found := self._kept.get((kind, chunk))) is None:
+            function = self._model.compiled.rows(kind)[0]
             with graph.scratch():
                 is_stepped = kind != "exact" and self._model.trace.law._range.integer
 
             def whole(columns: Columns) -> Columns:
-                # The tail of a count is level between whole numbers.
-                return [np.floor(columns[0]), *columns[1:]] if is_stepped else columns
+                """The tails of a count are level between whole numbers."""
+                floored = len(function.columns) if is_stepped else 0
+                return [*map(np.floor, columns[:floored]), *columns[floored:]]
 
-            function, is_eager = self._model.compiled.rows(kind)[0], self._repays_sorting()
             found = self._kept[kind, chunk] = QuadratureSum(
-                function, whole(columns), lambda: whole(reload()), self._mapper, is_eager
+                function, whole(columns), lambda: whole(reload()), self._mapper, self._is_eager()
             )
         return [found]
 
     def _is_possible(self, kind: Kind, columns: Columns) -> bool:
-        """Whether the rows are one long column, of a function with no peak between two nodes.
+        """Whether the rows are many and bare, and their function has no peak between two nodes.
 
         A tail is monotone, so it has none, and nor has the density of a listed family. Another
         density may, as a mixture with a narrow component does.
@@ -46,13 +47,15 @@ class Quadratures:
         x, model = columns[0], self._model
         if len(x) < ROWS_WORTH_SORTING or x.ndim > 1 or model.covariates or model.mixes_rows:
             return False
+        if len(model.compiled.rows(kind)[0].columns) != (2 if kind == "interval" else 1):
+            return False
         is_listed = model.trace.is_built_in and hasattr(model.trace.law, "_listing")
-        return (is_listed or kind != "exact") and len(model.compiled.rows(kind)[0].columns) == 1
+        return is_listed or kind in ("left", "right")
 
-    def _repays_sorting(self) -> bool:
+    def _is_eager(self) -> bool:
         """Whether the passes will be dear, or many and over rows that stay in memory."""
         model, rows = self._model, self._observations
         has_corners = model.traits.has_kink or bool(model.traits.moving_ends)
-        if has_corners and not (rows.is_mapped or rows.is_remote):
+        if "interval" in model.kinds or (has_corners and not (rows.is_mapped or rows.is_remote)):
             return True
         return any(is_dear(model.compiled.rows(kind)[0]) for kind in model.kinds)
