@@ -19,6 +19,7 @@ _CLUSTERINGS = 3
 _LLOYD_ROUNDS = 10
 # A component has collapsed when its log density at all other data is this far below its peak.
 _ISOLATION = 10.0
+_ROWS_PER_COLUMN = 8
 
 
 class FittedMixture(Blend):
@@ -51,23 +52,23 @@ class FittedMixture(Blend):
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         if not self._separable or len(laws := self._separate()) > len(data):
             return []
-        if len(data) > _ROWS_FOR_STARTS:
-            data = data[rng.choice(len(data), _ROWS_FOR_STARTS, replace=False)]
-        starts, seen = [], set()
+        data = some_rows(data, rng)
+        starts, seen, kinds = [], set(), [_kind(law) for law in laws]
         for labels in partitions(data.reshape(len(data), -1), len(laws), rng):
             # Which group goes to which component matters only among those of different kinds.
-            groups = _standard_order(
-                laws, [(float(np.argmax(labels == j)),) for j in range(len(laws))]
-            )
-            counts = np.bincount(labels, minlength=len(laws))
+            members = labels == np.arange(len(laws))[:, None]
+            groups = _standard_order(kinds, members.argmax(axis=1, keepdims=True).tolist())
             key = np.argsort(groups)[labels].tobytes()
-            if counts.all() and key not in seen:
+            if members.any(axis=1).all() and key not in seen:
                 seen.add(key)
-                guesses = [law._restarted(data[labels == j]) for j, law in enumerate(laws)]
-                starts.append(
-                    self._assemble(self._weights._with_shares(counts / len(data)), guesses)
-                )
+                starts.append(self._from_groups(data, members))
         return starts
+
+    def _from_groups(self, data: Array, members: Array) -> Self:
+        """Each component guessed from the rows that its row of `members` selects."""
+        pairs = zip(self._separate(), members, strict=True)
+        guesses = [law._restarted(data[own]) for law, own in pairs]
+        return self._assemble(self._weights._with_shares(members.mean(axis=1)), guesses)
 
     def _ordered(self) -> Self:
         if not self._separable:
@@ -90,7 +91,22 @@ class FittedMixture(Blend):
 
 def in_standard_order(laws: list[Distribution]) -> list[int]:
     """The permutation that sorts interchangeable components by where they lie."""
-    return _standard_order(laws, [_position(law) for law in laws])
+    kinds = [_kind(law) for law in laws]
+    # A position may take a quadrature, and only those of a kind are compared.
+    pairs = zip(laws, kinds, strict=True)
+    return _standard_order(kinds, [_position(x) if kinds.count(k) > 1 else () for x, k in pairs])
+
+
+def are_interchangeable(laws: Sequence[Distribution]) -> bool:
+    """Whether laws differ only in the values of their free parameters."""
+    return len({_kind(law) for law in laws}) == 1
+
+
+def some_rows(data: Array, rng: np.random.Generator) -> Array:
+    """As many rows as it takes to choose among starts."""
+    if len(data) <= _ROWS_FOR_STARTS:
+        return data
+    return data[rng.choice(len(data), _ROWS_FOR_STARTS, replace=False)]
 
 
 def collapsed(law: Distribution, data: Array, shares: Array) -> str | None:
@@ -138,13 +154,14 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return labels
 
 
-def _standard_order(laws: list[Distribution], positions: Sequence[tuple[float, ...]]) -> list[int]:
+def _standard_order(kinds: Sequence[object], positions: Sequence[Sequence[float]]) -> list[int]:
     """The permutation that sorts by position within each set of interchangeable components."""
-    order = list(range(len(laws)))
-    kinds = [_kind(law) for law in laws]
+    order = list(range(len(kinds)))
     for kind in set(kinds):
         places = [index for index, each in enumerate(kinds) if each == kind]
-        for place, index in zip(places, sorted(places, key=positions.__getitem__), strict=True):
+        for place, index in zip(
+            places, sorted(places, key=lambda at: tuple(positions[at])), strict=True
+        ):
             order[place] = index
     return order
 
@@ -177,7 +194,11 @@ def _has_collapsed(law: Distribution, data: Array, shares: Array) -> bool:
         return False
     heights = law.log_prob(data)
     near = heights > heights.max() - _ISOLATION if heights.max() < np.inf else heights == np.inf
-    return _rank(data[near]) < _rank(data)
+    rows = data[near]
+    # A few rows are nearly always enough to show that they span everything.
+    if _rank(rows[: _ROWS_PER_COLUMN * data[0].size]) == data[0].size:
+        return False
+    return _rank(rows) < _rank(data)
 
 
 def _rank(data: Array) -> int:

@@ -9,10 +9,15 @@ import numpy as np
 
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.fitted_mixture import FittedMixture, partitions
+from probgraph.distributions.compound.fitted_mixture import (
+    FittedMixture,
+    are_interchangeable,
+    partitions,
+)
+from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
-from probgraph.graph import compatible
+from probgraph.graph import Array, compatible
 from probgraph.parameters import part
 
 # The first few of the ways to split rows, which need no clustering.
@@ -96,3 +101,11 @@ class Mixture(FittedMixture):
 
     def _own_name(self, index: int, name: str) -> str:
         return f"components.{index}.{name}"
+
+    def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        if not (self._separable and are_interchangeable(self.components)):
+            return []
+        columns = zip(*(law._leaves() for law in self.components), strict=True)
+        batch = self.components[0]._map(lambda _: np.array([x.value for x in next(columns)]))
+        starts = MixtureSameFamily(self.cat, batch)._improved_starts(data, rng)
+        return [self._assemble(each._weights, each._separate()) for each in starts]

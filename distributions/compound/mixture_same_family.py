@@ -1,20 +1,26 @@
 """A mixture whose components are one batch of laws."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.batches import members
+from probgraph.distributions.compound import em
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import FittedMixture
+from probgraph.distributions.compound.fitted_mixture import FittedMixture, collapsed, some_rows
 from probgraph.distributions.distribution import Distribution
-from probgraph.graph import Tensor, Value
+from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import part
 from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import known_shape, static_shape
+
+# With fewer numbers in its components, and few rows, Newton's method is quick from every start.
+_FEW_NUMBERS, _FEW_ROWS = 8, 5000
 
 
 class MixtureSameFamily(FittedMixture):
@@ -92,3 +98,67 @@ class MixtureSameFamily(FittedMixture):
         leaf = next(leaf for leaf in self.components_distribution._leaves() if leaf.name == name)
         shared = known_shape(leaf.value)[: -leaf.ndims or None] in ((), (1,))
         return None if shared else f"components_distribution.{name}"
+
+    def _reweighted_components(self, data: Array, shares: Array) -> Distribution | None:
+        """EM's step, if the family has one and nothing is held. A collapse raises ValueError."""
+        law = self.components_distribution
+        if not all(leaf.role.free for leaf in law._leaves()):
+            return None
+        with np.errstate(all="ignore"):
+            return law._reweighted(data, shares)
+
+    def _maximized(self, data: Array, shares: Array) -> Self:
+        """The law for each component's shares of the rows. Raises ValueError if there is none."""
+        if (components := self._reweighted_components(data, shares)) is None:
+            raise ValueError("The components have no M step.")
+        weights = self._weights._with_shares(shares.mean(axis=1))
+        return self._replace(mixture_distribution=weights, components_distribution=components)
+
+    def _from_groups(self, data: Array, members: Array) -> Self:
+        with suppress(ValueError):
+            return self._maximized(data, members.astype(np.float64))
+        return super()._from_groups(data, members)
+
+    def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        numbers = sum(np.size(leaf.value) for leaf in self.components_distribution._leaves())
+        if not self._separable or (numbers < _FEW_NUMBERS and len(data) < _FEW_ROWS):
+            return []
+        rows = some_rows(data, rng)
+        if not (own := _Run(self, rows).advanced(1)).can_advance:
+            return []
+        runs = em.finalists(own, [_Run(x, rows) for x in self._alternative_starts(rows, rng)])
+        if len(rows) < len(data):
+            runs = [_Run(run.law, data).advanced(em.MANY_ROUNDS) for run in runs]
+        return [run.law for run in runs]
+
+    def _first_collapsed(self, data: Array, shares: Array) -> str | None:
+        """The components' parameter by which one has collapsed, given its shares of the rows."""
+        for index, law in enumerate(self._separate()):
+            name = collapsed(law, data, shares[index])
+            if name is not None and self._own_name(index, name) is not None:
+                return name
+        return None
+
+
+def with_row_axis(leaf: Leaf) -> Value:
+    """A parameter with a last batch axis of size 1, which keeps NumPy's loops over rows long."""
+    has_batch = len(static_shape(leaf.value) or ()) > leaf.ndims
+    return ops.expand_dims(leaf.value, -1 - leaf.ndims) if has_batch else leaf.value
+
+
+class _Run(em.Run[MixtureSameFamily]):
+    def __init__(self, law: MixtureSameFamily, data: Array) -> None:
+        super().__init__(law)
+        self._data = np.asfortranarray(data)
+
+    def _expected(
+        self, law: MixtureSameFamily
+    ) -> tuple[float, Array, Callable[[], MixtureSameFamily]]:
+        evidence = law.components_distribution._map(with_row_axis).log_prob(self._data)
+        joint = np.add(evidence, np.asarray(law._weights._log_shares())[:, None], order="C")
+        terms = np.exp(joint - (peak := joint.max(axis=0)))
+        shares = terms / (total := terms.sum(axis=0))
+        return np.sum(peak + np.log(total)), shares, partial(law._maximized, self._data, shares)
+
+    def _is_collapsed(self, shares: Array) -> bool:
+        return self.law._first_collapsed(self._data, shares) is not None

@@ -1,11 +1,14 @@
-"""Starts for a hidden Markov model, improved by EM, whose rounds cost far less than Newton's."""
+"""Starts for a hidden Markov model, improved by EM."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from probgraph.distributions.compound import em
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.multivariate import forward_backward
 from probgraph.distributions.starting_values import resampled
@@ -18,12 +21,6 @@ Law = TypeVar("Law", bound="HiddenMarkovModel")
 
 # Whole sequences are drawn, with about this many observations in all.
 _OBSERVATIONS = 20_000
-# Every guess gets a few rounds, and the best of them get up to many more.
-_FEW_ROUNDS, _FINALISTS, _MANY_ROUNDS = 2, 2, 30
-# A round that gains less has converged, and runs that end closer have found the same maximum.
-_LEAST_GAIN, _SAME_MAXIMUM = 0.02, 0.1
-# Newton's method will not make up a greater difference in log-likelihood.
-_HOPELESS = 10.0
 # Added to each expected count, since EM never leaves a probability of zero.
 _PSEUDOCOUNT = 0.05
 # So small a probability changes no likelihood, which spares Newton's method the way to zero.
@@ -35,19 +32,9 @@ def starts(law: Law, data: Array, rng: np.random.Generator) -> list[Law]:
     if len(data) > (count := max(1, _OBSERVATIONS // law.num_steps)):
         data = data[rng.choice(len(data), count, replace=False)]
     mixtures = law._mixture()._alternative_starts(law._pooled(data), rng)
-    guesses = (_Run(_with_persistence(law, each, data), data) for each in mixtures)
-    runs = [_Run(law, data), *sorted((x.advanced(_FEW_ROUNDS) for x in guesses), key=_Run.rank)]
-    finalists = [run.advanced(_MANY_ROUNDS) for run in runs[: 1 + _FINALISTS]]
-    if not np.ptp([run.value for run in finalists]) < _SAME_MAXIMUM:
-        # There may be several maxima, and the first rounds say little of which a run will reach.
-        finalists = [run.advanced(_MANY_ROUNDS) for run in runs]
-    best, *others = sorted(finalists, key=_Run.rank)
-    distinct = [best]
-    for run in others:
-        is_rival = run.value > best.value - _HOPELESS and not run.has_collapsed
-        if is_rival and run.value < distinct[-1].value - _SAME_MAXIMUM:
-            distinct.append(run)
-    return [run.end() for run in distinct[:_FINALISTS] if run.value > -np.inf]
+    own = _Run(law, data)
+    runs = em.finalists(own, [_Run(_with_persistence(law, each, data), data) for each in mixtures])
+    return [run.end() for run in runs or [own] if run.value > -np.inf]
 
 
 def _with_persistence(law: Law, mixture: MixtureSameFamily, data: Array) -> Law:
@@ -62,46 +49,37 @@ def _shares(counts: Array) -> Array:
     return np.asarray(padded / padded.sum(axis=-1, keepdims=True))
 
 
-class _Run(Generic[Law]):
-    """EM from one start. The family's own guess, on resampled rows, stands in for the M step."""
+class _Run(em.Run[Law]):
+    """Where the family has no M step, its own guess on resampled rows stands in."""
 
     def __init__(self, law: Law, data: Array) -> None:
-        self.law, self.value, self.has_collapsed, self._data = law, -np.inf, False, data
-        self._next: Law | None = law
-        rows = law._pooled(data)
-        # Evenly spaced draws from sorted rows follow their weights most closely.
-        self._order = np.argsort(rows.reshape(len(rows), -1)[:, 0])
-        self._rows = rows[self._order]
+        super().__init__(law)
+        self._data, self._rows = data, law._pooled(data)
 
-    def advanced(self, rounds: int) -> _Run[Law]:
-        """The run some rounds later."""
-        weights = None
-        for _ in range(rounds):
-            if (law := self._next) is None:
-                break
-            evidence, self._next = np.asarray(law._evidence(self._data)), None
-            value, states, moves = forward_backward.expectations(*law._chain(), evidence)
-            if self.value < value < np.inf:
-                weights = np.concatenate(states, axis=-1)[:, self._order]
-                gain, self.law, self.value = value - self.value, law, value
-                if gain > _LEAST_GAIN:
-                    self._next = self._maximized(weights, states[..., 0], moves)
-        if weights is not None and self.law._collapsed_state(self._rows, weights):
-            self.has_collapsed, self._next = True, None
-        return self
+    @cached_property
+    def _order(self) -> Array:
+        """Evenly spaced draws from sorted rows follow their weights most closely."""
+        return np.argsort(self._rows.reshape(len(self._rows), -1)[:, 0])
 
-    def rank(self) -> tuple[bool, float]:
-        """A key that puts the likeliest first, but any with a collapsed state last."""
-        return self.has_collapsed, -self.value
+    def _expected(self, law: Law) -> tuple[float, Array, Callable[[], Law]]:
+        evidence = np.asarray(law._evidence(self._data))
+        value, states, moves = forward_backward.expectations(*law._chain(), evidence)
+        weights = np.concatenate(states, axis=-1)
+        return value, weights, partial(self._maximized, weights, states[..., 0], moves)
+
+    def _is_collapsed(self, shares: Array) -> bool:
+        return self.law._mixture()._first_collapsed(self._rows, shares) is not None
 
     def _maximized(self, weights: Array, first: Array, moves: Array) -> Law:
         law, mixture = self.law, self.law._mixture()
-        guesses = [
-            each._restarted(self._rows[resampled(shares)]) if shares.sum() > 1 else each
-            for each, shares in zip(mixture._separate(), weights, strict=True)
-        ]
         initial = law.initial_distribution._with_shares(_shares(first.sum(axis=0)))
         transition = law.transition_distribution._with_shares(_shares(moves.sum(axis=0)))
+        if (states := mixture._reweighted_components(self._rows, weights)) is not None:
+            return law._with(MixtureSameFamily(initial, states), transition)
+        guesses = [
+            each._restarted(self._rows[self._order[resampled(own)]]) if own.sum() > 1 else each
+            for each, own in zip(mixture._separate(), weights[:, self._order], strict=True)
+        ]
         return law._with(mixture._assemble(initial, guesses), transition)
 
     def end(self) -> Law:

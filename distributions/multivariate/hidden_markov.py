@@ -10,16 +10,15 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions import arguments
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import collapsed, in_standard_order
-from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
+from probgraph.distributions.compound.fitted_mixture import in_standard_order
+from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily, with_row_axis
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import baum_welch, forward_backward
 from probgraph.graph import Array, Shape, Value, ValueLike, as_value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Each, Traits, part, real
-from probgraph.parameters.fields import Leaf
 from probgraph.parameters.results import finish
-from probgraph.parameters.values import known_shape, static_shape
+from probgraph.parameters.values import known_shape
 
 # The logits of the chain, with their ranks in a single law.
 _LOGITS = {"initial_distribution.logits": 1, "transition_distribution.logits": 2}
@@ -147,7 +146,7 @@ class HiddenMarkovModel(Distribution):
 
     def _step(self) -> MixtureSameFamily:
         """The same, with a last batch axis of size 1 that broadcasts against the steps."""
-        return self._mixture()._map(_with_step_axis)
+        return self._mixture()._map(with_row_axis)
 
     def _evidence(self, x: Value) -> Value:
         """The log density of each observation in each state, with the steps last."""
@@ -156,7 +155,7 @@ class HiddenMarkovModel(Distribution):
             weighed: Value = ops.matrix_transpose(self._step()._log_probs(x))
             return weighed
         # The same without the care for atoms, and with loops over the steps and not the states.
-        return law._map(_with_step_axis).log_prob(ops.expand_dims(x, -2 - law.support.event_ndims))
+        return law._map(with_row_axis).log_prob(ops.expand_dims(x, -2 - law.support.event_ndims))
 
     def _log_prob(self, x: Value) -> Value:
         # Logits need no slope at a probability of zero, so a 1 stands in for their shares.
@@ -245,21 +244,8 @@ class HiddenMarkovModel(Distribution):
         if not self._separable:
             return None
         shares = np.nan_to_num(np.exp(np.asarray(self.posterior_marginals(data).logits)))
-        return self._collapsed_state(self._pooled(data), self._pooled(shares).T)
-
-    def _collapsed_state(self, rows: Array, shares: Array) -> str | None:
-        """The parameter by which some state has collapsed, given each one's shares of the rows."""
-        mixture = self._mixture()
-        for index, law in enumerate(mixture._separate()):
-            name = collapsed(law, rows, shares[index])
-            if name is not None and mixture._own_name(index, name) is not None:
-                return f"observation_distribution.{name}"
-        return None
+        name = self._mixture()._first_collapsed(self._pooled(data), self._pooled(shares).T)
+        return name and f"observation_distribution.{name}"
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         return baum_welch.starts(self, data, rng) if self._separable else []
-
-
-def _with_step_axis(leaf: Leaf) -> Value:
-    has_batch = len(static_shape(leaf.value) or ()) > leaf.ndims
-    return ops.expand_dims(leaf.value, -1 - leaf.ndims) if has_batch else leaf.value

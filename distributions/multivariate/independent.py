@@ -130,3 +130,9 @@ class Independent(Wrapper, VectorDistribution):
             return values if values.shape == static_shape(leaf.value) else leaf.value
 
         return self._around(inner._map(joined))
+
+    def _reweighted(self, data: Array, weights: Array) -> Self | None:
+        if self.distribution.support.event_ndims:
+            return None
+        inner = self.distribution._reweighted(data, weights)
+        return None if inner is None else self._replace(distribution=inner)

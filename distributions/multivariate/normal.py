@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
+from probgraph.distributions import weighted
 from probgraph.distributions.multivariate.vector import VectorDistribution
 from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
@@ -123,6 +124,13 @@ class MultivariateNormalDiag(_MultivariateNormal):
         centre, spread, _ = cls._standard_scores(data, known)
         return cls(centre, spread)
 
+    def _reweighted(self, data: Array, weights: Array) -> Self:
+        loc, deviations = weighted.centred(data, weights, self.loc)
+        if self.scale_diag is None:
+            return self._replace(loc=loc)
+        scale = weighted.deviation(deviations, weights, self.scale_diag)
+        return self._replace(loc=loc, scale_diag=scale)
+
 
 class MultivariateNormalTriL(_MultivariateNormal):
     """The normal law with mean `loc` and covariance scale_tril @ scale_tril.T.
@@ -172,3 +180,11 @@ class MultivariateNormalTriL(_MultivariateNormal):
         if len(upper) < len(spread) or np.abs(upper.diagonal()).min() < _COLLINEAR:
             return cls(centre, np.diag(spread))
         return cls(centre, spread[:, None] * np.tril(upper.T * np.sign(upper.diagonal())))
+
+    def _reweighted(self, data: Array, weights: Array) -> Self:
+        loc, deviations = weighted.centred(data, weights, self.loc)
+        if self.scale_tril is None:
+            return self._replace(loc=loc)
+        products = (deviations * weights[:, None]) @ deviations.mT
+        covariance = weighted.pooled(products, weights, self.scale_tril)
+        return self._replace(loc=loc, scale_tril=linalg.cholesky(covariance))

@@ -127,3 +127,13 @@ class MultivariateStudentT(VectorDistribution):
             scores = cls(_GUESSED_DF[:, None], loc, factor).log_prob(rows).sum(axis=1)
             law = cls(_GUESSED_DF[scores.argmax()], loc, factor)
         return law
+
+    def _reweighted(self, data: Array, weights: Array) -> Self:
+        """The Normal's step, with less weight on remote rows (Kent, Tyler and Vardi, 1994).
+
+        It leaves `df` to Newton's method.
+        """
+        z = self._normal._standardized(data[:, None] - (0.0 if self.loc is None else self.loc))
+        precisions = (self.df + data.shape[1]) / (self.df + np.square(z).sum(axis=-1))
+        normal = self._normal._reweighted(data, weights * np.transpose(precisions))
+        return self._replace(loc=normal.loc, scale_tril=normal.scale_tril)

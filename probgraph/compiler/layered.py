@@ -68,8 +68,10 @@ class LayeredPlan:
         usual: Array = reduce(np.logical_and, by_row, np.ones(count, bool))
         return usual
 
-    def evaluate(self, request: Request, prepared: Prepared, mapper: Map) -> Sums | None:
-        """The sums at a point; None if the reference plan must decide."""
+    def evaluate(
+        self, request: Request, prepared: Prepared, mapper: Map, is_native: bool = False
+    ) -> Sums | None:
+        """The sums at a point, always by NumPy; None if the reference plan must decide."""
         given = *self._summand.split(request.z), np.float64(request.smoothing)
         failures, *inner = self._parameters(*given)
         if failures:

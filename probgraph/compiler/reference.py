@@ -125,14 +125,21 @@ class Products:
         self._shapes = [tuple(size or 0 for size in x.shape or ()) for x in xs]
         self._edges = np.cumsum([math.prod(shape) for shape in self._shapes])[:-1]
         self._prepare = compile_program(Program(tuple(inputs), (*shared, *ys), tuple(checks)))
+        # The arrays that a direction moves have known sizes, or are about as large as some others.
         self._count = len(shared)
+        self._unsized = [
+            at for at, x in enumerate([*shared, *ys]) if not (x._parts or graph.is_static(x.shape))
+        ]
+        moving = graph.descendants(self._direction, graph.topological_order(self._rest.outputs))
+        self._largest = max(
+            (math.prod(x.shape) for x in moving if graph.is_static(x.shape)), default=1
+        )
 
     def __call__(self, inputs: Sequence[Any], directions: Array) -> Array:
         """A column for each column of `directions`, and a row for each element of the ys."""
         found = self._prepare(*inputs)
         shared, ys, total = found[: self._count], found[self._count :], directions.shape[1]
-        largest = max((x.size for x in found if isinstance(x, np.ndarray)), default=1)
-        step = _STACKED_ELEMENTS // max(largest, 1)
+        step = _STACKED_ELEMENTS // max(self._largest, *(found[at].size for at in self._unsized), 1)
         is_stacked = min(step, total) >= _FEWEST_STACKED and self._stacked is not None
         function = compile_program(self._stacked if is_stacked and self._stacked else self._rest)
         products = np.empty((total, sum(y.size for y in ys)))

@@ -1,0 +1,27 @@
+"""Starts that a law has already improved, where its own likelihood is the one to be maximised."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from probgraph.fitting.joint import JointLikelihood
+from probgraph.graph import Array
+
+
+def improved_starts(joint: JointLikelihood) -> list[Array]:
+    """Those of a law that is fitted to complete rows, with nothing held, bounded or pulled."""
+    if not joint.has_one_law or joint.priors:
+        return []
+    (term,) = joint.data
+    model, rows = term.model, term.observations
+    is_complete = term.summary.kinds == {"exact"} and rows.low is None and rows.high is None
+    if not (term.traits.extra_components and model.can_guess and is_complete) or model.covariates:
+        return []
+    with suppress(ValueError):
+        law = model.pattern(model.space.start)
+        free = {model.leaf_names.get(k): x.constraint for k, x in law._declared().items() if x.free}
+        if free == joint.space.constraints:
+            starts = law._improved_starts(term.points, np.random.default_rng(joint.seed))
+            # A function's start says which component is which.
+            return [model.coordinates_of(x if model.is_function else x._ordered()) for x in starts]
+    return []
