@@ -81,11 +81,7 @@ def finalists(own: _Run, guesses: Sequence[_Run]) -> list[_Run]:
     # Of runs that end together, the law's own stands, since it says which component is which.
     for run in sorted(finished, key=lambda run: -run.value - _SAME_MAXIMUM * (run is own)):
         is_new = not distinct or run.value < distinct[-1].value - _SAME_MAXIMUM
-        if (
-            is_new
-            and len(distinct) < _FINALISTS
-            and run.value > best - _HOPELESS
-            and run.is_sound()
-        ):
+        is_rival = len(distinct) < _FINALISTS and run.value > best - _HOPELESS
+        if is_new and is_rival and run.is_sound():
             distinct.append(run)
     return distinct

@@ -57,7 +57,7 @@ class FittedMixture(Blend):
         for labels in partitions(data.reshape(len(data), -1), len(laws), rng):
             # Which group goes to which component matters only among those of different kinds.
             members = labels == np.arange(len(laws))[:, None]
-            groups = _standard_order(kinds, members.argmax(axis=1, keepdims=True).tolist())
+            groups = _standard_order(kinds, [(first,) for first in members.argmax(axis=1)])
             key = np.argsort(groups)[labels].tobytes()
             if members.any(axis=1).all() and key not in seen:
                 seen.add(key)
@@ -154,14 +154,12 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
     return labels
 
 
-def _standard_order(kinds: Sequence[object], positions: Sequence[Sequence[float]]) -> list[int]:
+def _standard_order(kinds: Sequence[object], positions: Sequence[tuple[float, ...]]) -> list[int]:
     """The permutation that sorts by position within each set of interchangeable components."""
     order = list(range(len(kinds)))
     for kind in set(kinds):
         places = [index for index, each in enumerate(kinds) if each == kind]
-        for place, index in zip(
-            places, sorted(places, key=lambda at: tuple(positions[at])), strict=True
-        ):
+        for place, index in zip(places, sorted(places, key=positions.__getitem__), strict=True):
             order[place] = index
     return order
 
