@@ -1,11 +1,14 @@
 """Starts that a law has already improved, where its own likelihood is the one to be maximised."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
 
 from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.space import entrywise
 from probgraph.graph import Array
+from probgraph.parameters import Constraint
 
 
 def improved_starts(joint: JointLikelihood) -> list[Array]:
@@ -19,9 +22,14 @@ def improved_starts(joint: JointLikelihood) -> list[Array]:
         return []
     with suppress(ValueError):
         law = model.pattern(model.space.start)
-        free = {model.leaf_names.get(k): x.constraint for k, x in law._declared().items() if x.free}
-        if free == joint.space.constraints:
+        declared = law._declared().items()
+        free = {model.leaf_names.get(name, ""): x.constraint for name, x in declared if x.free}
+        if _plain(free) == _plain(joint.space.constraints):
             starts = law._improved_starts(term.points, np.random.default_rng(joint.seed))
             # A function's start says which component is which.
             return [model.coordinates_of(x if model.is_function else x._ordered()) for x in starts]
     return []
+
+
+def _plain(constraints: Mapping[str, Constraint]) -> dict[str, Constraint]:
+    return {name: entrywise(each) or each for name, each in constraints.items()}
