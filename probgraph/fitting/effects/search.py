@@ -22,9 +22,10 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.diagnostics import Diagnostics, rest_of, surroundings
+from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
+from probgraph.optimize.probes import rest_of, surroundings
 
 # A fit without the effects that needs more steps than this is no better a start than its own.
 _POOLED_STEPS = 30
@@ -52,7 +53,8 @@ def solved(
     _require_mode(objective, u)
     starts, geometry = Starts([u]), LikelihoodGeometry(joint)
     if options.method == "auto" and not options.max_iterations:
-        starts = Starts([approached(objective, u, options.report)], [u] * (start is None))
+        spare = [u] * (start is None and not collinear.any())
+        starts = Starts([approached(objective, u, options.report)], spare)
         options = options._replace(method="newton")
     optimum = maximize(objective, starts, geometry, options)
     if optimum.reason == "ridge" and collinear.any():
