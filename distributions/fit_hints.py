@@ -57,6 +57,14 @@ class FitHints(Parameterized):
         """Other points from which to start, if the likelihood may have several maxima."""
         return []
 
+    def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        """Starts that replace those and its own, if the data are complete and nothing is held."""
+        return []
+
+    def _reweighted(self, data: Array, weights: Array) -> Self | None:
+        """EM's step for a batch, with a row of `weights` for each member; None if there is none."""
+        return None
+
     def _search_form(self) -> "FitHints | None":
         """The same law in parameters that are easier to search, with its own as attributes."""
         return None

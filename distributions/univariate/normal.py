@@ -3,6 +3,7 @@
 from typing import Self
 
 from probgraph import special
+from probgraph.distributions import weighted
 from probgraph.distributions.listing import (
     LOCATION,
     SCALE,
@@ -64,3 +65,7 @@ class Normal(LocationScale):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood: the mean and standard deviation."""
         return cls(*mean_and_deviation(data))
+
+    def _reweighted(self, data: Array, weights: Array) -> Self:
+        loc, deviations = weighted.centred(data, weights, self.loc)
+        return self._replace(loc=loc, scale=weighted.deviation(deviations, weights, self.scale))

@@ -11,6 +11,7 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving_ends
 from probgraph.fitting.evaluation import RowLikelihood, row_values
+from probgraph.fitting.improved_starts import improved_starts
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
 from probgraph.fitting.neighbours import best_corner
@@ -138,6 +139,8 @@ def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:
     """The given start; all that are always tried, in their order; and those to spare."""
     own = joint.space.origin
+    if improved := improved_starts(joint):
+        return own, improved, [own]
     always, spare = [own], list[Array]()
     for term in joint.data:
         if (z := _from_baseline(term)) is not None:
