@@ -117,12 +117,12 @@ class BlockSum:
         self._plans, self._mapper = plans, mapper
         self._count = count = len(columns[0])
         self.prepared = None
-        if plan := plans.specialised:
-            self._is_native = workload.is_native(plan, count)
+        if plan := plans.quickest:
+            scalar = plan if isinstance(plan, SpecialisedPlan) else None
+            self._is_native = bool(scalar and workload.is_native(scalar, count))
             self._rows_mapper = mapper = mapper.for_native if self._is_native else mapper
-            longest = (
-                _LONGEST_BLOCK if self._is_native or not plan.stages.predictors else BLOCK_ROWS
-            )
+            is_narrow = self._is_native or (scalar and not scalar.stages.predictors)
+            longest = _LONGEST_BLOCK if is_narrow else BLOCK_ROWS
             length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
             self.prepared = plan.prepare(_cut(columns, length), mapper)
         self._reload = reload if self.prepared and count > BLOCK_ROWS else None
@@ -140,7 +140,7 @@ class BlockSum:
 
     def evaluate(self, request: Request) -> Sums:
         """The sums, by the specialised plan if it can vouch for them."""
-        plan = self._plans.specialised
+        plan = self._plans.quickest
         if plan and self.prepared and request.directions is None:
             sums = plan.evaluate(request, self.prepared, self._rows_mapper, self._is_native)
             if sums is not None:
@@ -164,10 +164,10 @@ def block_sums(
     tally = tallied(columns, weighted) if function.count is None else None
     plans, columns = function.plans(variant, weighted or bool(tally)), tally or columns
     whole = BlockSum(plans, columns, mapper, workload, None if tally else reload)
-    if whole.prepared or not plans.specialised:
+    if whole.prepared or not plans.quickest:
         return [whole]
     # A few rows that break an assumption need not send all the others to the reference plan.
-    usual = plans.specialised.admits(columns)
+    usual = plans.quickest.admits(columns)
     if usual.all():
         return [whole]
     masks = filter(np.any, (usual, ~usual))

@@ -34,7 +34,7 @@ _ALONG_AXES = {
 # A size that no slice or index of a real model gives back unless it takes the whole axis.
 _MANY_ROWS = 2**61 - 1
 # A larger constant is data, which another call will not repeat and a cache should not hold.
-_LARGEST_KEYED_CONSTANT = 4096
+_LARGEST_KEYED_CONSTANT = 2**15
 
 
 class MixesRows(Exception):
@@ -133,9 +133,17 @@ def graph_key(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> Hashable |
             detach_constants([node])
             keys.append((value.dtype, value.shape, value.tobytes()))
         else:
-            keys.append(node_key(node, [numbers[x] for x in (*node.control_inputs, *node.inputs)]))
+            bodies = {name: _body_keys(x) for name, x in node.attrs.items() if holds_program(x)}
+            if any(None in each for each in bodies.values()):
+                return None
+            keys.append(node_key(node, [numbers[x] for x in all_inputs(node)], bodies))
         numbers[node] = len(numbers)
     return (*keys, *[numbers[node] for node in outputs])
+
+
+def _body_keys(bodies: Program | Sequence[Program]) -> tuple[Hashable, ...]:
+    listed = [bodies] if isinstance(bodies, Program) else bodies
+    return tuple(graph_key([*x.outputs, *x.checks], x.inputs) for x in listed)
 
 
 def detach_constants(outputs: Iterable[Tensor]) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff.reverse import differentiable_paths
+from probgraph.compiler.fused import Block, Map
 from probgraph.compiler.jacobians import NOWHERE, CannotLayer
 from probgraph.compiler.layers import Layers
 from probgraph.compiler.reference import Products, joined, pulled_back
-from probgraph.compiler.specialised import Block, Map, Prepared
+from probgraph.compiler.specialised import Prepared
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, summed
 from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.ops.reductions import logsumexp_op, sum_op

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from probgraph import graph, ops
+from probgraph.compiler.jacobians import CannotLayer
+from probgraph.compiler.layered import LayeredPlan, has_wide_sum
 from probgraph.compiler.reference import ReferencePlan
 from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
@@ -60,7 +63,7 @@ class RowFunction:
 
 
 class Plans:
-    """The two ways to sum a summand. The reference plan always serves, and is the other's check."""
+    """The ways to sum a summand. The reference plan always serves, and is the others' check."""
 
     def __init__(self, summand: Summand, is_separable: bool) -> None:
         self.summand, self.is_separable = summand, is_separable
@@ -72,8 +75,16 @@ class Plans:
 
     @property
     def obstacle(self) -> str | None:
-        """Why there is no specialised plan, if there is none."""
-        return self._attempt if isinstance(self._attempt, str) else None
+        """Why there is no specialised plan, if the reference plan must serve."""
+        return None if self.quickest else str(self._attempt)
+
+    @cached_property
+    def quickest(self) -> SpecialisedPlan | LayeredPlan | None:
+        """The plan that gives the Hessian in one pass over blocks of rows, if there is one."""
+        if self.is_separable and (has_wide_sum(self.summand) or not self.specialised):
+            with suppress(CannotLayer):
+                return LayeredPlan(self.summand)
+        return self.specialised
 
     @cached_property
     def _attempt(self) -> SpecialisedPlan | str:

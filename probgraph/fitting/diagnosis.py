@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.distributions import Distribution
 from probgraph.fitting.evaluation import row_values
 from probgraph.fitting.joint import JointLikelihood
@@ -138,7 +139,8 @@ class LikelihoodGeometry(Geometry):
         return self.has_kinks or any(each.edges or each.kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
-        return not self._joint.obstacles
+        # A network is better served by L-BFGS, whichever plan sums its rows.
+        return not (self._joint.obstacles or any(x.traits.is_network for x in self._joint.data))
 
     def has_sparse_hessian(self) -> bool:
         joint = self._joint
@@ -152,8 +154,8 @@ class LikelihoodGeometry(Geometry):
         pairs += [
             (x.separated[0], x.weights) for x in joint.functions if isinstance(x.separated, tuple)
         ]
-        plans = (each.plans("exact", weights is not None).specialised for each, weights in pairs)
-        return any(each and each.assembly.is_sparse for each in plans)
+        plans = (each.plans("exact", weights is not None).quickest for each, weights in pairs)
+        return any(isinstance(x, SpecialisedPlan) and x.assembly.is_sparse for x in plans)
 
     def image(self, z: Array) -> Array:
         return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])

@@ -28,7 +28,7 @@ _LEAST_ROOM = 2**27
 _ROWS_WORTH_SAMPLING = 2**16
 # About how many passes are made after such a start, without one, and from several starts or along
 # a path of barriers.
-_FEW_PASSES, _SOME_PASSES, _MANY_PASSES = 4, 8, 40
+_FEW_PASSES, SOME_PASSES, _MANY_PASSES = 4, 8, 40
 # Until glibc has seen an array this large freed, it returns each block's temporaries to the system,
 # and a pass takes five times as long.
 _PRIMING_BYTES = 2**23
@@ -100,7 +100,7 @@ class RowLikelihood(Objective):
         is_sampled = self._count > _ROWS_WORTH_SAMPLING
         if variant != "exact" or (self.model.traits.extra_components and not is_sampled):
             return _MANY_PASSES
-        return _FEW_PASSES if is_sampled else _SOME_PASSES
+        return _FEW_PASSES if is_sampled else SOME_PASSES
 
     def _new_bytes(self, sums: Sequence[BlockSum]) -> int:
         owners = {id(x): x for x in map(_owner, itertools.chain(*(x.arrays() for x in sums)))}
@@ -163,17 +163,17 @@ def row_scores(model: Model, rows: Observations, z: Array) -> Iterator[RowBlock]
     return _row_blocks(model, rows, z, order=1)
 
 
-def has_specialised_plans(model: Model, rows: Observations, for_batch: bool = False) -> bool:
-    """Whether the Hessian comes in one pass over the rows."""
+def has_batched_plans(model: Model) -> bool:
+    """Whether `GroupLikelihood` can sum its rows."""
     functions = [model.compiled.rows(kind)[0] for kind in model.kinds]
-    plans = (each.plans("exact", rows.weights is not None).specialised for each in functions)
-    return all(each and not (for_batch and each.stages.has_index) for each in plans)
+    plans = (each.plans("exact", weighted=True).specialised for each in functions)
+    return all(each and not each.stages.has_index for each in plans)
 
 
 class GroupLikelihood:
     """The log-likelihoods of `count` groups, whose rows are sorted by their `owners`.
 
-    Each has its `weights` and `units`, as in `Objective`. The model must have specialised plans.
+    Each has its `weights` and `units`, as in `Objective`. The model must have batched plans.
     """
 
     def __init__(self, model: Model, rows: Observations, owners: Array, count: int, workers: int):

@@ -23,7 +23,7 @@ from probgraph.fitting.arguments import (
 )
 from probgraph.fitting.columns import are_missing, computed, numbered
 from probgraph.fitting.diagnosis import VERIFIED, ConvergenceWarning, LikelihoodGeometry
-from probgraph.fitting.evaluation import GroupLikelihood, has_specialised_plans
+from probgraph.fitting.evaluation import GroupLikelihood, has_batched_plans
 from probgraph.fitting.group_fits import MOST_NOTES, GroupFits
 from probgraph.fitting.joint import JointLikelihood, joined
 from probgraph.fitting.likelihoods import Covariates, Likelihood
@@ -248,7 +248,7 @@ def batch_of(
         return None
     model = changed(term.model, TRACES, kinds=frozenset(kinds_of(rows)))
     is_separable = model.kinds and not model.trace.mixing(model.kinds, rows)
-    if not (is_separable and has_specialised_plans(model, rows, for_batch=True)):
+    if not (is_separable and has_batched_plans(model)):
         return None
     return GroupLikelihood(model, rows, owners, count, term.workers)
 

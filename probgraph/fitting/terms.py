@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from probgraph import graph, ops
+from probgraph import graph, native, ops
 from probgraph.compiler import (
     BLOCK_ROWS,
     FLOAT,
@@ -27,12 +27,13 @@ from probgraph.compiler import (
     with_columns,
 )
 from probgraph.compiler.assembly import LARGEST_DENSE, by_products
+from probgraph.compiler.blocks import Workload
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
 from probgraph.distributions.scipy_families.differences import differenced
 from probgraph.fitting.arguments import name_of
 from probgraph.fitting.effects.base import Effects, Marginal
-from probgraph.fitting.evaluation import RowBlock, RowLikelihood, row_scores
+from probgraph.fitting.evaluation import SOME_PASSES, RowBlock, RowLikelihood, row_scores
 from probgraph.fitting.model import TRACES, Model, changed, implied_ranges
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.reading import RowIndex
@@ -328,14 +329,15 @@ class _FunctionObjective(Objective):
         function, columns = term.separated
         if self._block:
             columns = [*(each[self._block[0]] for each in columns), self._block[1]]
-        return block_sums(function, "exact", columns, lambda: columns, Mapper(1))
+        workload = Workload(SOME_PASSES, set())
+        return block_sums(function, "exact", columns, lambda: columns, Mapper(1), workload)
 
     def evaluate(self, request: Request) -> Sums:
         if request.variant == "exact" and self._blocks:
             return total([each.evaluate(request) for each in self._blocks])
         is_exact = request.variant == "outer_product" and self._term.target
         plans = self._term.rows.plans("exact" if is_exact else request.variant, bool(self._block))
-        evaluate = partial(plans.reference.evaluate, block=self._block)
+        evaluate = partial(native.searching()(plans.reference.evaluate), block=self._block)
         if (span := self._term.traits.independent) and span.stop - span.start > LARGEST_DENSE:
             return by_products(evaluate, request, np.arange(span.start, span.stop))
         return evaluate(request)

@@ -219,10 +219,8 @@ class Trace:
 
     def fingerprint(self, kinds: frozenset[Kind], outline: Observations) -> Hashable | None:
         """Equal for traces that compile to the same code; None if the code should not be kept."""
-        if self.count is not None:
-            return None
         inputs = [*self.params.values(), *self.covariates.values()]
-        key: list[object] = [*self.params, *self.covariates]
+        key: list[object] = [self.count, *self.params, *self.covariates]
         key += [outline.lower.shape[1:], outline.upper is None]
         key += [x if x is None or not x.ndim else "rows" for x in (outline.low, outline.high)]
         key += [(prefix, type(part), tuple(_options(part))) for prefix, part in self.parts]
@@ -298,7 +296,7 @@ class CompiledModel:
     """A trace's traits, and the functions of its rows that have been needed so far."""
 
     def __init__(self, trace: Trace, space: ParameterSpace, outline: Observations) -> None:
-        self._trace, self._space, self._outline = trace, space, outline
+        self._trace, self._space, self._outline = trace, space, outline.outline()
         self._functions: dict[Kind, tuple[RowFunction, list[tuple[str, ...]]]] = {}
         self.traits = ModelTraits(trace)
 

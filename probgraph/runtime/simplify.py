@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,14 +65,20 @@ class Simplifier:
         return None
 
 
-def node_key(node: Tensor, inputs: Sequence[Hashable]) -> Hashable:
-    """Equal for two nodes that compute the same from inputs with equal keys."""
+def node_key(
+    node: Tensor, inputs: Sequence[Hashable], attrs: Mapping[str, Hashable] | None = None
+) -> Hashable:
+    """Equal for nodes that compute the same, given keys for their inputs and any of `attrs`."""
     if node.op is constant_op:
         value = node.attrs["value"]
         return (value.dtype, value.shape, value.tobytes() if value.size <= 256 else id(value))
     if not node.inputs:
         return node._serial
-    return (node.op, *inputs, *map(_hashable, node.attrs.items()))
+    return (
+        node.op,
+        *inputs,
+        *map(_hashable, ({**node.attrs, **attrs} if attrs else node.attrs).items()),
+    )
 
 
 def _hashable(pair: tuple[str, Any]) -> Hashable:
