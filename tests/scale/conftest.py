@@ -28,7 +28,8 @@ def by_reference():
     @contextmanager
     def context():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Plans, "specialised", property(lambda _: None))
+            for name in ("specialised", "quickest"):
+                patch.setattr(Plans, name, property(lambda _: None))
             patch.setattr(blocks, "tallied", lambda *_: None)
             yield
 
