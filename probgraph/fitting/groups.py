@@ -250,7 +250,20 @@ def batch_of(
     is_separable = model.kinds and not model.trace.mixing(model.kinds, rows)
     if not (is_separable and has_batched_plans(model)):
         return None
-    return GroupLikelihood(model, rows, owners, count, term.workers)
+    return GroupLikelihood(model, *_tallied(rows, owners), count, term.workers)
+
+
+def _tallied(rows: Observations, owners: Array) -> tuple[Observations, Array]:
+    """Weighted rows and their groups, with the repeats merged if all are small whole numbers."""
+    if len(rows.columns) > 2 or rows.lower.ndim > 1:
+        return rows, owners
+    steps = rows.lower - (least := rows.lower.min())
+    width = steps.max() + 1
+    if not width * (owners[-1] + 1) <= len(rows) or (rows.lower % 1 + rows.frequencies % 1).any():
+        return rows, owners
+    totals = np.bincount((owners * width + steps).astype(np.intp), rows.weights)
+    owners, steps = np.divmod(cells := np.flatnonzero(totals), int(width))
+    return replace(rows, lower=least + steps, weights=totals[cells]), owners
 
 
 def _common_start(examples: list[JointLikelihood]) -> Array | None:

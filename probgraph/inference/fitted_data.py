@@ -89,7 +89,7 @@ class FittedData:
             lower = np.where(self.is_exact, np.asarray(just_below(self.law, lower)), lower)
         ends = self.rows.top[None] if lower is self.rows.top else np.stack([lower, self.rows.top])
         tails = self.seen.log_cdf(ends), self.seen.log_survival_function(ends)
-        below, above = (np.broadcast_to(np.asarray(each), (2, len(lower))) for each in tails)
+        below, above = (np.broadcast_to(np.asarray(each), (2, *lower.shape)) for each in tails)
         return below, above
 
     def log_likelihoods(self) -> Array:

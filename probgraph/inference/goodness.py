@@ -8,7 +8,7 @@ says nothing more about X. The mean of r then takes the place of the empirical c
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -27,8 +27,6 @@ from probgraph.inference.replicates import (
     simulation,
     with_values,
 )
-
-_Measure: TypeAlias = Callable[[FittedData], Mapping[str, Any]]
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
@@ -122,29 +120,29 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
         grid = Grid.over(data)
         factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
-        observed = Frozen(grid.observed(data))
+        observed = _numbers(grid.observed(data))
         p_values = _p_values(observed, null)
         return GoodnessOfFit(observed, p_values, "multiplier bootstrap", n, Frozen({}))
 
     data = data.one_row_each()
-    measure, takes_stacks = _measure(data, result.n_params)
-    observed = Frozen({name: float(x) for name, x in measure(data).items()})
+    measure = _measure(data, result.n_params)
+    observed = _numbers(measure(data))
     refits = Refits(result, simulation(joint, result.params, rng), n, progress)
-    found = [measure(new) for each in refits for new in _fitted(term, each, takes_stacks)]
+    found = [measure(new) for each in refits for new in _fitted(term, each)]
     refits.report()
     null = {name: np.hstack([each[name] for each in found]) for name in observed}
     p_values, failures = _p_values(observed, null), Frozen(refits.failures)
     return GoodnessOfFit(observed, p_values, "parametric bootstrap", n, failures)
 
 
-def _fitted(term: DataTerm, refitted: Refitted, is_stacked: bool) -> Iterator[FittedData]:
-    """Replicates with their laws: one by one or, if asked and possible, along a first axis."""
+def _fitted(term: DataTerm, refitted: Refitted) -> Iterator[FittedData]:
+    """Replicates with their laws: along a first axis if they can be stacked, or else one by one."""
     (drawn,), params = refitted.drawn, [term.space.params(z) for z in refitted.z]
     assert drawn.rows is not None
     assert drawn.values is not None
     own = replace(term, observations=drawn.rows).separated
     trace, values = own.model.trace, drawn.values[refitted.places]
-    if is_stacked and params[1:] and trace.is_built_in and not own.model.mixes_rows:
+    if params[1:] and trace.is_built_in and not own.model.mixes_rows:
         law = trace.stacked(params, own.observations.covariates)
         yield FittedData(with_values(drawn.rows, values), law)
     else:
@@ -152,23 +150,24 @@ def _fitted(term: DataTerm, refitted: Refitted, is_stacked: bool) -> Iterator[Fi
             yield FittedData.of(term, each, with_values(drawn.rows, new))
 
 
-def _measure(data: FittedData, parameters: int) -> tuple[_Measure, bool]:
-    """The statistics that suit the law, and whether they take a stack of replicates at once.
-
-    Their classes and grid are the same for all replicates.
-    """
+def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, Any]]:
+    """The statistics that suit the law. Their classes and grid are the same for all replicates."""
     if not data.law._has_atoms:
-        return continuous_distances, True
+        return continuous_distances
     grid = Grid.over(data)
     if not data.law._range.integer:
-        return grid.observed, False
+        return grid.observed
     cells = cells_for(data, parameters)
     if data.seen.batch_shape not in ((), (1,)):
         # Pooling rows that have different laws hides much, which the other two tests see.
-        return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}, False
+        return lambda each: {"chi_square": cells.chi_square(each), **grid.observed(each)}
     if cells.freedom <= parameters:
         raise ValueError(_SATURATED)
-    return lambda each: {"chi_square": cells.chi_square(each)}, True
+    return lambda each: {"chi_square": cells.chi_square(each)}
+
+
+def _numbers(statistics: Mapping[str, Any]) -> dict[str, float]:
+    return Frozen({name: float(x) for name, x in statistics.items()})
 
 
 def _p_values(observed: Mapping[str, float], null: Mapping[str, Array]) -> dict[str, float]:
@@ -213,11 +212,12 @@ class Cells(NamedTuple):
         return total
 
 
-def _tallies(classes: Array, count: int) -> Array:
+def _tallies(classes: Array, count: int, weights: Array | None = None) -> Array:
     """How often each of `count` classes occurs along the last axis."""
     lines = classes.reshape(-1, classes.shape[-1])
-    cells = lines + count * np.arange(len(lines))[:, None]
-    return np.bincount(cells.ravel(), minlength=count * len(lines)).reshape(*classes.shape[:-1], -1)
+    cells = (lines + count * np.arange(len(lines))[:, None]).ravel()
+    totals = np.bincount(cells, None if weights is None else weights.ravel(), count * len(lines))
+    return totals.reshape(*classes.shape[:-1], count)
 
 
 def cells_for(data: FittedData, parameters: int) -> Cells:
@@ -251,9 +251,10 @@ def _expected_up_to(data: FittedData, rows: Array, edges: Array) -> Array:
     law = data.seen
     if (law.batch_shape or ())[-1:] in ((), (1,)):
         return np.asarray(len(rows) * law.cdf(edges))
-    total = np.zeros(len(edges))
+    shape, total = data.rows.lower.shape, np.zeros(len(edges))
+    places, ends = np.arange(math.prod(shape)).reshape(shape), edges.reshape(-1, *[1] * len(shape))
     for block in np.array_split(rows, math.ceil(len(rows) / _ROWS_IN_A_BLOCK)):
-        total += np.sum(members(law, (len(data.rows),), block).cdf(edges[:, None]), axis=1)
+        total = total + np.sum(members(law, shape, places[..., block]).cdf(ends), axis=-1).T
     return total
 
 
@@ -285,11 +286,30 @@ class Grid(NamedTuple):
         squares = sums**2 @ (self.spacing / (self.points * (1 - self.points))) / total
         return {"ks": np.abs(sums).max(axis=-1) / total, "anderson_darling": squares}
 
-    def observed(self, data: FittedData) -> dict[str, float]:
-        """The distances of some rows from their laws."""
-        weights = data.weights
-        sums = np.sum([weights[block] @ r for block, r in self.residuals(data)], axis=0)
-        return {name: float(x) for name, x in self.distances(sums, weights.sum()).items()}
+    def observed(self, data: FittedData) -> dict[str, Any]:
+        """The distances of some rows from their laws.
+
+        A row's P[U <= t] steps up at the first point in its range, climbs evenly to the last, and
+        steps up to 1 after it. Summing those changes costs nothing for each point.
+        """
+        lower, upper = np.exp(data.log_tails()[0])
+        weights, points = 1.0 if data.rows.weights is None else data.weights, self.points
+        after = np.searchsorted(points, upper)
+        first = np.minimum(np.searchsorted(points, lower), after)
+        later = np.maximum(after - first - 1, 0)
+        entry = np.where(
+            after > first, (points.take(first, mode="clip") - lower) / (upper - lower), 0
+        )
+        climb = np.where(later > 0, self.spacing / (upper - lower), 0)
+
+        def up_to(places: Array, amounts: Array) -> Array:
+            totals = _tallies(places, len(points) + 2, weights * amounts)
+            return np.cumsum(totals, -1)[..., : len(points)]
+
+        climbs = np.cumsum(up_to(first + 1, climb) - up_to(after, climb), -1)
+        sums = up_to(first, entry) + climbs + up_to(after, 1 - entry - later * climb)
+        total = lower.shape[-1] if data.rows.weights is None else data.weights.sum()
+        return self.distances(sums - total * points, total)
 
 
 def null_factor(data: FittedData, scores: Array, grid: Grid) -> Array:
