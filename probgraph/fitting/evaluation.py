@@ -10,7 +10,7 @@ import numpy as np
 
 from probgraph import compiler
 from probgraph.compiler import BatchedSum, BlockSum, Mapper, Request, RowFunction, Sums, Variant
-from probgraph.compiler.blocks import Workload
+from probgraph.compiler.blocks import PASSES, Workload
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.fitting.columns import Column
 from probgraph.fitting.model import Model
@@ -26,9 +26,8 @@ RowBlock: TypeAlias = tuple[Array, Array]
 _LEAST_ROOM = 2**27
 # With fewer rows than this, a start from a sample saves less than it costs.
 _ROWS_WORTH_SAMPLING = 2**16
-# About how many passes are made after such a start, without one, and from several starts or along
-# a path of barriers.
-_FEW_PASSES, _SOME_PASSES, _MANY_PASSES = 4, 8, 40
+# About how many passes are made after such a start; and from several, or along a path of barriers.
+_FEW_PASSES, _MANY_PASSES = 4, 40
 # Until glibc has seen an array this large freed, it returns each block's temporaries to the system,
 # and a pass takes five times as long.
 _PRIMING_BYTES = 2**23
@@ -100,7 +99,7 @@ class RowLikelihood(Objective):
         is_sampled = self._count > _ROWS_WORTH_SAMPLING
         if variant != "exact" or (self.model.traits.extra_components and not is_sampled):
             return _MANY_PASSES
-        return _FEW_PASSES if is_sampled else _SOME_PASSES
+        return _FEW_PASSES if is_sampled else PASSES
 
     def _new_bytes(self, sums: Sequence[BlockSum]) -> int:
         owners = {id(x): x for x in map(_owner, itertools.chain(*(x.arrays() for x in sums)))}

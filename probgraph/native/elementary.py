@@ -106,9 +106,14 @@ def _log1p(x: Any) -> Any:
     return np.where(u <= 0, np.where(u == 0, -np.inf, np.nan), result)
 
 
-FUNCTIONS: dict[np.ufunc, Callable[[Any], Any]] = {
+def _logaddexp(x: Any, y: Any) -> Any:
+    return np.maximum(x, y) + _log1p(_exp(np.where(x == y, 0.0, -abs(x - y))))
+
+
+FUNCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.exp: _exp,
     np.expm1: _expm1,
     np.log: _log,
     np.log1p: _log1p,
+    np.logaddexp: _logaddexp,
 }

@@ -229,7 +229,7 @@ def _called(ufunc: np.ufunc, dtype: DType, x: Symbol, *others: Symbol) -> Any:
     if ufunc in _FORMULAS:
         return _FORMULAS[ufunc](x, *others)
     if x.lanes > 1 and ufunc in elementary.FUNCTIONS and x.dtype == np.float64:
-        return elementary.FUNCTIONS[ufunc](x)
+        return elementary.FUNCTIONS[ufunc](x, *others)
     if x.lanes > 1 or (ufunc is np.power and kind != "f"):  # A power of integers may raise.
         raise NoNativeForm
     return _by_inner_loop(ufunc, dtype, x, *others)

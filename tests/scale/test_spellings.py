@@ -33,7 +33,7 @@ DESIGNS = [
     lambda X: X,
     lambda X: (X - 0.5) / np.linspace(1, 2, X.shape[1]),
     lambda X: np.tanh(X)[:, ::-1],
-    lambda X: X > 1 / X.shape[1],
+    lambda X: 1 / X.shape[1] < X,
     lambda X: X @ np.tri(X.shape[1]) / 4,
 ]
 PRODUCTS = [
