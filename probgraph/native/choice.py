@@ -25,7 +25,7 @@ def forced() -> bool | None:
 
 
 def compiling_seconds(instructions: float, is_loaded: bool = False) -> float:
-    """What a function costs before it runs, including that of loading LLVM unless it `is_loaded`."""
+    """What a function costs before it runs, with that of loading LLVM unless it `is_loaded`."""
     return _LOADING * (not is_loaded) + _PER_FUNCTION + instructions * _PER_INSTRUCTION
 
 

@@ -240,9 +240,10 @@ def _by_inner_loop(ufunc: np.ufunc, dtype: DType, *inputs: Symbol) -> Symbol:
     function, dtypes = inputs[0].function, [*(x.dtype for x in inputs), dtype]
     address, data = machine.inner_loop(ufunc, dtypes)
     cells = [Memory.on_stack(function, each, ()) for each in dtypes]
+    strides = [*(x.dtype.itemsize * bool(x.ndim) for x in inputs), 0]  # `power` looks for scalars.
     # The operands' addresses, then their strides, then the number of elements.
     table = Memory.on_stack(function, INTEGER, (2 * len(cells) + 1,))
-    for place, each in enumerate([*(x.address for x in cells), *[0] * len(cells), 1]):
+    for place, each in enumerate([*(x.address for x in cells), *strides, 1]):
         table.store(place, each)
     pointers = [table.pointer, table.at(2 * len(cells)), table.at(len(cells))]
     arguments = ", ".join(f"ptr {x}" for x in [*pointers, f"inttoptr (i64 {data} to ptr)"])
