@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import probgraph
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports, tables
 from probgraph.fitting.arguments import check_count, check_level, refuse
@@ -29,7 +30,6 @@ from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, product, row_lengths
-from probgraph.optimize.information import LARGEST_HESSIAN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -184,6 +184,14 @@ class FitResult(Tabular):
     def history(self) -> dict[str, Array]:
         """After minibatch training, each epoch's mean "loss", and "validation_loss" if any."""
         return self._history
+
+    @property
+    def slow_because(self) -> str | None:
+        """The operation that kept the likelihood from the quick plan, or None if it took that.
+
+        The general plan's Hessian costs a pass over the rows for each parameter.
+        """
+        return "; ".join(self._joint.obstacles) or None
 
     @cached_property
     def distribution(self) -> Distribution:

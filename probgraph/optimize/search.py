@@ -10,16 +10,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_DENSE
+from probgraph.compiler.assembly import LARGEST_DENSE, LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize import corners
-from probgraph.optimize.diagnostics import FAR, Diagnostics, profiled, surroundings
-from probgraph.optimize.information import LARGEST_HESSIAN as LARGEST_HESSIAN
+from probgraph.optimize.diagnostics import FAR, Diagnostics
 from probgraph.optimize.information import TooDense
 from probgraph.optimize.lbfgs import irregular_direction, lbfgs
 from probgraph.optimize.newton import Run, newton
 from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Geometry, Optimum
+from probgraph.optimize.probes import profiled, surroundings, tolerance
 
 # A later start must beat the best maximum by this share of a unit, so that ties go to the first.
 RIVAL_MARGIN = 1e-8
@@ -72,14 +72,20 @@ def maximize(
     Call it with NumPy's floating-point warnings off. Raises ValueError if no start is finite.
     """
     found: list[Optimum] = []
-    rival = -np.inf
+    rival, is_settled = -np.inf, False
 
     def attempt(u: Array) -> None:
-        nonlocal rival
-        optimum = search(objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit)
+        nonlocal rival, is_settled
+        if is_settled:
+            return
+        ridges = [each for each in found if each.reason == "ridge"]
+        optimum = search(
+            objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit, ridges
+        )
         if optimum and not optimum.value < rival + RIVAL_MARGIN * objective.unit:
             found.append(geometry.review(optimum))
             rival = found[-1].value if found[-1].converged else rival
+            is_settled = rival == -np.inf and geometry.is_conclusive(found[-1])
 
     def best() -> Optimum:
         above = found
@@ -98,7 +104,7 @@ def maximize(
         attempt(starts.repair(starts.always[0]))
     if not found:
         raise ValueError("The objective or its derivatives are not finite at any start.")
-    if starts.origin is not None:
+    if starts.origin is not None and not is_settled:
         if (first := best()).status == "not_identified":
             # A ridge stands unless it is clearly beaten: a point on it can pass for a maximum.
             rival = first.value + SAME_VALUE * objective.unit
@@ -160,19 +166,26 @@ class Options(NamedTuple):
 
 
 def search(
-    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
+    objective: Unconstrained,
+    start: Array,
+    geometry: Geometry,
+    options: Options,
+    rival: float,
+    ridges: Sequence[Optimum] = (),
 ) -> Optimum | None:
     """The optimum from one start; None if the objective is not finite there.
 
-    It may also be None if the search does not pass `rival`, the value of a known maximum.
+    It may also be None if the search does not pass `rival`, the value of a known maximum. If it
+    ends on one of the known `ridges`, that is not diagnosed again.
     """
     if _is_sparse(len(start), geometry):
         try:
-            return _search(replace(objective, keeps_sparse=True), start, geometry, options, rival)
+            sparse = replace(objective, keeps_sparse=True)
+            return _search(Diagnostics(sparse, geometry, start, ridges), options, rival)
         except TooDense:
             if options.method == "newton":
                 raise
-    return _search(objective, start, geometry, options, rival)
+    return _search(Diagnostics(objective, geometry, start, ridges), options, rival)
 
 
 def _is_sparse(size: int, geometry: Geometry) -> bool:
@@ -181,14 +194,11 @@ def _is_sparse(size: int, geometry: Geometry) -> bool:
     return size > LARGEST_DENSE and not has_corners and geometry.has_sparse_hessian()
 
 
-def _search(
-    objective: Unconstrained, start: Array, geometry: Geometry, options: Options, rival: float
-) -> Optimum | None:
+def _search(diagnostics: Diagnostics, options: Options, rival: float) -> Optimum | None:
+    objective, geometry, start = diagnostics.objective, diagnostics.geometry, diagnostics.start
     u, limit, used = start, options.max_iterations or _NEWTON_STEPS, 0
-    diagnostics = Diagnostics(objective, geometry, start)
-    if (
-        is_too_large := len(u) > LARGEST_HESSIAN and not objective.keeps_sparse
-    ) and options.method == "newton":
+    is_too_large = len(u) > LARGEST_HESSIAN and not objective.keeps_sparse
+    if is_too_large and options.method == "newton":
         raise TooDense(len(u))
     if is_too_large or _needs_lbfgs(len(u), geometry, options.method):
         value, gradient = objective.value_and_gradient(u)
@@ -279,6 +289,9 @@ def _unconstrained(
             break
         if run.termination == "converged":
             return diagnostics.regular(run.point, run.information.factor), run, True
+        for ridge in diagnostics.ridges:
+            if abs(ridge.value - run.point.value) < tolerance(objective, run.point):
+                return ridge, run, False
         if (around := surroundings(objective, run, diagnostics.start)).higher is None:
             return diagnostics.stationary(run, around), run, around.is_quadratic
         if not (point := objective.at(around.higher)).is_finite:
@@ -325,7 +338,8 @@ def local_maximum(
     found: list[LocalMaximum] = []
     if not (size := starts[0].size):
         return LocalMaximum(objective.whole(starts[0]), objective.value(starts[0]), True)
-    if all(objective.value(u) == -np.inf for u in starts) and geometry.has_surfaces():
+    is_outside = size <= LARGEST_HESSIAN and all(objective.value(u) == -np.inf for u in starts)
+    if is_outside and geometry.has_surfaces():
         starts = _moved_inside(objective, starts[0])
     smooth = replace(objective, keeps_sparse=True) if _is_sparse(size, geometry) else objective
     for u in starts:

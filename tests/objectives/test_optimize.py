@@ -21,16 +21,16 @@ from probgraph.optimize import (
 
 
 class Rosenbrock(Objective):
-    weight, has_hessian = 1.0, False
+    weight = 1.0
 
     def evaluate(self, request):
-        assert request.order < 2
-        value = optimize.rosen(request.z)
-        return Sums(-value, value, -optimize.rosen_der(request.z), None)
+        z, along = request.z, np.eye(3) if request.directions is None else request.directions
+        value = optimize.rosen(z)
+        return Sums(-value, value, -optimize.rosen_der(z), -optimize.rosen_hess(z) @ along)
 
 
 @pytest.mark.parametrize("method", ["newton", "lbfgs"])
-def test_gradients_alone_are_enough(method):
+def test_a_curved_valley_within_bounds(method):
     objective = Unconstrained(
         Rosenbrock(), Bounds(np.array([-np.inf, 0, 0]), np.array([np.inf, np.inf, 5]))
     )
@@ -62,13 +62,14 @@ def test_a_subclass_does_not_inherit_the_claim_of_one_peak():
 class HillBesideASlope(Objective):
     """A hill of height about -2.4 near log z = -1.5, and a rise without end from 0 at log z = 0."""
 
-    weight, has_hessian = 1.0, False
+    weight = 1.0
 
     def evaluate(self, request):
         (z,), bump = request.z, np.exp(-8 * (np.log(request.z[0]) + 1.5) ** 2)
         value = 3 * np.log(z) + 2 * bump
         slope = (3 - 32 * (np.log(z) + 1.5) * bump) / z
-        return Sums(value, abs(value), np.array([slope]), None)
+        bend = (-3 - 32 * bump + 512 * (np.log(z) + 1.5) ** 2 * bump) / z**2 - slope / z
+        return Sums(value, abs(value), np.array([slope]), np.array([[bend]]))
 
 
 def test_a_restart_does_not_win_from_below_the_start():

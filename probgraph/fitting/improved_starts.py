@@ -1,0 +1,35 @@
+"""Starts that a law has already improved, where its own likelihood is the one to be maximised."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import numpy as np
+
+from probgraph.fitting.joint import JointLikelihood
+from probgraph.fitting.space import entrywise
+from probgraph.graph import Array
+from probgraph.parameters import Constraint
+
+
+def improved_starts(joint: JointLikelihood) -> list[Array]:
+    """Those of a law that is fitted to complete rows, with nothing held, bounded or pulled."""
+    if not joint.has_one_law or joint.priors:
+        return []
+    (term,) = joint.data
+    model, rows = term.model, term.observations
+    is_complete = term.summary.kinds == {"exact"} and rows.low is None and rows.high is None
+    if not (term.traits.extra_components and model.can_guess and is_complete) or model.covariates:
+        return []
+    with suppress(ValueError):
+        law = model.pattern(model.space.start)
+        declared = law._declared().items()
+        free = {model.leaf_names.get(name, ""): x.constraint for name, x in declared if x.free}
+        if _plain(free) == _plain(joint.space.constraints):
+            starts = law._improved_starts(term.points, np.random.default_rng(joint.seed))
+            # A function's start says which component is which.
+            return [model.coordinates_of(x if model.is_function else x._ordered()) for x in starts]
+    return []
+
+
+def _plain(constraints: Mapping[str, Constraint]) -> dict[str, Constraint]:
+    return {name: entrywise(each) or each for name, each in constraints.items()}
