@@ -150,7 +150,7 @@ class PanelRule:
         return Panels(spans, nodes, powers, to_ends), single
 
     def _moments(self, rows: Array, nodes: Array) -> Array:
-        """The weighted sums of the powers of the scaled points, or of their products on two axes."""
+        """The weighted sums of the scaled points' powers, or of products of two axes' powers."""
         t, half = _scaled(self._axes(rows), nodes), _NODES // 2
         if self._rank == 1:  # The upper half of the powers are products too.
             powers = _powers(t[0], half + 1)
