@@ -1,16 +1,20 @@
 """Sums a function over many points or intervals at far fewer nodes, checked at each evaluation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
 from probgraph import graph
-from probgraph.compiler.blocks import BlockSum, Columns, Load, Mapper, block_sums, tallied
+from probgraph.compiler.blocks import BlockSum, Columns, Load, tallied
 from probgraph.compiler.panels import PanelRule
 from probgraph.compiler.plans import RowFunction
 from probgraph.compiler.summand import Request, Sums, Variant, total
 from probgraph.graph import Array, Tensor
 from probgraph.special.definition import equivalent
+
+# Prepares a variant's sum over some columns, given the way to load them again.
+Prepare: TypeAlias = Callable[[Variant, Columns, Load], list[BlockSum]]
 
 # With fewer rows, checking a rule costs about what it saves.
 ROWS_WORTH_SORTING = 2**15
@@ -27,12 +31,17 @@ class QuadratureSum:
     """
 
     def __init__(
-        self, function: RowFunction, columns: Columns, reload: Load, mapper: Mapper, is_eager: bool
+        self,
+        function: RowFunction,
+        columns: Columns,
+        reload: Load,
+        prepare: Prepare,
+        is_eager: bool,
     ) -> None:
         self._rank = len(function.columns)
         if tally := tallied(columns, weighted=len(columns) > self._rank):
             columns, reload = tally, tally.copy
-        self._function, self._reload, self._mapper = function, reload, mapper
+        self._function, self._reload, self._prepare = function, reload, prepare
         self._by_rule: dict[Variant, list[BlockSum]] = {}
         self._by_rows: dict[Variant, list[BlockSum]] = {}
         self._is_long = len(columns[0]) >= ROWS_WORTH_SORTING
@@ -40,7 +49,7 @@ class QuadratureSum:
         # The passes to make over every row before the rule is tried, and how often it has failed.
         self._wait, self._failures = 0 if self._rule else _PASSES_BEFORE_SORTING, 0
         if not self._rule:
-            self._by_rows["exact"] = block_sums(function, "exact", columns, reload, mapper)
+            self._by_rows["exact"] = prepare("exact", columns, reload)
 
     @property
     def is_summarised(self) -> bool:
@@ -70,9 +79,8 @@ class QuadratureSum:
 
         def function(columns: Columns) -> Array:
             ones = np.ones(len(columns[0]))
-            return np.asarray(
-                ones * plan.row_values(request.z, [*columns, ones], request.smoothing)
-            )
+            values = plan.row_values(request.z, [*columns, ones], request.smoothing)
+            return np.broadcast_to(values, ones.shape)
 
         if not np.isfinite(values := rule.values(function, panels)).all():
             # If that is so at some of the rows themselves, they decide the sum.
@@ -87,7 +95,7 @@ class QuadratureSum:
 
     def _summed(self, kept: dict[Variant, list[BlockSum]], load: Load, request: Request) -> Sums:
         if (variant := request.variant) not in kept:
-            kept[variant] = block_sums(self._function, variant, load(), load, self._mapper)
+            kept[variant] = self._prepare(variant, load(), load)
         return total([each.evaluate(request) for each in kept[variant]])
 
 

@@ -5,8 +5,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from probgraph import graph
-from probgraph.compiler.blocks import Columns, Load, Mapper
-from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, QuadratureSum, is_dear
+from probgraph.compiler.blocks import Columns, Load
+from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum, is_dear
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.validation import Kind
@@ -15,11 +15,13 @@ from probgraph.fitting.validation import Kind
 class Quadratures:
     """The sums by quadrature of a model's rows. Each serves every variant while one is kept."""
 
-    def __init__(self, model: Model, rows: Observations, mapper: Mapper) -> None:
-        self._model, self._observations, self._mapper = model, rows, mapper
+    def __init__(self, model: Model, rows: Observations) -> None:
+        self._model, self._observations = model, rows
         self._kept: WeakValueDictionary[tuple[Kind, int], QuadratureSum] = WeakValueDictionary()
 
-    def sums(self, kind: Kind, chunk: int, columns: Columns, reload: Load) -> list[QuadratureSum]:
+    def sums(
+        self, kind: Kind, chunk: int, columns: Columns, reload: Load, prepare: Prepare
+    ) -> list[QuadratureSum]:
         """The sum over one kind of row in a chunk; none if quadrature cannot serve."""
         if not self._is_possible(kind, columns):
             return []
@@ -34,7 +36,7 @@ class Quadratures:
                 return [*map(np.floor, columns[:floored]), *columns[floored:]]
 
             found = self._kept[kind, chunk] = QuadratureSum(
-                function, whole(columns), lambda: whole(reload()), self._mapper, self._is_eager()
+                function, whole(columns), lambda: whole(reload()), prepare, self._is_eager()
             )
         return [found]
 
