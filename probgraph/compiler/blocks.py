@@ -28,8 +28,6 @@ BLOCK_ROWS = LONGEST_DOT
 _LONGEST_BLOCK, _BLOCKS_WANTED = 8 * BLOCK_ROWS, 16
 # With fewer blocks or rows, starting threads or sorting costs more than it saves.
 _BLOCKS_WORTH_THREADS, _ROWS_WORTH_TALLYING = 3, 256
-# About how many passes a plain search makes.
-PASSES = 8
 # With fewer rows in all passes together, no instruction saves what it takes to compile.
 _VISITS_WORTH_COMPILING = 250_000
 # Rows are tallied if a glimpse, of at most this share and about this many, repeats so often.
@@ -159,10 +157,10 @@ def block_sums(
     columns: Columns,
     reload: Load,
     mapper: Mapper,
-    workload: Workload | None = None,
+    workload: Workload,
 ) -> list[BlockSum]:
     """Prepare the sum over `columns`, which `reload` gives again. Any extra one holds weights."""
-    weighted, workload = len(columns) > len(function.columns), workload or Workload(PASSES, set())
+    weighted = len(columns) > len(function.columns)
     tally = tallied(columns, weighted) if function.count is None else None
     plans, columns = function.plans(variant, weighted or bool(tally)), tally or columns
     whole = BlockSum(plans, columns, mapper, workload, None if tally else reload)

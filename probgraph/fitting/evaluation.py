@@ -11,16 +11,19 @@ import numpy as np
 from probgraph import compiler
 from probgraph.compiler import BatchedSum, BlockSum, Mapper, Request, RowFunction, Sums, Variant
 from probgraph.compiler.blocks import Workload
+from probgraph.compiler.quadrature import QuadratureSum
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.fitting.columns import Column
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.quadrature import Quadratures
 from probgraph.fitting.validation import Kind, kinds_of
 from probgraph.graph import Array
 from probgraph.optimize import Bounds, Maxima, Objective, maximize_batch
 
 # The positions of some rows, and something about each.
 RowBlock: TypeAlias = tuple[Array, Array]
+_Part: TypeAlias = BlockSum | QuadratureSum
 
 # Prepared rows are kept between passes while they take no more than the data in memory, or this.
 _LEAST_ROOM = 2**27
@@ -52,8 +55,9 @@ class RowLikelihood(Objective):
         self.weight, self.unit = weight, min(1.0, float(weight) / len(rows))
         self._mapper, self._count = Mapper(workers), among or len(rows)
         self._compiled = set() if among else _compiled.setdefault(model, set())
+        self._quadratures = Quadratures(model, rows)
         self._chunks = [slice(0, None)] if model.mixes_rows else rows.chunks()
-        self._kept: dict[tuple[Variant, int], list[BlockSum]] = {}
+        self._kept: dict[tuple[Variant, int], list[_Part]] = {}
         self._room = max(0 if rows.is_mapped else rows.nbytes, _LEAST_ROOM)
         np.empty(min(8 * len(rows), _PRIMING_BYTES), np.uint8)
 
@@ -73,7 +77,7 @@ class RowLikelihood(Objective):
         is_remote = self.observations.is_remote
         return is_remote or not all(each.is_summarised for each in self._prepared("exact", 0))
 
-    def _prepared(self, variant: Variant, index: int) -> list[BlockSum]:
+    def _prepared(self, variant: Variant, index: int) -> list[_Part]:
         if (variant, index) in self._kept:
             return self._kept[variant, index]
         model, load = self.model, partial(self.observations.take, self._chunks[index])
@@ -82,12 +86,14 @@ class RowLikelihood(Objective):
             rows = load()
             return _columns(model, kind, rows, kinds_of(rows)[kind])
 
-        rows, sums = load(), []
+        rows, sums = load(), list[_Part]()
         workload = Workload(self._passes(variant) * self._count / len(rows), self._compiled)
         for kind, mask in kinds_of(rows).items():
             function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
             again = partial(reload, kind)
-            sums += compiler.block_sums(function, variant, columns, again, self._mapper, workload)
+            prepare = partial(compiler.block_sums, function, mapper=self._mapper, workload=workload)
+            found: Sequence[_Part] = self._quadratures.sums(kind, index, columns, again, prepare)
+            sums += found or prepare(variant, columns, again)
         size = self._new_bytes(sums) if index else 0
         if size <= self._room:
             self._room -= size
@@ -102,7 +108,7 @@ class RowLikelihood(Objective):
             return _MANY_PASSES
         return _FEW_PASSES if is_sampled else SOME_PASSES
 
-    def _new_bytes(self, sums: Sequence[BlockSum]) -> int:
+    def _new_bytes(self, sums: Sequence[_Part]) -> int:
         owners = {id(x): x for x in map(_owner, itertools.chain(*(x.arrays() for x in sums)))}
         given = {id(_owner(column)) for column in self.observations.columns}
         return sum(array.nbytes for key, array in owners.items() if key not in given)

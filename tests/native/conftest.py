@@ -42,7 +42,7 @@ def by_rows():
     """The values of some nodes for each row of the inputs, from a vector loop."""
 
     def run(outputs, inputs, columns):
-        loop = rows.RowLoop(rows.Work([], inputs, [], outputs))
+        loop = rows.RowLoop(rows.Work([], inputs, [], list(outputs)))
         return loop(np.empty(0), columns, [], 2)[0]
 
     return run

@@ -1,6 +1,7 @@
 """Native forms against their kernels, and the vector functions against mpmath."""
 
 import gc
+from itertools import chain
 
 import mpmath
 import numpy as np
@@ -69,7 +70,7 @@ def test_every_vector_form_agrees_with_its_kernel(by_rows):
     for count in (1, 2, 3):
         group = {name: x for name, x in cases.items() if len(x[1]) == count}
         nodes, inputs, columns, expected = zip(*group.values(), strict=True)
-        found = by_rows(nodes, sum(inputs, []), sum(columns, []))
+        found = by_rows(nodes, [*chain(*inputs)], [*chain(*columns)])
         for name, mine, theirs in zip(group, found, expected, strict=True):
             assert mine.dtype == theirs.dtype, name
             assert_allclose(mine, theirs, rtol=1e-15, atol=1e-323, err_msg=name)
