@@ -240,15 +240,20 @@ def _by_inner_loop(ufunc: np.ufunc, dtype: DType, *inputs: Symbol) -> Symbol:
     function, dtypes = inputs[0].function, [*(x.dtype for x in inputs), dtype]
     address, data = machine.inner_loop(ufunc, dtypes)
     cells = [Memory.on_stack(function, each, ()) for each in dtypes]
-    strides = [*(x.dtype.itemsize * bool(x.ndim) for x in inputs), 0]  # `power` looks for scalars.
-    # The operands' addresses, then their strides, then the number of elements.
+    # The operands' addresses, then their strides, by which `power` knows a scalar, then the count.
     table = Memory.on_stack(function, INTEGER, (2 * len(cells) + 1,))
-    for place, each in enumerate([*(x.address for x in cells), *strides, 1]):
-        table.store(place, each)
+    entries = [
+        *(x.address for x in cells),
+        *(x.dtype.itemsize * bool(x.ndim) for x in inputs),
+        0,
+        1,
+    ]
     pointers = [table.pointer, table.at(2 * len(cells)), table.at(len(cells))]
     arguments = ", ".join(f"ptr {x}" for x in [*pointers, f"inttoptr (i64 {data} to ptr)"])
 
     def call(*names: str) -> str:
+        for place, entry in enumerate(entries):  # SciPy's functions move the addresses on.
+            table.store(place, entry)
         for cell, name in zip(cells, names, strict=False):
             cell.store(0, Symbol(function, name, cell.dtype))
         function.do(f"call void inttoptr (i64 {address} to ptr)({arguments})")

@@ -138,7 +138,7 @@ lgamma = ufunc(special.gammaln, "log |Gamma(x)|.", lambda y, x: digamma(x), name
 digamma: Op = ufunc(special.digamma, "The derivative of lgamma.", _trigamma, name="digamma")
 
 
-@elementwise(keeps_nan=True, name="polygamma")
+@elementwise(keeps_nan=True, is_native=True, name="polygamma")
 def polygamma_op(x: Array, *, order: int) -> Array:
     """A derivative of digamma, from the Hurwitz zeta function."""
     x = _floating(x)

@@ -127,15 +127,16 @@ def test_shapes_that_only_a_run_knows(agree):
     agree([states, pg.gradients(states, [start, rows])], feeds)
 
 
-def test_every_op_in_a_body(agree):
-    arguments = [[pg.constant(np.stack([x, x])) for x in each.arguments] for each in TABLE[::3]]
+@pytest.mark.parametrize("entries", [TABLE[start::4] for start in range(4)])
+def test_every_op_in_a_body(entries, agree):
+    arguments = [[pg.constant(np.stack([x, x])) for x in each.arguments] for each in entries]
 
     def step(rows):
-        return [each.function(*row) for each, row in zip(TABLE[::3], rows, strict=True)]
+        return [each.function(*row) for each, row in zip(entries, rows, strict=True)]
 
     found = flatten(step([[x[0] for x in each] for each in arguments]))
     fixed = [at for at, x in enumerate(found) if None not in x.shape]
-    assert len(fixed) > 40
+    assert len(fixed) > 20
     agree(pg.map_fn(lambda rows: [flatten(step(rows))[at] for at in fixed], arguments))
 
 

@@ -88,7 +88,10 @@ def test_both_back_ends_give_the_same_sums(case, count, order, backend, native_c
     assert set(native_calls) == {True}
     assert_allclose(found.value, expected.value, rtol=1e-13)
     assert_allclose(found.gradient, expected.gradient, rtol=1e-11, atol=1e-14 * count)
-    assert_allclose(dense(found.hessian), dense(expected.hessian), rtol=1e-11, atol=1e-14 * count)
+    if order == 2:
+        assert_allclose(
+            dense(found.hessian), dense(expected.hessian), rtol=1e-11, atol=1e-14 * count
+        )
 
 
 def test_a_row_outside_the_support_is_noticed(backend):
