@@ -100,6 +100,10 @@ def pairs():
     def regression(y, family, **formulas):
         return pg.fit(pg.Regression(family, **formulas), y, covariates=small)
 
+    counts = rng.binomial(10, 0.3, 500)
+    mixture = dist.Mixture(
+        dist.Categorical(probs=[0.5, 0.5]), [dist.Poisson(2.0), dist.Poisson(5.0)]
+    )
     large = table("Poisson").assign(w=np.resize(w, 100_000), twice=lambda x: 2 * x.x0 + 1)
     zeros = large.assign(y=large.y.where(large.group.cat.codes % 20 != 7, 0))
     ridge, none = "not_identified", "no_maximum"
@@ -123,6 +127,10 @@ def pairs():
             lambda odd: regression(
                 line, dist.Normal, loc=f"x + {'twice' if odd else 'w'} + (1 | site)"
             ),
+        ),
+        "a surplus component": (
+            ridge,
+            lambda odd: pg.fit(mixture, counts if odd else counts + 10 * (x > 0)),
         ),
         "separation": (
             none,

@@ -142,7 +142,7 @@ class LikelihoodGeometry(Geometry):
 
     def has_sparse_hessian(self) -> bool:
         joint = self._joint
-        if joint.effects or joint.obstacles:
+        if joint.effects or joint.obstacles or joint.differenced:
             return False
         for prior in joint.priors:
             span = prior.traits.independent or slice(0, 0)

@@ -61,7 +61,7 @@ def derivative_error(objective: Objective, optimum: Optimum, start: Array) -> fl
     """
     if (factor := optimum.covariance_factor) is None:
         return None
-    axes = [np.sqrt(objective.unit) * axis for axis in factor.T if axis.any()]
+    axes = [np.sqrt(objective.unit) * axis for axis in np.transpose(factor) if axis.any()]
     pairs = itertools.combinations(axes if len(axes) <= _MOST_PAIRED else [], 2)
     moves = [*axes, *((first + second) / np.sqrt(2) for first, second in pairs)]
     for share in _TOWARDS_THE_START:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -16,12 +16,22 @@ import numpy as np
 from probgraph import ops, optimize
 from probgraph.autodiff import gradients
 from probgraph.control import hessian
+from probgraph.distributions.numerical.roots import first_crossing
 from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot
 from probgraph.graph import Array, Program, Spec, Tensor, scratch, symbol
-from probgraph.optimize import Bounds, Objective, Optimum, Request, Sum, Sums, Unconstrained
+from probgraph.optimize import (
+    EPSILON,
+    Bounds,
+    Objective,
+    Optimum,
+    Request,
+    Sum,
+    Sums,
+    Unconstrained,
+)
 from probgraph.optimize.factors import finite, row_lengths
 from probgraph.optimize.search import local_maximum
 from probgraph.runtime import compile_program
@@ -336,13 +346,23 @@ class Profile:
         return near._replace(is_verified=False)
 
     def _between(self, near: ProfilePoint, far: ProfilePoint, goal: float) -> ProfilePoint:
-        from scipy.optimize import brentq
+        """The crossing, among positions so close together that nothing between them matters."""
+        width = far.position - near.position
+        count = math.ceil(min(_STEEP / _TOLERANCE * max(abs(width) / self.scale, 1), 1 / EPSILON))
 
-        def excess(position: float) -> float:
-            miss = min(math.sqrt(max(self.at(position).deviance, 0) / goal), _LARGEST_RATIO) - 1
+        @cache
+        def point(step: float) -> ProfilePoint:
+            return far if step == count else self.at(near.position + step / count * width)
+
+        def excess(step: float) -> float:
+            miss = min(math.sqrt(max(point(step).deviance, 0) / goal), _LARGEST_RATIO) - 1
             return miss if abs(miss) > _TOLERANCE else 0.0
 
-        width = min(self.scale, abs(far.position - near.position))
-        closeness = _TOLERANCE * width / _STEEP or np.finfo(float).tiny
-        found = self.at(brentq(excess, near.position, far.position, xtol=closeness, disp=False))
+        first, last = np.zeros(1), np.full(1, float(count))
+        (step,) = first_crossing(
+            lambda steps, _: np.array([excess(*steps)]), last, last, first, last, integer=True
+        )
+        found = point(
+            step - 1 if step and excess(step) and -excess(step - 1) < excess(step) else step
+        )
         return found if found.deviance < math.inf else found._replace(is_verified=False)

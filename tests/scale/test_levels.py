@@ -142,8 +142,8 @@ def test_more_than_two_thousand_levels():
         stats.poisson.logpmf(totals[7], totals[7]) - stats.poisson.logpmf(totals[7], [low, high])
     )
     assert_allclose(deviances, stats.chi2.ppf(0.95, 1), 1e-6)
+    model = pg.Regression(dist.Poisson, rate="group + (1 | half)")
     with pytest.raises(ValueError, match="limited to 2,000 other parameters"):
-        model = pg.Regression(dist.Poisson, rate="group + (1 | half)")
         pg.fit(model, y, covariates=frame | {"half": np.arange(len(y)) % 7})
     assert result.to_dict()["covariance"] is None
     with pytest.raises(ValueError, match="at most 200 entries"):

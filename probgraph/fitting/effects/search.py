@@ -96,7 +96,7 @@ def _settled(
 ) -> tuple[JointLikelihood, Optimum]:
     """With the modes in each term, and the integrated coefficients and their errors filled in."""
     z, u, factor = optimum.z.copy(), optimum.u.copy(), optimum.covariance_factor
-    factor = np.zeros((len(z), 0)) if factor is None else factor
+    factor = np.zeros((len(z), 0)) if factor is None else np.asarray(factor)
     settled: dict[Term, Term] = {}
     for term, effects in joint.effects:
         at, marginal = joint.positions(term), parts[term]
