@@ -11,6 +11,7 @@ import numpy as np
 from probgraph.distributions import Distribution
 from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving_ends
 from probgraph.fitting.evaluation import RowLikelihood, row_values
+from probgraph.fitting.improved_starts import improved_starts
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.model import Model
 from probgraph.fitting.neighbours import best_corner
@@ -36,6 +37,8 @@ _STEPS, _SHRINKAGE = np.outer([1, -1], 2.0 ** np.arange(6)).ravel(), 8
 _LIGHT_SMOOTHING, _STAGE_STEPS = 0.1, 40
 # A fit without covariates that needs more steps than this is no better a start than its guess.
 _BASELINE_STEPS = 50
+# With fewer rows for each coordinate, a sample is a poor start, and may have no maximum.
+_ROWS_FOR_EACH = 100
 
 
 def solve(joint: JointLikelihood, options: Options, start: Array | None = None) -> Optimum:
@@ -136,6 +139,8 @@ def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:
     """The given start; all that are always tried, in their order; and those to spare."""
     own = joint.space.origin
+    if improved := improved_starts(joint):
+        return own, improved, [own]
     always, spare = [own], list[Array]()
     for term in joint.data:
         if (z := _from_baseline(term)) is not None:
@@ -179,6 +184,8 @@ def _from_sample(
     whole = objective.objective
     parts = [part for part, _ in whole.parts] if isinstance(whole, Sum) else [whole]
     if not any(isinstance(part, RowLikelihood) and part.is_worth_sampling for part in parts):
+        return None
+    if joint.space.size * _ROWS_FOR_EACH > SAMPLE_ROWS:
         return None
     with suppress(ValueError):  # The errors for all the rows will be the ones to report.
         terms = (x.with_rows(x.sample) if isinstance(x, DataTerm) else x for x in joint.terms)

@@ -87,6 +87,22 @@ class Trace:
             lambda x: known[x.value] if isinstance(x.value, Tensor) else x.value, check=True
         )
 
+    def stacked(
+        self, params: Sequence[Mapping[str, Any]], covariates: Mapping[str, Any]
+    ) -> Distribution:
+        """The laws at several values of the parameters, along an axis before that of the rows."""
+        columns = [np.asarray(covariates[name], x.dtype) for name, x in self.covariates.items()]
+        found = [self._program(*(x[name] for name in self.params), *columns) for x in params]
+        known = dict(zip(self._outputs, map(np.array, zip(*found, strict=True)), strict=True))
+
+        def stack(leaf: Leaf) -> Value:
+            if not isinstance(leaf.value, Tensor):
+                return leaf.value
+            values = known[leaf.value]
+            return np.expand_dims(values, tuple(range(1, 3 + leaf.ndims - values.ndim)))
+
+        return self.law._map(stack)
+
     @cached_property
     def _outputs(self) -> list[Tensor]:
         return self.law._tensors()
@@ -203,10 +219,8 @@ class Trace:
 
     def fingerprint(self, kinds: frozenset[Kind], outline: Observations) -> Hashable | None:
         """Equal for traces that compile to the same code; None if the code should not be kept."""
-        if self.count is not None:
-            return None
         inputs = [*self.params.values(), *self.covariates.values()]
-        key: list[object] = [*self.params, *self.covariates]
+        key: list[object] = [self.count, *self.params, *self.covariates]
         key += [outline.lower.shape[1:], outline.upper is None]
         key += [x if x is None or not x.ndim else "rows" for x in (outline.low, outline.high)]
         key += [(prefix, type(part), tuple(_options(part))) for prefix, part in self.parts]
@@ -282,7 +296,7 @@ class CompiledModel:
     """A trace's traits, and the functions of its rows that have been needed so far."""
 
     def __init__(self, trace: Trace, space: ParameterSpace, outline: Observations) -> None:
-        self._trace, self._space, self._outline = trace, space, outline
+        self._trace, self._space, self._outline = trace, space, outline.outline()
         self._functions: dict[Kind, tuple[RowFunction, list[tuple[str, ...]]]] = {}
         self.traits = ModelTraits(trace)
 

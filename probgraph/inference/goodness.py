@@ -7,7 +7,7 @@ says nothing more about X. The mean of r then takes the place of the empirical c
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,9 +16,17 @@ from numpy.random import Generator
 from probgraph.distributions.batches import members
 from probgraph.fitting.reports import Frozen, Record, Table, data_frame, p_value_text
 from probgraph.fitting.result import FitResult
+from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
-from probgraph.inference.resampling import Refits, failure_note, obstacle_to_simulating, simulation
+from probgraph.inference.replicates import (
+    Refits,
+    Refitted,
+    failure_note,
+    obstacle_to_simulating,
+    simulation,
+    with_values,
+)
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
@@ -112,23 +120,37 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
         grid = Grid.over(data)
         factor = null_factor(data, np.where(factor.any(1), scores, 0) @ factor, grid)
         null = grid.distances(rng.normal(size=(n, len(factor))) @ factor.T, term.n_obs)
-        observed = Frozen(grid.observed(data))
+        observed = _numbers(grid.observed(data))
         p_values = _p_values(observed, null)
         return GoodnessOfFit(observed, p_values, "multiplier bootstrap", n, Frozen({}))
 
     data = data.one_row_each()
     measure = _measure(data, result.n_params)
-    observed = Frozen(measure(data))
+    observed = _numbers(measure(data))
     refits = Refits(result, simulation(joint, result.params, rng), n, progress)
-    replicates = ((new.data[0], params) for new, params in refits)
-    found = [measure(FittedData.of(new, params, new.observations)) for new, params in replicates]
+    found = [measure(new) for each in refits for new in _fitted(term, each)]
     refits.report()
-    null = {name: np.array([each[name] for each in found]) for name in observed}
+    null = {name: np.hstack([each[name] for each in found]) for name in observed}
     p_values, failures = _p_values(observed, null), Frozen(refits.failures)
     return GoodnessOfFit(observed, p_values, "parametric bootstrap", n, failures)
 
 
-def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, float]]:
+def _fitted(term: DataTerm, refitted: Refitted) -> Iterator[FittedData]:
+    """Replicates with their laws: along a first axis if they can be stacked, or else one by one."""
+    (drawn,), params = refitted.drawn, [term.space.params(z) for z in refitted.z]
+    assert drawn.rows is not None
+    assert drawn.values is not None
+    own = replace(term, observations=drawn.rows).separated
+    trace, values = own.model.trace, drawn.values[refitted.places]
+    if params[1:] and trace.is_built_in and not own.model.mixes_rows:
+        law = trace.stacked(params, own.observations.covariates)
+        yield FittedData(with_values(drawn.rows, values), law)
+    else:
+        for each, new in zip(params, values, strict=True):
+            yield FittedData.of(term, each, with_values(drawn.rows, new))
+
+
+def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[str, Any]]:
     """The statistics that suit the law. Their classes and grid are the same for all replicates."""
     if not data.law._has_atoms:
         return continuous_distances
@@ -144,25 +166,28 @@ def _measure(data: FittedData, parameters: int) -> Callable[[FittedData], dict[s
     return lambda each: {"chi_square": cells.chi_square(each)}
 
 
+def _numbers(statistics: Mapping[str, Any]) -> dict[str, float]:
+    return Frozen({name: float(x) for name, x in statistics.items()})
+
+
 def _p_values(observed: Mapping[str, float], null: Mapping[str, Array]) -> dict[str, float]:
     beyond = {name: ~(null[name] < value * (1 - _TIED)) for name, value in observed.items()}
     return Frozen({name: (1 + int(x.sum())) / (1 + len(x)) for name, x in beyond.items()})
 
 
-def continuous_distances(data: FittedData) -> dict[str, float]:
-    """Kolmogorov and Smirnov's D and Anderson and Darling's A², from each row's probability."""
-    below, above = (tail[1] for tail in data.log_tails())
-    order = np.argsort(below - above)
-    below, above, weights = below[order], above[order], data.weights[order]
-    after, total = np.cumsum(weights), weights.sum()
-    p, before = np.exp(below), after - weights
-    ks = max((after / total - p).max(), (p - before / total).max())
+def continuous_distances(data: FittedData) -> dict[str, Array]:
+    """Kolmogorov and Smirnov's D and Anderson and Darling's A², of exact rows without weights."""
+    x, law = data.rows.lower, data.seen
+    below, above = np.asarray(law.log_cdf(x)), np.asarray(law.log_survival_function(x))
+    # One rises as the other falls, so each may be sorted alone.
+    below, above, count = np.sort(below), np.sort(above)[..., ::-1], x.shape[-1]
+    excess = np.arange(1, count + 1) / count - np.exp(below)
+    ks = np.maximum(excess.max(-1), 1 / count - excess.min(-1))
     # A² is infinite with a row at a fitted end of the support. Given those, the rest are uniform.
     inside = np.isfinite(below + above)
-    below, above, weights = below[inside], above[inside], weights[inside]
-    ranks, total = 2 * np.cumsum(weights) - weights, weights.sum()
-    squares = -total - weights @ (ranks * below + (2 * total - ranks) * above) / total
-    return {"ks": float(ks), "anderson_darling": float(squares)}
+    ranks, total = 2 * np.cumsum(inside, -1) - 1, inside.sum(-1, keepdims=True)
+    terms = 1 + (ranks * below + (2 * total - ranks) * above) / total
+    return {"ks": ks, "anderson_darling": -np.sum(terms, -1, where=inside)}
 
 
 class Cells(NamedTuple):
@@ -176,15 +201,23 @@ class Cells(NamedTuple):
         """The number of classes, less one for each group's total."""
         return sum(map(len, self.edges))
 
-    def chi_square(self, data: FittedData) -> float:
+    def chi_square(self, data: FittedData) -> Any:
         """Pearson's sum of (observed - expected)² / expected."""
         total = 0.0
         for rows, edges in zip(self.rows, self.edges, strict=True):
-            classes = np.searchsorted(edges, data.rows.lower[rows])
-            observed = np.bincount(classes, minlength=len(edges) + 1)
+            classes = np.searchsorted(edges, data.rows.lower[..., rows])
+            observed = _tallies(classes, len(edges) + 1)
             expected = np.diff(_expected_up_to(data, rows, edges), prepend=0, append=len(rows))
-            total += np.sum((observed - expected) ** 2 / expected, where=observed != expected)
-        return float(total)
+            total += np.sum((observed - expected) ** 2 / expected, -1, where=observed != expected)
+        return total
+
+
+def _tallies(classes: Array, count: int, weights: Array | None = None) -> Array:
+    """How often each of `count` classes occurs along the last axis."""
+    lines = classes.reshape(-1, classes.shape[-1])
+    cells = (lines + count * np.arange(len(lines))[:, None]).ravel()
+    totals = np.bincount(cells, None if weights is None else weights.ravel(), count * len(lines))
+    return totals.reshape(*classes.shape[:-1], count)
 
 
 def cells_for(data: FittedData, parameters: int) -> Cells:
@@ -216,11 +249,12 @@ def _pooled(data: FittedData, rows: Array, least: float) -> Iterator[float]:
 
 def _expected_up_to(data: FittedData, rows: Array, edges: Array) -> Array:
     law = data.seen
-    if law.batch_shape in ((), (1,)):
+    if (law.batch_shape or ())[-1:] in ((), (1,)):
         return np.asarray(len(rows) * law.cdf(edges))
-    total = np.zeros(len(edges))
+    shape, total = data.rows.lower.shape, np.zeros(len(edges))
+    places, ends = np.arange(math.prod(shape)).reshape(shape), edges.reshape(-1, *[1] * len(shape))
     for block in np.array_split(rows, math.ceil(len(rows) / _ROWS_IN_A_BLOCK)):
-        total += np.sum(members(law, (len(data.rows),), block).cdf(edges[:, None]), axis=1)
+        total = total + np.sum(members(law, shape, places[..., block]).cdf(ends), axis=-1).T
     return total
 
 
@@ -252,11 +286,30 @@ class Grid(NamedTuple):
         squares = sums**2 @ (self.spacing / (self.points * (1 - self.points))) / total
         return {"ks": np.abs(sums).max(axis=-1) / total, "anderson_darling": squares}
 
-    def observed(self, data: FittedData) -> dict[str, float]:
-        """The distances of some rows from their laws."""
-        weights = data.weights
-        sums = np.sum([weights[block] @ r for block, r in self.residuals(data)], axis=0)
-        return {name: float(x) for name, x in self.distances(sums, weights.sum()).items()}
+    def observed(self, data: FittedData) -> dict[str, Any]:
+        """The distances of some rows from their laws.
+
+        A row's P[U <= t] steps up at the first point in its range, climbs evenly to the last, and
+        steps up to 1 after it. Summing those changes costs nothing for each point.
+        """
+        lower, upper = np.exp(data.log_tails()[0])
+        weights, points = 1.0 if data.rows.weights is None else data.weights, self.points
+        after = np.searchsorted(points, upper)
+        first = np.minimum(np.searchsorted(points, lower), after)
+        later = np.maximum(after - first - 1, 0)
+        entry = np.where(
+            after > first, (points.take(first, mode="clip") - lower) / (upper - lower), 0
+        )
+        climb = np.where(later > 0, self.spacing / (upper - lower), 0)
+
+        def up_to(places: Array, amounts: Array) -> Array:
+            totals = _tallies(places, len(points) + 2, weights * amounts)
+            return np.cumsum(totals, -1)[..., : len(points)]
+
+        climbs = np.cumsum(up_to(first + 1, climb) - up_to(after, climb), -1)
+        sums = up_to(first, entry) + climbs + up_to(after, 1 - entry - later * climb)
+        total = lower.shape[-1] if data.rows.weights is None else data.weights.sum()
+        return self.distances(sums - total * points, total)
 
 
 def null_factor(data: FittedData, scores: Array, grid: Grid) -> Array:
