@@ -18,6 +18,11 @@ def log1mexp(x: Floats) -> Floats:
     return jets.log1mexp(x)
 
 
+@log1mexp.native
+def _native_log1mexp(x: Floats) -> Floats:
+    return np.where(x < -LOG_2, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
 @log1mexp.vjp
 def _log1mexp_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
     # Not -1 / expm1(-x), whose own derivative is inf / inf below x = -710.
@@ -29,6 +34,9 @@ def _log1mexp_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
 def log1mexp_of_exp(x: Floats) -> Floats:
     """log(1 - exp(-exp(x))), which is x far to the left, where exp(x) underflows."""
     return np.where(x < -40, x, jets.log1mexp(-np.exp(x)))
+
+
+log1mexp_of_exp.native(lambda x: np.where(x < -40, x, _native_log1mexp(-np.exp(x))))
 
 
 @log1mexp_of_exp.vjp
@@ -60,6 +68,9 @@ def log1p_square(x: Floats) -> Floats:
     """log(1 + x^2), also where the square overflows."""
     result = np.log1p(x * x)
     return repair(result, result == np.inf, lambda x: 2 * np.log(abs(x)), x)
+
+
+log1p_square.native(lambda x: np.where(x * x == np.inf, 2 * np.log(abs(x)), np.log1p(x * x)))
 
 
 @log1p_square.vjp

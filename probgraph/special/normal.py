@@ -31,6 +31,9 @@ def ndtr(x: Floats) -> Floats:
     return special.ndtr(x)
 
 
+ndtr.native(special.ndtr)
+
+
 @ndtr.vjp
 def _ndtr_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
     return ops.chain(g, ops.exp(log_normal_density(x)))
@@ -42,6 +45,9 @@ def _ndtr_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
 def log_ndtr(x: Floats) -> Floats:
     """The log cdf of the standard normal law."""
     return special.log_ndtr(x)
+
+
+log_ndtr.native(special.log_ndtr)
 
 
 @log_ndtr.vjp
@@ -56,6 +62,9 @@ def _log_ndtr_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
 def ndtri(p: Floats) -> Floats:
     """The quantile function of the standard normal law."""
     return special.ndtri(p)
+
+
+ndtri.native(special.ndtri)
 
 
 @ndtri.vjp
@@ -85,6 +94,9 @@ def _erfinv_vjp(g: Tensor, y: Tensor, p: Tensor) -> Value:
 def erfcx(x: Floats) -> Floats:
     """The scaled complementary error function, exp(x^2) erfc(x)."""
     return special.erfcx(x)
+
+
+erfcx.native(special.erfcx)
 
 
 @erfcx.vjp

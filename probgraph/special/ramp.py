@@ -9,7 +9,7 @@ def ramp(x: Value) -> Value:
     return _midpoint(ops.abs(x), x)
 
 
-@elementwise
+@elementwise(is_native=True)
 def _midpoint(a: Array, b: Array) -> Array:
     """(a + b) / 2. As one op, it is not expanded into sums over the rows that cancel."""
     return a / 2 + b / 2
