@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Generic, Self, TypeVar
+from functools import cached_property
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
+from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array
 
-Law = TypeVar("Law")
-_Run = TypeVar("_Run", bound="Run[object]")
+Law = TypeVar("Law", bound=Distribution)
+_Run = TypeVar("_Run", bound="Run[Any]")
 
 # Every guess gets a few rounds, and the best of them get up to many more.
 _FEW_ROUNDS, _FINALISTS, MANY_ROUNDS = 2, 2, 30
@@ -27,41 +29,35 @@ class Run(ABC, Generic[Law]):
         law: The likeliest law so far, whose log-likelihood is `value`.
     """
 
-    def __init__(self, law: Law) -> None:
-        self.law, self.value, self.has_collapsed = law, -np.inf, False
-        self._next: Law | None = law
-        self._unchecked: Array | None = None
+    def __init__(self, law: Law, data: Array) -> None:
+        self.law, self.value, self._data = law, -np.inf, data
+        self._next: Callable[[], Law] | None = lambda: law
+        self._has_collapsed = False
 
     @abstractmethod
-    def _expected(self, law: Law) -> tuple[float, Array, Callable[[], Law]]:
-        """The log-likelihood, each component's shares of the rows, and the M step."""
-
-    @abstractmethod
-    def _is_collapsed(self, shares: Array) -> bool: ...
+    def _expected(self, law: Law) -> tuple[float, Callable[[], Law]]:
+        """The log-likelihood, and a function that finishes the round and gives the next law."""
 
     def advanced(self, rounds: int, goal: float = -np.inf) -> Self:
         """The run some rounds later. It ends once its pace is too slow to reach `goal` in them."""
         for left in reversed(range(rounds)):
-            if (law := self._next) is None:
+            if (maximized := self._next) is None:
                 break
-            (value, shares, maximized), self._next = self._expected(law), None
+            value, self._next = np.nan, None
+            with suppress(ValueError), np.errstate(all="ignore"):
+                value, following = self._expected(law := maximized())
+            # A spread of zero makes no law, or one without a likelihood.
+            self._has_collapsed = not value < np.inf
             if self.value < value < np.inf:
-                gain, self.law, self.value, self._unchecked = value - self.value, law, value, shares
+                gain, self.law, self.value = value - self.value, law, value
                 if gain > _LEAST_GAIN and not value + gain * left < goal:
-                    self.has_collapsed = True
-                    with suppress(ValueError):  # A spread of zero makes no law.
-                        self._next, self.has_collapsed = maximized(), False
+                    self._next = following
         return self
 
-    @property
-    def can_advance(self) -> bool:
-        return self._next is not None
-
+    @cached_property
     def is_sound(self) -> bool:
-        """Whether it has a likelihood, and no component that has collapsed."""
-        if self._unchecked is not None and not self.has_collapsed:
-            self.has_collapsed, self._unchecked = self._is_collapsed(self._unchecked), None
-        return self.value > -np.inf and not self.has_collapsed
+        """Whether a finished run has a likelihood, and no component that has collapsed."""
+        return self.value > -np.inf and not (self._has_collapsed or self.law._collapse(self._data))
 
 
 def finalists(own: _Run, guesses: Sequence[_Run]) -> list[_Run]:
@@ -75,13 +71,13 @@ def finalists(own: _Run, guesses: Sequence[_Run]) -> list[_Run]:
         if is_agreed and np.ptp([each.value for each in finished]) < _SAME_MAXIMUM:
             break
         finished.append(run.advanced(MANY_ROUNDS, best - _HOPELESS))
-        if run.value > best + _SAME_MAXIMUM and run.is_sound():
+        if run.value > best + _SAME_MAXIMUM and run.is_sound:
             best = run.value
     distinct: list[_Run] = []
     # Of runs that end together, the law's own stands, since it says which component is which.
     for run in sorted(finished, key=lambda run: -run.value - _SAME_MAXIMUM * (run is own)):
         is_new = not distinct or run.value < distinct[-1].value - _SAME_MAXIMUM
         is_rival = len(distinct) < _FINALISTS and run.value > best - _HOPELESS
-        if is_new and is_rival and run.is_sound():
+        if is_new and is_rival and run.is_sound:
             distinct.append(run)
     return distinct

@@ -11,7 +11,7 @@ from probgraph import ops
 from probgraph.distributions.batches import members
 from probgraph.distributions.compound import em
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import FittedMixture, collapsed, some_rows
+from probgraph.distributions.compound.fitted_mixture import FittedMixture, some_rows
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -112,7 +112,9 @@ class MixtureSameFamily(FittedMixture):
         if (components := self._reweighted_components(data, shares)) is None:
             raise ValueError("The components have no M step.")
         weights = self._weights._with_shares(shares.mean(axis=1))
-        return self._replace(mixture_distribution=weights, components_distribution=components)
+        return self._replace(
+            mixture_distribution=weights, components_distribution=components, check=False
+        )
 
     def _from_groups(self, data: Array, members: Array) -> Self:
         with suppress(ValueError):
@@ -123,21 +125,19 @@ class MixtureSameFamily(FittedMixture):
         numbers = sum(np.size(leaf.value) for leaf in self.components_distribution._leaves())
         if not self._separable or (numbers < _FEW_NUMBERS and len(data) < _FEW_ROWS):
             return []
-        rows = some_rows(data, rng)
-        if not (own := _Run(self, rows).advanced(1)).can_advance:
-            return []
-        runs = em.finalists(own, [_Run(x, rows) for x in self._alternative_starts(rows, rng)])
+        rows = np.asfortranarray(some_rows(data, rng))
+        with suppress(ValueError):
+            if (
+                self._reweighted_components(rows, np.ones((self._weights._count, len(rows))))
+                is None
+            ):
+                return []
+        guesses = [_Run(each, rows) for each in self._alternative_starts(rows, rng)]
+        runs = em.finalists(_Run(self, rows), guesses)
         if len(rows) < len(data):
+            data = np.asfortranarray(data)
             runs = [_Run(run.law, data).advanced(em.MANY_ROUNDS) for run in runs]
         return [run.law for run in runs]
-
-    def _first_collapsed(self, data: Array, shares: Array) -> str | None:
-        """The components' parameter by which one has collapsed, given its shares of the rows."""
-        for index, law in enumerate(self._separate()):
-            name = collapsed(law, data, shares[index])
-            if name is not None and self._own_name(index, name) is not None:
-                return name
-        return None
 
 
 def with_row_axis(leaf: Leaf) -> Value:
@@ -147,18 +147,9 @@ def with_row_axis(leaf: Leaf) -> Value:
 
 
 class _Run(em.Run[MixtureSameFamily]):
-    def __init__(self, law: MixtureSameFamily, data: Array) -> None:
-        super().__init__(law)
-        self._data = np.asfortranarray(data)
-
-    def _expected(
-        self, law: MixtureSameFamily
-    ) -> tuple[float, Array, Callable[[], MixtureSameFamily]]:
-        evidence = law.components_distribution._map(with_row_axis).log_prob(self._data)
+    def _expected(self, law: MixtureSameFamily) -> tuple[float, Callable[[], MixtureSameFamily]]:
+        evidence = law.components_distribution._map(with_row_axis)._log_prob(self._data)
         joint = np.add(evidence, np.asarray(law._weights._log_shares())[:, None], order="C")
         terms = np.exp(joint - (peak := joint.max(axis=0)))
         shares = terms / (total := terms.sum(axis=0))
-        return np.sum(peak + np.log(total)), shares, partial(law._maximized, self._data, shares)
-
-    def _is_collapsed(self, shares: Array) -> bool:
-        return self.law._first_collapsed(self._data, shares) is not None
+        return np.sum(peak + np.log(total)), partial(law._maximized, self._data, shares)

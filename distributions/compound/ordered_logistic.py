@@ -103,7 +103,16 @@ class OrderedLogistic(TailsFromOdds):
         return look_up(ends, index)
 
     def _log_prob(self, x: Value) -> Value:
-        return _log_cell(self._cut(x - 1), self._cut(x), self.loc)
+        # The outer classes are told by `x`, since an infinite cutpoint would need the slow plan.
+        has_lower, has_upper = x > 0, x < self._range.high
+        lower = self._cut(ops.where(has_lower, x - 1, 0.0))
+        upper = self._cut(ops.where(has_upper, x, 0.0))
+        below: Value = ops.where(has_upper, ops.log_sigmoid(upper - self.loc), 0.0)
+        above: Value = ops.where(has_lower, ops.log_sigmoid(self.loc - lower), 0.0)
+        is_inner = has_lower & has_upper
+        width = special.log1mexp(ops.where(is_inner, lower - upper, -1.0))
+        between: Value = ops.where(is_inner, width, 0.0)
+        return below + above + between
 
     def _log_odds(self, x: Value) -> Value:
         return self._cut(x) - self.loc

@@ -12,7 +12,7 @@ from probgraph.distributions.compound import em
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.multivariate import forward_backward
 from probgraph.distributions.starting_values import resampled
-from probgraph.graph import Array
+from probgraph.graph import Array, Value
 
 if TYPE_CHECKING:
     from probgraph.distributions.multivariate.hidden_markov import HiddenMarkovModel
@@ -52,32 +52,25 @@ def _shares(counts: Array) -> Array:
 class _Run(em.Run[Law]):
     """Where the family has no M step, its own guess on resampled rows stands in."""
 
-    def __init__(self, law: Law, data: Array) -> None:
-        super().__init__(law)
-        self._data, self._rows = data, law._pooled(data)
-
     @cached_property
     def _order(self) -> Array:
         """Evenly spaced draws from sorted rows follow their weights most closely."""
-        return np.argsort(self._rows.reshape(len(self._rows), -1)[:, 0])
+        rows = self.law._pooled(self._data)
+        return np.argsort(rows.reshape(len(rows), -1)[:, 0])
 
-    def _expected(self, law: Law) -> tuple[float, Array, Callable[[], Law]]:
-        evidence = np.asarray(law._evidence(self._data))
-        value, states, moves = forward_backward.expectations(*law._chain(), evidence)
-        weights = np.concatenate(states, axis=-1)
-        return value, weights, partial(self._maximized, weights, states[..., 0], moves)
+    def _expected(self, law: Law) -> tuple[float, Callable[[], Law]]:
+        given = *law._chain(), np.asarray(law._evidence(self._data))
+        return forward_backward.log_likelihood(*given).sum(), partial(self._maximized, law, given)
 
-    def _is_collapsed(self, shares: Array) -> bool:
-        return self.law._mixture()._first_collapsed(self._rows, shares) is not None
-
-    def _maximized(self, weights: Array, first: Array, moves: Array) -> Law:
-        law, mixture = self.law, self.law._mixture()
-        initial = law.initial_distribution._with_shares(_shares(first.sum(axis=0)))
+    def _maximized(self, law: Law, given: tuple[Value, Value, Array]) -> Law:
+        states, moves = forward_backward.expectations(*given)
+        mixture, rows, weights = law._mixture(), law._pooled(self._data), np.concatenate(states, -1)
+        initial = law.initial_distribution._with_shares(_shares(states[..., 0].sum(axis=0)))
         transition = law.transition_distribution._with_shares(_shares(moves.sum(axis=0)))
-        if (states := mixture._reweighted_components(self._rows, weights)) is not None:
-            return law._with(MixtureSameFamily(initial, states), transition)
+        if (laws := mixture._reweighted_components(rows, weights)) is not None:
+            return law._with(MixtureSameFamily(initial, laws), transition)
         guesses = [
-            each._restarted(self._rows[self._order[resampled(own)]]) if own.sum() > 1 else each
+            each._restarted(rows[self._order[resampled(own)]]) if own.sum() > 1 else each
             for each, own in zip(mixture._separate(), weights[:, self._order], strict=True)
         ]
         return law._with(mixture._assemble(initial, guesses), transition)

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from probgraph import ops
+from probgraph.autodiff import backward
 from probgraph.graph import Array, Shape, Tensor, Value, broadcast_shapes, op
 from probgraph.ops.reductions import peak_op
 
@@ -21,6 +22,8 @@ _TERMS_PER_CALL = 2000
 _LOG_INFINITY = 1e300
 # Transitions that are all likelier than this can be multiplied without logarithms.
 _LOG_RARE = math.log(1e-50)
+# So many of them in a row cannot underflow; and up to so many steps are taken one by one.
+_UNSCALED_STEPS, _STRETCH = 4, 32
 _TINY = np.finfo(np.float64).tiny
 _BACKWARDS = np.s_[..., ::-1]
 
@@ -40,7 +43,8 @@ def _log_sum(terms: Array, axis: int) -> Array:
 def _plain_product(left: Array, right: Array) -> Array:
     """Matrix products, each divided by its largest entry."""
     product = np.einsum("...ijt,...jkt->...ikt", left, right)
-    return np.asarray(product / product.max(axis=(-3, -2), keepdims=True, initial=_TINY))
+    product /= np.maximum.reduce(product, (-3, -2), keepdims=True, initial=_TINY)
+    return np.asarray(product)
 
 
 def _log_product(left: Array, right: Array, total: Callable[..., Array] = _log_sum) -> Array:
@@ -106,43 +110,55 @@ def _forward_vjp(
     terms = (y + evidence)[..., None, :-1] + transition[..., None]
     terms = ops.exp(terms - _peak(terms, -3))
     origins = ops.chain(terms, 1 / ops.reduce_sum(terms, axis=-3, keepdims=True))
-    total = _recurrence(origins, g, backwards=True)
+    total = _recurrence(origins, ops.stop_gradient(_banded(origins)), g, backwards=True)
     by_transition = ops.reduce_sum(ops.chain(origins, total[..., None, :, 1:]), axis=-1)
     return total[..., 0], by_transition, total - g
 
 
-@op(shape=lambda matrices, terms, *, backwards: terms)
-def _recurrence(matrices: Array, terms: Array, *, backwards: bool) -> Array:
+@op(shape=lambda matrices: None)
+def _banded(matrices: Array) -> Array:
+    """The system of `_recurrence`, as LAPACK stores it. Every direction of a Hessian shares it."""
+    *batch, states, _, moves = matrices.shape
+    band = np.zeros((*batch, moves + 1, states, 2 * states))
+    for i in range(states):
+        np.negative(matrices[..., i, :, :].mT, out=band[..., :-1, i, states - i : 2 * states - i])
+    # The sequences share the system, so one that is not finite must be kept from the others. It
+    # is marked on the diagonal, which is not read.
+    is_lost = ~np.isfinite(matrices.sum(axis=(-3, -2, -1)))
+    band[is_lost] = 0
+    band[..., 0, 0, 0] = is_lost
+    return band
+
+
+@op(shape=lambda matrices, band, terms, *, backwards: terms)
+def _recurrence(matrices: Array, band: Array, terms: Array, *, backwards: bool) -> Array:
     """x[t + 1] = x[t] @ matrices[t] + terms[t + 1], or x[t] = matrices[t] @ x[t + 1] + terms[t].
 
     The two are a banded triangular system and its transpose, which LAPACK solves in one call.
     """
     from scipy.linalg import lapack  # Imported late, since it would slow `import probgraph`.
 
-    *batch, states, steps = terms.shape
-    # The sequences share the system, so one that is not finite must be kept from the others.
-    is_finite = np.isfinite(matrices.sum(axis=(-3, -2, -1)) + terms.sum(axis=(-2, -1)))
-    band = np.zeros((*batch, steps, states, 2 * states))
-    for i in range(states):
-        np.negative(matrices[..., i, :, :].mT, out=band[..., :-1, i, states - i : 2 * states - i])
+    states = terms.shape[-2]
+    is_finite = (band[..., 0, 0, 0] == 0) & np.isfinite(terms.sum(axis=(-2, -1)))
     known = terms.mT.copy()
-    band[~is_finite], known[~is_finite] = 0, 0
+    known[~is_finite] = 0
     if known.size:
         system, column = band.reshape(-1, 2 * states).T, known.reshape(-1, 1)
         column, _ = lapack.dtbtrs(system, column, "L", "T" if backwards else "N", "U")
         known = column.reshape(known.shape)
     x: Array = known.mT.copy()
-    x[~is_finite & terms.any(axis=(-2, -1))] = np.nan
+    if not is_finite.all():
+        x[~is_finite & terms.any(axis=(-2, -1))] = np.nan
     return x
 
 
 @_recurrence.vjp
 def _recurrence_vjp(
-    g: Tensor, y: Tensor, matrices: Tensor, terms: Tensor, *, backwards: bool
-) -> tuple[Value, Value]:
-    adjoint = _recurrence(matrices, g, backwards=not backwards)
+    g: Tensor, y: Tensor, matrices: Tensor, band: Tensor, terms: Tensor, *, backwards: bool
+) -> tuple[Value, None, Value]:
+    adjoint = _recurrence(matrices, band, g, backwards=not backwards)
     earlier, later = (adjoint, y) if backwards else (y, adjoint)
-    return ops.chain(earlier[..., None, :-1], later[..., None, :, 1:]), adjoint
+    return ops.chain(earlier[..., None, :-1], later[..., None, :, 1:]), None, adjoint
 
 
 def _backward(transition: Value, evidence: Value) -> Value:
@@ -170,29 +186,67 @@ def log_marginals(start: Value, transition: Value, evidence: Value) -> Value:
     return _normalized(before + evidence + _backward(transition, evidence))
 
 
-def log_likelihood(start: Value, transition: Value, evidence: Value, *probs: Value) -> Value:
+def _sequence_shape(start: Shape, transition: Shape, evidence: Shape, *_: Shape) -> Shape:
+    shape = _per_step(start, transition, evidence)
+    return None if shape is None else shape[:-2]
+
+
+@op(shape=_sequence_shape)
+def log_likelihood(start: Array, transition: Array, evidence: Array, *probs: Array) -> Array:
     """The log density of each sequence. `probs` are the exponentials of the first two arguments."""
+    shape = np.broadcast_shapes((*start.shape, 1), (*transition.shape[:-1], 1), evidence.shape)
+    total = np.full(shape[:-2], np.nan)
+    if transition.min(initial=0) > _LOG_RARE and 0 < total.size * shape[-2] ** 3 < _TERMS_PER_CALL:
+        total = _by_products(start, transition, np.broadcast_to(evidence, shape))
+        if np.isfinite(total).all():
+            return total
+    # The sum of each step's predictive log density.
+    before = np.asarray(_forward(start, transition, _relative(evidence)))
+    joint = np.where(before == -np.inf, before, before + evidence)
+    given, alone = (_log_sum(x, -2) for x in (joint, before))
+    careful = np.where(alone == -np.inf, alone, given - alone).sum(axis=-1)
+    return np.where(np.isfinite(total), total, careful)[()]
+
+
+def _by_products(start: Array, transition: Array, evidence: Array) -> Array:
+    """The same from the product of all the steps' matrices, if no transition is rare.
+
+    Stretches of the sequence are multiplied out side by side, and then joined in pairs.
+    """
+    *batch, states, steps = evidence.shape
+    count = 1 << (steps // _STRETCH).bit_length()
+    # Steps that are added with no evidence change nothing.
+    seen = np.zeros((*batch, states, -(-steps // count) * count))
+    seen[..., :steps] = evidence
+    seen[..., 0] += start
+    peak = seen.max(axis=-2, keepdims=True)
+    seen = np.moveaxis(np.exp(seen - peak).reshape(*batch, 1, states, count, -1), -1, 0).copy()
+    moves, scales = np.exp(transition).mT[..., None, :, :], list[Array]()
+    matrices = np.eye(states)[..., None]
+    for step, each in enumerate(seen, 1):
+        matrices = moves @ (matrices * each)
+        if step % _UNSCALED_STEPS == 0 or step == len(seen):
+            scales.append(np.maximum.reduce(matrices, (-3, -2), keepdims=True))
+            matrices /= scales[-1]
+    while matrices.shape[-1] > 1:
+        matrices = np.einsum("...ijt,...jkt->...ikt", matrices[..., ::2], matrices[..., 1::2])
+        scales.append(np.maximum.reduce(matrices, (-3, -2), keepdims=True))
+        matrices /= scales[-1]
+    logs = np.log(np.concatenate(scales, -1)).sum(axis=(-3, -2, -1))
+    return np.asarray(peak.sum(axis=(-2, -1)) + logs + np.log(matrices.sum(axis=(-3, -2, -1))))
+
+
+@log_likelihood.vjp
+def _log_likelihood_vjp(g: Tensor, y: Tensor, *inputs: Tensor) -> tuple[Value | None, ...]:
+    # But for constants that have no gradient, it is the sum over the states at the last step.
+    start, transition, evidence = given = [ops.identity(x) for x in inputs[:3]]
     relative = _relative(evidence)
     before = _forward(start, transition, relative)
     last = ops.getitem(before, np.s_[..., -1]) + ops.getitem(relative, np.s_[..., -1])
-    moving = ops.reduce_logsumexp(last, axis=-1)
-    total: Value = _total(moving, before, transition, evidence, *probs)
-    return total
-
-
-@op(shape=lambda moving, *_: moving)
-def _total(moving: Array, before: Array, transition: Array, evidence: Array, *_: Array) -> Array:
-    """`moving` with the constants that it lacks: the sum of each step's predictive log density."""
-    joint = np.where(before == -np.inf, before, before + evidence)
-    given, alone = (_log_sum(x, -2) for x in (joint, before))
-    return np.asarray(np.where(alone == -np.inf, alone, given - alone).sum(axis=-1))
-
-
-@_total.vjp
-def _total_vjp(g: Tensor, y: Tensor, moving: Tensor, *inputs: Tensor) -> tuple[Value | None, ...]:
-    by_start, by_transition = map(ops.stop_gradient, _slopes_at_zero(*inputs))
-    slopes = ops.chain(g[..., None], by_start), ops.chain(g[..., None, None], by_transition)
-    return g, None, None, None, *slopes
+    slopes = backward([ops.reduce_logsumexp(last, axis=-1)], given, [g])
+    at_zero = _slopes_at_zero(before, transition, evidence, *inputs[3:])
+    by_start, by_transition = map(ops.stop_gradient, at_zero)
+    return *slopes, ops.chain(g[..., None], by_start), ops.chain(g[..., None, None], by_transition)
 
 
 def _slope_shapes(before: Shape, *_: Shape) -> list[Shape]:
@@ -207,29 +261,29 @@ def _slopes_at_zero(
     shape = before.shape[:-1]
     if start_probs.all() and transition_probs.all():
         return np.zeros(shape), np.zeros((*shape, shape[-1]))
-    onward, pairs = _smoothed(before, transition, evidence)
+    evidence = np.asarray(_relative(evidence))
+    # log P[observations from t on | state at t], and log(P[move at t | all] / P[move]).
+    onward = np.asarray(evidence + _backward(transition, evidence))
+    pairs = (before + evidence)[..., None, :-1] + onward[..., None, :, 1:]
+    pairs -= _log_sum(_log_sum(pairs + transition[..., None], -2), -2)[..., None, None, :]
     by_start = np.exp(onward[..., 0] - _log_sum((before + onward)[..., :1], -2))
     by_transition = np.where(transition_probs == 0, np.exp(pairs).sum(axis=-1), 0)
     return np.where(start_probs == 0, by_start, 0), by_transition
 
 
-def _smoothed(before: Array, transition: Array, evidence: Array) -> tuple[Array, Array]:
-    """log P[observations from t on | state at t], and log(P[move at t | all] / P[move])."""
-    evidence = np.asarray(_relative(evidence))
-    onward = np.asarray(evidence + _backward(transition, evidence))
-    pairs = (before + evidence)[..., None, :-1] + onward[..., None, :, 1:]
-    totals = _log_sum(_log_sum(pairs + transition[..., None], -2), -2)
-    return onward, pairs - totals[..., None, None, :]
-
-
-def expectations(start: Value, transition: Value, evidence: Array) -> tuple[float, Array, Array]:
-    """For plain values: the log-likelihood, each state's probabilities, and the expected moves."""
-    transition = np.asarray(transition)
-    before = np.asarray(_forward(start, transition, _relative(evidence)))
-    onward, pairs = _smoothed(before, transition, evidence)
-    value = float(_total(0.0, before, transition, evidence).sum())
-    moves = np.exp(pairs + transition[..., None]).sum(axis=-1)
-    return value, np.exp(np.asarray(_normalized(before + onward))), moves
+def expectations(start: Value, transition: Value, evidence: Array) -> tuple[Array, Array]:
+    """For plain values: each state's probabilities, and the expected moves."""
+    transition, relative = np.asarray(transition), np.asarray(_relative(evidence))
+    before = np.asarray(_forward(start, transition, relative))
+    so_far = np.exp(np.asarray(_relative(before + relative)))
+    onward = np.exp(np.asarray(_relative(relative + _backward(transition, relative))))[..., 1:]
+    matrix, leaving = np.exp(transition), so_far[..., :-1]
+    ahead = matrix @ onward
+    # A move whose chance underflows is left out, which only a start can afford.
+    leaving /= np.maximum(np.sum(leaving * ahead, axis=-2, keepdims=True), _TINY)
+    moves = matrix * (leaving @ onward.mT)
+    leaving *= ahead
+    return so_far / np.maximum(so_far.sum(axis=-2, keepdims=True), _TINY), moves
 
 
 def _path_shape(*shapes: Shape) -> Shape:

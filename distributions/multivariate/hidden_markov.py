@@ -10,7 +10,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions import arguments
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import in_standard_order
+from probgraph.distributions.compound.fitted_mixture import collapsed, in_standard_order
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily, with_row_axis
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import baum_welch, forward_backward
@@ -161,7 +161,8 @@ class HiddenMarkovModel(Distribution):
         # Logits need no slope at a probability of zero, so a 1 stands in for their shares.
         laws = self.initial_distribution, self.transition_distribution
         probs = (1.0 if law.probs is None else law._shares() for law in laws)
-        return forward_backward.log_likelihood(*self._chain(), self._evidence(x), *probs)
+        total: Value = forward_backward.log_likelihood(*self._chain(), self._evidence(x), *probs)
+        return total
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         classes = self.initial_distribution._classes()
@@ -244,8 +245,12 @@ class HiddenMarkovModel(Distribution):
         if not self._separable:
             return None
         shares = np.nan_to_num(np.exp(np.asarray(self.posterior_marginals(data).logits)))
-        name = self._mixture()._first_collapsed(self._pooled(data), self._pooled(shares).T)
-        return name and f"observation_distribution.{name}"
+        mixture, rows, shares = self._mixture(), self._pooled(data), self._pooled(shares)
+        for index, law in enumerate(mixture._separate()):
+            name = collapsed(law, rows, shares[:, index])
+            if name is not None and mixture._own_name(index, name) is not None:
+                return f"observation_distribution.{name}"
+        return None
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         return baum_welch.starts(self, data, rng) if self._separable else []

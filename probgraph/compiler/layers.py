@@ -313,9 +313,10 @@ class Layers:
         design = ops.stop_gradient(self._whole(self._element(vectors, ndim), sizes))
         times: Callable[..., Any] = ops.matmul if solve is None else partial(linalg._solve, **solve)
         factor, is_free = matrix, np.ones(matrix.shape[-2:], bool)
+        identity = np.eye(sizes[-1])
         if solve is not None:
             fixed = ops.stop_gradient(matrix)
-            design = ops.stop_gradient(times(self._inner(fixed, ndim)[0], design))
+            design = self._inner(times(fixed, identity), ndim)[0] @ design
             factor = times(matrix, fixed)
             if solve["lower"] is not None:
                 is_free = np.tril(is_free) if solve["lower"] else np.triu(is_free)
@@ -328,7 +329,7 @@ class Layers:
             rest = times(matrix, (shift + np.zeros(sizes[-1]))[..., None])[..., 0]
         else:
             change = ops.expand_dims(vectors - ops.stop_gradient(vectors), -2)
-            rest = ops.reduce_sum(times(matrix, np.eye(sizes[-1])) * change, -1)
+            rest = ops.reduce_sum(times(matrix, identity) * change, -1)
         return product + self._element(rest, ndim)
 
     def _shift(self, node: Tensor) -> Tensor | None:

@@ -10,6 +10,9 @@ from probgraph.fitting.space import entrywise
 from probgraph.graph import Array
 from probgraph.parameters import Constraint
 
+# With more rows than this, Newton's method begins on a sample anyway.
+_MOST_ROWS = 2**16
+
 
 def improved_starts(joint: JointLikelihood) -> list[Array]:
     """Those of a law that is fitted to complete rows, with nothing held, bounded or pulled."""
@@ -25,7 +28,9 @@ def improved_starts(joint: JointLikelihood) -> list[Array]:
         declared = law._declared().items()
         free = {model.leaf_names.get(name, ""): x.constraint for name, x in declared if x.free}
         if _plain(free) == _plain(joint.space.constraints):
-            starts = law._improved_starts(term.points, np.random.default_rng(joint.seed))
+            is_whole = rows.weights is None and len(rows) <= _MOST_ROWS
+            points = rows.loaded().lower if is_whole else term.points
+            starts = law._improved_starts(points, np.random.default_rng(joint.seed))
             # A function's start says which component is which.
             return [model.coordinates_of(x if model.is_function else x._ordered()) for x in starts]
     return []
