@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.distributions import Distribution
-from probgraph.fitting.evaluation import has_specialised_plans, row_values
+from probgraph.fitting.evaluation import row_values
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.numerical_derivatives import Rationed, derivative_error
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
 from probgraph.optimize import Geometry, Optimum, Status
 from probgraph.optimize.diagnostics import CERTAIN
-from probgraph.optimize.information import LARGEST_HESSIAN
 from probgraph.parameters import Parameterized, Traits, simplex
 
 # A family with a location, a scale and a shape can have several maxima on so few rows.
@@ -138,17 +139,23 @@ class LikelihoodGeometry(Geometry):
         return self.has_kinks or any(each.edges or each.kinks for each in found)
 
     def has_cheap_hessian(self) -> bool:
-        data, functions = self._joint.data, self._joint.functions
-        return not functions and all(has_specialised_plans(x.model, x.observations) for x in data)
+        # A network is better served by L-BFGS, whichever plan sums its rows.
+        return not (self._joint.obstacles or any(x.traits.is_network for x in self._joint.data))
 
     def has_sparse_hessian(self) -> bool:
-        if self._joint.effects or not self.has_cheap_hessian():
+        joint = self._joint
+        if joint.effects or joint.obstacles:
             return False
-        functions = [
-            (x, term.observations) for term in self._joint.data for x in term.row_functions
+        for prior in joint.priors:
+            span = prior.traits.independent or slice(0, 0)
+            if prior.space.size - (span.stop - span.start) > LARGEST_HESSIAN:
+                return False
+        pairs = [(x, y.observations.weights) for y in joint.data for x in y.separated.row_functions]
+        pairs += [
+            (x.separated[0], x.weights) for x in joint.functions if isinstance(x.separated, tuple)
         ]
-        plans = (x.plans("exact", rows.weights is not None).specialised for x, rows in functions)
-        return any(each and each.assembly.is_sparse for each in plans)
+        plans = (each.plans("exact", weights is not None).quickest for each, weights in pairs)
+        return any(isinstance(x, SpecialisedPlan) and x.assembly.is_sparse for x in plans)
 
     def image(self, z: Array) -> Array:
         return np.concatenate([np.ravel(each) for each in self._joint.space.params(z).values()])
@@ -381,6 +388,8 @@ def _reason(joint: JointLikelihood, optimum: Optimum) -> str:
             return f"The best value is at an edge, {'; '.join(places)}{limit}."
         case "recession":
             going = _each(joint, involved, detail, "{} goes to {:g}", "{} degenerates")
+            others = np.count_nonzero(involved & ~joint.space.is_tied) - _MOST_NAMED
+            going += [f"{others:,} more diverge"] * int(others > 0)
             course = " and ".join(going) or f"the law narrows in {_names(joint, ~involved)}"
             cause = _likely_cause(joint, involved, optimum.z, detail)
             return f"{_NO_MAXIMUM}: it keeps rising as {course}. {cause}"
