@@ -11,11 +11,29 @@ import os
 import platform
 from importlib.metadata import packages_distributions, version
 
-from timing import calls, effects, fits, frames, scale
+from timing import (
+    calls,
+    effects,
+    families,
+    fits,
+    frames,
+    levels,
+    mixtures,
+    native,
+    resampling,
+    scale,
+    spellings,
+)
 
 PARTS = {
     "fits": fits.run,
+    "native": native.run,
+    "families": families.run,
     "frames": frames.run,
+    "spellings": spellings.run,
+    "levels": levels.run,
+    "mixtures": mixtures.run,
+    "resampling": resampling.run,
     "effects": effects.run,
     "adam": calls.adam,
     "methods": calls.methods,
@@ -30,7 +48,8 @@ PARTS = {
 
 def describe_machine():
     owners = packages_distributions()
-    modules = ("numpy", "scipy", "gpboost", "jax", "lifelines", "statsmodels", "tensorflow")
+    modules = ["numpy", "scipy", "llvmlite", "arch", "glum", "gpboost", "hmmlearn", "jax"]
+    modules += ["lifelines", "sklearn", "statsmodels", "tensorflow"]
     versions = [f"{name} {version(owners[name][0])}" for name in modules if name in owners]
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{machine}; Python {platform.python_version()}, {', '.join(versions)}", flush=True)

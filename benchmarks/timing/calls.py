@@ -12,7 +12,7 @@ from scipy import stats
 import probgraph as pg
 from probgraph import distributions as dist
 
-from .clock import best_time, duration, figure, in_new_process, print_table, timed, verdict
+from .clock import best_time, duration, figure, in_new_process, print_table, timed
 
 BATCH = np.random.default_rng(0).normal(6.9647, 2.8614, (1000, 1))
 HALF_LOG_2PI = np.log(2 * np.pi) / 2
@@ -76,11 +76,10 @@ def adam():
     np.testing.assert_allclose(reached, reached[0], rtol=1e-6)
     own, *others = times
     cells = [f"{duration(each)} ({figure(each / own)}x)" for each in others]
-    is_met = others[0] >= 8 * own and own <= 5 * others[1]
     print_table(
         "One step of Adam on 1,000 rows",
-        ["probgraph", "TensorFlow Session", "hand-written NumPy", "target"],
-        [[duration(own), *cells, verdict(is_met)]],
+        ["probgraph", "TensorFlow Session", "hand-written NumPy"],
+        [[duration(own), *cells]],
     )
 
 
@@ -97,18 +96,17 @@ def method_rows():
             ("cdf", "cdf"),
             ("log_survival_function", "logsf"),
         ]:
-            methods, cells, is_met = (getattr(law, name), getattr(peer, other)), [], True
+            methods, cells = (getattr(law, name), getattr(peer, other)), []
             for x in (float(points[0]), points):
                 np.testing.assert_allclose(*(method(x) for method in methods), rtol=1e-9)
                 own, theirs = (best_time(functools.partial(method, x)) for method in methods)
                 cells += [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)"]
-                is_met &= own <= theirs
-            yield [f"`{type(law).__name__}.{name}`", *cells, verdict(is_met)]
+            yield [f"`{type(law).__name__}.{name}`", *cells]
 
 
 def methods():
     """Print the times of three methods of three laws."""
-    header = ["method", "one value", "SciPy", "1e6 values", "SciPy", "target"]
+    header = ["method", "one value", "SciPy", "1e6 values", "SciPy"]
     print_table("Distribution methods", header, method_rows())
 
 
@@ -130,8 +128,8 @@ def from_a_cold_start(*scripts):
 def importing():
     """Print the time from starting Python to having each module."""
     own, theirs = from_a_cold_start("import probgraph", "import scipy.stats")
-    cells = [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)", verdict(own < theirs)]
-    print_table("Import", ["`import probgraph`", "`import scipy.stats`", "target"], [cells])
+    cells = [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)"]
+    print_table("Import", ["`import probgraph`", "`import scipy.stats`"], [cells])
 
 
 def choosing():

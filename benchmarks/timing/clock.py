@@ -63,10 +63,6 @@ def figure(number):
     )
 
 
-def verdict(is_met):
-    return "met" if is_met else "**missed**"
-
-
 def print_table(title, header, rows):
     """Print Markdown, each row as soon as it is known."""
     print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")

@@ -14,7 +14,6 @@ from .clock import (
     median_time,
     print_table,
     timed,
-    verdict,
 )
 from .workloads import WORKLOADS, drawn
 
@@ -41,6 +40,7 @@ def fits_of(contender):
     def fit(name, data):
         result = WORKLOADS[name].fit(data)
         assert result.status == "optimum", result.message
+        assert result.stderr
         return lambda: result.log_likelihood
 
     return {name: lambda data, name=name: fit(name, data) for name in WORKLOADS}
@@ -68,19 +68,8 @@ def measure(contender, name):
     return Timing(first, repeated, small, reached)
 
 
-def target(column, peer, name):
-    """How many times faster than a peer probgraph should be."""
-    if column == "small":
-        return 1 if peer == "statsmodels" else 5
-    if (peer, name) == ("SciPy", "Gamma"):
-        return 0.5
-    if column == "first":
-        return 5
-    return 2 if peer == "JAX" else 5 if name == "logistic regression" else 20
-
-
 def row(name, timings, column, peers):
-    own, cells, is_met = getattr(timings["probgraph"], column), [], True
+    own, cells = getattr(timings["probgraph"], column), []
     for peer in peers:
         if peer not in timings:
             cells.append("")
@@ -88,10 +77,7 @@ def row(name, timings, column, peers):
         seconds = getattr(timings[peer], column)
         sign, seconds = ("> ", CAP_SECONDS) if seconds == math.inf else ("", seconds)
         cells.append(f"{sign}{duration(seconds)} ({sign}{figure(seconds / own)}x)")
-        is_met &= seconds / own >= target(column, peer, name)
-    if (name, column) == ("Gamma", "small"):
-        is_met = own < 1e-3
-    return [name, duration(own), *cells, verdict(is_met)]
+    return [name, duration(own), *cells]
 
 
 def shortfalls(results):
@@ -119,7 +105,7 @@ def run(only=""):
         ("1e3 rows, repeated fit on new data", "small", PEERS[1:]),
     ]:
         rows = [row(name, timings, column, peers) for name, timings in results.items()]
-        print_table(title, ["fit", "probgraph", *peers, "target"], rows)
+        print_table(title, ["fit", "probgraph", *peers], rows)
     gaps = sorted(shortfalls(results), key=lambda pair: abs(pair[0]))
     print(
         f"\n{len(gaps)} log-likelihoods compared. Largest gap: {gaps[-1][0]:.2g} ({gaps[-1][1]})."

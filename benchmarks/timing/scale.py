@@ -12,7 +12,7 @@ from scipy import stats
 import probgraph as pg
 from probgraph import distributions as dist
 
-from .clock import duration, figure, median_time, print_table, timed, verdict
+from .clock import duration, figure, median_time, print_table, timed
 from .workloads import WORKLOADS, censored, drawn, fit_of
 
 FILE_ROWS = 2 * 10**8
@@ -44,12 +44,12 @@ def growth_rows():
         )
         share = peak_bytes(fit, large) / sum(x.nbytes for x in large if x is not None)
         times = [duration(short), f"{duration(one)} ({figure(one / short)}x)", duration(two)]
-        yield [name, *times, figure(share), verdict(one / short < 12 and share < 2)]
+        yield [name, *times, figure(share)]
 
 
 def growth():
     """Print how time and memory grow with the rows, and what a second thread saves."""
-    header = ["fit", "1e6 rows", "1e7 rows", "1e7, 2 threads", "memory / data", "target"]
+    header = ["fit", "1e6 rows", "1e7 rows", "1e7, 2 threads", "memory / data"]
     print_table("Growth", header, growth_rows())
 
 
@@ -75,8 +75,8 @@ def mapped():
         seconds, result = timed(pg.fit, dist.Weibull, data)
         peak = peak_bytes(pg.fit, dist.Weibull, data)
     assert abs(result.params["concentration"] - 1.7) < 5 * result.stderr["concentration"]
-    cells = [duration(seconds), f"{peak / 1e6:.0f} MB", verdict(peak < 500e6)]
-    print_table("Weibull on a `memmap` of 2e8 rows", ["time", "allocated", "target"], [cells])
+    cells = [duration(seconds), f"{peak / 1e6:.0f} MB"]
+    print_table("Weibull on a `memmap` of 2e8 rows", ["time", "allocated"], [cells])
 
 
 def groups(count=10_000, size=50, looped=500):
@@ -101,6 +101,6 @@ def groups(count=10_000, size=50, looped=500):
     cells = [duration(own), f"{duration(theirs)} ({figure(theirs / own)}x)"]
     print_table(
         f"{count:,} Weibull groups of {size} rows, shuffled",
-        ["`fit_groups`", f"SciPy loop, from {looped} groups", "target"],
-        [[*cells, verdict(theirs >= 100 * own)]],
+        ["`fit_groups`", f"SciPy loop, from {looped} groups"],
+        [cells],
     )

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import FLOAT, CannotScalarize, Summand, Variant
 from probgraph.graph import Spec, Tensor
+
+_Plan = TypeVar("_Plan")
 
 
 @dataclass(eq=False)
@@ -68,27 +70,26 @@ class Plans:
     def __init__(self, summand: Summand, is_separable: bool) -> None:
         self.summand, self.is_separable = summand, is_separable
         self.reference = ReferencePlan(summand)
+        self._obstacles: dict[str, None] = {}
 
-    @property
+    @cached_property
     def specialised(self) -> SpecialisedPlan | None:
-        return None if isinstance(self._attempt, str) else self._attempt
-
-    @property
-    def obstacle(self) -> str | None:
-        """Why there is no specialised plan, if the reference plan must serve."""
-        return None if self.quickest else str(self._attempt)
+        return self._attempted(SpecialisedPlan)
 
     @cached_property
     def quickest(self) -> SpecialisedPlan | LayeredPlan | None:
         """The plan that gives the Hessian in one pass over blocks of rows, if there is one."""
-        if self.is_separable and (has_wide_sum(self.summand) or not self.specialised):
-            with suppress(CannotLayer):
-                return LayeredPlan(self.summand)
-        return self.specialised
+        is_layered = self.is_separable and (has_wide_sum(self.summand) or not self.specialised)
+        return (self._attempted(LayeredPlan) if is_layered else None) or self.specialised
 
-    @cached_property
-    def _attempt(self) -> SpecialisedPlan | str:
+    @property
+    def obstacle(self) -> str | None:
+        """Why the reference plan must serve, if it must."""
+        return None if self.quickest else "; ".join(self._obstacles) or "it mixes rows"
+
+    def _attempted(self, plan: Callable[[Summand], _Plan]) -> _Plan | None:
         try:
-            return SpecialisedPlan(self.summand) if self.is_separable else "the rows are mixed"
-        except CannotScalarize as error:
-            return str(error)
+            return plan(self.summand) if self.is_separable else None
+        except (CannotScalarize, CannotLayer) as error:
+            self._obstacles[str(error)] = None
+            return None

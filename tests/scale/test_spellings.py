@@ -182,14 +182,18 @@ def test_groups_with_derived_coefficients_are_fitted_together(coefficient, refer
 @pytest.mark.parametrize(
     ("predictor", "reason"),
     [
-        (lambda b, X: np.cumsum(X @ b) / 99, "`cumsum` may combine several rows"),
+        (lambda b, X: X @ b, None),
+        (lambda b, X: np.tanh(X * b).sum(1), None),
+        (lambda b, X: X @ b - np.mean(X @ b), "model: `reduce_sum` may combine several rows"),
+        (lambda b, X: X @ b + np.cumsum(X @ b) / 999, "model: `cumsum` may combine several rows"),
         (lambda b, X: np.cumprod(X * b, axis=1).sum(1), "`cumprod`"),
-        (lambda b, X: np.tanh(X * b).sum(1), "20 parameters and linear predictors"),
-        (lambda b, X: np.tanh((X @ b)[:, None] * np.arange(99)).sum(1), "99 numbers for each row"),
+        (lambda b, X: np.prod(1 + np.tanh(X * b), axis=1), "`reduce_prod`"),
     ],
 )
-def test_the_obstacle_to_a_specialised_plan_is_named(predictor, reason):
+@pytest.mark.filterwarnings("ignore::probgraph.ConvergenceWarning")
+def test_a_slow_fit_names_the_operation_at_fault(predictor, reason):
     def model(b, X):
         return dist.Poisson(np.exp(predictor(b, X)))
 
-    assert reason in term_for(model, Y[:50], ZEROS, covariates={"X": X[:50]}).obstacle
+    result = pg.fit(model, Y[:200], init=ZEROS, covariates={"X": X[:200]}, max_iterations=1)
+    assert reason in result.slow_because if reason else result.slow_because is None
