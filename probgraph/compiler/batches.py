@@ -11,6 +11,8 @@ from probgraph.graph import Array
 
 # Enough to spread the cost of each NumPy call, and still in the processor's cache.
 _CELLS_IN_A_BUCKET = 4 * BLOCK_ROWS
+# A batch has a column for each level of an index. With more, fits are quicker one by one.
+_MOST_LEVELS = 32
 
 
 class BatchedSum:
@@ -29,7 +31,8 @@ class BatchedSum:
             holds = _all(found[checks], len(groups))
             self._totals[:, groups] = np.where(holds, found[totals], np.nan)
             if not self._plan.stages.rows.is_empty:
-                self._buckets.append((groups, Block(found[designs], found[arrays])))
+                matrices = list(map(_as_matrix, found[designs], plan.stages.predictors))
+                self._buckets.append((groups, Block(matrices, found[arrays])))
 
     def evaluate(self, groups: Array, z: Array) -> Sums:
         """The sums of some groups at the columns of `z`, with the groups along the last axis."""
@@ -71,6 +74,19 @@ class BatchedSum:
         sums = plan.assembly(np.array([*factors, *totals, *moving]), by_design)
         ok &= is_trusted(sums, totals[0], self._sizes[groups])
         return sums._replace(value=np.where(ok, sums.value, np.nan))
+
+
+def can_batch(plan: SpecialisedPlan) -> bool:
+    """Whether no predictor has too many levels for a column each."""
+    pairs = zip(plan.stages.predictors, plan.stages.is_index, strict=True)
+    is_narrow = all(len(positions) <= _MOST_LEVELS for positions, is_index in pairs if is_index)
+    return is_narrow and not plan.assembly.is_sparse
+
+
+def _as_matrix(design: Array, positions: Array) -> Array:
+    """A batch's design, with an index as the indicators of its levels."""
+    is_index = design.dtype.kind == "i"
+    return 1.0 * (design[:, None] == np.arange(len(positions))[:, None]) if is_index else design
 
 
 def _padded(columns: Sequence[Array], sizes: Array) -> Iterator[tuple[Array, list[Array]]]:

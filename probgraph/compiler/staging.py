@@ -65,7 +65,7 @@ class Stages(NamedTuple):
 
     @property
     def has_index(self) -> bool:
-        """Whether some design is an index, which no batch can have."""
+        """Whether some design is an index."""
         return any(self.is_index)
 
 

@@ -173,7 +173,7 @@ def has_batched_plans(model: Model) -> bool:
     """Whether `GroupLikelihood` can sum its rows."""
     functions = [model.compiled.rows(kind)[0] for kind in model.kinds]
     plans = (each.plans("exact", weighted=True).specialised for each in functions)
-    return all(each and not each.stages.has_index for each in plans)
+    return all(each and compiler.can_batch(each) for each in plans)
 
 
 class GroupLikelihood:

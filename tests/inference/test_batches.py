@@ -20,6 +20,17 @@ def closed_over():
     return {"model": lambda beta: model(beta, **covariates), **arguments}
 
 
+def by_level():
+    rng = np.random.default_rng(0)
+    site = rng.integers(4, size=150)
+    return {
+        "model": lambda effects, site: dist.Poisson(np.exp(effects[site])),
+        "data": rng.poisson(3 + site),
+        "init": {"effects": np.zeros(4)},
+        "covariates": {"site": site},
+    }
+
+
 FITS = {
     **{
         f"{name}, {scheme}": lambda name=name, scheme=scheme: fit_arguments(name, scheme, 150)
@@ -37,6 +48,7 @@ FITS = {
         ]
     },
     "closed over": closed_over,
+    "by level": by_level,
 }
 
 
