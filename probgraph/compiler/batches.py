@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from probgraph.compiler.blocks import BLOCK_ROWS, Columns, Mapper
-from probgraph.compiler.specialised import Block, BlockTotals, SpecialisedPlan, is_trusted
+from probgraph.compiler.fused import Block, BlockTotals
+from probgraph.compiler.specialised import SpecialisedPlan, is_trusted
 from probgraph.compiler.summand import Sums
 from probgraph.graph import Array
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.autodiff import backward
+from probgraph.compiler.grids import sizes
 from probgraph.compiler.reference import ReferencePlan
 from probgraph.compiler.summand import FLOAT, CannotScalarize, Request, Summand, Sums
 from probgraph.graph import Array, Spec, Tensor
@@ -54,7 +55,7 @@ class Coordinates:
 
     def derive_scalars(self, scalars: Sequence[Tensor]) -> Array:
         """The same for expressions in the symbols."""
-        packed, elements = ops.stack(scalars), {}
+        packed, elements = ops.stack([ops.cast(x, FLOAT) for x in scalars]), {}
         used = [x for x in graph.topological_order([packed]) if x in self.positions]
         for source, places in self.places.items():
             for each in used:
@@ -89,7 +90,7 @@ class ChainRule:
         self._is_affine = set(arguments).isdisjoint(
             graph.topological_order(slopes, graph.value_inputs)
         )
-        self._size, self._ones = summand.size, np.ones(values.shape or ())
+        self._size, self._ones = summand.size, np.ones(sizes(values))
 
     def extended(self, z: Array) -> Array:
         return np.concatenate([z, self._plan.row_values(z[self._at], [self._ones])])

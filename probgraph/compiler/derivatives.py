@@ -148,8 +148,7 @@ class SpecialisedDerivatives(RowDerivatives):
             raise CannotScalarize("some coordinates are derived")
         self._dependence, self._speculation = row.dependence, row.speculation
         self._value, self._variables = row.value, row.variables
-        for each in (*self._predictors, *self._weights):
-            self._dependence.add_predictor(each)
+        self._dependence.add([*self._predictors, *self._weights], per_row=True)
 
     def _outputs(self, task: Task) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
         if task != "magnitude":

@@ -15,7 +15,7 @@ from probgraph.special.definition import equivalent
 
 # Each element becomes NumPy calls of its own, so a longer axis is quicker left whole.
 MOST_ELEMENTS = 64
-JOINS = {graph.pack: np.stack, arrays.concat_op: np.concatenate}
+JOINS: dict[Op, Callable[..., Array]] = {graph.pack: np.stack, arrays.concat_op: np.concatenate}
 _ONE_INDEX = (indexing.Indices(),), (..., indexing.Indices())
 
 
@@ -64,7 +64,7 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
     if node.op.gradient_rule and not node._parts and all(x.dtype != object for x in grids):
         return np.asarray(node.op(*grids, **node.attrs))
     if node.op in JOINS:
-        return np.asarray(JOINS[node.op]([_objects(grid) for grid in grids], node.attrs["axis"]))
+        return JOINS[node.op]([_objects(grid) for grid in grids], node.attrs["axis"])
     if node.op in MOVES and all(grid.dtype != object for grid in grids[1:]):
         places = origins(node, grids[1:], grids[0].shape)
         return np.reshape(grids[0].take(places.ravel()), places.shape)

@@ -101,7 +101,7 @@ class LongSums:
                 positions[positions < 0] = coordinates.derive_scalars(derived)
             order, columns = np.argsort(positions), list(linear.values())
             symbol = predictors.symbol(positions[order], _design(*(columns[i] for i in order)))
-            self._known.add_predictor(symbol)
+            self._known.add([symbol], per_row=True)
             rest = [x if k is None else x * new[k] for k, x in terms.items() if k not in linear]
             new[node] = reduce(ops.add, rest, symbol)
         return [new[each] for each in self._outputs]

@@ -29,8 +29,9 @@ class Dependence:
         self._known = dict.fromkeys(columns, _ROWS) | dict.fromkeys(scalars, _PARAMETERS)
         self._known |= dict.fromkeys(predictors, _BOTH)
 
-    def add_predictor(self, symbol: Tensor) -> None:
-        self._known[symbol] = _BOTH
+    def add(self, symbols: _Nodes, per_row: bool) -> None:
+        """Know more symbols that vary with the parameters."""
+        self._known |= dict.fromkeys(symbols, _BOTH if per_row else _PARAMETERS)
 
     def _of(self, node: Tensor) -> int:
         known = self._known

@@ -1,10 +1,11 @@
 """One row's value, ready to be differentiated: scalarized, simplified, and in few variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from probgraph import graph
+from probgraph import graph, ops
+from probgraph.compiler.coordinates import Coordinates
 from probgraph.compiler.predictors import FEWEST_TERMS, LongSums
 from probgraph.compiler.rewrites import Dependence, Speculation
 from probgraph.compiler.scalarize import Scalarized
@@ -46,6 +47,11 @@ class Row:
 
         if len(coordinates.positions) >= FEWEST_TERMS:
             found = LongSums(outputs, known, is_coefficient).replaced(coordinates, predictors)
+            found = (
+                found
+                if moving
+                else _with_derived_scalars(found, known, coordinates, is_coefficient)
+            )
             outputs = list(map(simplify, found))
             assumptions.clear()
             assumptions.update(dict.fromkeys(outputs[1:]))
@@ -63,3 +69,25 @@ class Row:
                 f"{_MOST_VARIABLES}"
             )
         self.size, self.chain_rule = coordinates.size, coordinates.chain_rule()
+
+
+def _with_derived_scalars(
+    outputs: list[Tensor],
+    known: Dependence,
+    coordinates: Coordinates,
+    is_coefficient: Callable[[Tensor], bool],
+) -> list[Tensor]:
+    """With a coordinate for each function of many, such as a mean, if that saves many variables."""
+
+    def arguments(nodes: Sequence[Tensor]) -> set[Tensor]:
+        return coordinates.positions.keys() & graph.topological_order(nodes)
+
+    scalars = known.frontiers(outputs[:1])[1]
+    wide = [x for x in scalars if len(arguments([x])) >= FEWEST_TERMS and is_coefficient(x)]
+    saved = arguments(wide) - arguments([x for x in scalars if x not in set(wide)])
+    if len(saved) - len(wide) < FEWEST_TERMS:
+        return outputs
+    symbols = list(map(coordinates.symbol, coordinates.derive_scalars(wide).tolist()))
+    known.add(symbols, per_row=False)
+    new = {x: ops.cast(symbol, x.dtype) for x, symbol in zip(wide, symbols, strict=True)}
+    return [*graph.substitute(outputs[:1], new), *outputs[1:]]

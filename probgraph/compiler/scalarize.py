@@ -73,7 +73,7 @@ class Scalarized:
         """The grid of a column, of coordinates, or of a node that is computed whole."""
         if node in self._rows or (self._is_data(node) and not node._parts):
             row = self.row_of(node)
-            elements = grid_of(row.shape or (), lambda at: row[..., *at] if at else row)
+            elements = grid_of(sizes(row), lambda at: row[..., *at] if at else row)
             return elements.reshape(sizes(node))
         if node in self._by_row or node._parts:
             raise self._failures[node]
@@ -207,7 +207,7 @@ class Scalarized:
             return self.coordinates.places[node]
         parts = [self._places(each) for each in self._sources_of(node)]
         if node.op in JOINS and parts:
-            return np.asarray(JOINS[node.op](parts, node.attrs["axis"]))
+            return JOINS[node.op](parts, node.attrs["axis"])
         if parts:
             return np.asarray(
                 parts[0].take(grids.origins(node, self._constants(node.inputs[1:]) or ()))
@@ -254,7 +254,8 @@ class _RowWise:
     def __call__(self, *columns: Array) -> Array:
         rows = columns[0].shape[: columns[0].ndim - self._rank]
         (found,) = self._compiled(*(x.reshape(-1, *x.shape[len(rows) :]) for x in columns))
-        return np.moveaxis(found, self._axis, 0).reshape(*rows, *self.spec.shape or ())
+        by_row: Array = np.moveaxis(found, self._axis, 0)
+        return by_row.reshape(*rows, *by_row.shape[1:])
 
 
 @graph.op(

@@ -162,7 +162,8 @@ class Refits:
     def __init__(self, result: FitResult, draw: Draw, count: int, progress: bool | None) -> None:
         self._joint, self._draw, self._count, self._progress = result._joint, draw, count, progress
         # An estimate on an edge or a plateau is no place from which to start.
-        self._starts = [result._optimum.z, None] if result.status == "optimum" else [None]
+        self._estimate = result._optimum.z
+        self._starts = [self._estimate, None] if result.status == "optimum" else [None]
         self._is_batched = result._optimum.reason == "regular" and _is_plain(self._joint)
         self.failures: Counter[str] = Counter()
 
@@ -190,9 +191,9 @@ class Refits:
         if batch is None:
             self._is_batched = False
             return None
-        z, values, _ = batch.maximize(np.arange(count), np.tile(self._starts[0], (count, 1)))
+        z, values, _ = batch.maximize(np.arange(count), np.tile(self._estimate, (count, 1)))
         is_found = np.isfinite(values)
-        for index in np.flatnonzero(is_found) if term.traits.has_caveats else ():
+        for index in np.flatnonzero(is_found).tolist() if term.traits.has_caveats else ():
             u = batch.bounds.unconstrain(z[index])
             geometry = LikelihoodGeometry(self._joint.with_terms([drawn.replicate(index)]))
             optimum = Optimum(z[index], u, values[index], "optimum", "regular")

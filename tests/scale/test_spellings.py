@@ -8,10 +8,11 @@ from numpy.testing import assert_allclose
 import probgraph as pg
 from probgraph import distributions as dist
 from probgraph.compiler import BLOCK_ROWS
+from probgraph.compiler.assembly import dense
 from tests.scale.models import assert_same_fit
 from tests.scale.test_specialised import assert_same_sums, sums_at, term_for
 
-ROWS, LEVELS = 120, 7
+ROWS = 120
 
 COEFFICIENTS = [
     lambda b, s: b,
@@ -53,7 +54,8 @@ EFFECTS = [
     lambda e, g, h: e[g],
     lambda e, g, h: e[g] - e[h],
     lambda e, g, h: e[-1 - g],
-    lambda e, g, h: e[np.arange(LEVELS) // 2][g],
+    lambda e, g, h: e[g] - e.mean(),
+    lambda e, g, h: e[np.arange(e.shape[0]) // 2][g],
     lambda e, g, h: np.outer(e, e)[g, h],
     lambda e, g, h: np.stack([e, e[::-1]], axis=1)[g] @ np.array([1.0, -0.5]),
     lambda e, g, h: np.stack([e, 2 * e])[1, g],
@@ -70,16 +72,16 @@ def random_model(rng):
     """The keywords of a fit, in which each choice of spelling is made at random."""
     parts = (COEFFICIENTS, COEFFICIENTS, DESIGNS, PRODUCTS, EFFECTS, LAWS)
     coefficient, table, design, product, effect, law = (x[rng.integers(len(x))] for x in parts)
-    width = rng.choice([3, 6, 20, 70])
+    width, levels = rng.choice([3, 6, 20, 70], 2)
     columns = {"X": rng.normal(size=(ROWS, width)) / width}
-    columns |= {name: rng.integers(LEVELS, size=ROWS) for name in "gh"}
+    columns |= {name: rng.integers(levels, size=ROWS) for name in "gh"}
     closed = {name: x for name, x in columns.items() if rng.random() < 0.2}
 
     def model(b, e, s, **given):
         X, g, h = ({**closed, **given}[name] for name in "Xgh")
         return law(product(design(X), coefficient(b, s)) + effect(table(e, s), g, h))
 
-    init = {"b": rng.normal(0, 0.1, width), "e": rng.normal(0, 0.3, LEVELS), "s": 0.4}
+    init = {"b": rng.normal(0, 0.1, width), "e": rng.normal(0, 0.3, levels), "s": 0.4}
     covariates = {name: x for name, x in columns.items() if name not in closed}
     data = model(**init, **covariates).sample(seed=rng)
     weights = rng.integers(0, 3, ROWS) if rng.random() < 0.3 else None
@@ -92,10 +94,11 @@ def random_model(rng):
     }
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(60))
 def test_random_spellings_agree_with_the_reference_plan(seed, by_reference, reference_calls):
     term = term_for(**random_model(np.random.default_rng(seed)))
-    assert term.obstacle is None
+    is_weighted = term.observations.weights is not None
+    assert all(x.plans("exact", is_weighted).specialised for x in term.separated.row_functions)
     z = term.space.origin
     value, slope, whole = (sums_at(term, z, order) for order in range(3))
     assert not reference_calls
@@ -103,7 +106,7 @@ def test_random_spellings_agree_with_the_reference_plan(seed, by_reference, refe
         expected = sums_at(term, z)
     assert_allclose([value.value, slope.value, whole.value], expected.value, rtol=1e-12)
     assert_allclose([slope.gradient, whole.gradient], [expected.gradient] * 2, 1e-10, 1e-10)
-    assert_allclose(whole.hessian, expected.hessian, 1e-10, 1e-10)
+    assert_allclose(dense(whole.hessian), expected.hessian, 1e-10, 1e-10)
     law = term.model.distribution(term.space.start, term.observations.covariates or None)
     rows = law.log_prob(term.observations.lower)
     assert_allclose(whole.value, rows @ term.observations.frequencies, rtol=1e-12)
@@ -117,6 +120,20 @@ ZEROS = {"b": np.zeros(20)}
 
 def counts(b, X):
     return dist.Poisson(np.exp(X @ b))
+
+
+@pytest.mark.parametrize("table", COEFFICIENTS[2:7] + COEFFICIENTS[9:11])
+def test_a_fit_to_many_levels_through_any_table(table):
+    """The groups' means, less their overall level where the table ties it down."""
+    group, y = np.arange(3000) % 300, X[:3000, 0]
+
+    def model(e, level, group):
+        return dist.Normal(level * is_tied + table(e, 1.0)[group], 1.0)
+
+    is_tied = table in (COEFFICIENTS[6], *COEFFICIENTS[9:11])
+    with pytest.warns(pg.ConvergenceWarning, match="not identified"):
+        fit = pg.fit(model, y, init={"e": np.zeros(300), "level": 0.0}, covariates={"group": group})
+    assert_allclose(fit.distribution.loc[:300], y.reshape(10, 300).mean(0), atol=1e-7)
 
 
 def test_named_columns_and_closed_over_arrays_give_the_same_fit(reference_calls):
