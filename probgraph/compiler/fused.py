@@ -112,7 +112,7 @@ class FusedRows:
             sum(filter(None, sizes.values())),
             [x.size for x in designs if not x.is_index],
         )
-        self.is_possible = max(columns, default=0) <= _WIDEST_DESIGN
+        self.is_possible = bool(needed) and max(columns, default=0) <= _WIDEST_DESIGN
         saved = (elementwise + len(folds)) * _SAVED_BY_INSTRUCTION
         self.saving = saved + (sum(columns) + len(products)) * _SAVED_BY_COLUMN
         each_loop = elementwise + _IN_A_COLUMN * sum(columns) + _IN_AN_ARRAY * len(known + designs)

@@ -114,7 +114,7 @@ class Writer:
         counter = self._local(INTEGER, ())
         with function.repeated() as end:
             step, current = counter[...], [x[...] for x in states]
-            function.require((step < limit).name, end)
+            function.require((step < self._symbol(limit)).name, end)
             if test is not None:
                 (goes_on,) = self._run(test, [*current, *constants])
                 function.require(self._symbol(goes_on).astype(bool).name, end)
@@ -152,7 +152,8 @@ class Writer:
         for at in op.shape_only:
             inputs[at] = np.broadcast_to(np.zeros((), inputs[at].dtype), inputs[at].shape)
         if all(map(_is_known, inputs)):
-            return self._runtime.generate(Program(node.inputs, (node,)))(*inputs)[0]
+            (found,) = self._runtime.generate(Program(node.inputs, (node,)))(*inputs)
+            return np.asarray(found, node.dtype) if isinstance(found, int | float) else found
         if op is branch_op:
             return self._branch(inputs[0], inputs[1:], node.attrs["branches"])
         if op is loop_op:
@@ -234,9 +235,7 @@ class Writer:
 
 
 def _is_known(x: Any) -> bool:
-    return (
-        all(map(_is_known, x)) if type(x) is tuple else isinstance(x, np.ndarray | np.generic | int)
-    )
+    return all(map(_is_known, x)) if type(x) is tuple else isinstance(x, np.ndarray | np.generic)
 
 
 def _row(x: Memory, step: Symbol) -> Memory:

@@ -114,6 +114,7 @@ class NativeLoop:
         return results if results[-1] < enough else None
 
     def _version(self, values: Sequence[Array]) -> _Version | None:
+        values = [np.asarray(each) for each in values]
         scanned = self._loop.layout.inputs(range(len(values)))[1]
         key = tuple([(x.dtype, x.shape[at in scanned :]) for at, x in enumerate(values)])
         versions = self._versions

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -81,8 +81,11 @@ class Symbol(NDArrayOperatorsMixin):
         """That of the only element."""
         return str(self.names.item())
 
-    def __bool__(self) -> bool:
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        """Its value is not known yet."""
         raise NoNativeForm
+
+    __bool__ = __index__ = __iter__ = __array__ = _refuse
 
     def like(self, x: Any, dtype: DType | None = None) -> Symbol:
         """A value as a Symbol with these lanes, and by default this dtype."""
@@ -145,9 +148,6 @@ class Symbol(NDArrayOperatorsMixin):
         if any(isinstance(each, Symbol) for each in entries):
             return Memory.holding(self)[index]
         return self._moved(self.names[tuple(map(known, entries))])
-
-    def __array__(self, *_: object, **__: object) -> Array:
-        raise NoNativeForm
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         first, *rest = arguments

@@ -16,6 +16,7 @@ from tests.core.op_table import TABLE
 from tests.support import ROOT, run
 
 rng = np.random.default_rng(0)
+ENTRIES = [each for each in TABLE if each.name != "cast"]  # That one goes through long double.
 SERIES, SYMBOLS = rng.normal(size=1500), rng.integers(-3, 3, size=40)
 
 
@@ -127,7 +128,7 @@ def test_shapes_that_only_a_run_knows(agree):
     agree([states, pg.gradients(states, [start, rows])], feeds)
 
 
-@pytest.mark.parametrize("entries", [TABLE[start::4] for start in range(4)])
+@pytest.mark.parametrize("entries", [ENTRIES[start::4] for start in range(4)])
 def test_every_op_in_a_body(entries, agree):
     arguments = [[pg.constant(np.stack([x, x])) for x in each.arguments] for each in entries]
 
@@ -173,6 +174,11 @@ def test_a_while_loop_inside_a_map(agree, handed_back):
 
     agree(pg.map_fn(halvings, [0.5, 0.1, 0.001]))
     assert not handed_back
+
+
+def test_a_jacobian_is_a_loop_over_loops(agree):
+    x = pg.constant(SERIES[:5])
+    agree(pg.jacobian(pg.scan(lambda v, row: pg.sin(v * row) + row, x, 1.0), x))
 
 
 def test_a_state_that_grows_stays_in_python(backend, native_calls):
