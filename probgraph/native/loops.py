@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from probgraph.control.iteration import Loop
 from probgraph.graph import Array, Tensor, pack, topological_order
 from probgraph.native import choice, machine
