@@ -1,6 +1,8 @@
 """Every family on a million rows, complete and censored, beside the censored Weibull."""
 
+import os
 import time
+from unittest import mock
 
 import numpy as np
 
@@ -17,21 +19,30 @@ Uniform Weibull"""
 
 
 def workloads(name, rows=ROWS):
-    """The arguments of a fit to complete rows, and of one to rows censored at random times."""
+    """The arguments of fits to one sample: complete, and 40% censored in each way."""
     family = getattr(dist, name)
     values = {key: float(family._listing.ranges[key].typical) for key in family._declarations()}
     law, rng = family(**values), np.random.default_rng(0)
     fixed = {key: values[key] for key, x in law._declared().items() if not x.free}
-    x = np.asarray(law.sample(rows, seed=0), float)
+    x, times = (np.asarray(law.sample(rows, seed=rng), float) for _ in range(2))
     if law.support.integer:
-        # Whole times would be tallied, so these lie anywhere between two counts.
-        times = rng.permutation(x) - rng.random(rows)
-    else:
-        times = rng.permutation(x) + rng.normal(0, 1e-9, rows) * rng.permutation(x)
-    # Follow-up is unlimited in as many rows as leaves the right share censored.
-    times[rng.random(rows) > CENSORED_SHARE / np.mean(x > times)] = np.inf
-    censored = pg.Censored.right(np.minimum(x, times), x <= times)
-    return [{"model": family, "data": data, "fixed": fixed} for data in (x, censored)]
+        times -= rng.random(rows)
+
+    def sometimes(is_censored):
+        """Those of some rows that make up the right share of all."""
+        return is_censored & (rng.random(rows) < CENSORED_SHARE / np.mean(is_censored))
+
+    late, early, between = map(sometimes, (x > times, x < times, np.isfinite(x)))
+    # The visits before and after each event are a random time away.
+    before, after = rng.exponential(np.subtract(*np.quantile(x, [0.75, 0.25])) / 2, (2, rows))
+    lower, upper = np.maximum(x - before, law.support.low), x + after
+    schemes = {
+        "complete": x,
+        "right": pg.Censored.right(np.where(late, times, x), ~late),
+        "left": pg.Censored.left(np.where(early, times, x), ~early),
+        "interval": pg.Censored(np.where(between, lower, x), np.where(between, upper, x)),
+    }
+    return {k: {"model": family, "data": data, "fixed": fixed} for k, data in schemes.items()}
 
 
 def seconds(arguments):
@@ -49,19 +60,27 @@ def seconds(arguments):
         return None
 
 
+@mock.patch.dict(os.environ, PROBGRAPH_BACKEND="numpy")
 def run():
-    weibull = workloads("Weibull")[1]
+    weibull = workloads("Weibull")["right"]
     unit = min(seconds(weibull) for _ in range(3))
 
-    def row(name):
-        cells = [name]
-        for each in map(seconds, workloads(name)):
+    def row(name, schemes):
+        cells, fits = [name], workloads(name)
+        for each in (seconds(fits[scheme]) for scheme in schemes):
             over = "" if each else "over "
             cells += [over + duration(each or CAP), over + figure((each or CAP) / unit)]
         return cells
 
-    header = ["family", "complete", "ratio", "40% censored", "ratio"]
     others = [name for name in dist.univariate._FAMILIES if name not in COMMON.split()]
-    beside = f"on {ROWS:,} rows, as multiples of the censored Weibull's {duration(unit)}"
-    print_table(f"The common families {beside}", header, map(row, COMMON.split()))
-    print_table(f"The other families {beside}", header, map(row, others))
+    for title, names, schemes in [
+        ("The common families", COMMON.split(), ["complete", "right"]),
+        ("The other families", others, ["complete", "right"]),
+        ("Other censoring", ["Weibull", "Normal", "Gamma", "StudentT"], ["left", "interval"]),
+    ]:
+        labels = [x if x == "complete" else f"40% {x}-censored" for x in schemes]
+        print_table(
+            f"{title} on {ROWS:,} rows in NumPy, beside the censored Weibull's {duration(unit)}",
+            ["family", *(cell for label in labels for cell in (label, "ratio"))],
+            (row(name, schemes) for name in names),
+        )

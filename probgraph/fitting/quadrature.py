@@ -8,15 +8,17 @@ from probgraph import graph
 from probgraph.compiler.blocks import Columns, Load
 from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum, is_dear
 from probgraph.fitting.model import Model
-from probgraph.fitting.observations import Observations
 from probgraph.fitting.validation import Kind
 
 
 class Quadratures:
-    """The sums by quadrature of a model's rows. Each serves every variant while one is kept."""
+    """The sums by quadrature of a model's rows. Each serves every variant while one is kept.
 
-    def __init__(self, model: Model, rows: Observations) -> None:
-        self._model, self._observations = model, rows
+    Unless it `is_lasting`, as with rows in memory, a sum may have to be made again for each pass.
+    """
+
+    def __init__(self, model: Model, is_lasting: bool) -> None:
+        self._model, self._is_lasting = model, is_lasting
         self._kept: WeakValueDictionary[tuple[Kind, int], QuadratureSum] = WeakValueDictionary()
 
     def sums(
@@ -55,9 +57,9 @@ class Quadratures:
         return is_listed or kind in ("left", "right")
 
     def _is_eager(self) -> bool:
-        """Whether the passes will be dear, or many and over rows that stay in memory."""
-        model, rows = self._model, self._observations
-        has_corners = model.traits.has_kink or bool(model.traits.moving_ends)
-        if "interval" in model.kinds or (has_corners and not (rows.is_mapped or rows.is_remote)):
-            return True
-        return any(is_dear(model.compiled.rows(kind)[0]) for kind in model.kinds)
+        """Whether the passes will be dear, or else many and with no need to sort for each."""
+        model = self._model
+        if model.traits.has_kink or model.traits.moving_ends:
+            return self._is_lasting
+        functions = (model.compiled.rows(kind)[0] for kind in model.kinds)
+        return "interval" in model.kinds or any(map(is_dear, functions))

@@ -153,6 +153,12 @@ def test_plain_arithmetic_is_sorted_only_for_many_passes(lengths):
     )
 
 
+def test_rows_that_are_not_kept_are_not_sorted_for_each_of_many_passes(lengths):
+    lazy = pytest.importorskip("dask.array").from_array(NORMAL, chunks=ROWS // 2)
+    sums_of(dist.Laplace(0.0, 1.0), lazy, [Request(np.array([0.0, 1.0]), 2)])
+    assert lengths == [ROWS // 2] * 2
+
+
 def test_a_narrow_component_is_not_passed_over():
     law = dist.Mixture(
         dist.Categorical(probs=[0.999, 0.001]), [dist.Normal(0.0, 1.0), dist.Normal(0.123, 1e-5)]
