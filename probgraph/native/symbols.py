@@ -229,7 +229,7 @@ def _called(ufunc: np.ufunc, dtype: DType, x: Symbol, *others: Symbol) -> Any:
     if ufunc in _FORMULAS:
         return _FORMULAS[ufunc](x, *others)
     if x.lanes > 1 and ufunc in elementary.FUNCTIONS and x.dtype == np.float64:
-        return elementary.FUNCTIONS[ufunc](x)
+        return elementary.FUNCTIONS[ufunc](x, *others)
     if x.lanes > 1 or (ufunc is np.power and kind != "f"):  # A power of integers may raise.
         raise NoNativeForm
     return _by_inner_loop(ufunc, dtype, x, *others)
@@ -240,14 +240,20 @@ def _by_inner_loop(ufunc: np.ufunc, dtype: DType, *inputs: Symbol) -> Symbol:
     function, dtypes = inputs[0].function, [*(x.dtype for x in inputs), dtype]
     address, data = machine.inner_loop(ufunc, dtypes)
     cells = [Memory.on_stack(function, each, ()) for each in dtypes]
-    # The operands' addresses, then their strides, then the number of elements.
+    # The operands' addresses, then their strides, by which `power` knows a scalar, then the count.
     table = Memory.on_stack(function, INTEGER, (2 * len(cells) + 1,))
-    for place, each in enumerate([*(x.address for x in cells), *[0] * len(cells), 1]):
-        table.store(place, each)
+    entries = [
+        *(x.address for x in cells),
+        *(x.dtype.itemsize * bool(x.ndim) for x in inputs),
+        0,
+        1,
+    ]
     pointers = [table.pointer, table.at(2 * len(cells)), table.at(len(cells))]
     arguments = ", ".join(f"ptr {x}" for x in [*pointers, f"inttoptr (i64 {data} to ptr)"])
 
     def call(*names: str) -> str:
+        for place, entry in enumerate(entries):  # SciPy's functions move the addresses on.
+            table.store(place, entry)
         for cell, name in zip(cells, names, strict=False):
             cell.store(0, Symbol(function, name, cell.dtype))
         function.do(f"call void inttoptr (i64 {address} to ptr)({arguments})")
