@@ -55,11 +55,11 @@ class RowLikelihood(Objective):
         self.weight, self.unit = weight, min(1.0, float(weight) / len(rows))
         self._mapper, self._count = Mapper(workers), among or len(rows)
         self._compiled = set() if among else _compiled.setdefault(model, set())
-        self._quadratures = Quadratures(model, rows)
+        self._quadratures = Quadratures(model, is_lasting=not (among or rows.is_mapped))
         self._chunks = [slice(0, None)] if model.mixes_rows else rows.chunks()
         self._kept: dict[tuple[Variant, int], list[_Part]] = {}
         self._room = max(0 if rows.is_mapped else rows.nbytes, _LEAST_ROOM)
-        np.empty(min(8 * len(rows), _PRIMING_BYTES), np.uint8)
+        np.empty(_PRIMING_BYTES, np.uint8)
 
     def evaluate(self, request: Request) -> Sums:
         if self.observations.is_remote:

@@ -96,7 +96,9 @@ def _substitute(
         half = end & -end  # The length of the first half that ends here.
         if end < size:
             known, rest = slice(end - half, end), slice(end, end + half)
-            result[:, rest] -= product(matrices[:, rest, known], result[:, known])
+            # NumPy's matrix product is slow when it has nothing to add up.
+            times = np.multiply if half == 1 and product is np.matmul else product
+            result[:, rest] -= times(matrices[:, rest, known], result[:, known])
     return result[:, order]
 
 
