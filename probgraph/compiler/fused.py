@@ -1,10 +1,10 @@
-"""The rows stage and its products with the designs, as one loop of machine code.
+"""The rows stage and its products with the designs, as one function of machine code.
 
-Nodes without a native form run in NumPy. A further loop then comes before them, and stores their
-inputs. Each loop computes again whatever else it needs, which is quicker than fetching it.
+Nodes without a native form run in NumPy. A further function then comes before them, and stores
+their inputs. Each computes again whatever else it needs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ from probgraph import graph, native
 from probgraph.compiler.designs import crossed
 from probgraph.compiler.staging import Stages, row_dot, row_sum
 from probgraph.compiler.summand import summed
-from probgraph.graph import Array, Program, Tensor, constant_op
+from probgraph.graph import Array, Program, Tensor
 from probgraph.native import Design, Fold, Product, RowLoop, Work
 from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
@@ -23,7 +23,7 @@ Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # With more columns nearly all the work is in the Gram matrix, where BLAS is as quick.
 _WIDEST_DESIGN = 64
-# The seconds saved on a row for each instruction, and for each column of a design.
+# The seconds saved on a row for each instruction, and for each column of a design or product.
 _SAVED_BY_INSTRUCTION, _SAVED_BY_COLUMN = 2.5e-10, 4e-9
 # The instructions around the elementwise ones: for a fold, a column, an array and a product.
 _IN_A_FOLD, _IN_A_COLUMN, _IN_AN_ARRAY, _IN_A_PRODUCT = 10, 10, 30, 150
@@ -55,69 +55,61 @@ class FusedRows:
 
     def __init__(self, stages: Stages) -> None:
         program, first = stages.rows.program, len(stages.positions)
-        count = len(stages.scalars.program.outputs[stages.scalars.sections[2]])
-        scalars, symbols = program.inputs[:count], program.inputs[count:][: len(stages.predictors)]
-        self._arrays = program.inputs[count + len(symbols) :]
-        designs = list(map(Design, symbols, map(len, stages.predictors), stages.is_index))
+        start = len(stages.scalars.program.outputs[stages.scalars.sections[2]])
+        stop = start + len(stages.predictors)
+        self._scalars, self._arrays = program.inputs[:start], program.inputs[stop:]
+        sizes = map(len, stages.predictors)
+        self._designs = list(map(Design, program.inputs[start:stop], sizes, stages.is_index))
         totals, checks, rows = (program.outputs[each] for each in stages.rows.sections)
         given = set(program.inputs)
-        order = graph.topological_order(program.outputs, lambda x: () if x in given else x.inputs)
-        folds = {x: fold for x in order if x not in given and (fold := _fold(x))}
-        self._keys = {
-            key: (
-                designs[key[0] - first] if key[1:] and key[0] >= first else None,
-                row,
-                designs[key[-1] - first],
-            )
+
+        design = dict(enumerate(self._designs, first))
+        self._asked = [
+            Product(design.get(key[0]) if key[1:] else None, row, design[key[-1]], len(key))
             for key, row in zip(stages.row_keys, rows, strict=True)
-        }
-        products = {key: x for key, each in self._keys.items() if (x := _product(*each, len(key)))}
-        self._fused_keys = list(products)
-        unfused = [row for key, (_, row, _) in self._keys.items() if key not in products]
-
+        ]
+        products = [_as_fused(each) for each in self._asked if not _is_sparse(each)]
+        folds = {x: fold for x in _between(given, program.outputs) if (fold := _fold(x))}
         needed = [*rows, *(x for fold in folds.values() for x in fold.factors)]
-        nodes = graph.topological_order(needed, lambda x: () if x in given else x.inputs)
-        sizes = {
-            x: native.instructions(x) for x in nodes if not (x in given or x.op is constant_op)
-        }
-        # Machine code has the even turns, and NumPy the odd ones.
-        turns = dict.fromkeys(nodes, -1) | dict.fromkeys(symbols, 0)
-        for node, size in sizes.items():
-            latest = max(turns[x] for x in node.inputs)
-            turns[node] = latest + (latest + (size is None)) % 2
-        known = [x for x in self._arrays if x in turns]
+        lengths = {x: native.instructions(x) for x in _between(given, needed)}
+        self._parts, arrays = self._split(lengths, needed)
+        stored = list(dict.fromkeys(each.weight for each in filter(_is_sparse, self._asked)))
+        self._last = Work(self._scalars, arrays, self._designs, stored, [*folds.values()], products)
 
-        def work(stored: Sequence[Tensor], *totals: Any) -> Work:
-            arrays = [x for x in known if x.dtype != object]
-            return Work(scalars, arrays, designs, list(dict.fromkeys(stored)), *totals)
-
-        self._parts: list[tuple[Work, Program]] = []
-        for turn in sorted({turns[x] for x, size in sizes.items() if size is None}):
-            outputs = [x for x in sizes if turns[x] == turn]
-            before = work([y for x in outputs for y in x.inputs if turns[y] % 2 == 0])
-            self._parts.append(
-                (before, Program((*scalars, *known, *before.stored), tuple(outputs)))
-            )
-            known += outputs
-        self._last = work(unfused, list(folds.values()), list(products.values()))
         # The checks compare the folds with scalars, and with extremes of each block's data.
-        ends = graph.topological_order(
-            checks, lambda x: () if x in given or x in folds else x.inputs
-        )
-        self._extremes = [at for at, x in enumerate(self._arrays) if x in set(ends)]
-        inputs = (*scalars, *folds, *(self._arrays[at] for at in self._extremes))
+        used = {y for x in _between({*given, *folds}, checks) for y in x.inputs}
+        self._extremes = [at for at, x in enumerate(self._arrays) if x in used]
+        inputs = (*self._scalars, *folds, *(self._arrays[at] for at in self._extremes))
         self._finish, self._totals = Program(inputs, (*totals, *checks)), len(totals)
 
-        elementwise, columns = (
-            sum(filter(None, sizes.values())),
-            [x.size for x in designs if not x.is_index],
-        )
+        columns = [each.size for each in self._designs if not each.is_index]
         self.is_possible = bool(needed) and max(columns, default=0) <= _WIDEST_DESIGN
-        saved = (elementwise + len(folds)) * _SAVED_BY_INSTRUCTION
-        self.saving = saved + (sum(columns) + len(products)) * _SAVED_BY_COLUMN
-        each_loop = elementwise + _IN_A_COLUMN * sum(columns) + _IN_AN_ARRAY * len(known + designs)
-        totalling = _IN_A_FOLD * len(folds) + _IN_A_PRODUCT * len(products)
-        self.instructions = each_loop * (1 + len(self._parts)) + totalling
+        elementwise = sum(filter(None, lengths.values()))
+        self.saving = (elementwise + len(folds)) * _SAVED_BY_INSTRUCTION
+        self.saving += (sum(columns) + len(products)) * _SAVED_BY_COLUMN
+        packing = _IN_A_COLUMN * sum(columns) + _IN_AN_ARRAY * (len(arrays) + len(self._designs))
+        self.instructions = (elementwise + packing) * (1 + len(self._parts))
+        self.instructions += _IN_A_FOLD * len(folds) + _IN_A_PRODUCT * len(products)
+
+    def _split(
+        self, lengths: dict[Tensor, int | None], needed: Sequence[Tensor]
+    ) -> tuple[list[tuple[Work, Program]], list[Tensor]]:
+        """Each turn of machine code with NumPy's after it, and the arrays that they all leave."""
+        # Machine code has the even turns, and NumPy the odd ones.
+        turns = {each.symbol: 0 for each in self._designs}
+        for node, length in lengths.items():
+            latest = max(turns.get(x, -1) for x in node.inputs)
+            turns[node] = latest + (latest + (length is None)) % 2
+        used = {*needed, *(x for node in lengths for x in node.inputs)}
+        arrays, parts = [x for x in self._arrays if x in used], []
+        for turn in sorted({each for each in turns.values() if each % 2}):
+            nodes = [x for x in lengths if turns[x] == turn]
+            stored = [*{y: None for x in nodes for y in x.inputs if turns.get(y, -1) % 2 == 0}]
+            outputs = [x for x in nodes if not x._parts]
+            program = Program((*self._scalars, *arrays, *stored), tuple(outputs))
+            parts.append((Work(self._scalars, arrays, self._designs, stored), program))
+            arrays = arrays + outputs
+        return parts, arrays
 
     @cached_property
     def _compiled(self) -> tuple[list[tuple[RowLoop | None, Compiled]], RowLoop, Compiled]:
@@ -134,65 +126,71 @@ class FusedRows:
     ) -> BlockTotals:
         _, last, finish = self._compiled
         numbers = np.concatenate([np.array(scalars, float), *betas])
-        totals, unfused = zip(
-            *mapper(partial(self._on_block, scalars, numbers, order), blocks), strict=True
-        )
-        folds, products = last.added(totals)
+        results = mapper(partial(self._on_block, scalars, numbers, order), blocks)
+        folds, products = last.added([totals for totals, _ in results])
         extremes = (np.array([x.arrays[at] for x in blocks]) for at in self._extremes)
         found = finish(*scalars, *folds, *extremes)
-        fused, others = dict(zip(self._fused_keys, products, strict=True)), iter(summed(unfused))
-        by_design = [
-            _as_asked(fused[key], left, right, len(key)) if key in fused else next(others)
-            for key, (left, _, right) in self._keys.items()
-            if len(key) <= order
-        ]
+        fused, sparse = iter(products), iter(summed([others for _, others in results]))
+        asked = (each for each in self._asked if each.order <= order)
+        by_design = [next(sparse) if _is_sparse(x) else _as_asked(next(fused), x) for x in asked]
         checks = [each.all() for each in found[self._totals :]]
         return BlockTotals(checks, [each.sum() for each in found[: self._totals]], by_design)
 
     def _on_block(
         self, scalars: Sequence[Array], numbers: Array, order: int, block: Block
     ) -> tuple[Array, list[Any]]:
+        """The totals of machine code, and the sparse products."""
         parts, last, _ = self._compiled
         values = dict(zip(self._arrays, block.arrays, strict=True))
 
-        def run(loop: RowLoop, work: Work) -> Array:
-            arrays = [values[x] for x in work.arrays]
+        def run(loop: RowLoop) -> Array:
+            arrays = [values[x] for x in loop.work.arrays]
             stored, totals = loop(numbers, arrays, block.designs, order)
-            values.update(zip(work.stored, stored, strict=True))
+            values.update(zip(loop.work.stored, stored, strict=True))
             return totals
 
-        for (work, program), (loop, function) in zip(self._parts, parts, strict=True):
+        for (loop, function), (_, program) in zip(parts, self._parts, strict=True):
             if loop is not None:
-                run(loop, work)
+                run(loop)
             found = function(*scalars, *(values[x] for x in program.inputs[len(scalars) :]))
             values.update(zip(program.outputs, found, strict=True))
-        totals, designs = (
-            run(last, self._last),
-            dict(zip(self._last.designs, block.designs, strict=True)),
-        )
+        totals = run(last)
+        designs = dict(zip(self._designs, block.designs, strict=True))
         return totals, [
-            crossed(designs[left], values[row], designs[right], (left.size, right.size))
-            for key, (left, row, right) in self._keys.items()
-            if left and key not in self._fused_keys and len(key) <= order
+            crossed(designs[left], values[weight], designs[right], (left.size, right.size))
+            for left, weight, right, _ in filter(_is_sparse, self._asked)
+            if left and order == 2
         ]
+
+
+def _between(given: Collection[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The nodes that compute some outputs from what is given, and from constants."""
+    order = graph.topological_order(outputs, lambda x: () if x in given else x.inputs)
+    return [node for node in order if node.inputs and node not in given]
 
 
 def _fold(node: Tensor) -> Fold | None:
     by = np.add if node.op in (row_sum, row_dot) else node.attrs.get("by")
-    return by and Fold(np.minimum if by is np.logical_and else by, node.inputs)
+    return Fold(np.minimum if by is np.logical_and else by, node.inputs) if by else None
 
 
-def _product(left: Design | None, row: Tensor, right: Design, order: int) -> Product | None:
-    """None for that of two indexes, which is sparse."""
+def _is_sparse(asked: Product) -> bool:
+    """Whether a product is of two different indexes."""
+    left, _, right, _ = asked
+    return left is not None and left is not right and left.is_index and right.is_index
+
+
+def _as_fused(asked: Product) -> Product:
+    """With any index on the right. That of an index with itself is only its diagonal."""
+    left, weight, right, order = asked
     if left is None or not left.is_index:
-        return Product(left, row, right, order)
-    if left is right:
-        return Product(None, row, right, order)
-    return None if right.is_index else Product(right, row, left, order)
+        return asked
+    return Product(None if left is right else right, weight, left, order)
 
 
-def _as_asked(found: Array, left: Design | None, right: Design, order: int) -> Any:
-    """The result of `_product`, in the form that the assembly takes."""
+def _as_asked(found: Array, asked: Product) -> Any:
+    """The result of that, in the form that the assembly takes."""
+    left, _, right, order = asked
     if left is None:
         return found if order == 1 else found[None]
     if left is right and left.is_index:

@@ -1,12 +1,13 @@
-"""One vector loop over a block of rows, from the data and the predictors to their totals.
+"""One vector function for a block of rows, from the data and the predictors to their totals.
 
 Rows go by tiles that stay in the first-level cache. For each tile the designs are packed, then the
 elementwise work is done in registers, and then the products with the designs are added up. Every
 total has a lane for each element of a vector, and the lanes are added at the very end.
 """
 
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,12 @@ from probgraph.native.symbols import Memory, Symbol, as_symbol, counting
 
 # The rows in a tile, and the room for a column of them. A power of two would collide in the cache.
 _TILE, _PITCH = 256, 264
-# Two vectors at a time keep the processor busy while each waits for its last result.
-_INTERLEAVED = 2
+# A node of more instructions gets a loop of its own, short enough for the processor to overlap
+# several steps while each waits for its last result.
+_LONGEST_INLINE = 20
 # A square of so many columns of a Gram matrix, with its operands, fits in sixteen registers.
 _SQUARE = 3
-_IDENTITIES = {np.add: 0.0, np.maximum: -np.inf, np.minimum: np.inf}
+_IDENTITIES: dict[np.ufunc, float] = {np.add: 0.0, np.maximum: -np.inf, np.minimum: np.inf}
 
 
 class Design(NamedTuple):
@@ -43,7 +45,7 @@ class Fold(NamedTuple):
 class Product(NamedTuple):
     """The sum over rows of a weight times the outer product of two designs, or times one.
 
-    Only the right one may be an index. It is wanted from derivatives of some `order` on.
+    Only the right one may be an index. It is skipped unless derivatives of its `order` are wanted.
     """
 
     left: Design | None
@@ -53,7 +55,7 @@ class Product(NamedTuple):
 
 
 class Work(NamedTuple):
-    """The inputs of a loop, and its outputs. All nodes between them have native forms."""
+    """The inputs of a function, and its outputs. All nodes between them have native forms."""
 
     scalars: Sequence[Tensor]
     arrays: Sequence[Tensor]
@@ -64,7 +66,7 @@ class Work(NamedTuple):
 
 
 def instructions(node: Tensor) -> int | None:
-    """How many a node takes in a vector loop; None if it has no form there."""
+    """How many a node takes on vectors; None if it has no form for those."""
     function = Function()
     try:
         _lowered(node, [Symbol(function, "%x", x.dtype, lanes=2) for x in node.inputs])
@@ -83,25 +85,24 @@ class RowLoop:
     """Some work, compiled."""
 
     def __init__(self, work: Work) -> None:
-        self._work, self._writer = work, _Writer(work, machine.vector_width())
+        self.work, self._writer = work, _Writer(work, machine.vector_width())
         self._code = machine.Code(str(self._writer.function))
-        identities = [_IDENTITIES[each.by] for each in work.folds]
-        self._identities = np.repeat(identities, self._writer.lanes)
+        self._identities = np.repeat([_IDENTITIES[x.by] for x in work.folds], self._writer.lanes)
 
     def __call__(
         self, numbers: Array, arrays: Sequence[Array], designs: Sequence[Array], order: int
     ) -> tuple[list[Array], Array]:
         """The stored rows, and the totals, of one block.
 
-        `numbers` holds the scalars and then the designs' coefficients.
+        `numbers` holds the scalars and then the designs' coefficients, as doubles.
         """
-        work, writer = self._work, self._writer
-        count = max(each.shape[-1] for each in (*arrays, *designs) if each.ndim)
-        stored = [np.empty(count + _TILE, each.dtype) for each in work.stored]
+        writer = self._writer
+        sources = list(map(np.asarray, [*arrays, *designs], writer.dtypes))
+        count = max([each.shape[-1] for each in sources if each.ndim])
+        stored = [np.empty(count + _TILE, each.dtype) for each in self.work.stored]
         totals, scratch = np.zeros(writer.totals), np.empty(writer.scratch)
         totals[: len(self._identities)] = self._identities
         table = [count, order, *map(id, [numbers, totals, scratch, *stored])]
-        sources = list(map(np.asarray, [*arrays, *designs], writer.dtypes))
         for x, columns in zip(sources, writer.columns, strict=True):
             spread = x if x.shape == (*columns, count) else np.broadcast_to(x, (*columns, count))
             table += [id(x), spread.strides[-1], spread.strides[0]]
@@ -111,10 +112,9 @@ class RowLoop:
 
     def added(self, blocks: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         """Each block's folds, and the products of them all, from the totals of each block."""
-        work, writer, edge = self._work, self._writer, len(self._identities)
-        lanes = np.array([x[:edge] for x in blocks]).reshape(
-            len(blocks), len(work.folds), writer.lanes
-        )
+        work, writer = self.work, self._writer
+        heads = np.array([each[: len(self._identities)] for each in blocks])
+        lanes = heads.reshape(len(blocks), len(work.folds), writer.lanes)
         by_ufunc = {by: by.reduce(lanes, -1).T for by in {each.by for each in work.folds}}
         whole, products = sum(blocks[1:], blocks[0]), []
         for (left, _, right, _), (start, shape) in zip(work.products, writer.products, strict=True):
@@ -128,84 +128,85 @@ class RowLoop:
 class _Writer:
     """Writes the function, and lays out its totals and its scratch space, counted in doubles."""
 
-    def __init__(self, work: Work, width: int) -> None:
-        self.function, self.lanes, self._width = Function(), _INTERLEAVED * width, width
+    def __init__(self, work: Work, lanes: int) -> None:
+        self.function, self.lanes, self._work = Function(), lanes, work
         self.dtypes = [x.dtype for x in work.arrays]
         self.dtypes += [INTEGER if x.is_index else FLOAT for x in work.designs]
-        self.columns = [()] * len(work.arrays) + [
-            (x.size,) * (not x.is_index) for x in work.designs
-        ]
-        self.totals, self.scratch = len(work.folds) * self.lanes, _PITCH
+        self.columns: list[tuple[int, ...]] = [()] * len(work.arrays)
+        self.columns += [() if x.is_index else (x.size,) for x in work.designs]
+        self.totals, self.scratch = len(work.folds) * lanes, _PITCH
         self.products: list[tuple[int, tuple[int, ...]]] = []
 
-        table = Memory(self.function, "%table", INTEGER)
-        entries = (table.load(place) for place in range(2**31))
-        count, order = next(entries), next(entries)
-        self._numbers, self._totals = (Memory.of_array(next(entries), FLOAT) for _ in range(2))
+        entry = map(Memory(self.function, "%table", INTEGER).load, itertools.count()).__next__
+        count, order = entry(), entry()
+        self._numbers, self._totals, scratch = (Memory.of_array(entry(), FLOAT) for _ in range(3))
         # It starts on a cache line, somewhere in a first column that is left unused.
-        self._scratch = Memory.of_array(next(entries), FLOAT).address & -64
-        stored = {x: Memory.of_array(next(entries), x.dtype) for x in work.stored}
-        sources = [
-            (Memory.of_array(next(entries), x).address, next(entries), next(entries))
-            for x in self.dtypes
-        ]
-        scalars = {x: self._spread(at, x.dtype) for at, x in enumerate(work.scalars)}
+        self._scratch = scratch.address & -64
+        stored = {x: Memory.of_array(entry(), x.dtype) for x in work.stored}
+        sources = [(Memory.of_array(entry(), x), entry(), entry()) for x in self.dtypes]
+        scalars = enumerate(work.scalars)
+        self._scalars = {x: self._vector(self._numbers.load(at), x.dtype) for at, x in scalars}
         weights = {each.weight: self._column(FLOAT) for each in work.products}
 
         with counting(self.function, count, _TILE) as first:
-            rows: Any = np.minimum(count - first, _TILE)
-            tiles = [
-                self._packed(address + first * step, step, across, rows, dtype, columns)
-                for (address, step, across), dtype, columns in zip(
-                    sources, self.dtypes, self.columns, strict=True
-                )
-            ]
-            arrays = dict(zip(work.arrays, tiles, strict=False))
-            self._designs = dict(zip(work.designs, tiles[len(arrays) :], strict=True))
-            start = len(scalars)
-            for design in work.designs:
-                arrays[design.symbol] = self._predicted(design, start)
-                start += design.size
-            self._elementwise(work, scalars, arrays, stored, weights, first, rows)
+            self._first, self._rows = first, first.like(np.minimum(count - first, _TILE))
+            tiles = [self._packed(*x, y) for x, y in zip(sources, self.columns, strict=True)]
+            self._tiles = dict(zip(work.arrays, tiles, strict=False))
+            self._designs = dict(zip(work.designs, tiles[len(work.arrays) :], strict=True))
+            starts = itertools.accumulate((x.size for x in work.designs), initial=len(work.scalars))
+            for design, start in zip(work.designs, starts, strict=False):
+                self._tiles[design.symbol] = self._predicted(design, start)
+            self._elementwise(stored, weights)
             for each in work.products:
                 with self.function.when((order >= each.order).name):
                     write = self._scattered if each.right.is_index else self._crossed
                     write(each.left, weights[each.weight], each.right)
 
-    def _spread(self, place: int, dtype: DType = FLOAT) -> Symbol:
-        return as_symbol(self.function, self._numbers.load(place), dtype, self.lanes)
+    def _vector(self, x: Any, dtype: DType = FLOAT) -> Symbol:
+        return as_symbol(self.function, x, dtype, self.lanes)
+
+    def _running(self, start: float) -> Memory:
+        """A vector on the stack. Each tile's totals start afresh, to keep rounding errors small."""
+        total = Memory.on_stack(self.function, FLOAT, (self.lanes,))
+        total.store(0, self._vector(start))
+        return total
+
+    def _join(self, at: Any, running: Memory, by: np.ufunc = np.add) -> None:
+        """Fold a tile's total into the block's."""
+        self._totals.store(at, by(self._totals.load(at, self.lanes), running.load(0, self.lanes)))
 
     def _column(self, dtype: DType, count: int = 1) -> Memory:
         """Room for some columns of a tile."""
-        self.scratch += count * _PITCH
-        return Memory.at_address(self._scratch + 8 * (self.scratch - count * _PITCH), dtype)
+        start, self.scratch = self.scratch, self.scratch + count * _PITCH
+        return Memory.at_address(self._scratch + FLOAT.itemsize * start, dtype)
 
-    def _packed(
-        self, start: Symbol, step: Any, across: Any, rows: Any, dtype: DType, columns: Sequence[int]
-    ) -> Memory:
-        """A whole tile of an input, column after column. Its last row fills what is missing."""
-        tile = self._column(dtype, math.prod(columns))
-        is_ready = (step == dtype.itemsize) & (rows == _TILE) & np.bool_(not columns)
+    def _packed(self, x: Memory, down: Symbol, across: Symbol, columns: Sequence[int]) -> Memory:
+        """A whole tile of an array with some strides, column after column.
+
+        Its last row fills what is missing. A vector that already lies so is not copied.
+        """
+        tile, start = self._column(x.dtype, math.prod(columns)), x.address + self._first * down
+        is_ready = (down == x.dtype.itemsize) & (self._rows == _TILE) & np.bool_(not columns)
         with self.function.when((~is_ready).name), counting(self.function, _TILE) as row:
-            address = start + np.minimum(row, rows - 1) * step
+            address = start + np.minimum(row, self._rows - 1) * down
             for column in range(math.prod(columns)):
-                tile.store(row + column * _PITCH, Memory.at_address(address, dtype).load(0))
+                tile.store(row + column * _PITCH, Memory.at_address(address, x.dtype).load(0))
                 address = address + across
         chosen: Any = np.where(is_ready, start, tile.address)
-        return Memory.at_address(chosen, dtype)
+        return Memory.at_address(chosen, x.dtype)
 
     def _predicted(self, design: Design, start: int) -> Memory:
         """A tile of a predictor, whose coefficients are among the numbers from `start` on."""
         tile, result = self._designs[design], self._column(FLOAT)
         with counting(self.function, _TILE, 1 if design.is_index else self.lanes) as row:
             if design.is_index:
-                result.store(row, self._numbers.load(start + self._index(design, row)))
+                total = self._numbers.load(start + self._index(design, row))
             else:
-                total = self._spread(start) * tile.load(row, self.lanes)
-                for column in range(1, design.size):
+                total = self._vector(0.0)
+                for column in range(design.size):
                     entries = tile.load(row + column * _PITCH, self.lanes)
-                    total = entries.intrinsic("fmuladd", self._spread(start + column), total)
-                result.store(row, total)
+                    total = entries.intrinsic("fmuladd", self._numbers.load(start + column), total)
+            result.store(row, total)
         return result
 
     def _index(self, design: Design, row: Symbol) -> Symbol:
@@ -213,43 +214,49 @@ class _Writer:
         self.function.require(((index >= 0) & (index < design.size)).name)
         return index
 
-    def _elementwise(
-        self,
-        work: Work,
-        scalars: dict[Tensor, Symbol],
-        arrays: dict[Tensor, Memory],
-        stored: dict[Tensor, Memory],
-        weights: dict[Tensor, Memory],
-        first: Symbol,
-        rows: Symbol,
-    ) -> None:
-        function, lanes = self.function, self.lanes
-        # Each tile's totals start afresh, which keeps their rounding errors small.
-        running = [Memory.on_stack(function, FLOAT, (lanes,)) for _ in work.folds]
-        for total, fold in zip(running, work.folds, strict=True):
-            total.store(0, as_symbol(function, _IDENTITIES[fold.by], FLOAT, lanes))
-        steps = Symbol(
-            function, f"<{', '.join(f'double {n}.0' for n in range(lanes))}>", FLOAT, lanes
-        )
-        with counting(function, _TILE, lanes) as row:
-            values = scalars | {x: tile.load(row, lanes) for x, tile in arrays.items()}
-            factors = (x for fold in work.folds for x in fold.factors)
-            _evaluate([*stored, *weights, *factors], values, steps)
-            is_real = steps < rows - row
-            for node, memory in stored.items():
-                memory.store(first + row, values[node])
-            for node, memory in weights.items():
-                memory.store(row, np.where(is_real, values[node], 0.0))
-            for total, (by, nodes) in zip(running, work.folds, strict=True):
-                x, y = steps.like(values[nodes[0]]), values[nodes[1]] if nodes[1:] else None
-                x = steps.like(np.where(is_real, x, 0)) if by is np.add else x
-                before = total.load(0, lanes)
-                total.store(0, by(before, x) if y is None else x.intrinsic("fmuladd", y, before))
-        for at, (total, fold) in enumerate(zip(running, work.folds, strict=True)):
-            before = self._totals.load(at * lanes, lanes)
-            self._totals.store(at * lanes, fold.by(before, total.load(0, lanes)))
+    def _needed(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """The nodes between what is at hand and some outputs."""
+        given = {*self._scalars, *self._tiles}
+        order = topological_order(outputs, lambda x: () if x in given else x.inputs)
+        return [node for node in order if node not in given]
 
-    def _total(self, *shape: int) -> int:
+    def _values(self, outputs: Sequence[Tensor], row: Symbol) -> dict[Tensor, Symbol]:
+        """Those of some outputs in one vector of rows. LLVM drops the loads that go unused."""
+        values = self._scalars | {x: tile.load(row, self.lanes) for x, tile in self._tiles.items()}
+        for node in self._needed(outputs):
+            if node.op is constant_op:
+                values[node] = self._vector(node.attrs["value"], node.dtype)
+            else:
+                values[node] = _lowered(node, [values[x] for x in node.inputs])
+        return values
+
+    def _elementwise(self, stored: dict[Tensor, Memory], weights: dict[Tensor, Memory]) -> None:
+        function, lanes, folds = self.function, self.lanes, self._work.folds
+        outputs = [*stored, *weights, *(x for fold in folds for x in fold.factors)]
+        for node in self._needed(outputs):
+            if (instructions(node) or 0) > _LONGEST_INLINE:
+                tile = self._column(node.dtype)
+                with counting(function, _TILE, lanes) as row:
+                    tile.store(row, self._values([node], row)[node])
+                self._tiles[node] = tile
+        running = [self._running(_IDENTITIES[fold.by]) for fold in folds]
+        steps = f"<{', '.join(f'double {lane}.0' for lane in range(lanes))}>"
+        with counting(function, _TILE, lanes) as row:
+            values = self._values(outputs, row)
+            is_real = Symbol(function, steps, FLOAT, lanes) < self._rows - row
+            for node, memory in stored.items():
+                memory.store(self._first + row, values[node])
+            for node, memory in weights.items():
+                memory.store(row, np.where(is_real, self._vector(values[node]), 0))
+            for total, (by, factors) in zip(running, folds, strict=True):
+                x, *others = (self._vector(values[each]) for each in factors)
+                x = self._vector(np.where(is_real, x, 0)) if by is np.add else x
+                before = total.load(0, lanes)
+                total.store(0, x.intrinsic("fmuladd", *others, before) if others else by(before, x))
+        for at, (total, fold) in enumerate(zip(running, folds, strict=True)):
+            self._join(at * lanes, total, fold.by)
+
+    def _product(self, *shape: int) -> int:
         """Where a new product begins among the totals."""
         self.products.append((self.totals, shape))
         self.totals += math.prod(shape)
@@ -258,8 +265,8 @@ class _Writer:
     def _scattered(self, left: Design | None, weights: Memory, right: Design) -> None:
         """Add each row's terms to the totals at its index."""
         size = left.size if left else 1
-        start = self._total(right.size, size)
-        with counting(self.function, _TILE) as row:
+        start = self._product(right.size, size)
+        with counting(self.function, self._rows) as row:
             at, weight = start + self._index(right, row) * size, weights.load(row)
             for column in range(size):
                 term = weight * self._designs[left].load(row + column * _PITCH) if left else weight
@@ -267,10 +274,10 @@ class _Writer:
 
     def _crossed(self, left: Design | None, weights: Memory, right: Design) -> None:
         """Add left diag(weights) right', square by square; of a symmetric one, the upper half."""
-        function, width = self.function, self._width
+        function, lanes = self.function, self.lanes
         height, size = (_SQUARE, left.size) if left else (1, 1)
         pitch = right.size + -right.size % _SQUARE
-        start = self._total(size + -size % height, pitch, width)
+        start = self._product(size + -size % height, pitch, lanes)
 
         def columns(design: Design, first: Symbol) -> list[Memory]:
             places = (np.minimum(first + n, design.size - 1) * _PITCH for n in range(_SQUARE))
@@ -281,27 +288,13 @@ class _Writer:
             counting(function, right.size, _SQUARE, i if left is right else 0) as j,
         ):
             lefts, rights = columns(left, i) if left else [], columns(right, j)
-            running = {
-                x: Memory.on_stack(function, FLOAT, (width,)) for x in np.ndindex(height, _SQUARE)
-            }
-            for total in running.values():
-                total.store(0, as_symbol(function, 0, FLOAT, width))
-            with counting(function, _TILE, width) as row:
-                weight = weights.load(row, width)
-                xs = [weight * x.load(row, width) for x in lefts] or [weight]
-                ys = [y.load(row, width) for y in rights]
+            running = {at: self._running(0.0) for at in np.ndindex(height, _SQUARE)}
+            with counting(function, _TILE, lanes) as row:
+                weight = weights.load(row, lanes)
+                xs = [weight * x.load(row, lanes) for x in lefts] or [weight]
+                ys = [y.load(row, lanes) for y in rights]
                 for (a, b), total in running.items():
-                    total.store(0, xs[a].intrinsic("fmuladd", ys[b], total.load(0, width)))
-            corner = start + (i * pitch + j) * width
+                    total.store(0, xs[a].intrinsic("fmuladd", ys[b], total.load(0, lanes)))
+            corner = start + (i * pitch + j) * lanes
             for (a, b), total in running.items():
-                at = corner + (a * pitch + b) * width
-                self._totals.store(at, self._totals.load(at, width) + total.load(0, width))
-
-
-def _evaluate(outputs: Iterable[Tensor], values: dict[Tensor, Symbol], like: Symbol) -> None:
-    """Add the outputs, and the nodes on the way to them, to the values that are known."""
-    for node in topological_order(outputs, lambda x: () if x in values else x.inputs):
-        if node.op is constant_op:
-            values[node] = like.like(node.attrs["value"], node.dtype)
-        elif node not in values:
-            values[node] = _lowered(node, [values[x] for x in node.inputs])
+                self._join(corner + (a * pitch + b) * lanes, total)

@@ -1,0 +1,158 @@
+"""Machine code beside the NumPy back end, and beside JAX, scikit-learn and arch."""
+
+import itertools
+import os
+import resource
+import sys
+
+import numpy as np
+
+import probgraph as pg
+from probgraph import distributions as dist
+
+from .clock import duration, figure, in_new_process, median_time, print_table, timed
+from .workloads import WORKLOADS, Workload, censored, fit_of
+
+ROWS, STEPS, AGREEMENT = 10**6, 5000, 0.01
+LOGISTIC = "logistic regression"
+FITS = {
+    "censored LogLogistic": Workload(
+        lambda rng, n: censored(rng, 8 * np.exp(rng.logistic(size=n) / 1.7)),
+        fit_of(dist.LogLogistic),
+    ),
+    **{name: WORKLOADS[name] for name in ("Student t", "two-Normal mixture", LOGISTIC)},
+}
+
+
+def first_and_repeated(fit, data):
+    """The seconds for the first call and for a later one, and the log-likelihood."""
+    first, reached = timed(fit, data)
+    return first, median_time(fit, itertools.repeat(data, 15), budget=0.6), reached
+
+
+def ours(name, backend):
+    """The same, and the seconds for a later call on one thread."""
+    os.environ["PROBGRAPH_BACKEND"] = backend
+    draw, fit = FITS[name]
+    data = draw(np.random.default_rng(0), ROWS)
+    found = first_and_repeated(lambda data: fit(data).log_likelihood, data)
+    if backend == "numpy":
+        return found
+    return *found, median_time(lambda data: fit(data, workers=1), itertools.repeat(data, 15), 0.6)
+
+
+def by_jax(name):
+    from . import jax_fits
+
+    def log_logistic(u, log_y, event):
+        z = jax_fits.jnp.exp(u[0]) * (log_y - u[1])
+        return (event * (u[0] + z - log_y) - (1 + event) * jax_fits.jax.nn.softplus(z)).sum()
+
+    def start(data):
+        logs = np.log(data.y)
+        return [np.log(1.8 / logs.std()), logs.mean()]
+
+    fit = jax_fits.FITS.get(name) or jax_fits.newton(log_logistic, start, jax_fits.logs)
+    return first_and_repeated(lambda x: fit(x)(), FITS[name].draw(np.random.default_rng(0), ROWS))
+
+
+def by_scikit_learn(name):
+    from sklearn.linear_model import LogisticRegression
+
+    data = FITS[name].draw(np.random.default_rng(0), ROWS)
+    model = LogisticRegression(C=np.inf, solver="newton-cholesky", fit_intercept=False, tol=1e-6)
+    first, repeated, _ = first_and_repeated(lambda x: model.fit(x.design, x.y), data)
+    logits = model.decision_function(data.design)
+    return first, repeated, np.sum(data.y * logits - np.logaddexp(0, logits))
+
+
+def beside(theirs, mine):
+    return f"{duration(theirs)} ({figure(theirs / mine)}x)"
+
+
+def rows_of(name):
+    """A row for the table of repeated fits, and one for that of first fits."""
+    first, repeated, reached, alone = in_new_process(ours, name, "auto")
+    plain = in_new_process(ours, name, "numpy")
+    peer, measure = ("scikit-learn", by_scikit_learn) if name == LOGISTIC else ("JAX", by_jax)
+    other = in_new_process(measure, name)
+    assert abs(plain[2] - reached) < AGREEMENT > abs(other[2] - reached), (reached, plain, other)
+    later = [beside(each, repeated) for each in (alone, plain[1], other[1])]
+    return (
+        [name, duration(repeated), *later[:2], f"{peer}: {later[2]}"],
+        [name, duration(first), beside(plain[0], first), f"{peer}: {beside(other[0], first)}"],
+    )
+
+
+def garch_returns():
+    returns, variance = np.random.default_rng(0).normal(size=STEPS), 1.0
+    for step in range(STEPS):
+        returns[step] *= variance**0.5
+        variance = 0.1 + 0.1 * returns[step] ** 2 + 0.8 * variance
+    return returns
+
+
+def garch_by_scan(backend):
+    os.environ["PROBGRAPH_BACKEND"] = backend
+
+    def fit(returns):
+        # As in arch, the square and the variance before the first step are the sample's variance.
+        squares = np.concatenate([[returns.var()], returns[:-1] ** 2])
+
+        def garch(omega, alpha, beta):
+            variances = pg.scan(lambda v, s: omega + alpha * s + beta * v, squares, squares[0])
+            return dist.Normal(0.0, pg.sqrt(variances))
+
+        start = {"omega": 0.05, "alpha": 0.05, "beta": 0.9}
+        init = {name: pg.Parameter(value, low=0) for name, value in start.items()}
+        return pg.fit(garch, returns, init=init).log_likelihood
+
+    return first_and_repeated(fit, garch_returns())
+
+
+def garch_by_arch():
+    from arch import arch_model
+
+    def fit(returns):
+        model = arch_model(returns, mean="Zero")
+        result = model.fit(disp="off", backcast=returns.var(), cov_type="classic")
+        assert (result.std_err > 0).all()
+        return result.loglikelihood
+
+    return first_and_repeated(fit, garch_returns())
+
+
+def garch_rows():
+    mine = in_new_process(garch_by_scan, "auto")
+    others = in_new_process(garch_by_scan, "numpy"), in_new_process(garch_by_arch)
+    assert all(abs(each[2] - mine[2]) < AGREEMENT for each in others), (mine, others)
+    for at, name in enumerate(["first", "repeated"]):
+        yield [name, duration(mine[at]), *(beside(each[at], mine[at]) for each in others)]
+
+
+def peak_memory(counts):
+    """The most megabytes in use by the time that so many different models have been compiled."""
+    os.environ["PROBGRAPH_BACKEND"] = "native"
+    data, peaks = np.random.default_rng(0).laplace(size=50), []
+    for count in range(1, max(counts) + 1):
+        scale = 1 + count / 1000
+        pg.fit(lambda loc: dist.Logistic(loc, scale), data, init={"loc": 0.0})  # noqa: B023
+        if count in counts:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peaks.append(peak / 2 ** (20 if sys.platform == "darwin" else 10))
+    return peaks
+
+
+def run():
+    repeated, first = zip(*map(rows_of, FITS), strict=True)
+    header = ["fit", "probgraph", "one thread", "NumPy back end", "peer"]
+    print_table("Machine code: 1e6 rows, repeated fit", header, repeated)
+    print_table("Machine code: 1e6 rows, first fit in a process", header[:2] + header[3:], first)
+    header = ["fit", "probgraph", "NumPy back end", "arch"]
+    print_table("GARCH(1, 1) of 5,000 steps, by `pg.scan`", header, garch_rows())
+
+
+def run_memory(counts=(100, 500, 1000)):
+    peaks = in_new_process(peak_memory, counts)
+    rows = ([f"{count:,}", f"{figure(peak)} MB"] for count, peak in zip(counts, peaks, strict=True))
+    print_table("Different models compiled in one process", ["models", "peak memory"], rows)
