@@ -203,7 +203,7 @@ class Writer:
         lengths = {x.shape[0] for x in loop.layout.inputs(values)[1]}
         if lengths or loop.layout.stacked:
             length = min(lengths) if lengths else limit
-            if loop.test is not None or len(lengths) > 1 or not _is_known(length):
+            if loop.test is not None or len(lengths) > 1 or not (lengths or _is_known(limit)):
                 raise NoNativeForm
             self.function.require((self._symbol(limit) == length).name)
 
