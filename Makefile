@@ -11,7 +11,7 @@ define environment
 	touch $@
 endef
 
-.PHONY: demo test test-oldest lint wheel docs generated gallery bench
+.PHONY: demo test test-oldest test-native lint wheel docs generated gallery bench
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
@@ -20,7 +20,12 @@ test: .venv/.test
 	$(call PYTEST,.venv)
 
 test-oldest: .venv-oldest/.test
-	$(call PYTEST,.venv-oldest)
+	PROBGRAPH_BACKEND=numpy $(call PYTEST,.venv-oldest)
+
+# The tests of fits and of loops, with machine code however small the work.
+test-native: .venv/.test
+	PROBGRAPH_BACKEND=native $(call PYTEST,.venv) \
+		$(addprefix tests/,control edges effects fitting inference objectives regression scale)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from probgraph import native
+from probgraph.compiler.assembly import by_products
 from probgraph.compiler.plans import Plans, RowFunction
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import Request, Sums, Variant, total
@@ -32,6 +33,8 @@ _BLOCKS_WORTH_THREADS, _ROWS_WORTH_TALLYING = 3, 256
 _VISITS_WORTH_COMPILING = 250_000
 # Rows are tallied if a glimpse, of at most this share and about this many, repeats so often.
 _GLIMPSED_SHARE, _GLIMPSED_ROWS, _REPEATED_SHARE = 0.25, 4096, 0.25
+# A Hessian needs fewer digits than a value, so its terms may cancel this many times as much.
+_SLACK = 1e5
 
 
 class Mapper:
@@ -124,6 +127,8 @@ class BlockSum:
             is_narrow = self._is_native or (scalar and not scalar.stages.predictors)
             longest = _LONGEST_BLOCK if is_narrow else BLOCK_ROWS
             length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
+            if scalar and scalar.assembly.is_sparse:  # Each block keeps its totals for all levels.
+                length = max(length, BLOCK_ROWS * (2 * scalar.stages.size // BLOCK_ROWS))
             self.prepared = plan.prepare(_cut(columns, length), mapper)
         self._reload = reload if self.prepared and count > BLOCK_ROWS else None
         self._columns = [] if self._reload else columns
@@ -138,13 +143,28 @@ class BlockSum:
         for designs, arrays in self.prepared.blocks if self.prepared else ():
             yield from (*designs, *arrays)
 
-    def evaluate(self, request: Request) -> Sums:
-        """The sums, by the specialised plan if it can vouch for them."""
+    def quickly(self, request: Request) -> Sums | None:
+        """The sums by the specialised plan, if it can vouch for them."""
         plan = self._plans.quickest
         if plan and self.prepared and request.directions is None:
-            sums = plan.evaluate(request, self.prepared, self._rows_mapper, self._is_native)
+            return plan.evaluate(request, self.prepared, self._rows_mapper, self._is_native)
+        return None
+
+    def evaluate(self, request: Request) -> Sums:
+        if sums := self.quickly(request):
+            return sums
+        plan = self._plans.quickest
+        is_whole = request.order == 2 and request.directions is None
+        if not (is_whole and isinstance(plan, SpecialisedPlan) and plan.assembly.is_sparse):
+            return self._by_reference(request)
+        # The reference plan would take a pass for each level.
+        if prepared := self.prepared:
+            sums = plan.evaluate(request, prepared, self._rows_mapper, self._is_native, _SLACK)
             if sums is not None:
-                return sums
+                return self._by_reference(request._replace(order=1))._replace(hessian=sums.hessian)
+        return by_products(self._by_reference, request, plan.assembly.diagonal)
+
+    def _by_reference(self, request: Request) -> Sums:
         columns = self._reload() if self._reload else self._columns
         blocks = _cut(columns, BLOCK_ROWS) if self._plans.is_separable else [columns]
         evaluate = native.searching()(self._plans.reference.evaluate)

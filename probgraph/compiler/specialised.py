@@ -64,9 +64,17 @@ class SpecialisedPlan:
         return usual
 
     def evaluate(
-        self, request: Request, prepared: Prepared, mapper: Map, is_native: bool = False
+        self,
+        request: Request,
+        prepared: Prepared,
+        mapper: Map,
+        is_native: bool = False,
+        slack: float = 1,
     ) -> Sums | None:
-        """The sums at a point; None if the reference plan must decide."""
+        """The sums at a point; None if the reference plan must decide.
+
+        Their terms may cancel `slack` times as much as a value allows.
+        """
         stages, chain = self.stages, self.stages.chain_rule
         z = chain.extended(request.z) if chain else request.z
         coefficients, checks, scalars = stages.scalars.sections
@@ -85,7 +93,7 @@ class SpecialisedPlan:
             return None
         factors = np.array([*found[coefficients], *prepared.totals, *moving.totals])
         sums = self.assembly(factors, moving.by_design)
-        if not is_trusted(sums, prepared.totals[0], prepared.rows):
+        if not is_trusted(sums, slack * prepared.totals[0], prepared.rows):
             return None
         if chain and not (sums := chain.pulled_back(request.z, sums, request.order)).is_finite:
             return None
