@@ -299,10 +299,10 @@ class LikelihoodGeometry(Geometry):
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
             margin = _THRESHOLD_MARGIN if is_free and optimum.status != "optimum" else 0
             is_doubtful = not optimum.converged or (is_free and "exact" in term.summary.kinds)
-            if not is_doubtful or term.model.trace.law._has_atoms:
-                continue
-            for sign, side, limit in traits._thresholds(field, unbounded=True):
-                if np.any(sign * (value - limit) > -margin):
+            for sign, side, limit in (
+                traits._thresholds(field, unbounded=True) if is_doubtful else ()
+            ):
+                if np.any(sign * (value - limit) > -margin) and not term.model.trace.law._has_atoms:
                     cure = "Fix or bound" if is_free else "Raise" if sign < 0 else "Lower"
                     return (
                         f"{name} {'runs' if is_free else 'is held'} {side} {limit:g}, where it "
