@@ -214,9 +214,9 @@ class LikelihoodGeometry(Geometry):
     def is_conclusive(self, optimum: Optimum) -> bool:
         """Separation is too, but for a compound law, whose other parts may explain those rows."""
         joint = self._joint
-        if optimum.reason != "recession" or not joint.has_one_law or joint.priors or joint.effects:
+        if optimum.reason != "recession" or not joint.has_one_law or joint.priors:
             return super().is_conclusive(optimum)
-        is_linear = not np.any(optimum.involved & joint.bounds.is_bounded)
+        is_linear = bool(np.any(optimum.involved & ~joint.bounds.is_bounded))
         is_plain = len(joint.data[0].model.trace.parts) == 1
         return is_linear and is_plain and _is_separated(joint, optimum.z)
 

@@ -186,6 +186,10 @@ def _sparse(
         least = np.where(scales > _LEAST_PIVOT, _FLATTEST * scales, _FLATTEST)
         is_curved = abs(pivots) > np.where(scales > _LEAST_PIVOT, least, np.inf)
         rest, slopes = matrix[~block], own @ gradient
+        if (is_curved & (pivots < 0)).any():
+            # A level near its inflection would leap, and the gains of the rest would hide its loss.
+            floors = slopes**2 * len(pivots) / weight
+            pivots = np.where(abs(pivots) < floors, -floors, pivots)
         across = rest[:, block]
         multipliers = across.copy()
         multipliers.data /= np.where(is_curved, pivots, np.inf)[across.indices]

@@ -68,17 +68,15 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
         for direction, distances in probe.candidates(start, unidentified):
             if probe.is_recession(direction, distances):
                 return Surroundings(unidentified, direction)
-        may_be_peak = run.information.is_definite and unidentified.sum() <= MOST_PROFILED
-        is_thorough = may_be_peak or len(start) <= _FEW_COORDINATES
-        chosen = np.flatnonzero(unidentified)[
-            : MOST_PROFILED if is_thorough else _PROFILED_AMONG_MANY
-        ]
-        falls = [
-            probe.profile_falls(x) for x in (chosen if may_be_peak else probe.distinct(chosen))
-        ]
+        is_peak = run.information.is_definite and unidentified.sum() <= MOST_PROFILED
+        most = MOST_PROFILED if is_peak or len(start) <= _FEW_COORDINATES else _PROFILED_AMONG_MANY
+        chosen = np.flatnonzero(unidentified)[:most]
+        for index, is_new in zip(chosen, probe.are_distinct(chosen), strict=True):
+            if is_peak or is_new:  # Once it is no peak, a profile can only show a higher point.
+                is_peak &= probe.profile_falls(index)
     except _Higher as higher:
         return Surroundings(none, higher=higher.args[0])
-    if may_be_peak and all(falls):
+    if is_peak:
         return Surroundings(none, is_quadratic=not unidentified.any())
     return Surroundings(unidentified)
 
@@ -232,10 +230,10 @@ class _Probe:
                 return True
         return False
 
-    def distinct(self, indexes: Array) -> Array:
-        """Those whose profiles do not lie along an earlier one's."""
+    def are_distinct(self, indexes: Array) -> Array:
+        """Whose profiles do not lie along an earlier one's."""
         headings = np.reshape([*map(self._heading, indexes)], (len(indexes), len(self._errors)))
-        return np.compress(~np.tril(abs(headings @ headings.T) > 1 - _PARALLEL, -1).any(1), indexes)
+        return np.asarray(~np.tril(abs(headings @ headings.T) > 1 - _PARALLEL, -1).any(axis=1))
 
     def profile_falls(self, index: int) -> bool:
         """Whether moving one coordinate either way loses something, however the rest respond."""

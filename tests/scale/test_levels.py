@@ -178,6 +178,21 @@ def test_cutpoints_beside_levels():
     assert_allclose(result.covariance, dense.covariance, 1e-4, 1e-8)
 
 
+def test_no_level_of_a_mixture_leaps_onto_a_plateau():
+    def model(shares, effects, group):
+        parts = [dist.Poisson(pg.exp(effects[group])), dist.Poisson(40.0)]
+        return dist.Mixture(dist.Categorical(probs=shares), parts)
+
+    rng, group = np.random.default_rng(1), np.arange(ROWS) % LEVELS
+    y = rng.poisson(np.exp(1 + rng.normal(0, 0.5, LEVELS)[group] + rng.normal(0, 0.6, ROWS)))
+    y = np.where(rng.random(ROWS) < 0.2, rng.poisson(40, ROWS), y)
+    init = {"shares": [0.5, 0.5], "effects": np.ones(LEVELS)}
+    result = pg.fit(model, y, init=init, covariates={"group": group})
+    assert result.status == "optimum"
+    # The components hardly overlap, so that the shares are all but binomial.
+    assert_allclose(result.stderr["shares"], np.sqrt(0.2 * 0.8 / ROWS), 0.02)
+
+
 def with_intercept(a, b, effects, x, group):
     return dist.Poisson(pg.exp(a + b * x + effects[group]))
 
