@@ -27,30 +27,33 @@ class Run(ABC, Generic[Law]):
 
     Attributes:
         law: The likeliest law so far, whose log-likelihood is `value`.
+        has_converged: Whether the last round gained next to nothing.
     """
 
     def __init__(self, law: Law, data: Array) -> None:
         self.law, self.value, self._data = law, -np.inf, data
         self._next: Callable[[], Law] | None = lambda: law
-        self._has_collapsed = False
+        self.has_converged = self._has_collapsed = False
 
     @abstractmethod
     def _expected(self, law: Law) -> tuple[float, Callable[[], Law]]:
         """The log-likelihood, and a function that finishes the round and gives the next law."""
 
+    @np.errstate(all="ignore")
     def advanced(self, rounds: int, goal: float = -np.inf) -> Self:
         """The run some rounds later. It ends once its pace is too slow to reach `goal` in them."""
         for left in reversed(range(rounds)):
             if (maximized := self._next) is None:
                 break
             value, self._next = np.nan, None
-            with suppress(ValueError), np.errstate(all="ignore"):
+            with suppress(ValueError):
                 value, following = self._expected(law := maximized())
             # A spread of zero makes no law, or one without a likelihood.
             self._has_collapsed = not value < np.inf
+            self.has_converged = value - self.value <= _LEAST_GAIN
             if self.value < value < np.inf:
                 gain, self.law, self.value = value - self.value, law, value
-                if gain > _LEAST_GAIN and not value + gain * left < goal:
+                if not (self.has_converged or value + gain * left < goal):
                     self._next = following
         return self
 

@@ -21,6 +21,9 @@ from probgraph.parameters.values import known_shape, static_shape
 
 # With fewer numbers in its components, and few rows, Newton's method is quick from every start.
 _FEW_NUMBERS, _FEW_ROWS = 8, 5000
+# With up to so many it still tries them all unless EM finds one clear maximum, since its long steps
+# often reach a higher one.
+_AFFORDABLE_NUMBERS = 32
 
 
 class MixtureSameFamily(FittedMixture):
@@ -134,6 +137,9 @@ class MixtureSameFamily(FittedMixture):
                 return []
         guesses = [_Run(each, rows) for each in self._alternative_starts(rows, rng)]
         runs = em.finalists(_Run(self, rows), guesses)
+        is_clear = len(runs) == 1 and runs[0].has_converged
+        if not is_clear and numbers <= _AFFORDABLE_NUMBERS and len(data) < _FEW_ROWS:
+            return []
         if len(rows) < len(data):
             data = np.asfortranarray(data)
             runs = [_Run(run.law, data).advanced(em.MANY_ROUNDS) for run in runs]

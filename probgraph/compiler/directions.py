@@ -103,6 +103,9 @@ def _product(op: Op, marks: Sequence[bool], a: Array, b: Array) -> Array:
     if marks[0] != marks[1] and ranks[marks[1]] == 1 and ranks[marks[0]] <= 2:
         # A stack of vectors is a matrix.
         return np.asarray(op.kernel(a, b) if marks[0] else op.kernel(a, b.T).T)
+    if marks[0] != marks[1] and not (b if marks[0] else a).any():  # As a change often is.
+        first = op.kernel(a[0] if marks[0] else a, b[0] if marks[1] else b)
+        return np.zeros((len(a if marks[0] else b), *first.shape))
     a, b = a[..., None, :] if ranks[0] == 1 else a, b[..., None] if ranks[1] == 1 else b
     ndim = 1 + max(2, *ranks)
     product = op.kernel(_lifted(a, ndim) if marks[0] else a, _lifted(b, ndim) if marks[1] else b)
@@ -124,6 +127,11 @@ def _picked(op: Op, marks: Sequence[bool], x: Array, *index: Array, pattern: Any
 def _scattered(
     op: Op, marks: Sequence[bool], x: Array, like: Array, *index: Array, pattern: Any
 ) -> Array:
+    if not index:
+        result = np.zeros((len(x), *like.shape))
+        view = result[:, *indexing.as_index(pattern, ())]
+        view[...] = _lifted(x, view.ndim)
+        return result
     count, places = len(x), _places(like, *index, pattern=pattern)
     x = np.broadcast_to(_lifted(x, 1 + places.ndim), (count, *places.shape))
     places = places.ravel() + like.size * np.arange(count)[:, None]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,11 @@ _MOST_SLOPES = 2**14
 
 
 class CannotLayer(Exception):
-    """The summand has an op or a shape that layers cannot express."""
+    """A summand has no layered plan. The message says why, in words for the user."""
+
+    @classmethod
+    def at(cls, node: Tensor) -> Self:
+        return cls(f"`{node.op.name}`, as it is used, has no rule for one row's derivatives")
 
 
 class Jacobian(NamedTuple):
@@ -99,7 +103,7 @@ def _term(
 ) -> tuple[Tensor, Array]:
     places = jacobian.places.reshape(_padded(jacobian.places.shape, len(sizes) + 1))
     if math.prod(sizes) * (width := places.shape[-1]) > _MOST_SLOPES:
-        raise CannotLayer
+        raise CannotLayer(f"each row has over {_MOST_SLOPES:,} first derivatives")
     slopes = ops.expand_dims(factor, -2) if factor.ndim else factor
     slopes = slopes if jacobian.slopes is None else ops.chain(slopes, jacobian.slopes)
     own = _padded(_sizes(slopes), len(sizes) + 1)

@@ -36,14 +36,18 @@ class LayeredPlan:
     """The value, gradient and Hessian in one pass. Raises CannotLayer if there is no such plan."""
 
     def __init__(self, summand: Summand) -> None:
-        if summand.size > _MOST_COORDINATES or summand.checks:
-            raise CannotLayer
+        if summand.checks:
+            raise CannotLayer("the model holds an `Assert`")
+        if summand.size > _MOST_COORDINATES:
+            raise CannotLayer(f"there are over {_MOST_COORDINATES:,} parameters")
         self._summand, self._variables = summand, (*summand.coordinates, summand.smoothing)
         with graph.scratch():
             self._layers = layers = Layers(summand)
             self._grams = grams = list(layers.grams())
-        if not layers.size or sum(np.broadcast(*x[1:]).size for x in grams) > _MOST_TERMS:
-            raise CannotLayer
+        if not layers.size:
+            raise CannotLayer("no row has a slope in the parameters")
+        if sum(np.broadcast(*x[1:]).size for x in grams) > _MOST_TERMS:
+            raise CannotLayer(f"each row has over {_MOST_TERMS:,} second derivatives")
         widest = max([1, *(x.rows.size for x in grams if x.matrices.ndim)])
         self._block_rows = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // widest)
         self._passes: dict[int, Compiled] = {}

@@ -17,7 +17,7 @@ from probgraph import graph, ops
 from probgraph.autodiff import backward
 from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import jacobians
-from probgraph.compiler.graphs import row_axes
+from probgraph.compiler.graphs import MixesRows, row_axes
 from probgraph.compiler.jacobians import NOWHERE, CannotLayer, Gram, Jacobian, Sizes
 from probgraph.compiler.reference import pulled_back
 from probgraph.compiler.summand import FLOAT, Summand
@@ -28,10 +28,13 @@ from probgraph.runtime.speculation import conjuncts
 from probgraph.special.definition import equivalent
 
 _RESHAPES = {reshaping.expand_dims_op, reshaping.squeeze_op}
-_MOVES = {indexing.getitem_op, reshaping.transpose_op, reshaping.matrix_transpose}
-_WITHOUT_SLOPES = {
-    *(reductions.max_op, reductions.min_op, reductions.peak_op),
-    *(reductions.all_op, reductions.any_op),
+_MOVES = {
+    *(indexing.getitem_op, reshaping.reshape_op),
+    *(reshaping.transpose_op, reshaping.matrix_transpose),
+}
+_OF_ONE_ARRAY = {
+    *(*_RESHAPES, *_MOVES, reductions.sum_op, reductions.logsumexp_op, reductions.peak_op),
+    *(reductions.max_op, reductions.min_op, reductions.all_op, reductions.any_op),
 }
 
 
@@ -120,7 +123,7 @@ class Layers:
                 )
             return self._units[node, ndim]
         if len(_sizes(node)) + 1 != ndim:
-            raise CannotLayer
+            raise CannotLayer.at(node)
         known = self._elements
         if node not in known and not self._kind(node)[1]:
             self.data[node] = graph.symbol(Spec(node.dtype, (*_sizes(node), None)), "data")
@@ -141,7 +144,7 @@ class Layers:
             or not graph.is_static(node.shape)
             or math.prod(node.shape[: -ndim or None]) != 1
         ):
-            raise CannotLayer
+            raise CannotLayer.at(node)
         if node not in self.parameters:
             self.parameters[node] = graph.symbol_like(node, "inner")
             if node in differentiable_paths([node], self._coordinates)[1]:
@@ -161,7 +164,7 @@ class Layers:
             if node in known or not node.inputs:
                 continue
             if not node.op.is_elementwise or "shape" in node.attrs:
-                raise CannotLayer
+                raise CannotLayer.at(node)
             inputs = tuple(known.get(x, x) for x in node.inputs)
             shape = graph.broadcast_shapes(*(x.shape for x in inputs))
             parts = tuple(Spec(x.dtype, shape) for x in node._parts)
@@ -211,16 +214,16 @@ class Layers:
             return self._joined(node)
         if op in (products.matmul_op, linalg._solve, linalg._shared_product):
             return self._product(node)
+        if op not in _OF_ONE_ARRAY or not self._kind(first)[0]:
+            raise CannotLayer.at(node)
         old, element = _sizes(first), self._element(first, first.ndim)
         if op in _RESHAPES:
             return self._reshaped(element, old, sizes)
-        if op in _MOVES or op is reshaping.reshape_op:
+        if op in _MOVES:
             return self._moved(element, old, _positions(node))
-        if op not in (reductions.sum_op, reductions.logsumexp_op, *_WITHOUT_SLOPES):
-            raise CannotLayer
         axes = tuple(x - 1 for x in graph.normalize_axes(node.attrs["axis"], first.ndim))
         if -1 in axes:
-            raise CannotLayer
+            raise CannotLayer.at(node)
         if op is reductions.sum_op:
             return self._sum(element, old, axes, sizes)
         whole = self._whole(element, old)
@@ -228,7 +231,7 @@ class Layers:
         if node not in self._sloped:
             return self._symbol(reduced)
         if op is not reductions.logsumexp_op:
-            raise CannotLayer
+            raise CannotLayer.at(node)
         peak = self._symbol(ops.stop_gradient(reductions.peak_op(whole, axis=axes, keepdims=True)))
         log = ops.log(self._sum(ops.exp(element - peak), old, axes, sizes))
         # The op's own value keeps a small remainder, and the plain formula has the derivatives.
@@ -294,7 +297,7 @@ class Layers:
             product = self._applied(a, vectors, node.attrs if is_solve else None)
             return self._reshaped(product, sizes[:-1], sizes)
         if is_solve:
-            raise CannotLayer
+            raise CannotLayer.at(node)
         if not self._kind(b)[0] and b.ndim <= 2 and not (a in self._sloped and b.ndim == 1):
             product = self._applied(b[None] if b.ndim == 1 else ops.matrix_transpose(b), a, None)
             return self._reshaped(product, (*sizes, 1) if b.ndim == 1 else sizes, sizes)
@@ -309,28 +312,23 @@ class Layers:
 
         M v0 is then (M / M0) (M0 v0), so that the design is standardised, and no term cancels.
         """
-        ndim, sizes = vectors.ndim, _sizes(vectors)
-        design = ops.stop_gradient(self._whole(self._element(vectors, ndim), sizes))
-        times: Callable[..., Any] = ops.matmul if solve is None else partial(linalg._solve, **solve)
-        factor, is_free = matrix, np.ones(matrix.shape[-2:], bool)
-        identity = np.eye(sizes[-1])
+        ndim, sizes, element = vectors.ndim, _sizes(vectors), self._element(vectors, vectors.ndim)
+        design, factor = ops.stop_gradient(self._whole(element, sizes)), matrix
+        is_free = np.ones((1, 1), bool)
         if solve is not None:
-            fixed = ops.stop_gradient(matrix)
-            design = self._inner(times(fixed, identity), ndim)[0] @ design
-            factor = times(matrix, fixed)
-            if solve["lower"] is not None:
-                is_free = np.tril(is_free) if solve["lower"] else np.triu(is_free)
+            factor, present, is_free = _inverted(matrix, sizes[-1], **solve)
+            design, matrix = self._inner(present, ndim)[0] @ design, factor @ present
         array, places = self._inner(factor, ndim, is_free)
         jacobian = None if places is None else partial(Jacobian, design[..., None, :, :], places)
         product = self._symbol(array @ design, jacobian)
-        if not self._is_moving(self._element(vectors, ndim)):
+        if not self._is_moving(element):
             return product
-        if (shift := self._shift(vectors)) is not None:
-            rest = times(matrix, (shift + np.zeros(sizes[-1]))[..., None])[..., 0]
-        else:
+        if (shift := self._shift(vectors)) is None:
             change = ops.expand_dims(vectors - ops.stop_gradient(vectors), -2)
-            rest = ops.reduce_sum(times(matrix, identity) * change, -1)
-        return product + self._element(rest, ndim)
+            return product + self._element(ops.reduce_sum(matrix * change, -1), ndim)
+        rest = (shift + np.zeros(sizes[-1]))[..., None]
+        rest = matrix @ rest if solve is None else factor @ (present @ rest)
+        return product + self._element(rest[..., 0], ndim)
 
     def _shift(self, node: Tensor) -> Tensor | None:
         """For a sum of data and parameters, how far it moves from its present value."""
@@ -343,6 +341,18 @@ class Layers:
         return None if a is None or b is None else graph.convert_to_tensor(node.op(a, b))
 
 
+def _inverted(
+    matrix: Tensor, size: int, lower: bool | None, keep_zeros: bool
+) -> tuple[Tensor, Tensor, Array]:
+    """An inverse to second order, as a factor times its present value; and that factor's pattern."""
+    identity, whole = np.eye(size), np.ones((size, size), bool)
+    pattern = whole if lower is None else np.tril(whole) if lower else np.triu(whole)
+    fixed = ops.stop_gradient(matrix)
+    present = linalg._solve(fixed, identity, lower=lower, keep_zeros=keep_zeros)
+    change = present @ ((matrix - fixed) * pattern)
+    return identity - change + change @ change, present, pattern
+
+
 def _used_inputs(node: Tensor) -> Sequence[Tensor]:
     """Not the branch that a guard is assumed to skip, nor what only gives a shape."""
     if node.op is ops.guard and node.dtype == node.inputs[1].dtype:
@@ -352,17 +362,20 @@ def _used_inputs(node: Tensor) -> Sequence[Tensor]:
 
 def _sizes(node: Tensor) -> Sizes:
     """The shape of one row of a node."""
-    if not node.shape or node.shape[0] is not None or not graph.is_static(sizes := node.shape[1:]):
-        raise CannotLayer
-    if 0 in sizes:
-        raise CannotLayer
+    rows, *_ = shape = node.shape or (0,)
+    if rows is not None or not graph.is_static(sizes := shape[1:]) or 0 in sizes:
+        raise CannotLayer.at(node)
     return sizes
 
 
 def _positions(node: Tensor) -> Array:
     """For an op that moves elements, where in one row of its input each of them was."""
     source, *others = node.inputs
-    if any(x.op is not graph.constant_op for x in others) or row_axes([node], [source]) is None:
-        raise CannotLayer
+    try:
+        row_axes([node], [source])
+    except MixesRows as error:
+        raise CannotLayer(str(error)) from None
+    if any(x.op is not graph.constant_op for x in others):
+        raise CannotLayer.at(node)
     every = np.arange(math.prod(sizes := _sizes(source))).reshape(1, *sizes)
     return np.asarray(node.op.kernel(every, *(x.attrs["value"] for x in others), **node.attrs)[0])
