@@ -344,7 +344,7 @@ class Layers:
 def _inverted(
     matrix: Tensor, size: int, lower: bool | None, keep_zeros: bool
 ) -> tuple[Tensor, Tensor, Array]:
-    """An inverse to second order, as a factor times its present value; and that factor's pattern."""
+    """An inverse to second order, as a factor times its present value; and the pattern of both."""
     identity, whole = np.eye(size), np.ones((size, size), bool)
     pattern = whole if lower is None else np.tril(whole) if lower else np.triu(whole)
     fixed = ops.stop_gradient(matrix)
