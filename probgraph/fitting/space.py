@@ -13,12 +13,12 @@ from scipy import sparse
 from probgraph import graph, ops
 from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
+from probgraph.compiler.reference import Products
 from probgraph.fitting.reading import as_column
-from probgraph.graph import Array, Program, Spec, Tensor, Value
+from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Constraint, Interval, log_weights, real, simplex
 from probgraph.parameters.constraint import entries
 from probgraph.pickling import State, Stored
-from probgraph.runtime import Compiled, compile_program
 
 # How far towards its centre a start on the edge of a simplex is moved.
 _INSET = 1e-3
@@ -210,8 +210,7 @@ class ParameterSpace(Stored):
         for _, span, shape, tie in self.slots.values():
             block = moves[span]
             if tie is not None:
-                tangent, at = _tangent(tie, shape), z[span].reshape(shape)
-                block = np.column_stack([tangent(at, x.reshape(shape))[0].ravel() for x in block.T])
+                block = _tangents(tie, shape)([z[span].reshape(shape)], block)
             blocks.append(block)
         return blocks
 
@@ -235,8 +234,7 @@ def _untied(tie: Constraint, value: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _tangent(tie: Constraint, shape: tuple[int, ...]) -> Compiled:
+def _tangents(tie: Constraint, shape: tuple[int, ...]) -> Products:
     with graph.scratch():
-        x, direction = (graph.symbol(Spec(FLOAT, shape)) for _ in range(2))
-        (tangent,) = forward([graph.convert_to_tensor(tie.constrain(x))], [x], [direction])
-    return compile_program(Program((x, direction), (tangent,)))
+        x = graph.symbol(Spec(FLOAT, shape))
+        return Products([x], [graph.convert_to_tensor(tie.constrain(x))], [x], forward)
