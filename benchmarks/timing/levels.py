@@ -71,7 +71,7 @@ def beside_glum():
 
 
 def growth():
-    for rows, levels in ((100_000, 1000), (100_000, 5000), (1_000_000, 50_000)):
+    for rows, levels in ((100_000, 1000), (100_000, 5000), (500_000, 50_000)):
         seconds, result = timed(by_index, "Poisson", table("Poisson", rows, levels))
         assert result.status == "optimum"
         yield [f"{rows:,}", f"{levels:,}", duration(seconds), duration(timed(result.robust)[0])]

@@ -23,6 +23,8 @@ from probgraph.optimize.jacobians import recovered
 _NO_SCATTER = 1e-6
 # The dense part of a sparse sandwich may take 256 MB, and the scores of many levels 2 GB.
 _MOST_ENTRIES, _MOST_SCORES = 2**25, 2**28
+# Each block of rows copies the levels, so a block is longer than usual.
+_BLOCK_ROWS = 2**15
 
 
 @np.errstate(all="ignore")
@@ -105,7 +107,7 @@ def _sparse_sandwich(
     rows = np.arange(len(multiples))
     owners = rows if clusters is None else clusters
     entries = (owners.max() + 1) * len(factor.core)
-    scores = None if entries > _MOST_ENTRIES else _sparse_scores(joint, z, factor.lengths)
+    scores = None if entries > _MOST_ENTRIES else _sparse_scores(joint, z, factor)
     if scores is None and len(z) <= LARGEST_HESSIAN:
         return _sandwich(joint.score_blocks(z), np.asarray(factor), multiples, clusters)
     if scores is None:
@@ -119,8 +121,8 @@ def _sparse_sandwich(
     return SparseFactor(factor.own @ (totals @ factor.own).T, factor.border, core)
 
 
-def _sparse_scores(joint: JointLikelihood, z: Array, errors: Array) -> Any:
-    """The rows' scores in the coordinates that have `errors`; None unless they are sparse."""
+def _sparse_scores(joint: JointLikelihood, z: Array, factor: SparseFactor) -> Any:
+    """The rows' scores in the coordinates that have errors; None unless they are sparse."""
     blocks, count = [], 0
     for term, size in zip(joint.terms, map(len, joint.frequencies()), strict=True):
         at = joint.positions(term)
@@ -135,12 +137,12 @@ def _sparse_scores(joint: JointLikelihood, z: Array, errors: Array) -> Any:
             found[places] = times(direction[at, None])[:, 0]
         return found
 
-    return recovered(slopes, errors, LARGEST_HESSIAN)
+    return recovered(slopes, factor.lengths, LARGEST_HESSIAN, np.diff(factor.own.indptr) == 0)
 
 
 def _blocks(term: Term, size: int) -> Iterable[tuple[Array, RowFunction, list[Array]]]:
     if isinstance(term, DataTerm):
-        return blocks_of(term.model, term.observations.in_memory("scores"), size)
+        return blocks_of(term.model, term.observations.in_memory("scores"), _BLOCK_ROWS)
     return [(np.arange(size), term.rows, [])]
 
 

@@ -98,7 +98,7 @@ class Diagnostics:
             found = self._at_limit(point, unidentified, limit)
             return found or self._diverging(point, moving, recession)
         if (unidentified & ~moving).any():
-            rest = rest_of(self.objective, point.u, moving)
+            rest = rest_of(self.objective, point.u, moving, point)
             if rest is None or (rest[1].unidentified.any() and rest[1].recession is None):
                 return self.unverified(point, "not_identified", "ridge", unidentified & ~moving)
             unidentified = moving.copy()
@@ -149,7 +149,7 @@ class Diagnostics:
         for group in self.geometry.together(self.objective.bounds.constrain(point.u)):
             singular[group[1:]] &= ~singular[group].all()  # Their differences have errors.
         rest = self.objective.restricted(point.u, singular)
-        own = information_at(rest, rest.at(point.u[~singular])).factor
+        own = information_at(rest, point.among(~singular)).factor
         factor = embedded(own, ~singular)
         facts = {"reason": reason, "involved": singular, "detail": limit, "singular": singular}
         return replace(self.regular(point, factor), status="boundary", **facts)

@@ -20,8 +20,6 @@ from probgraph.optimize.objective import Point, Unconstrained, diagonal
 # The information times some columns, measured from the rows.
 _Times: TypeAlias = Callable[[Array], Array]
 
-# Above this size, a Cholesky factor saves far more than is lost where there is none.
-_LARGEST_EIGEN = 24
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
 # its digits, as it does when a covariate has a large offset.
 _ILL_CONDITIONED = 1e-8
@@ -105,7 +103,7 @@ def _dense(
     matrix: Array, sizes: Array, gradient: Array, weight: float, measure: _Times, enough: float
 ) -> Information:
     """`sizes` are those of the terms that were summed into the diagonal."""
-    if len(sizes) > _LARGEST_EIGEN and (found := _by_cholesky(matrix, sizes)):
+    if sizes.size and (found := _by_cholesky(matrix, sizes)):
         return found
     stand_in = np.zeros(len(sizes))
     if np.count_nonzero(sizes) < len(sizes):
@@ -154,7 +152,7 @@ def _by_cholesky(matrix: Array, sizes: Array) -> Information | None:
         return None
     factor = lapack.dtrtri(root, overwrite_c=True)[0]
     # The trace of the scaled inverse is at least the reciprocal of the least eigenvalue.
-    trace = np.einsum("ij,ij->i", factor, factor) @ sizes
+    trace = np.vecdot(factor, factor).dot(sizes)
     return Information(factor, np.ones(len(matrix))) if trace < 1 / _ILL_CONDITIONED else None
 
 

@@ -14,14 +14,18 @@ _SHORTEST_RUN = 6
 _UNSEEN = 1e-11
 
 
-def recovered(times: Callable[[Array], Array], scales: Array, most: float) -> Any:
+def recovered(
+    times: Callable[[Array], Array], scales: Array, most: float, apart: Array | bool = False
+) -> Any:
     """The CSR matrix of a linear map; None if it takes over `most` products.
 
     If no row has two entries in a run of columns, as for a factor's levels, a product with ones
     gives the entries, one with the columns' numbers gives their places, and a random one confirms
     both. Any other run is halved. `scales` make the columns comparable; one of 0 leaves its out.
+    The mask `apart` may say which columns are likely to be dense.
     """
-    rng, runs, cells = np.random.default_rng(0), [np.flatnonzero(scales)], []
+    rng, cells = np.random.default_rng(0), []
+    runs = [np.flatnonzero((scales != 0) & (apart == side)) for side in (False, True)]
 
     def product(run: Array, multiples: Array | float = 1.0) -> Array:
         nonlocal most

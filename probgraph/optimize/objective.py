@@ -170,6 +170,11 @@ class Point(NamedTuple):
         noise = _SUM_ERROR * magnitude + resolution + resolution * resolution
         return cls(u, value, gradient * first, information, noise, resolution)
 
+    def among(self, free: Array) -> Self:
+        """A single point, in the coordinates that a mask leaves free."""
+        information = self.information[free][:, free]
+        return self._replace(u=self.u[free], gradient=self.gradient[free], information=information)
+
     @property
     def is_finite(self) -> bool:
         """Whether the value and both derivatives of a single point are."""

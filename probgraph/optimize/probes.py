@@ -25,7 +25,7 @@ _TRUSTED_LOG_STEP = 8
 # Multiples of a direction to try: finely spaced, so as not to step over a hill on a plateau.
 _DISTANCES = 1.3 ** np.arange(-8, 26)
 # Fewer serve along Newton's step on a concave asymptote, which has no hill behind it.
-_STRIDES = _DISTANCES[12::4]
+_STRIDES = _DISTANCES[11::4]
 # A coordinate with no unit of its own is moved by this share of its size.
 RELATIVE_STEP = 1 / 16
 # Moves along a profile, in units of what one term could resolve; and where that is not known.
@@ -81,10 +81,15 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
     return Surroundings(unidentified)
 
 
-def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surroundings] | None:
-    """The maximum over the coordinates not `held`, if one is reached, and its surroundings."""
+def rest_of(
+    objective: Unconstrained, u: Array, held: Array, known: Point | None = None
+) -> tuple[Run, Surroundings] | None:
+    """The maximum over the coordinates not `held`, if one is reached, and its surroundings.
+
+    The objective at `u` may be `known`.
+    """
     rest = objective.restricted(u, held)
-    run = newton(rest, rest.at(u[~held]), _REST_STEPS)
+    run = newton(rest, known.among(~held) if known else rest.at(u[~held]), _REST_STEPS)
     if run.termination == "converged":
         return run, Surroundings(np.zeros(len(run.point.u), bool))
     around = surroundings(rest, run, u[~held]) if run.is_stationary else None
@@ -204,8 +209,8 @@ class _Probe:
         """
         u, objective = self._point.u, self._objective
         step = np.where(unidentified, self._information.solve(self._point.gradient), 0)
-        if self._information.is_definite and step.any() and not objective.log_step(step):
-            yield step, _STRIDES
+        if self._information.is_definite and step.any():
+            yield step / max(objective.log_step(step), 1), _STRIDES
         for direction in (step, np.where(unidentified, u - start, 0)):
             if direction.any():
                 yield direction / max(objective.log_step(direction), 1), _DISTANCES
