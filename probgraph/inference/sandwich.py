@@ -1,30 +1,24 @@
 """The rows' scores, and the sandwich covariance that their scatter gives."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from probgraph.compiler import RowFunction
-from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.fitting.columns import numbered
-from probgraph.fitting.evaluation import RowBlock, blocks_of
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.reports import counted, read_only
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.terms import DataTerm, Term
+from probgraph.fitting.scores import sparse_scores
 from probgraph.graph import Array
+from probgraph.optimize import LARGEST_HESSIAN
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, row_lengths
-from probgraph.optimize.jacobians import recovered
 
 # A sandwich error below this share of the usual one is zero but for the search's tolerance.
 _NO_SCATTER = 1e-6
 # The dense part of a sparse sandwich may take 256 MB, and the scores of many levels 2 GB.
 _MOST_ENTRIES, _MOST_SCORES = 2**25, 2**28
-# Each block of rows copies the levels, so a block is longer than usual.
-_BLOCK_ROWS = 2**15
 
 
 @np.errstate(all="ignore")
@@ -86,7 +80,7 @@ def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult
 
 
 def _sandwich(
-    scores: Iterable[RowBlock], factor: Array, multiples: Array, clusters: Array | None
+    scores: Iterable[tuple[Array, Array]], factor: Array, multiples: Array, clusters: Array | None
 ) -> Array:
     """F R', where R is the triangle of the clusters' total scores times F."""
     totals = np.zeros((0 if clusters is None else clusters.max() + 1, factor.shape[1]))
@@ -107,7 +101,7 @@ def _sparse_sandwich(
     rows = np.arange(len(multiples))
     owners = rows if clusters is None else clusters
     entries = (owners.max() + 1) * len(factor.core)
-    scores = None if entries > _MOST_ENTRIES else _sparse_scores(joint, z, factor)
+    scores = None if entries > _MOST_ENTRIES else sparse_scores(joint, z, factor)
     if scores is None and len(z) <= LARGEST_HESSIAN:
         return _sandwich(joint.score_blocks(z), np.asarray(factor), multiples, clusters)
     if scores is None:
@@ -119,31 +113,6 @@ def _sparse_sandwich(
     totals = sparse.csr_array((multiples, (owners, rows))) @ scores
     core = factor.core @ (totals @ factor.border @ factor.core).T
     return SparseFactor(factor.own @ (totals @ factor.own).T, factor.border, core)
-
-
-def _sparse_scores(joint: JointLikelihood, z: Array, factor: SparseFactor) -> Any:
-    """The rows' scores in the coordinates that have errors; None unless they are sparse."""
-    blocks, count = [], 0
-    for term, size in zip(joint.terms, map(len, joint.frequencies()), strict=True):
-        at = joint.positions(term)
-        for places, function, block in _blocks(term, size):
-            plan = function.plans("exact", len(block) > len(function.columns)).reference
-            blocks.append((count + places, at, partial(plan.row_gradients, z[at], block)))
-        count += size
-
-    def slopes(direction: Array) -> Array:
-        found = np.zeros(count)
-        for places, at, times in blocks:
-            found[places] = times(direction[at, None])[:, 0]
-        return found
-
-    return recovered(slopes, factor.lengths, LARGEST_HESSIAN, np.diff(factor.own.indptr) == 0)
-
-
-def _blocks(term: Term, size: int) -> Iterable[tuple[Array, RowFunction, list[Array]]]:
-    if isinstance(term, DataTerm):
-        return blocks_of(term.model, term.observations.in_memory("scores"), _BLOCK_ROWS)
-    return [(np.arange(size), term.rows, [])]
 
 
 def cluster_numbers(cluster: Any, weights: Array) -> Array:

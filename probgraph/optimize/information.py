@@ -20,6 +20,8 @@ from probgraph.optimize.objective import Point, Unconstrained, diagonal
 # The information times some columns, measured from the rows.
 _Times: TypeAlias = Callable[[Array], Array]
 
+# Up to this size, the eigenvectors cost next to nothing.
+_LARGEST_EIGEN = 3
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
 # its digits, as it does when a covariate has a large offset.
 _ILL_CONDITIONED = 1e-8
@@ -103,7 +105,7 @@ def _dense(
     matrix: Array, sizes: Array, gradient: Array, weight: float, measure: _Times, enough: float
 ) -> Information:
     """`sizes` are those of the terms that were summed into the diagonal."""
-    if sizes.size and (found := _by_cholesky(matrix, sizes)):
+    if len(sizes) > _LARGEST_EIGEN and (found := _by_cholesky(matrix, sizes)):
         return found
     stand_in = np.zeros(len(sizes))
     if np.count_nonzero(sizes) < len(sizes):

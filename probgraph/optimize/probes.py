@@ -62,7 +62,7 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
     """Look around the end of a run that began at `start`."""
     probe, none = _Probe(objective, run), np.zeros(len(start), bool)
     try:
-        if probe.is_redundant():
+        if probe.is_redundant(start):
             return Surroundings(probe.flat_coordinates(), is_redundant=True)
         unidentified = probe.not_quadratic()
         for direction, distances in probe.candidates(start, unidentified):
@@ -146,9 +146,8 @@ class _Probe:
         """Whether the fall along some of the factor's axes is what the information says."""
         move = np.sqrt(2 * self._expected) * (self._factor @ heading)
         falls, (least, most) = (self._fall(move), self._fall(-move)), _QUADRATIC_FALLS
-        return (
-            min(falls) > 0 and least < sum(falls) / (2 * self._expected * heading @ heading) < most
-        )
+        ratio = float(sum(falls) / (2 * self._expected * heading @ heading))
+        return min(falls) > 0 and least < ratio < most
 
     def _at_random(self, among: Array) -> Array:
         return np.where(among, self._rng.choice([-1.0, 1.0], len(among)), 0)
@@ -159,7 +158,7 @@ class _Probe:
         found: Array = ~((concave / self._errors) ** 2 > _QUADRATIC_FALLS[0])
         return found
 
-    def is_redundant(self) -> bool:
+    def is_redundant(self, start: Array) -> bool:
         """Whether it is a peak but for flat axes, along which it has no slope far away either."""
         objective, signs = self._objective, self._information.signs
         if signs.all() or (signs < 0).any() or self._expected > _TEST_FALL * objective.unit:
@@ -169,11 +168,10 @@ class _Probe:
         far /= max(objective.log_step(far), 1)
         slopes = objective.value_and_gradient(self._point.u + far)[1] * flat
         # A coordinate with no slope at all may be on a plateau, unless it is a level without rows.
-        is_felt = self._sharpness[self.flat_coordinates()].all()
+        unfelt, has_levels = self._sharpness == 0, isinstance(self._factor, SparseFactor)
+        is_plateau = (unfelt & (self._point.u != start) if has_levels else unfelt).any()
         is_level = abs(slopes.sum()) <= _CANCELLED * abs(slopes).sum() < np.inf
-        if not (is_level and (is_felt or isinstance(self._factor, SparseFactor))):
-            return False
-        return not heading.any() or self._is_quadratic(heading)
+        return bool(is_level and not is_plateau and heading.any()) and self._is_quadratic(heading)
 
     def not_quadratic(self) -> Array:
         """The coordinates along whose profiles the fall is not what the information says."""
@@ -222,9 +220,8 @@ class _Probe:
     def is_recession(self, direction: Array, distances: Array) -> bool:
         """Whether the objective falls clearly behind the point, and not at all ahead of it."""
         clear = _CLEAR_FALL * self._objective.unit + self._tolerance / _LEVEL_SHARE
-        sizes = np.fmin(
-            1 / self._sharpness, np.maximum(abs(self._point.u), self._objective.is_bounded)
-        )
+        sizes = np.maximum(abs(self._point.u), self._objective.is_bounded)
+        sizes = np.fmin(sizes, 1 / self._sharpness)
         least = _NEGLIGIBLE / np.max(abs(direction) / sizes, where=direction != 0, initial=0)
         log_step = self._objective.log_step(direction)
         for distance in distances[distances > least]:
