@@ -214,9 +214,9 @@ class LikelihoodGeometry(Geometry):
     def is_conclusive(self, optimum: Optimum) -> bool:
         """Separation is too, but for a compound law, whose other parts may explain those rows."""
         joint = self._joint
-        if optimum.reason != "recession" or not joint.has_one_law or joint.priors or joint.effects:
+        if optimum.reason != "recession" or not joint.has_one_law or joint.priors:
             return super().is_conclusive(optimum)
-        is_linear = not np.any(optimum.involved & joint.bounds.is_bounded)
+        is_linear = bool(np.any(optimum.involved & ~joint.bounds.is_bounded))
         is_plain = len(joint.data[0].model.trace.parts) == 1
         return is_linear and is_plain and _is_separated(joint, optimum.z)
 
@@ -299,10 +299,10 @@ class LikelihoodGeometry(Geometry):
         for term, traits, field, name, value, is_free in self.parameters(optimum.z):
             margin = _THRESHOLD_MARGIN if is_free and optimum.status != "optimum" else 0
             is_doubtful = not optimum.converged or (is_free and "exact" in term.summary.kinds)
-            if not is_doubtful or term.model.trace.law._has_atoms:
-                continue
-            for sign, side, limit in traits._thresholds(field, unbounded=True):
-                if np.any(sign * (value - limit) > -margin):
+            for sign, side, limit in (
+                traits._thresholds(field, unbounded=True) if is_doubtful else ()
+            ):
+                if np.any(sign * (value - limit) > -margin) and not term.model.trace.law._has_atoms:
                     cure = "Fix or bound" if is_free else "Raise" if sign < 0 else "Lower"
                     return (
                         f"{name} {'runs' if is_free else 'is held'} {side} {limit:g}, where it "

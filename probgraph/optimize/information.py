@@ -20,8 +20,8 @@ from probgraph.optimize.objective import Point, Unconstrained, diagonal
 # The information times some columns, measured from the rows.
 _Times: TypeAlias = Callable[[Array], Array]
 
-# Above this size, a Cholesky factor saves far more than is lost where there is none.
-_LARGEST_EIGEN = 24
+# Up to this size, the eigenvectors cost next to nothing.
+_LARGEST_EIGEN = 3
 # Below this ratio of eigenvalues, a Hessian formed in the model's own coordinates has lost half
 # its digits, as it does when a covariate has a large offset.
 _ILL_CONDITIONED = 1e-8
@@ -154,7 +154,7 @@ def _by_cholesky(matrix: Array, sizes: Array) -> Information | None:
         return None
     factor = lapack.dtrtri(root, overwrite_c=True)[0]
     # The trace of the scaled inverse is at least the reciprocal of the least eigenvalue.
-    trace = np.einsum("ij,ij->i", factor, factor) @ sizes
+    trace = np.vecdot(factor, factor).dot(sizes)
     return Information(factor, np.ones(len(matrix))) if trace < 1 / _ILL_CONDITIONED else None
 
 
@@ -186,6 +186,10 @@ def _sparse(
         least = np.where(scales > _LEAST_PIVOT, _FLATTEST * scales, _FLATTEST)
         is_curved = abs(pivots) > np.where(scales > _LEAST_PIVOT, least, np.inf)
         rest, slopes = matrix[~block], own @ gradient
+        if (is_curved & (pivots < 0)).any():
+            # A level near its inflection would leap, and the gains of the rest would hide its loss.
+            floors = slopes**2 * len(pivots) / weight
+            pivots = np.where(abs(pivots) < floors, -floors, pivots)
         across = rest[:, block]
         multipliers = across.copy()
         multipliers.data /= np.where(is_curved, pivots, np.inf)[across.indices]
