@@ -188,8 +188,8 @@ def _from_sample(
     if joint.space.size * _ROWS_FOR_EACH > SAMPLE_ROWS:
         return None
     with suppress(ValueError):  # The errors for all the rows will be the ones to report.
-        terms = (x.with_rows(x.sample) if isinstance(x, DataTerm) else x for x in joint.terms)
-        small = joint.with_terms(terms)
+        sampled = {x: (y := x.separated).with_rows(y.sample) for x in joint.data}
+        small = joint.with_terms(sampled[x] if isinstance(x, DataTerm) else x for x in joint.terms)
         rough = Unconstrained(small.sum_of(small.parts), joint.bounds)
         starts = starts._replace(repair=partial(repaired, small, rough))
         optimum = maximize(rough, starts, LikelihoodGeometry(small), Options(options.method))
