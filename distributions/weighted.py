@@ -1,6 +1,7 @@
 """Moments of rows under several sets of weights, for the M step of EM.
 
-The weights have a row for each member of a batch. A parameter that members share is pooled.
+The weights have a row for each member of a batch. A parameter that members share is pooled,
+which for a shared mean under unequal scales is only near the maximum.
 """
 
 import numpy as np

@@ -26,13 +26,16 @@ def ours(model, data, **options):
 
 
 def side_by_side(mine, theirs, problems):
-    """The median times and their ratio. The first problem, which compiles, is not counted."""
+    """The median times and their ratio, over the problems on which the peer finds the maximum too.
+
+    The first, which compiles, is not counted.
+    """
     times = []
     for problem in problems:
         (first, reached), (second, other) = (timed(fit, *problem) for fit in (mine, theirs))
-        other = other()
-        assert abs(reached - other) < AGREEMENT, (reached, other)
-        times.append((first, second))
+        lead = reached - other()
+        assert lead > -AGREEMENT, (reached, lead)
+        times += [(first, second)] if lead < AGREEMENT else []
     first, second = np.median(times[1:], axis=0)
     return [duration(first), duration(second), figure(first / second)]
 
@@ -126,7 +129,7 @@ def seconds(make):
 
 
 def run():
-    warnings.simplefilter("ignore", FutureWarning)
+    warnings.simplefilter("ignore")
     cases = [
         ("4 components, 5 columns, full", as_instance, 4, 5, "full"),
         ("the same, as a function", as_function, 4, 5, "full"),

@@ -15,7 +15,7 @@ Law = TypeVar("Law", bound=Distribution)
 _Run = TypeVar("_Run", bound="Run[Any]")
 
 # Every guess gets a few rounds, and the best of them get up to many more.
-_FEW_ROUNDS, _FINALISTS, MANY_ROUNDS = 2, 2, 30
+_FEW_ROUNDS, FINALISTS, MANY_ROUNDS = 2, 2, 30
 # A round that gains less has converged, and runs that end closer have found the same maximum.
 _LEAST_GAIN, _SAME_MAXIMUM = 0.02, 0.1
 # Newton's method will not make up a greater difference in log-likelihood.
@@ -70,17 +70,21 @@ def finalists(own: _Run, guesses: Sequence[_Run]) -> list[_Run]:
     for run in runs:
         # If the first few disagree there may be several maxima, and the first rounds say little of
         # which a run will reach.
-        is_agreed = len(finished) == 1 + _FINALISTS and best > -np.inf
+        is_agreed = len(finished) == 1 + FINALISTS and best > -np.inf
         if is_agreed and np.ptp([each.value for each in finished]) < _SAME_MAXIMUM:
             break
         finished.append(run.advanced(MANY_ROUNDS, best - _HOPELESS))
         if run.value > best + _SAME_MAXIMUM and run.is_sound:
             best = run.value
-    distinct: list[_Run] = []
     # Of runs that end together, the law's own stands, since it says which component is which.
-    for run in sorted(finished, key=lambda run: -run.value - _SAME_MAXIMUM * (run is own)):
-        is_new = not distinct or run.value < distinct[-1].value - _SAME_MAXIMUM
-        is_rival = len(distinct) < _FINALISTS and run.value > best - _HOPELESS
-        if is_new and is_rival and run.is_sound:
-            distinct.append(run)
-    return distinct
+    return distinct(finished, own)
+
+
+def distinct(runs: Sequence[_Run], preferred: _Run | None = None) -> list[_Run]:
+    """The best run, and any rival that has reached another maximum."""
+    found: list[_Run] = []
+    for run in sorted(runs, key=lambda run: -run.value - _SAME_MAXIMUM * (run is preferred)):
+        is_rival = not found or _SAME_MAXIMUM < found[-1].value - run.value < _HOPELESS
+        if is_rival and len(found) < FINALISTS and run.is_sound:
+            found.append(run)
+    return found

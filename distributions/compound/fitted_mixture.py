@@ -17,6 +17,8 @@ from probgraph.parameters.values import static_shape
 _ROWS_FOR_STARTS = 5000
 _CLUSTERINGS = 3
 _LLOYD_ROUNDS = 10
+# Among many groups some centre is nearly always drawn badly, so each is the best of several.
+_GROUPS_PER_DRAW = 5
 # A component has collapsed when its log density at all other data is this far below its peak.
 _ISOLATION = 10.0
 _ROWS_PER_COLUMN = 8
@@ -102,11 +104,9 @@ def are_interchangeable(laws: Sequence[Distribution]) -> bool:
     return len({_kind(law) for law in laws}) == 1
 
 
-def some_rows(data: Array, rng: np.random.Generator) -> Array:
+def some_rows(data: Array, rng: np.random.Generator, most: int = _ROWS_FOR_STARTS) -> Array:
     """As many rows as it takes to choose among starts."""
-    if len(data) <= _ROWS_FOR_STARTS:
-        return data
-    return data[rng.choice(len(data), _ROWS_FOR_STARTS, replace=False)]
+    return data if len(data) <= most else data[rng.choice(len(data), most, replace=False)]
 
 
 def collapsed(law: Distribution, data: Array, shares: Array) -> str | None:
@@ -142,9 +142,13 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
 
     columns = np.ascontiguousarray(rows.T)
     centres = rows[[rng.integers(len(rows))]]
+    nearest = distances(centres)[0]
     for _ in range(count - 1):
-        odds = distances(centres).min(axis=0) + np.finfo(np.float64).tiny
-        centres = np.vstack([centres, rows[rng.choice(len(rows), p=odds / odds.sum())]])
+        odds = nearest + np.finfo(np.float64).tiny
+        drawn = rows[rng.choice(len(rows), 1 + count // _GROUPS_PER_DRAW, p=odds / odds.sum())]
+        options = np.minimum(nearest, distances(drawn))
+        best = options.sum(axis=1).argmin()
+        centres, nearest = np.vstack([centres, drawn[best]]), options[best]
     for _ in range(_LLOYD_ROUNDS):
         labels: Array = distances(centres).argmin(axis=0)
         membership = labels == np.arange(count)[:, None]

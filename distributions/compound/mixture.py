@@ -103,9 +103,11 @@ class Mixture(FittedMixture):
         return f"components.{index}.{name}"
 
     def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        if not (self._separable and are_interchangeable(self.components)):
+        is_plain = not any(self.components[0]._children())  # Only then do parameters stack.
+        if not (self._separable and is_plain and are_interchangeable(self.components)):
             return []
         columns = zip(*(law._leaves() for law in self.components), strict=True)
         batch = self.components[0]._map(lambda _: np.array([x.value for x in next(columns)]))
-        starts = MixtureSameFamily(self.cat, batch)._improved_starts(data, rng)
-        return [self._assemble(each._weights, each._separate()) for each in starts]
+        same = MixtureSameFamily(self.cat, batch)
+        starts = same._improved_starts(data, rng)
+        return [self if x is same else self._assemble(x._weights, x._separate()) for x in starts]

@@ -19,11 +19,14 @@ from probgraph.parameters import part
 from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import known_shape, static_shape
 
-# With fewer numbers in its components, and few rows, Newton's method is quick from every start.
-_FEW_NUMBERS, _FEW_ROWS = 8, 5000
-# With up to so many it still tries them all unless EM finds one clear maximum, since its long steps
+# With fewer numbers in its components, Newton's method is quick from every start.
+_FEW_NUMBERS = 8
+# Up to these sizes it still tries them all unless EM finds one clear maximum, since its long steps
 # often reach a higher one.
-_AFFORDABLE_NUMBERS = 32
+_AFFORDABLE_NUMBERS, _AFFORDABLE_COMPONENTS, _AFFORDABLE_ROWS = 32, 12, 5000
+# Starts are compared on so many rows for each component. One that gets fewer than the second number
+# of them for each column cannot be judged there.
+_ROWS_PER_COMPONENT, _ROWS_PER_COLUMN = 600, 5
 
 
 class MixtureSameFamily(FittedMixture):
@@ -126,24 +129,39 @@ class MixtureSameFamily(FittedMixture):
 
     def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
         numbers = sum(np.size(leaf.value) for leaf in self.components_distribution._leaves())
-        if not self._separable or (numbers < _FEW_NUMBERS and len(data) < _FEW_ROWS):
+        if not self._separable or numbers < _FEW_NUMBERS:
             return []
-        rows = np.asfortranarray(some_rows(data, rng))
-        with suppress(ValueError):
-            if (
-                self._reweighted_components(rows, np.ones((self._weights._count, len(rows))))
-                is None
-            ):
-                return []
-        guesses = [_Run(each, rows) for each in self._alternative_starts(rows, rng)]
-        runs = em.finalists(_Run(self, rows), guesses)
+        count = 1 + self._extra_components
+        is_small = numbers <= _AFFORDABLE_NUMBERS and count <= _AFFORDABLE_COMPONENTS
+        rows = np.asfortranarray(some_rows(data, rng, _ROWS_PER_COMPONENT * count))
+        if not self._has_m_step(rows, count):
+            return [] if is_small else self._likeliest_starts(rows, rng)
+        own = _Run(self, rows)
+        runs = em.finalists(own, [_Run(x, rows) for x in self._alternative_starts(rows, rng)])
         is_clear = len(runs) == 1 and runs[0].has_converged
-        if not is_clear and numbers <= _AFFORDABLE_NUMBERS and len(data) < _FEW_ROWS:
+        if is_small and len(data) < _AFFORDABLE_ROWS and not is_clear:
             return []
         if len(rows) < len(data):
-            data = np.asfortranarray(data)
-            runs = [_Run(run.law, data).advanced(em.MANY_ROUNDS) for run in runs]
+            runs = [_Run(x.law, np.asfortranarray(data)).advanced(em.MANY_ROUNDS) for x in runs]
+            runs = em.distinct(runs) if runs[1:] else runs
+            rarest = np.min(np.asarray(own.law._weights._shares())) * len(rows)
+            if runs and rarest < _ROWS_PER_COLUMN * data[0].size:
+                return [*(run.law for run in runs), self]
         return [run.law for run in runs]
+
+    def _has_m_step(self, data: Array, count: int) -> bool:
+        with suppress(ValueError):
+            return self._reweighted_components(data, np.ones((count, len(data)))) is not None
+        return False
+
+    def _likeliest_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
+        """Its own values and the likeliest few guesses, the likeliest first."""
+
+        def loss(law: Self) -> float:
+            return -float(np.nan_to_num(np.sum(law.log_prob(data)), nan=-np.inf))
+
+        guesses = sorted(self._alternative_starts(data, rng), key=loss)
+        return sorted([self, *guesses[: em.FINALISTS]], key=loss)
 
 
 def with_row_axis(leaf: Leaf) -> Value:

@@ -71,6 +71,15 @@ def _resized(x: Array, *, sizes: Sizes) -> Array:
     return x.reshape(*sizes, x.shape[-1])
 
 
+@graph.op(shape=lambda *_, sizes: (*sizes, None), keeps_nan=True)
+def _concatenated(*parts: Array, sizes: Sizes) -> Array:
+    """Slopes side by side. NumPy's own would neither broadcast them nor keep rows contiguous."""
+    whole, start = np.empty((*sizes, parts[0].shape[-1])), 0
+    for part in parts:
+        whole[..., start : (start := start + part.shape[-2]), :] = part
+    return whole
+
+
 _spread.vjp(lambda g, y, x, rows, *, sizes: (g, None))
 _resized.vjp(lambda g, y, x, *, sizes: resized(g, _sizes(x)))
 
@@ -92,7 +101,8 @@ def summed(
     if len(parts) == 1:
         return Jacobian(*parts[0])
     shape = np.broadcast_shapes(*(_sizes(x)[:-1] for x, _ in parts))
-    slopes = ops.concat([spread(x, (*shape, at.shape[-1]), rows) for x, at in parts], -2)
+    width = sum(at.shape[-1] for _, at in parts)
+    slopes = _concatenated(*(x for x, _ in parts), sizes=(*shape, width))
     shape = np.broadcast_shapes(*(at.shape[:-1] for _, at in parts))
     places = [np.broadcast_to(at, (*shape, at.shape[-1])) for _, at in parts]
     return Jacobian(slopes, np.concatenate(places, -1))
@@ -157,7 +167,8 @@ def joined(join: Op, parts: Sequence[tuple[Jacobian, Sizes]], axis: int, rows: T
     for jacobian, sizes in parts:
         slopes, places = _whole(jacobian, sizes, rows)
         if lacking := width - places.shape[-1]:
-            slopes = ops.concat([slopes, spread(graph.constant(0.0), (*sizes, lacking), rows)], -2)
+            zeros = spread(graph.constant(0.0), (lacking,), rows)
+            slopes = _concatenated(slopes, zeros, sizes=(*sizes, width))
             places = np.concatenate([places, np.full((*sizes, lacking), NOWHERE)], -1)
         found.append((slopes, places))
     return Jacobian(*(join(*each, axis=axis) for each in zip(*found, strict=True)))

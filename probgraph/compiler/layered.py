@@ -15,13 +15,14 @@ from probgraph.compiler.reference import Products, joined, pulled_back
 from probgraph.compiler.specialised import Prepared
 from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, summed
 from probgraph.graph import Array, Program, Spec, Tensor
+from probgraph.ops.products import matmul_op
 from probgraph.ops.reductions import logsumexp_op, sum_op
 from probgraph.runtime import Compiled, compile_program
 
 # The most coordinates for which a Hessian is formed, and the most terms that it may have.
 _MOST_COORDINATES, _MOST_TERMS = 2000, 2**23
 # A mixture with fewer coordinates has a quicker specialised plan.
-_MANY_COORDINATES = 10
+_MANY_COORDINATES = 18
 # A block's widest array has about this many elements, to stay in the cache, if it has enough rows.
 _BLOCK_ELEMENTS, _FEWEST_ROWS = 2**17, 512
 # Beside a larger number, a second derivative in it may have underflowed.
@@ -199,6 +200,8 @@ def has_wide_sum(summand: Summand) -> bool:
         return False
     order, moving = differentiable_paths([summand.rows], summand.coordinates)
     mixed = moving & graph.descendants(summand.columns, order)
+    if any(x.op is matmul_op and x.inputs[0] not in moving for x in mixed):
+        return False  # A linear predictor counts as one coordinate, however many it has.
     curved = graph.descendants([x for x in mixed if x.op in (ops.exp, ops.square)], order)
     return any(x.op is logsumexp_op or (x.op is sum_op and x in curved) for x in mixed)
 

@@ -31,8 +31,10 @@ def improved_starts(joint: JointLikelihood) -> list[Array]:
             is_whole = rows.weights is None and len(rows) <= _MOST_ROWS
             points = rows.loaded().lower if is_whole else term.points
             starts = law._improved_starts(points, np.random.default_rng(joint.seed))
-            # A function's start says which component is which.
-            return [model.coordinates_of(x if model.is_function else x._ordered()) for x in starts]
+            if not model.is_function:
+                return [model.coordinates_of(each._ordered()) for each in starts]
+            # Among equal maxima the first stands, and a function says which component is which.
+            return list(map(model.coordinates_of, sorted(starts, key=lambda x: x is not law)))
     return []
 
 
