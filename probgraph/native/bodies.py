@@ -95,6 +95,12 @@ class Writer:
             _add(x, pieces)
         return x[...] if isinstance(x, Memory) else as_symbol(self.function, x, x.dtype)
 
+    def _memory(self, x: Any) -> Memory:
+        """Any value, at an address."""
+        if _is_known(x):
+            return self._array(x.dtype, x.shape, lambda *_: np.asarray(x, order="C"))
+        return x if isinstance(x, Memory) else Memory.holding(self._symbol(x))
+
     def _loop(
         self,
         loop: Loop,
@@ -107,9 +113,7 @@ class Writer:
         function, (body, test, layout) = self.function, loop
         starts, sequences, constants = layout.inputs(values)
         states = [Memory.holding(self._symbol(x)) for x in starts]
-        sequences = [
-            x if isinstance(x, Memory) else Memory.holding(self._symbol(x)) for x in sequences
-        ]
+        sequences = list(map(self._memory, sequences))
         totals = [new_total(constants[at].dtype, constants[at].shape) for at, _ in layout.totals]
         counter = self._local(INTEGER, ())
         with function.repeated() as end:
@@ -121,9 +125,8 @@ class Writer:
             found = self._run(body, [*current, *(_row(x, step) for x in sequences), *constants])
             following, rows, terms = layout.outputs(found)
             stacks = [new_stack(x.dtype, x.shape) for x in rows]
-            for memory, x in zip(
-                [*states, *(_row(x, step) for x in stacks)], [*following, *rows], strict=True
-            ):
+            targets = [*states, *(_row(x, step) for x in stacks)]
+            for memory, x in zip(targets, [*following, *rows], strict=True):
                 memory.assign(self._symbol(x))
             for total, term in zip(totals, terms, strict=True):
                 _add(total, term if isinstance(term, Pieces) else self._symbol(term))
@@ -163,11 +166,9 @@ class Writer:
         if op is resize and not _is_known(inputs[1]):
             return self._of_shape(*map(self._symbol, inputs))
         inputs[1:] = [self._symbol(x) if isinstance(x, Memory) else x for x in inputs[1:]]
-        if op is getitem_op and _is_known(table := inputs[0]):
-            inputs[0] = self._array(
-                table.dtype, table.shape, lambda *_: np.ascontiguousarray(table)
-            )
-        elif not (op is getitem_op or isinstance(inputs[0], tuple) or 0 in op.shape_only):
+        if op is getitem_op:
+            inputs[0] = inputs[0] if isinstance(inputs[0], Symbol) else self._memory(inputs[0])
+        elif not (isinstance(inputs[0], tuple) or 0 in op.shape_only):
             inputs[0] = self._symbol(inputs[0])
         if op.native_form is None:
             return self._in_python(node, inputs)

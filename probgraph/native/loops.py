@@ -19,6 +19,8 @@ from probgraph.ops.indexing import getitem_op
 # The seconds that machine code saves on a step, on an operator of Python, on any other call of
 # NumPy, and on a node that it must hand back.
 _STEP, _OPERATOR, _CALL, _HANDED_BACK = 7e-7, 8e-8, 8e-7, -3e-6
+# The seconds that it takes to call machine code at all.
+_ENTERING = 3e-5
 # The instructions of a bare loop, and about as many as a node adds.
 _LEAST_INSTRUCTIONS, _INSTRUCTIONS_IN_A_NODE = 50, 3
 # A search runs each of its loops about so often.
@@ -43,7 +45,7 @@ def searching() -> Iterator[None]:
 
 @lru_cache(_FUNCTIONS_KEPT)
 def _compiled(text: str) -> machine.Code:
-    """A recursive model is traced again for each fit, but its loops come out the same."""
+    """A gradient repeats its loop, and a model of other data has the same ones."""
     return machine.Code(text, calls_python=True)
 
 
@@ -51,12 +53,8 @@ class _Version:
     """A loop's function for some shapes."""
 
     def __init__(self, writer: Writer) -> None:
-        self._text, self._makers, self._results = (
-            str(writer.function),
-            writer.makers,
-            writer.results,
-        )
-        self.instructions = len(writer.function)
+        self._text, self.instructions = str(writer.function), len(writer.function)
+        self._makers, self._results = writer.makers, writer.results
 
     @cached_property
     def _code(self) -> machine.Code:
@@ -67,11 +65,8 @@ class _Version:
         made: list[Any] = []
         for make in self._makers:
             made.append(make(given, made))
-        return (
-            [made[at][()] for at in self._results]
-            if self._code([given[0], *map(id, made)])
-            else None
-        )
+        has_ended = self._code([given[0], *map(id, made)])
+        return [made[at][()] for at in self._results] if has_ended else None
 
 
 class NativeLoop:
@@ -105,7 +100,7 @@ class NativeLoop:
 
     def _enough_steps(self, instructions: int) -> int:
         steps = choice.compiling_seconds(instructions) / self._saving / _runs.get()
-        return max(math.ceil(steps) - self._steps_taken * self._is_exact, 1)
+        return math.ceil(max(steps - self._steps_taken * self._is_exact, _ENTERING / self._saving))
 
     def _if_short(self, enough: int, most: int, values: Sequence[Array]) -> Any:
         """The results if there are not enough steps, which a loop with a test must try out."""

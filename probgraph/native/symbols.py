@@ -143,6 +143,9 @@ class Symbol(NDArrayOperatorsMixin):
     def swapaxes(self, first: int, second: int) -> Symbol:
         return self._moved(self.names.swapaxes(first, second))
 
+    def max(self, axis: Any, **options: Any) -> Symbol:
+        return self._reduced(np.maximum, axis, **options)
+
     def __getitem__(self, index: Any) -> Symbol:
         entries = index if isinstance(index, tuple) else (index,)
         if any(isinstance(each, Symbol) for each in entries):
@@ -205,11 +208,11 @@ def as_symbol(function: Function, x: Any, dtype: DType, lanes: int = 1) -> Symbo
             raise NoNativeForm
         write = np.frompyfunc(lambda each: literal(each, dtype, lanes), 1, 1)
         return Symbol(function, write(np.asarray(x).astype(dtype)), dtype, lanes)
-    x = x.astype(dtype)
-    if x.lanes == lanes:
-        return x
+    converted: Symbol = x.astype(dtype)
+    if converted.lanes == lanes:
+        return converted
     vector = type_of(dtype, lanes)
-    first = x.apply(f"insertelement {vector} poison, {x.type} {{0}}, i32 0", dtype)
+    first = converted.apply(f"insertelement {vector} poison, {converted.type} {{0}}, i32 0", dtype)
     spread = f"shufflevector {vector} {{0}}, {vector} poison, <{lanes} x i32> zeroinitializer"
     return Symbol(function, first.apply(spread, dtype).names, dtype, lanes)
 
@@ -265,9 +268,10 @@ def _by_inner_loop(ufunc: np.ufunc, dtype: DType, *inputs: Symbol) -> Symbol:
 def _where(condition: Any, x: Any, y: Any) -> Symbol:
     widest = _widest([condition, x, y])
     dtype = np.result_type(*(getattr(each, "dtype", each) for each in (x, y)))
-    condition, x, y = widest.like(condition, BOOL), widest.like(x, dtype), widest.like(y, dtype)
-    template = f"select {condition.type} {{0}}, {x.type} {{1}}, {x.type} {{2}}"
-    return condition.apply(template, dtype, x, y)
+    test, yes, no = widest.like(condition, BOOL), widest.like(x, dtype), widest.like(y, dtype)
+    return test.apply(
+        f"select {test.type} {{0}}, {yes.type} {{1}}, {no.type} {{2}}", dtype, yes, no
+    )
 
 
 class Memory:

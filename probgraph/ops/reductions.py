@@ -121,7 +121,7 @@ reduce_any = _public(any_op, "Whether some element over `axis` is true.")
 
 
 def _peak(x: Array, axis: Reduced, keepdims: bool) -> Array:
-    peak = np.maximum.reduce(x, axis, keepdims=keepdims, initial=-np.inf)
+    peak = x.max(axis, keepdims=keepdims, initial=-np.inf)
     return np.where(np.isfinite(peak), peak, 0)[()]
 
 
