@@ -135,8 +135,7 @@ def peak_memory(counts):
     os.environ["PROBGRAPH_BACKEND"] = "native"
     data, peaks = np.random.default_rng(0).laplace(size=50), []
     for count in range(1, max(counts) + 1):
-        scale = 1 + count / 1000
-        pg.fit(lambda loc: dist.Logistic(loc, scale), data, init={"loc": 0.0})  # noqa: B023
+        pg.fit(lambda loc, scale=1 + count / 1000: dist.Logistic(loc, scale), data, init={"loc": 0})
         if count in counts:
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             peaks.append(peak / 2 ** (20 if sys.platform == "darwin" else 10))
