@@ -75,7 +75,9 @@ def with_columns(outputs: Sequence[Tensor], count: int) -> tuple[list[Tensor], d
             is_across = shape[0] != count
             values = node.attrs["value"].swapaxes(0, int(is_across))
             columns[column := symbol(Spec(node.dtype, (None, *values.shape[1:])))] = values
-            new[node] = reshaping.transpose(column, [1, 0, *range(2, len(shape))]) if is_across else column
+            new[node] = (
+                reshaping.transpose(column, [1, 0, *range(2, len(shape))]) if is_across else column
+            )
         elif node.op is item and node.inputs[0] in new:
             new[node] = new[node.inputs[0]][node.attrs["index"]]
         elif not new.keys().isdisjoint(all_inputs(node)):

@@ -10,13 +10,26 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.compiler.summand import CannotScalarize
 from probgraph.graph import Array, Op, Tensor
-from probgraph.ops import arrays, broadcasting, indexing, products, reductions, reshaping
+from probgraph.ops import products, reshaping
+from probgraph.ops.arrays import concat_op
+from probgraph.ops.broadcasting import broadcast_op, broadcast_to_op
+from probgraph.ops.indexing import Indices, getitem_op
+from probgraph.ops.reductions import (
+    all_op,
+    any_op,
+    logsumexp_op,
+    max_op,
+    min_op,
+    peak_op,
+    prod_op,
+    sum_op,
+)
 from probgraph.special.definition import equivalent
 
 # Each element becomes NumPy calls of its own, so a longer axis is quicker left whole.
 MOST_ELEMENTS = 64
-JOINS: dict[Op, Callable[..., Array]] = {graph.pack: np.stack, arrays.concat_op: np.concatenate}
-_ONE_INDEX = (indexing.Indices(),), (..., indexing.Indices())
+JOINS: dict[Op, Callable[..., Array]] = {graph.pack: np.stack, concat_op: np.concatenate}
+_ONE_INDEX = (Indices(),), (..., Indices())
 
 
 def _logsumexp(terms: Sequence[Any]) -> Any:
@@ -26,18 +39,18 @@ def _logsumexp(terms: Sequence[Any]) -> Any:
 
 _Fold = Callable[[Sequence[Any]], Any]
 _FOLDS: dict[Op, _Fold] = {
-    reductions.sum_op: lambda terms: reduce(ops.add, terms),
-    reductions.prod_op: lambda terms: reduce(ops.multiply, terms),
-    reductions.max_op: lambda terms: reduce(ops.maximum, terms),
-    reductions.peak_op: lambda terms: reduce(ops.maximum, terms),
-    reductions.min_op: lambda terms: reduce(ops.minimum, terms),
-    reductions.all_op: lambda terms: reduce(ops.logical_and, terms),
-    reductions.any_op: lambda terms: reduce(ops.logical_or, terms),
-    reductions.logsumexp_op: _logsumexp,
+    sum_op: lambda terms: reduce(ops.add, terms),
+    prod_op: lambda terms: reduce(ops.multiply, terms),
+    max_op: lambda terms: reduce(ops.maximum, terms),
+    peak_op: lambda terms: reduce(ops.maximum, terms),
+    min_op: lambda terms: reduce(ops.minimum, terms),
+    all_op: lambda terms: reduce(ops.logical_and, terms),
+    any_op: lambda terms: reduce(ops.logical_or, terms),
+    logsumexp_op: _logsumexp,
 }
 # Their kernels only move the elements of their first input, so they work on arrays of Tensors.
 MOVES = {
-    *(indexing.getitem_op, broadcasting.broadcast_to_op, reshaping.reshape_op),
+    *(getitem_op, broadcast_to_op, reshaping.reshape_op),
     *(reshaping.expand_dims_op, reshaping.squeeze_op, reshaping.transpose_op),
     reshaping.matrix_transpose,
 }
@@ -57,7 +70,7 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
         return np.broadcast_to(usual, shape)
     if node.op in (ops.shape, ops.size, ops.rank):
         return np.asarray(node.op.kernel(grids[0]))
-    if node.op is broadcasting.broadcast_op:
+    if node.op is broadcast_op:
         return np.broadcast_arrays(*grids)[0]
     if node.op.is_elementwise:
         return _elementwise(node, grids)
@@ -68,11 +81,7 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
     if node.op in MOVES and all(grid.dtype != object for grid in grids[1:]):
         places = origins(node, grids[1:], grids[0].shape)
         return np.reshape(grids[0].take(places.ravel()), places.shape)
-    if (
-        node.op is indexing.getitem_op
-        and node.attrs["pattern"] in _ONE_INDEX
-        and grids[0].ndim == 1
-    ):
+    if node.op is getitem_op and node.attrs["pattern"] in _ONE_INDEX and grids[0].ndim == 1:
         require_small(node, grids[0].size)
         return _pointwise(node, partial(_picked, node, grids[0]), grids[1:])
     if node.op in _FOLDS and node.inputs[0].dtype == node.dtype:
@@ -82,7 +91,7 @@ def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Arr
         terms = _pointwise(
             node, ops.multiply, [np.atleast_2d(left)[..., None], right[..., None, :, :]]
         )
-        return _folded(node, _FOLDS[reductions.sum_op], terms, (-2,), False).reshape(shape)
+        return _folded(node, _FOLDS[sum_op], terms, (-2,), False).reshape(shape)
     raise _unsupported(node)
 
 

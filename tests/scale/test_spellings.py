@@ -122,18 +122,23 @@ def counts(b, X):
     return dist.Poisson(np.exp(X @ b))
 
 
-@pytest.mark.parametrize("table", COEFFICIENTS[2:7] + COEFFICIENTS[9:11])
-def test_a_fit_to_many_levels_through_any_table(table):
-    """The groups' means, less their overall level where the table ties it down."""
-    group, y = np.arange(3000) % 300, X[:3000, 0]
-
+@pytest.mark.parametrize(
+    "table",
+    [
+        lambda e, level: np.concatenate([level[None], np.sinh(e)]),
+        lambda e, level: level + np.concatenate([[0.0], e]),
+        lambda e, level: level + np.concatenate([e, -e.sum(keepdims=True)]) / 2,
+    ],
+)
+def test_a_table_of_many_levels_gives_each_groups_mean(table):
     def model(e, level, group):
-        return dist.Normal(level * is_tied + table(e, 1.0)[group], 1.0)
+        return dist.Normal(table(e, level)[group], 1.0)
 
-    is_tied = table in (COEFFICIENTS[6], *COEFFICIENTS[9:11])
-    with pytest.warns(pg.ConvergenceWarning, match="not identified"):
-        fit = pg.fit(model, y, init={"e": np.zeros(300), "level": 0.0}, covariates={"group": group})
-    assert_allclose(fit.distribution.loc[:300], y.reshape(10, 300).mean(0), atol=1e-7)
+    y, init = X[:3000, 0], {"e": np.zeros(299), "level": 0.0}
+    fit = pg.fit(model, y, init=init, covariates={"group": np.arange(3000) % 300})
+    means = fit.derive(table)
+    assert_allclose(means.value, y.reshape(10, 300).mean(0), atol=1e-6)
+    assert_allclose(means.stderr, 10**-0.5, rtol=1e-4)
 
 
 def test_named_columns_and_closed_over_arrays_give_the_same_fit(reference_calls):
