@@ -137,7 +137,7 @@ def test_a_table_of_many_levels_gives_each_groups_mean(table):
     y, init = X[:3000, 0], {"e": np.zeros(299), "level": 0.0}
     fit = pg.fit(model, y, init=init, covariates={"group": np.arange(3000) % 300})
     means = fit.derive(lambda params: table(**params))
-    assert_allclose(means.value, y.reshape(10, 300).mean(0), atol=1e-6)
+    assert_allclose(means.estimate, y.reshape(10, 300).mean(0), atol=1e-6)
     assert_allclose(means.stderr, 10**-0.5, rtol=1e-4)
 
 
