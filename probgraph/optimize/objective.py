@@ -105,6 +105,8 @@ class Objective(ABC):
     unit: float = 1.0
     # Whether its terms are known one by one, as the outer-product variant needs.
     has_terms: bool = True
+    # Whether its Hessian takes a search for each coordinate, so that probes must be few.
+    is_dear: bool = False
 
     @abstractmethod
     def evaluate(self, request: Request) -> Sums:
@@ -118,6 +120,7 @@ class Sum(Objective):
         self.parts = parts
         self.weight = sum(part.weight for part, _ in parts)
         self.unit = min(part.unit for part, _ in parts)
+        self.is_dear = any(part.is_dear for part, _ in parts)
         self.has_terms = all(part.has_terms for part, _ in parts)
 
     def evaluate(self, request: Request) -> Sums:

@@ -251,7 +251,10 @@ class _Probe:
                 raise _Higher(u)
             return float(self._point.value - value)
 
-        falls = [fall(x) for x in np.outer(_PROFILE_DISTANCES, [unit, -unit]).ravel()]
+        shares = (
+            _PROFILE_DISTANCES[-1:] if self._objective.objective.is_dear else _PROFILE_DISTANCES
+        )
+        falls = [fall(x) for x in np.outer(shares, [unit, -unit]).ravel()]
         if min(falls[-2:]) > self._tolerance or not self._information.is_definite:
             return min(falls[-2:]) > self._tolerance
         # A straight line leaves a narrow, curved valley at once, but its profile is quadratic.

@@ -100,7 +100,7 @@ def test_counts_so_large_that_the_terms_cancel():
 
 @pytest.mark.parametrize(
     ("formula", "offset", "last"),
-    [("group + I({0}) + I(({0})**2)", 2005, 1), ("0 + group + group:I({0})", 1e7, LEVELS)],
+    [("group + I({0}) + I(({0})**2)", 2005, 1), ("0 + group + group:I({0})", 1e9, LEVELS)],
 )
 def test_an_offset_does_not_change_the_slopes(formula, offset, last):
     raw, centred = (by_formula(formula.format(f"year - 2005 + {x}")) for x in (offset, 0))
