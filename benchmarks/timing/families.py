@@ -46,7 +46,7 @@ def workloads(name, rows=ROWS):
 
 
 def seconds(arguments):
-    """The better of two fits with their standard errors; None if one takes too long."""
+    """The time of a repeated fit with its standard errors; None if it takes too long."""
 
     def fit():
         start, result = time.process_time(), pg.fit(**arguments)
@@ -55,7 +55,8 @@ def seconds(arguments):
         return time.process_time() - start
 
     try:
-        return min(timed(fit, cap=CAP)[1] for _ in range(2))
+        # The first fit also compiles the model.
+        return min(timed(fit, cap=cap)[1] for cap in (2 * CAP, CAP))
     except TooSlow:
         return None
 

@@ -15,6 +15,7 @@ from probgraph.special.definition import equivalent
 
 # Prepares a variant's sum over some columns, given the way to load them again.
 Prepare: TypeAlias = Callable[[Variant, Columns, Load], list[BlockSum]]
+_ByVariant: TypeAlias = dict[Variant, list[BlockSum]]
 
 # With fewer rows, checking a rule costs about what it saves.
 ROWS_WORTH_SORTING = 2**15
@@ -26,8 +27,8 @@ _PLAIN_KERNELS = "numpy", "probgraph.ops", "probgraph.graph"
 class QuadratureSum:
     """The sum of any variant over points or intervals and any weights, which `reload` gives again.
 
-    It goes by a rule from the start if it `is_eager`, and else once the passes have been many.
-    Where no rule is good enough, it visits every row.
+    It goes by a rule from the start if it `is_eager`, and else once the passes have been many, or
+    one would need the reference plan. Where no rule is good enough, it visits every row.
     """
 
     def __init__(
@@ -42,8 +43,8 @@ class QuadratureSum:
         if tally := tallied(columns, weighted=len(columns) > self._rank):
             columns, reload = tally, tally.copy
         self._function, self._reload, self._prepare = function, reload, prepare
-        self._by_rule: dict[Variant, list[BlockSum]] = {}
-        self._by_rows: dict[Variant, list[BlockSum]] = {}
+        self._by_rule: _ByVariant = {}
+        self._by_rows: _ByVariant = {}
         self._is_long = len(columns[0]) >= ROWS_WORTH_SORTING
         self._rule = PanelRule(columns, self._rank) if is_eager and self._is_long else None
         # The passes to make over every row before the rule is tried, and how often it has failed.
@@ -62,12 +63,16 @@ class QuadratureSum:
 
     def evaluate(self, request: Request) -> Sums:
         self._wait -= 1
-        if self._wait < 0 and self._is_long and not self.is_summarised:
+        if self._is_long and not self._rule:
+            if self._wait >= 0 or self.is_summarised:
+                sums = self._kept(self._by_rows, self._reload, request.variant)
+                if len(parts := [x for each in sums if (x := each.quickly(request))]) == len(sums):
+                    return total(parts)
             self._by_rows.clear()
-            self._rule = PanelRule(self._reload(), self._rank)
+            self._rule, self._wait = PanelRule(self._reload(), self._rank), -1
         if self._wait < 0 and self._rule:
-            if sums := self._by_quadrature(self._rule, request):
-                return sums
+            if found := self._by_quadrature(self._rule, request):
+                return found
             # A wild trial point soon passes, but a noisy function fails every time.
             self._wait, self._failures = 2**self._failures - 1, self._failures + 1
         return self._summed(self._by_rows, self._reload, request)
@@ -93,10 +98,13 @@ class QuadratureSum:
             self._by_rule.clear()
         return self._summed(self._by_rule, rule.columns, request)
 
-    def _summed(self, kept: dict[Variant, list[BlockSum]], load: Load, request: Request) -> Sums:
-        if (variant := request.variant) not in kept:
+    def _kept(self, kept: _ByVariant, load: Load, variant: Variant) -> list[BlockSum]:
+        if variant not in kept:
             kept[variant] = self._prepare(variant, load(), load)
-        return total([each.evaluate(request) for each in kept[variant]])
+        return kept[variant]
+
+    def _summed(self, kept: _ByVariant, load: Load, request: Request) -> Sums:
+        return total([each.evaluate(request) for each in self._kept(kept, load, request.variant)])
 
 
 def is_dear(function: RowFunction) -> bool:

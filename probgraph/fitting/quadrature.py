@@ -30,15 +30,17 @@ class Quadratures:
         if (found := self._kept.get((kind, chunk))) is None:
             function = self._model.compiled.rows(kind)[0]
             with graph.scratch():
-                is_stepped = kind != "exact" and self._model.trace.law._range.integer
+                is_count = self._model.trace.law._range.integer
 
             def whole(columns: Columns) -> Columns:
                 """The tails of a count are level between whole numbers."""
-                floored = len(function.columns) if is_stepped else 0
+                floored = len(function.columns) if is_count and kind != "exact" else 0
                 return [*map(np.floor, columns[:floored]), *columns[floored:]]
 
+            # Counts that are too many to tally are large, so each takes a gamma function.
+            is_eager = is_count or self._is_eager()
             found = self._kept[kind, chunk] = QuadratureSum(
-                function, whole(columns), lambda: whole(reload()), prepare, self._is_eager()
+                function, whole(columns), lambda: whole(reload()), prepare, is_eager
             )
         return [found]
 

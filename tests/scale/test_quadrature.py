@@ -21,9 +21,9 @@ NORMAL, UNIFORM = rng.normal(size=ROWS), rng.random(ROWS)
 @pytest.fixture
 def lengths(monkeypatch):
     """The number of rows or nodes in each sum that has been evaluated."""
-    seen, evaluate = [], BlockSum.evaluate
+    seen, quickly = [], BlockSum.quickly
     monkeypatch.setattr(
-        BlockSum, "evaluate", lambda sums, x: seen.append(sums._count) or evaluate(sums, x)
+        BlockSum, "quickly", lambda sums, x: seen.append(sums._count) or quickly(sums, x)
     )
     return seen
 
@@ -106,6 +106,7 @@ def observed(law, scheme):
         (dist.Laplace(1.0, 2.0), "right"),
         (dist.Uniform(1.0, 2.0), "right"),
         (dist.GeneralizedPareto(1.0, 2.0, -0.3), "exact"),
+        (dist.NegativeBinomial(3.0, logits=10.0), "exact"),
     ],
     ids=str,
 )
@@ -153,6 +154,14 @@ def test_plain_arithmetic_is_sorted_only_for_many_passes(lengths):
     )
 
 
+def test_statistics_that_cancel_give_way_to_a_rule(reference_calls):
+    law = dist.Gamma(1e4, 2.0)
+    x = law.sample(ROWS, seed=0)
+    (sums,) = sums_of(law, x, [Request(np.array([1e4, 2.0]), 2)])
+    assert 0 < sum(reference_calls) < ROWS / 50
+    assert_allclose(sums.value, law.log_prob(x).sum(), 1e-13)
+
+
 def test_rows_that_are_not_kept_are_not_sorted_for_each_of_many_passes(lengths):
     lazy = pytest.importorskip("dask.array").from_array(NORMAL, chunks=ROWS // 2)
     sums_of(dist.Laplace(0.0, 1.0), lazy, [Request(np.array([0.0, 1.0]), 2)])
@@ -174,7 +183,7 @@ def test_counts_censored_between_whole_numbers_are_tallied(lengths):
     law = stats.poisson(fit.params["rate"])
     expected = np.where(x <= limit, law.logpmf(x), law.logsf(limit)).sum()
     assert_allclose(fit.log_likelihood, expected, rtol=1e-12)
-    assert lengths.count(6) > 1
+    assert set(lengths) == {6}
 
 
 def test_one_value_that_is_no_count_is_not_passed_over():
