@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,11 @@ _MOST_SLOPES = 2**14
 
 
 class CannotLayer(Exception):
-    """The summand has an op or a shape that layers cannot express."""
+    """A summand has no layered plan. The message says why, in words for the user."""
+
+    @classmethod
+    def at(cls, node: Tensor) -> Self:
+        return cls(f"`{node.op.name}`, as it is used, has no rule for one row's derivatives")
 
 
 class Jacobian(NamedTuple):
@@ -67,6 +71,15 @@ def _resized(x: Array, *, sizes: Sizes) -> Array:
     return x.reshape(*sizes, x.shape[-1])
 
 
+@graph.op(shape=lambda *_, sizes: (*sizes, None), keeps_nan=True)
+def _concatenated(*parts: Array, sizes: Sizes) -> Array:
+    """Slopes side by side. NumPy's own would neither broadcast them nor keep rows contiguous."""
+    whole, start = np.empty((*sizes, parts[0].shape[-1])), 0
+    for part in parts:
+        whole[..., start : (start := start + part.shape[-2]), :] = part
+    return whole
+
+
 _spread.vjp(lambda g, y, x, rows, *, sizes: (g, None))
 _resized.vjp(lambda g, y, x, *, sizes: resized(g, _sizes(x)))
 
@@ -88,7 +101,8 @@ def summed(
     if len(parts) == 1:
         return Jacobian(*parts[0])
     shape = np.broadcast_shapes(*(_sizes(x)[:-1] for x, _ in parts))
-    slopes = ops.concat([spread(x, (*shape, at.shape[-1]), rows) for x, at in parts], -2)
+    width = sum(at.shape[-1] for _, at in parts)
+    slopes = _concatenated(*(x for x, _ in parts), sizes=(*shape, width))
     shape = np.broadcast_shapes(*(at.shape[:-1] for _, at in parts))
     places = [np.broadcast_to(at, (*shape, at.shape[-1])) for _, at in parts]
     return Jacobian(slopes, np.concatenate(places, -1))
@@ -99,7 +113,7 @@ def _term(
 ) -> tuple[Tensor, Array]:
     places = jacobian.places.reshape(_padded(jacobian.places.shape, len(sizes) + 1))
     if math.prod(sizes) * (width := places.shape[-1]) > _MOST_SLOPES:
-        raise CannotLayer
+        raise CannotLayer(f"each row has over {_MOST_SLOPES:,} first derivatives")
     slopes = ops.expand_dims(factor, -2) if factor.ndim else factor
     slopes = slopes if jacobian.slopes is None else ops.chain(slopes, jacobian.slopes)
     own = _padded(_sizes(slopes), len(sizes) + 1)
@@ -153,7 +167,8 @@ def joined(join: Op, parts: Sequence[tuple[Jacobian, Sizes]], axis: int, rows: T
     for jacobian, sizes in parts:
         slopes, places = _whole(jacobian, sizes, rows)
         if lacking := width - places.shape[-1]:
-            slopes = ops.concat([slopes, spread(graph.constant(0.0), (*sizes, lacking), rows)], -2)
+            zeros = spread(graph.constant(0.0), (lacking,), rows)
+            slopes = _concatenated(slopes, zeros, sizes=(*sizes, width))
             places = np.concatenate([places, np.full((*sizes, lacking), NOWHERE)], -1)
         found.append((slopes, places))
     return Jacobian(*(join(*each, axis=axis) for each in zip(*found, strict=True)))
