@@ -82,7 +82,8 @@ class PanelRule:
         typical = np.where(least < np.inf, least, 0) @ np.diff(panels.spans)[:, 0] / count
         while True:
             misses = np.array([_misses(panels, values, k, typical) for k in range(self._rank)])
-            if (fits := (misses <= _TOLERANCE).all(axis=0)).all():
+            fits = np.asarray((misses <= _TOLERANCE).all(axis=0))
+            if fits.all():
                 break
             passed.append(panels.only(fits))
             panels, rest = self._cut(panels.spans[~fits], misses.argmax(axis=0)[~fits])

@@ -8,8 +8,8 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.terms import SAMPLE_ROWS
 from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Unconstrained, maximize
-from probgraph.optimize.diagnostics import profiled
 from probgraph.optimize.optimum import Geometry
+from probgraph.optimize.probes import profiled
 
 # The profile over the rows is rough, like a random walk. A walk along it ends where it has fallen
 # by more than it is likely to regain, or after so many rows without a gain, to limit the work.

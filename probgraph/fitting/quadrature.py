@@ -25,7 +25,8 @@ class Quadratures:
         self, kind: Kind, chunk: int, columns: Columns, reload: Load, prepare: Prepare
     ) -> list[QuadratureSum]:
         """The sum over one kind of row in a chunk; none if quadrature cannot serve."""
-        if not self._is_possible(kind, columns):
+        # A search along corners makes too many passes to sort for each.
+        if not self._is_possible(kind, columns) or (self._has_corners and not self._is_lasting):
             return []
         if (found := self._kept.get((kind, chunk))) is None:
             function = self._model.compiled.rows(kind)[0]
@@ -59,9 +60,12 @@ class Quadratures:
         return is_listed or kind in ("left", "right")
 
     def _is_eager(self) -> bool:
-        """Whether the passes will be dear, or else many and with no need to sort for each."""
+        """Whether the passes will be many, or dear."""
         model = self._model
-        if model.traits.has_kink or model.traits.moving_ends:
-            return self._is_lasting
         functions = (model.compiled.rows(kind)[0] for kind in model.kinds)
-        return "interval" in model.kinds or any(map(is_dear, functions))
+        return self._has_corners or "interval" in model.kinds or any(map(is_dear, functions))
+
+    @property
+    def _has_corners(self) -> bool:
+        traits = self._model.traits
+        return traits.has_kink or bool(traits.moving_ends)

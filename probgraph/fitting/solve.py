@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from probgraph.compiler.assembly import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving_ends
 from probgraph.fitting.evaluation import RowLikelihood, row_values
@@ -25,7 +26,6 @@ from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
 from probgraph.optimize.corners import constrained
 from probgraph.optimize.diagnostics import Diagnostics
-from probgraph.optimize.search import LARGEST_HESSIAN
 from probgraph.parameters import Interval
 
 # Limits on the work: each round moves one of so many coordinates, and tries some twenty values for

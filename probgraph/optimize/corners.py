@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
-from probgraph.optimize.diagnostics import Diagnostics, Surroundings, rest_of
-from probgraph.optimize.newton import STATIONARY, Information, Run, factored, information_at, newton
+from probgraph.optimize.diagnostics import Diagnostics
+from probgraph.optimize.information import Information, factored, information_at
+from probgraph.optimize.newton import STATIONARY, Run, newton
 from probgraph.optimize.objective import EPSILON, Point, Unconstrained
 from probgraph.optimize.optimum import Optimum, Reason, Status
+from probgraph.optimize.probes import Surroundings, rest_of
 
 # The smoothing falls by this factor in each stage. It takes a few stages to tell a corner, and the
 # most take it from a term's size in large units to the rounding error of one in small units.
@@ -236,7 +238,8 @@ class _PathEnd:
         found: Array = self._first.information.diagonal() > least
         if found.any() and self._diagnostics.geometry.has_kinks and objective.objective.has_terms:
             scores = replace(objective, variant="outer_product").at(self._point.u)
-            return found & (scores.information.diagonal() > least)
+            found &= scores.information.diagonal() > least
+            return found
         return np.zeros_like(found)
 
     def _pinned(self, held: Array) -> Array:
