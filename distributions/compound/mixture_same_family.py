@@ -1,9 +1,10 @@
 """A mixture whose components are one batch of laws."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import part
 from probgraph.parameters.fields import Leaf
 from probgraph.parameters.values import known_shape, static_shape
+
+_Law = TypeVar("_Law", bound="MixtureSameFamily")
 
 # With fewer numbers in its components, Newton's method is quick from every start.
 _FEW_NUMBERS = 8
@@ -128,7 +131,8 @@ class MixtureSameFamily(FittedMixture):
         return super()._from_groups(data, members)
 
     def _improved_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        numbers = sum(np.size(leaf.value) for leaf in self.components_distribution._leaves())
+        leaves = self.components_distribution._leaves()
+        numbers = sum(math.prod(known_shape(leaf.value)) for leaf in leaves)
         if not self._separable or numbers < _FEW_NUMBERS:
             return []
         count = 1 + self._extra_components
@@ -170,10 +174,11 @@ def with_row_axis(leaf: Leaf) -> Value:
     return ops.expand_dims(leaf.value, -1 - leaf.ndims) if has_batch else leaf.value
 
 
-class _Run(em.Run[MixtureSameFamily]):
-    def _expected(self, law: MixtureSameFamily) -> tuple[float, Callable[[], MixtureSameFamily]]:
+class _Run(em.Run[_Law]):
+    def _expected(self, law: _Law) -> tuple[float, Callable[[], _Law]]:
         evidence = law.components_distribution._map(with_row_axis)._log_prob(self._data)
-        joint = np.add(evidence, np.asarray(law._weights._log_shares())[:, None], order="C")
+        log_shares = np.asarray(law._weights._log_shares())
+        joint = np.add(np.asarray(evidence), log_shares[:, None], order="C")
         terms = np.exp(joint - (peak := joint.max(axis=0)))
         shares = terms / (total := terms.sum(axis=0))
         return np.sum(peak + np.log(total)), partial(law._maximized, self._data, shares)

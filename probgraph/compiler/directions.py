@@ -109,7 +109,8 @@ def _product(op: Op, marks: Sequence[bool], a: Array, b: Array) -> Array:
     a, b = a[..., None, :] if ranks[0] == 1 else a, b[..., None] if ranks[1] == 1 else b
     ndim = 1 + max(2, *ranks)
     product = op.kernel(_lifted(a, ndim) if marks[0] else a, _lifted(b, ndim) if marks[1] else b)
-    return np.squeeze(product, tuple(x for x, n in zip((-2, -1), ranks, strict=True) if n == 1))
+    added = tuple(axis for axis, rank in zip((-2, -1), ranks, strict=True) if rank == 1)
+    return np.asarray(product).squeeze(added)
 
 
 def _places(like: Array, *index: Array, pattern: indexing.Pattern) -> Array:

@@ -36,7 +36,7 @@ class Jacobian(NamedTuple):
 
 
 class Gram(NamedTuple):
-    """Matrices that add to the Hessian, as their transposes do, and the places of both axes."""
+    """Matrices whose symmetric parts add to the Hessian, and the places of both their axes."""
 
     matrices: Tensor
     rows: Array
@@ -187,7 +187,7 @@ def gram(weights: Tensor, left: Jacobian, right: Jacobian, sizes: Sizes) -> Gram
     else:
         matrices = (weights[..., None, :] * left.slopes) @ ops.matrix_transpose(right.slopes)
     rows, columns = (np.broadcast_to(x.places, (*sizes, x.places.shape[-1])) for x in (left, right))
-    return Gram(matrices / 2 if left is right else matrices, rows[..., None], columns[..., None, :])
+    return Gram(matrices, rows[..., None], columns[..., None, :])
 
 
 def _square_shape(slopes: graph.Shape, weights: graph.Shape) -> graph.Shape:

@@ -64,7 +64,7 @@ class LayeredPlan:
             pieces = (np.array_split(np.moveaxis(x, 0, -1), count, axis=-1) for x in arrays)
             kept += [Block((), [x.copy() for x in each]) for each in zip(*pieces, strict=True)]
         weight = sum(block.arrays[0].sum() for block in kept)
-        return Prepared(sum(len(block[0]) for block in blocks), [np.float64(weight)], kept)
+        return Prepared(sum(len(block[0]) for block in blocks), [np.asarray(weight)], kept)
 
     def admits(self, columns: Sequence[Array]) -> Array:
         """Which rows meet the plan's assumptions about the data."""
@@ -159,13 +159,14 @@ class LayeredPlan:
         stand_in = np.minimum(weight, joined([x[at != NOWHERE] for x, at in pairs]) ** 2 / weight)
         if (bound > _CANCELLATION * (abs(total) + stand_in)).any():
             return None
+        whole: Any
         if size > _LARGEST_DENSE and len(terms) < _SPARSE_SHARE * size**2:
             from scipy import sparse  # Imported late, since it would slow `import probgraph`.
 
-            half = sparse.csr_array((terms, (rows, columns)), (size, size))
+            whole = sparse.csr_array((terms, (rows, columns)), (size, size))
         else:
-            half = np.bincount(rows * size + columns, terms, size**2).reshape(size, size)
-        return half + half.T
+            whole = np.bincount(rows * size + columns, terms, size**2).reshape(size, size)
+        return (whole + whole.T) / 2
 
     # The chain rule, which differentiates the sum's Taylor expansion in the inner coordinates.
 

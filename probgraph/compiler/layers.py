@@ -8,7 +8,6 @@ matrices, J' (adjoint * second derivative) J. For a mixture, that is Louis' iden
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,10 +85,16 @@ class Layers:
         adjoints = backward([self._root], [x.tap for x in self._layers], [self.weights])
         for (element, sizes, _), adjoint in zip(self._layers, adjoints, strict=True):
             first = {} if adjoint is None else self._slopes(element)
-            for x, y in combinations_with_replacement(first, 2):
-                if (second := self._slopes(first[x]).get(y)) is not None:
-                    weight = ops.chain(adjoint, self._array(second))
-                    yield jacobians.gram(weight, self._jacobians[x](), self._jacobians[y](), sizes)
+            # An op that is given both x and log(x) may have a slope in only one of them, so the
+            # two orders of a mixed derivative may differ. In the coordinates they add up the same.
+            pairs: dict[tuple[Tensor, Tensor], Tensor] = {}
+            for x, slope in first.items():
+                for y, second in self._slopes(slope).items():
+                    pair = (y, x) if (y, x) in pairs else (x, y)
+                    pairs[pair] = pairs[pair] + second if pair in pairs else second
+            for (x, y), second in pairs.items():
+                weight = ops.chain(adjoint, self._array(second))
+                yield jacobians.gram(weight, self._jacobians[x](), self._jacobians[y](), sizes)
 
     # Elements, and the arrays that they stand for.
 
@@ -314,7 +319,7 @@ class Layers:
         """
         ndim, sizes, element = vectors.ndim, _sizes(vectors), self._element(vectors, vectors.ndim)
         design, factor = ops.stop_gradient(self._whole(element, sizes)), matrix
-        is_free = np.ones((1, 1), bool)
+        is_free: Array | bool = True
         if solve is not None:
             factor, present, is_free = _inverted(matrix, sizes[-1], **solve)
             design, matrix = self._inner(present, ndim)[0] @ design, factor @ present

@@ -44,6 +44,10 @@ def censored(x, w, shape, scale):
     return mixed(w, dist.Gamma(pg.exp(shape), pg.exp(scale))).log_survival_function(abs(x[:, 0]))
 
 
+def counts(x, w, rate):
+    return mixed(w, dist.Poisson(pg.exp(rate))).log_prob(pg.floor(abs(3 * x[:, 0])))
+
+
 def experts(x, gate, slopes, scale):
     laws = dist.Normal(x[:, 1:] @ slopes, pg.exp(scale))
     return dist.MixtureSameFamily(dist.Categorical(logits=x[:, 1:] @ gate), laws).log_prob(x[:, 0])
@@ -81,6 +85,7 @@ CASES = {
     "spherical": (diagonal, [(2,), (3, 3), (3, 1)]),
     "unlike": (unlike, [(4,), (5,)]),
     "censored": (censored, [(2,), (3,), ()]),
+    "counts": (counts, [(2,), (3,)]),
     "experts": (experts, [(2, 3), (2, 3), (3,)]),
     "regression": (regression, [(3, 3), (6,)]),
     "by hand": (by_hand, [(2,), (2, 3), (2, 3, 3)]),
