@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from probgraph.control.iteration import Loop
 from probgraph.graph import Array, Tensor, pack, topological_order
 from probgraph.native import choice, machine
@@ -114,6 +116,7 @@ class NativeLoop:
         return results if results[-1] < enough else None
 
     def _version(self, values: Sequence[Array]) -> _Version | None:
+        values = [np.asarray(each) for each in values]
         scanned = self._loop.layout.inputs(range(len(values)))[1]
         key = tuple([(x.dtype, x.shape[at in scanned :]) for at, x in enumerate(values)])
         versions = self._versions

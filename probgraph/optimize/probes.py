@@ -25,7 +25,7 @@ _TRUSTED_LOG_STEP = 8
 # Multiples of a direction to try: finely spaced, so as not to step over a hill on a plateau.
 _DISTANCES = 1.3 ** np.arange(-8, 26)
 # Fewer serve along Newton's step on a concave asymptote, which has no hill behind it.
-_STRIDES = _DISTANCES[12::4]
+_STRIDES = _DISTANCES[11::4]
 # A coordinate with no unit of its own is moved by this share of its size.
 RELATIVE_STEP = 1 / 16
 # Moves along a profile, in units of what one term could resolve; and where that is not known.
@@ -62,31 +62,34 @@ def surroundings(objective: Unconstrained, run: Run, start: Array) -> Surroundin
     """Look around the end of a run that began at `start`."""
     probe, none = _Probe(objective, run), np.zeros(len(start), bool)
     try:
-        if probe.is_redundant():
+        if probe.is_redundant(start):
             return Surroundings(probe.flat_coordinates(), is_redundant=True)
         unidentified = probe.not_quadratic()
         for direction, distances in probe.candidates(start, unidentified):
             if probe.is_recession(direction, distances):
                 return Surroundings(unidentified, direction)
-        may_be_peak = run.information.is_definite and unidentified.sum() <= MOST_PROFILED
-        is_thorough = may_be_peak or len(start) <= _FEW_COORDINATES
-        chosen = np.flatnonzero(unidentified)[
-            : MOST_PROFILED if is_thorough else _PROFILED_AMONG_MANY
-        ]
-        falls = [
-            probe.profile_falls(x) for x in (chosen if may_be_peak else probe.distinct(chosen))
-        ]
+        is_peak = run.information.is_definite and unidentified.sum() <= MOST_PROFILED
+        most = MOST_PROFILED if is_peak or len(start) <= _FEW_COORDINATES else _PROFILED_AMONG_MANY
+        chosen = np.flatnonzero(unidentified)[:most]
+        for index, is_new in zip(chosen, probe.are_distinct(chosen), strict=True):
+            if is_peak or is_new:  # Once it is no peak, a profile can only show a higher point.
+                is_peak &= probe.profile_falls(index)
     except _Higher as higher:
         return Surroundings(none, higher=higher.args[0])
-    if may_be_peak and all(falls):
+    if is_peak:
         return Surroundings(none, is_quadratic=not unidentified.any())
     return Surroundings(unidentified)
 
 
-def rest_of(objective: Unconstrained, u: Array, held: Array) -> tuple[Run, Surroundings] | None:
-    """The maximum over the coordinates not `held`, if one is reached, and its surroundings."""
+def rest_of(
+    objective: Unconstrained, u: Array, held: Array, known: Point | None = None
+) -> tuple[Run, Surroundings] | None:
+    """The maximum over the coordinates not `held`, if one is reached, and its surroundings.
+
+    The objective at `u` may be `known`.
+    """
     rest = objective.restricted(u, held)
-    run = newton(rest, rest.at(u[~held]), _REST_STEPS)
+    run = newton(rest, known.among(~held) if known else rest.at(u[~held]), _REST_STEPS)
     if run.termination == "converged":
         return run, Surroundings(np.zeros(len(run.point.u), bool))
     around = surroundings(rest, run, u[~held]) if run.is_stationary else None
@@ -143,9 +146,8 @@ class _Probe:
         """Whether the fall along some of the factor's axes is what the information says."""
         move = np.sqrt(2 * self._expected) * (self._factor @ heading)
         falls, (least, most) = (self._fall(move), self._fall(-move)), _QUADRATIC_FALLS
-        return (
-            min(falls) > 0 and least < sum(falls) / (2 * self._expected * heading @ heading) < most
-        )
+        ratio = float(sum(falls) / (2 * self._expected * heading @ heading))
+        return min(falls) > 0 and least < ratio < most
 
     def _at_random(self, among: Array) -> Array:
         return np.where(among, self._rng.choice([-1.0, 1.0], len(among)), 0)
@@ -156,7 +158,7 @@ class _Probe:
         found: Array = ~((concave / self._errors) ** 2 > _QUADRATIC_FALLS[0])
         return found
 
-    def is_redundant(self) -> bool:
+    def is_redundant(self, start: Array) -> bool:
         """Whether it is a peak but for flat axes, along which it has no slope far away either."""
         objective, signs = self._objective, self._information.signs
         if signs.all() or (signs < 0).any() or self._expected > _TEST_FALL * objective.unit:
@@ -166,11 +168,10 @@ class _Probe:
         far /= max(objective.log_step(far), 1)
         slopes = objective.value_and_gradient(self._point.u + far)[1] * flat
         # A coordinate with no slope at all may be on a plateau, unless it is a level without rows.
-        is_felt = self._sharpness[self.flat_coordinates()].all()
+        unfelt, has_levels = self._sharpness == 0, isinstance(self._factor, SparseFactor)
+        is_plateau = (unfelt & (self._point.u != start) if has_levels else unfelt).any()
         is_level = abs(slopes.sum()) <= _CANCELLED * abs(slopes).sum() < np.inf
-        if not (is_level and (is_felt or isinstance(self._factor, SparseFactor))):
-            return False
-        return not heading.any() or self._is_quadratic(heading)
+        return bool(is_level and not is_plateau and heading.any()) and self._is_quadratic(heading)
 
     def not_quadratic(self) -> Array:
         """The coordinates along whose profiles the fall is not what the information says."""
@@ -206,8 +207,8 @@ class _Probe:
         """
         u, objective = self._point.u, self._objective
         step = np.where(unidentified, self._information.solve(self._point.gradient), 0)
-        if self._information.is_definite and step.any() and not objective.log_step(step):
-            yield step, _STRIDES
+        if self._information.is_definite and step.any():
+            yield step / max(objective.log_step(step), 1), _STRIDES
         for direction in (step, np.where(unidentified, u - start, 0)):
             if direction.any():
                 yield direction / max(objective.log_step(direction), 1), _DISTANCES
@@ -219,9 +220,8 @@ class _Probe:
     def is_recession(self, direction: Array, distances: Array) -> bool:
         """Whether the objective falls clearly behind the point, and not at all ahead of it."""
         clear = _CLEAR_FALL * self._objective.unit + self._tolerance / _LEVEL_SHARE
-        sizes = np.fmin(
-            1 / self._sharpness, np.maximum(abs(self._point.u), self._objective.is_bounded)
-        )
+        sizes = np.maximum(abs(self._point.u), self._objective.is_bounded)
+        sizes = np.fmin(sizes, 1 / self._sharpness)
         least = _NEGLIGIBLE / np.max(abs(direction) / sizes, where=direction != 0, initial=0)
         log_step = self._objective.log_step(direction)
         for distance in distances[distances > least]:
@@ -232,10 +232,10 @@ class _Probe:
                 return True
         return False
 
-    def distinct(self, indexes: Array) -> Array:
-        """Those whose profiles do not lie along an earlier one's."""
+    def are_distinct(self, indexes: Array) -> Array:
+        """Whose profiles do not lie along an earlier one's."""
         headings = np.reshape([*map(self._heading, indexes)], (len(indexes), len(self._errors)))
-        return np.compress(~np.tril(abs(headings @ headings.T) > 1 - _PARALLEL, -1).any(1), indexes)
+        return np.asarray(~np.tril(abs(headings @ headings.T) > 1 - _PARALLEL, -1).any(axis=1))
 
     def profile_falls(self, index: int) -> bool:
         """Whether moving one coordinate either way loses something, however the rest respond."""
