@@ -1,7 +1,7 @@
 """The layered plan: a summand's layers on blocks of rows, and then the chain rule."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class LayeredPlan:
             raise CannotLayer("no row has a slope in the parameters")
         if sum(np.broadcast(*x[1:]).size for x in grams) > _MOST_TERMS:
             raise CannotLayer(f"each row has over {_MOST_TERMS:,} second derivatives")
-        widest = max([1, *(x.rows.size for x in grams if x.matrices.ndim)])
+        widest = max((x.rows.size for x in grams), default=1)
         self._block_rows = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // widest)
         self._passes: dict[int, Compiled] = {}
 
@@ -82,10 +82,9 @@ class LayeredPlan:
         failures, *inner = self._parameters(*given)
         if failures:
             return None
-        run = partial(self._pass(request.order), *inner)
-        failures, value, magnitude, *parts = summed(
-            mapper(lambda x: run(*x.arrays), prepared.blocks)
-        )
+        run = self._pass(request.order)
+        found = mapper(lambda block: run(*inner, *block.arrays), prepared.blocks)
+        failures, value, magnitude, *parts = summed(found)
         if failures or not np.isfinite(value):
             return None
         if not request.order:

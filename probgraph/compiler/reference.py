@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -125,31 +126,26 @@ class Products:
         self._shapes = [tuple(size or 0 for size in x.shape or ()) for x in xs]
         self._edges = np.cumsum([math.prod(shape) for shape in self._shapes])[:-1]
         self._prepare = compile_program(Program(tuple(inputs), (*shared, *ys), tuple(checks)))
-        # The arrays that a direction moves have known sizes, or are about as large as some others.
         self._count = len(shared)
-        self._unsized = [
-            at for at, x in enumerate([*shared, *ys]) if not (x._parts or graph.is_static(x.shape))
-        ]
+        # The arrays that a direction moves have known sizes, or are about as large as some others.
         moving = graph.descendants(self._direction, graph.topological_order(self._rest.outputs))
-        self._largest = max(
-            (math.prod(x.shape) for x in moving if graph.is_static(x.shape)), default=1
-        )
+        self._largest = max([1, *(math.prod(x.shape) for x in moving if graph.is_static(x.shape))])
+        self._is_unsized = [not (x._parts or graph.is_static(x.shape)) for x in (*shared, *ys)]
 
     def __call__(self, inputs: Sequence[Any], directions: Array) -> Array:
         """A column for each column of `directions`, and a row for each element of the ys."""
         found = self._prepare(*inputs)
         shared, ys, total = found[: self._count], found[self._count :], directions.shape[1]
-        step = _STACKED_ELEMENTS // max(self._largest, *(found[at].size for at in self._unsized), 1)
+        sizes = [x.size for x in compress(found, self._is_unsized)]
+        step = _STACKED_ELEMENTS // max([self._largest, *sizes])
         is_stacked = min(step, total) >= _FEWEST_STACKED and self._stacked is not None
         function = compile_program(self._stacked if is_stacked and self._stacked else self._rest)
         products = np.empty((total, sum(y.size for y in ys)))
         parts = np.split(np.ascontiguousarray(directions.T), self._edges, axis=1)
         parts = [x.reshape(total, *shape) for x, shape in zip(parts, self._shapes, strict=False)]
         outputs = np.split(products, np.cumsum([y.size for y in ys])[:-1], axis=1)
-        chunks = (
-            [slice(at, at + step) for at in range(0, total, step)] if is_stacked else range(total)
-        )
-        for chunk in chunks:
+        for at in range(0, total, step if is_stacked else 1):
+            chunk = slice(at, at + step) if is_stacked else at
             results = function(*shared, *(x[chunk] for x in parts))
             for output, y, result in zip(outputs, ys, results, strict=True):
                 output[chunk] = result.reshape(*result.shape[: result.ndim - y.ndim], y.size)
