@@ -10,6 +10,10 @@ from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, Quadratur
 from probgraph.fitting.model import Model
 from probgraph.fitting.validation import Kind
 
+# Few nodes do not average out rounding as many rows do. That shows in data that lie further from
+# zero than this many times their range, as seen in so many rows.
+_LARGEST_OFFSET, _GLIMPSED_ROWS = 1e6, 256
+
 
 class Quadratures:
     """The sums by quadrature of a model's rows. Each serves every variant while one is kept.
@@ -55,6 +59,8 @@ class Quadratures:
         if len(x) < ROWS_WORTH_SORTING or x.ndim > 1 or model.covariates or model.mixes_rows:
             return False
         if len(model.compiled.rows(kind)[0].columns) != (2 if kind == "interval" else 1):
+            return False
+        if abs(x[0]) > _LARGEST_OFFSET * np.ptp(x[:: len(x) // _GLIMPSED_ROWS]):
             return False
         is_listed = model.trace.is_built_in and hasattr(model.trace.law, "_listing")
         return is_listed or kind in ("left", "right")
