@@ -7,7 +7,7 @@ total has a lane for each element of a vector, and the lanes are added at the ve
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,8 @@ _LONGEST_INLINE = 20
 # A square of so many columns of a Gram matrix, with its operands, fits in sixteen registers.
 _SQUARE = 3
 _IDENTITIES: dict[np.ufunc, float] = {np.add: 0.0, np.maximum: -np.inf, np.minimum: np.inf}
+
+_lengths: dict[Hashable, int | None] = {}
 
 
 class Design(NamedTuple):
@@ -67,12 +69,15 @@ class Work(NamedTuple):
 
 def instructions(node: Tensor) -> int | None:
     """How many a node takes on vectors; None if it has no form for those."""
-    function = Function()
-    try:
-        _lowered(node, [Symbol(function, "%x", x.dtype, lanes=2) for x in node.inputs])
-    except NoNativeForm:
-        return None
-    return len(function)
+    key = (node.op, *(x.dtype for x in node.inputs), *map(repr, node.attrs.values()))
+    if node.op.native_form and key not in _lengths:
+        function = Function()
+        try:
+            _lowered(node, [Symbol(function, "%x", x.dtype, lanes=2) for x in node.inputs])
+            _lengths[key] = len(function)
+        except NoNativeForm:
+            _lengths[key] = None
+    return _lengths.get(key)
 
 
 def _lowered(node: Tensor, inputs: Sequence[Symbol]) -> Symbol:

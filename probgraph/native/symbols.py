@@ -96,7 +96,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def _each(self, write: Callable[..., str], dtype: DType, *others: Symbol) -> Symbol:
         """An array of the names that `write` gives for those of each element of the operands."""
-        names = np.frompyfunc(write, 1 + len(others), 1)(self.names, *(x.names for x in others))
+        names = _mapped(write, self.names, *[x.names for x in others])
         return Symbol(self.function, names, dtype, self.lanes)
 
     def apply(self, template: str, dtype: DType, *others: Symbol) -> Symbol:
@@ -206,8 +206,8 @@ def as_symbol(function: Function, x: Any, dtype: DType, lanes: int = 1) -> Symbo
     if not isinstance(x, Symbol):
         if np.size(x) > _MOST_ELEMENTS:
             raise NoNativeForm
-        write = np.frompyfunc(lambda each: literal(each, dtype, lanes), 1, 1)
-        return Symbol(function, write(np.asarray(x).astype(dtype)), dtype, lanes)
+        write = partial(literal, dtype=dtype, lanes=lanes)
+        return Symbol(function, _mapped(write, np.asarray(x).astype(dtype)), dtype, lanes)
     converted: Symbol = x.astype(dtype)
     if converted.lanes == lanes:
         return converted
@@ -215,6 +215,13 @@ def as_symbol(function: Function, x: Any, dtype: DType, lanes: int = 1) -> Symbo
     first = converted.apply(f"insertelement {vector} poison, {converted.type} {{0}}, i32 0", dtype)
     spread = f"shufflevector {vector} {{0}}, {vector} poison, <{lanes} x i32> zeroinitializer"
     return Symbol(function, first.apply(spread, dtype).names, dtype, lanes)
+
+
+def _mapped(function: Callable[..., str], *arrays: Array) -> Any:
+    """A function of the arrays' elements, which are nearly always single."""
+    if any(x.ndim for x in arrays):
+        return np.frompyfunc(function, len(arrays), 1)(*arrays)
+    return function(*[x.item() for x in arrays])
 
 
 def _widest(values: Sequence[Any]) -> Symbol:
@@ -324,8 +331,8 @@ class Memory:
     def load(self, places: Any, lanes: int = 1) -> Symbol:
         """The elements at some places. Further lanes hold those that follow."""
         start = f"load {type_of(self._stored, lanes)}, ptr"
-        load = np.frompyfunc(lambda x: self.function.value(f"{start} {self.at(x)}, align 1"), 1, 1)
-        names = load(places.names if isinstance(places, Symbol) else places)
+        offsets = places.names if isinstance(places, Symbol) else np.asarray(places)
+        names = _mapped(lambda x: self.function.value(f"{start} {self.at(x)}, align 1"), offsets)
         return Symbol(self.function, names, self._stored, lanes).astype(self.dtype)
 
     def store(self, places: Any, x: Any) -> None:
