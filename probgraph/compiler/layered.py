@@ -1,7 +1,7 @@
 """The layered plan: a summand's layers on blocks of rows, and then the chain rule."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class LayeredPlan:
             raise CannotLayer("no row has a slope in the parameters")
         if sum(np.broadcast(*x[1:]).size for x in grams) > _MOST_TERMS:
             raise CannotLayer(f"each row has over {_MOST_TERMS:,} second derivatives")
-        widest = max([1, *(x.rows.size for x in grams if x.matrices.ndim)])
+        widest = max((x.rows.size for x in grams), default=1)
         self._block_rows = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // widest)
         self._passes: dict[int, Compiled] = {}
 
@@ -64,7 +64,7 @@ class LayeredPlan:
             pieces = (np.array_split(np.moveaxis(x, 0, -1), count, axis=-1) for x in arrays)
             kept += [Block((), [x.copy() for x in each]) for each in zip(*pieces, strict=True)]
         weight = sum(block.arrays[0].sum() for block in kept)
-        return Prepared(sum(len(block[0]) for block in blocks), [np.float64(weight)], kept)
+        return Prepared(sum(len(block[0]) for block in blocks), [np.asarray(weight)], kept)
 
     def admits(self, columns: Sequence[Array]) -> Array:
         """Which rows meet the plan's assumptions about the data."""
@@ -82,10 +82,9 @@ class LayeredPlan:
         failures, *inner = self._parameters(*given)
         if failures:
             return None
-        run = partial(self._pass(request.order), *inner)
-        failures, value, magnitude, *parts = summed(
-            mapper(lambda x: run(*x.arrays), prepared.blocks)
-        )
+        run = self._pass(request.order)
+        found = mapper(lambda block: run(*inner, *block.arrays), prepared.blocks)
+        failures, value, magnitude, *parts = summed(found)
         if failures or not np.isfinite(value):
             return None
         if not request.order:
@@ -159,13 +158,14 @@ class LayeredPlan:
         stand_in = np.minimum(weight, joined([x[at != NOWHERE] for x, at in pairs]) ** 2 / weight)
         if (bound > _CANCELLATION * (abs(total) + stand_in)).any():
             return None
+        whole: Any
         if size > _LARGEST_DENSE and len(terms) < _SPARSE_SHARE * size**2:
             from scipy import sparse  # Imported late, since it would slow `import probgraph`.
 
-            half = sparse.csr_array((terms, (rows, columns)), (size, size))
+            whole = sparse.csr_array((terms, (rows, columns)), (size, size))
         else:
-            half = np.bincount(rows * size + columns, terms, size**2).reshape(size, size)
-        return half + half.T
+            whole = np.bincount(rows * size + columns, terms, size**2).reshape(size, size)
+        return (whole + whole.T) / 2
 
     # The chain rule, which differentiates the sum's Taylor expansion in the inner coordinates.
 
