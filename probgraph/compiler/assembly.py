@@ -111,7 +111,7 @@ def by_products(evaluate: Callable[[Request], Sums], request: Request, diagonal:
         return evaluate(request)
     others = np.setdiff1d(every := np.arange(size := len(request.z)), diagonal)
     if len(others) > LARGEST_HESSIAN:
-        unknown = sparse.diags_array(np.full(size, np.nan), format="csr")
+        unknown: Any = sparse.diags_array(np.full(size, np.nan), format="csr")
         return evaluate(request._replace(order=1))._replace(hessian=unknown)
     directions = np.zeros((size, 1 + len(others)))
     directions[diagonal, 0] = directions[others, np.arange(1, 1 + len(others))] = 1

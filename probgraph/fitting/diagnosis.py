@@ -216,7 +216,7 @@ class LikelihoodGeometry(Geometry):
         joint = self._joint
         if optimum.reason != "recession" or not joint.has_one_law or joint.priors:
             return super().is_conclusive(optimum)
-        is_linear = bool(np.any(optimum.involved & ~joint.bounds.is_bounded))
+        is_linear = bool(np.any(np.asarray(optimum.involved) & ~joint.bounds.is_bounded))
         is_plain = len(joint.data[0].model.trace.parts) == 1
         return is_linear and is_plain and _is_separated(joint, optimum.z)
 

@@ -216,7 +216,7 @@ class ParameterSpace(Stored):
 
     def jacobian(self, z: Array) -> Any:
         """The derivatives of all the entries in the coordinates, as a CSR matrix."""
-        blocks = []
+        blocks: list[Any] = []
         for name, span, _, tie in self.slots.values():
             block = sparse.eye_array(span.stop - span.start)
             own = self.subspace([name]).jacobian_times(z[span], block.toarray()) if tie else [block]

@@ -59,7 +59,7 @@ class SparseFactor(Stored):
         return self.__rmul__(1 / column)
 
     def __getitem__(self, row: int | np.intp) -> Array:
-        return (np.arange(len(self)) == row).astype(float) @ self
+        return self.__rmatmul__(np.eye(1, len(self), int(row))[0])
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         if len(self) * self.shape[1] > _MOST_ENTRIES:
@@ -155,5 +155,6 @@ def product(factor: CovarianceFactor) -> Array:
     half = factor.own[:, factor._columns] @ core.T + border @ (core @ core.T) / 2
     across = border @ half.T
     whole: Array = across + across.T + factor.own @ factor.own.T
-    whole[is_unknown := np.isnan(factor.lengths)] = whole[:, is_unknown] = np.nan
+    is_unknown = np.isnan(factor.lengths)
+    whole[is_unknown] = whole[:, is_unknown] = np.nan
     return whole

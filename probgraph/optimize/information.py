@@ -174,15 +174,15 @@ def _sparse(
     matrix: Any, sizes: Array, gradient: Array, weight: float, measure: _Times, enough: float
 ) -> Information:
     """Block elimination. Each row of `axes` is a coordinate, and how those eliminated follow it."""
-    axes = sparse.eye_array(size := len(sizes), format="csr")
-    done, signs, is_ill_conditioned = [], [], np.False_
+    axes: Any = sparse.eye_array(size := len(sizes), format="csr")
+    done, signs, is_ill_conditioned = list[Any](), list[Array](), False
     while (block := _diagonal_block(matrix)).sum() >= max(_LEAST_BLOCK, _LEAST_SHARE * len(sizes)):
         own, pivots, scales = axes[block], matrix.diagonal()[block], sizes[block]
         if (doubtful := abs(pivots) < _ILL_CONDITIONED * scales).any():
             # The axes do not interact, so that one product measures them all.
             lengths = np.where(doubtful, scales, np.inf) ** -0.5
             measured = own @ measure((lengths @ own)[:, None])[:, 0] / lengths
-            pivots, is_ill_conditioned = np.where(doubtful, measured, pivots), np.True_
+            pivots, is_ill_conditioned = np.where(doubtful, measured, pivots), True
         least = np.where(scales > _LEAST_PIVOT, _FLATTEST * scales, _FLATTEST)
         is_curved = abs(pivots) > np.where(scales > _LEAST_PIVOT, least, np.inf)
         rest, slopes = matrix[~block], own @ gradient
@@ -212,8 +212,8 @@ def _sparse(
     )
     own = sparse.vstack([*done, sparse.csr_array((len(sizes), size))], format="csr").T.tocsr()
     every = np.concatenate([*signs, last.signs])
-    is_ill_conditioned |= last.is_ill_conditioned | ~every.all()
-    return Information(SparseFactor(own, border, last.factor), every, is_ill_conditioned)
+    is_doubtful = last.is_ill_conditioned | ~every.all() | is_ill_conditioned
+    return Information(SparseFactor(own, border, last.factor), every, is_doubtful)
 
 
 def _diagonal_block(matrix: Any) -> Array:

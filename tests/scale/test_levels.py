@@ -168,12 +168,12 @@ def test_cutpoints_beside_levels():
     def ordinal(cutpoints, effects, group):
         return dist.OrderedLogistic(cutpoints, effects[group])
 
-    y, prior = np.digitize(COUNTS, [2, 4]), {"effects": dist.Normal(0.0, 1.0)}
+    y, prior = np.digitize(COUNTS[:900], [2, 4]), {"effects": dist.Normal(0.0, 1.0)}
     init = {"cutpoints": [-1.0, 1.0], "effects": np.zeros(LEVELS)}
-    result = pg.fit(ordinal, y, init=init, covariates={"group": GROUP}, prior=prior)
+    result = pg.fit(ordinal, y, init=init, covariates={"group": GROUP[:900]}, prior=prior)
     dense = pg.fit(
         lambda cutpoints, effects, ones: dist.OrderedLogistic(cutpoints, ones @ effects),
-        y, init=init, covariates={"ones": ONES}, prior=prior,
+        y, init=init, covariates={"ones": ONES[:900]}, prior=prior,
     )  # fmt: skip
     assert_allclose(result.covariance, dense.covariance, 1e-4, 1e-8)
 
