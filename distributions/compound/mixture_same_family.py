@@ -149,7 +149,7 @@ class MixtureSameFamily(FittedMixture):
             runs = [_Run(x.law, np.asfortranarray(data)).advanced(em.MANY_ROUNDS) for x in runs]
             runs = em.distinct(runs) if runs[1:] else runs
             rarest = np.min(np.asarray(own.law._weights._shares())) * len(rows)
-            if runs and rarest < _ROWS_PER_COLUMN * data[0].size:
+            if runs and (rarest < _ROWS_PER_COLUMN * data[0].size or not own.is_sound):
                 return [*(run.law for run in runs), self]
         return [run.law for run in runs]
 

@@ -136,7 +136,7 @@ def test_many_components_reach_at_least_the_maximum_near_the_truth(improved, fam
 
 def test_a_rare_component_of_the_start_is_not_lost_with_the_sample():
     rng = np.random.default_rng(0)
-    x = np.append(rng.normal(8.0 * rng.integers(3, size=20_000)), rng.normal(4.0, 0.001, 12))
+    x = np.append(rng.normal(8.0 * rng.integers(3, size=20_000)), rng.normal(4.0, 0.001, 9))
     start = mixed(dist.Normal([0.0, 4.0, 8.0, 16.0], [1.0, 0.001, 1.0, 1.0]))
     assert pg.fit(start, x).params["components_distribution.scale"][1] < 0.002
 
