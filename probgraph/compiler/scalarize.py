@@ -87,7 +87,8 @@ class Scalarized:
         if node not in self._by_row:
             # It is derived as a whole, so that the arrays on the way to it add no variables.
             for each in self._failures.keys() & used_inputs(node):
-                raise self._failures[each]
+                if not (node.op.is_elementwise and each.shape == ()):
+                    raise self._failures[each]
         elif node in self._varying and (found := self._linear(node)) is not None:
             return found.reshape(sizes(node))
         inputs = [self._grid(each) for each in used_inputs(node)]

@@ -22,7 +22,6 @@ from probgraph.compiler.summand import Summand
 from probgraph.graph import Array, Program, Tensor
 from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
-from probgraph.runtime.simplify import Simplifier
 from probgraph.runtime.speculation import LONGEST_DOT
 
 Key = tuple[int, ...]
@@ -83,7 +82,7 @@ def staged(summand: Summand) -> Stages:
         columns, scalars, symbols = row.columns, row.scalars, row.variables[len(row.scalars) :]
         dependence, speculation = row.dependence, row.speculation
         simplify, peephole = speculation.simplify, Peephole(dependence).simplify
-        outputs = {(): row.value, **_derivatives(row.value, row.variables, simplify)}
+        outputs = {(): row.value, **_derivatives(row)}
         weights = () if summand.weights is None else (columns[-1],)
 
         # Derivatives in scalars alone are summed here. The rest stay rows, to meet a design.
@@ -126,16 +125,25 @@ def _partitioned(nodes: Collection[Tensor], test: Callable[[Tensor], bool]) -> l
     return [[*filter(test, nodes)], [*filterfalse(test, nodes)]]
 
 
-def _derivatives(value: Tensor, variables: list[Tensor], simplify: Simplifier) -> dict[Key, Tensor]:
-    """The gradient, and the upper triangle of the Hessian, without the zeros."""
+def _derivatives(row: Row) -> dict[Key, Tensor]:
+    """The gradient, and the upper triangle of the Hessian, without the zeros.
+
+    An op that takes both x and log(x) may have a slope in only one. If those are separate derived
+    coordinates the triangles differ, and the chain rule needs their mean.
+    """
+    simplify, is_symmetric = row.speculation.simplify, row.chain_rule is None
 
     def slopes(y: Tensor, first: int) -> dict[int, Tensor]:
-        found = backward([y], variables[first:], [graph.constant(1.0)])
+        found = backward([y], row.variables[first:], [graph.constant(1.0)])
         return {index: simplify(g) for index, g in enumerate(found, first) if g is not None}
 
-    gradient = slopes(value, 0)
+    gradient = slopes(row.value, 0)
     result: dict[Key, Tensor] = {(i,): g for i, g in gradient.items()}
-    return result | {(i, j): h for i, g in gradient.items() for j, h in slopes(g, i).items()}
+    for i, g in gradient.items():
+        for j, h in slopes(g, i * is_symmetric).items():
+            key, share = (min(i, j), max(i, j)), h if is_symmetric or i == j else simplify(h / 2)
+            result[key] = simplify(ops.accumulate(result[key], share)) if key in result else share
+    return result
 
 
 def _terms(outputs: dict[Key, Tensor], dependence: Dependence, expander: Expander) -> list[_Term]:

@@ -9,6 +9,7 @@ import probgraph as pg
 from probgraph import distributions as dist
 from probgraph.compiler import BLOCK_ROWS
 from probgraph.compiler.assembly import dense
+from probgraph.special.densities import log_poisson_mass
 from tests.scale.models import assert_same_fit
 from tests.scale.test_specialised import assert_same_sums, sums_at, term_for
 
@@ -110,6 +111,18 @@ def test_random_spellings_agree_with_the_reference_plan(seed, by_reference, refe
     law = term.model.distribution(term.space.start, term.observations.covariates or None)
     rows = law.log_prob(term.observations.lower)
     assert_allclose(whole.value, rows @ term.observations.frequencies, rtol=1e-12)
+
+
+@pytest.mark.parametrize("mean", [lambda b: np.cumprod(b)[-1], lambda b: np.sum(b * b)])
+def test_an_op_that_takes_a_derived_parameter_and_its_logarithm(mean, monkeypatch, by_reference):
+    """It has a slope in only one of them, so its Hessian in the two is not symmetric."""
+    monkeypatch.setattr(log_poisson_mass, "expansion_rule", None)
+    b = np.linspace(0.9, 1.2, 11)
+    term = term_for(lambda b: dist.Poisson(mean(b)), np.arange(9.0), {"b": b})
+    specialised = sums_at(term, b)
+    assert term.row_functions[0].plans("exact", False).specialised.stages.chain_rule
+    with by_reference():
+        assert_same_sums(specialised, sums_at(term, b))
 
 
 RNG = np.random.default_rng(0)
