@@ -116,6 +116,11 @@ def with_effects(is_named):
 
 
 SINCE_VERSION_1 = {
+    "many_levels": lambda: pg.fit(
+        pg.Regression(dist.Poisson, rate="C(g)"),
+        1.0 + np.arange(600) % 7,
+        covariates={"g": np.arange(600) % 300},
+    ),
     "formula_effects": lambda: with_effects(is_named=False),
     "named_effects": lambda: with_effects(is_named=True),
     "joint_fit": lambda: pg.maximize(
