@@ -162,6 +162,9 @@ def answers(name, thing):
         numbers = [data.lower, data.upper, start.value, start.low, start.high]
         return f"{data} {method} {interval}", flat(numbers)
     numbers = []
+    if name == "many_levels":
+        first = next(iter(thing.params))
+        return "", flat([thing.stderr[first][:5], thing.covariance[-1, :5], thing.aic])
     if name == "law":
         numbers = [thing.log_prob([0, 1, 7]), thing.cdf(2)]
     elif name == "bijector":
