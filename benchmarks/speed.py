@@ -28,6 +28,7 @@ from timing import (
 PARTS = {
     "fits": fits.run,
     "native": native.run,
+    "memory": native.run_memory,
     "families": families.run,
     "frames": frames.run,
     "spellings": spellings.run,

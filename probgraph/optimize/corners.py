@@ -104,7 +104,9 @@ def central_path(objective: Unconstrained, u: Array, limit: int, share: float = 
         if len(stages) >= _FEWEST_STAGES:
             change = np.ptp([run.point.value, stages[-1].value, stages[-2].value])
             if change < STATIONARY * objective.unit + point.noise:
-                break
+                # A last stage that has lost a little was led by rounding alone.
+                has_lost = len(stages) > _FEWEST_STAGES and stages[-1].value < stages[-2].value
+                return stages[:-1] if has_lost else stages
         # The path is straight in the smoothing, to first order.
         starts = [run.point.u, run.point.u + (run.point.u - u) / _SHRINKAGE]
         u, smoothing = run.point.u, smoothing / _SHRINKAGE
