@@ -7,15 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from probgraph.compiler.staging import Stages
-from probgraph.compiler.summand import Request, Sums
+from probgraph.compiler.summand import LARGEST_FACTOR, LARGEST_HESSIAN, Request, Sums
 from probgraph.graph import Array
 
-# Beside a larger coefficient or total, the one that it multiplies may have underflowed.
-_LARGEST_FACTOR = 1e90
 # With more coordinates than this, a sparse Hessian repays its bookkeeping.
 LARGEST_DENSE = 256
-# The most coordinates of a Hessian, besides its diagonal blocks, for which it is formed at all.
-LARGEST_HESSIAN = 2000
 
 
 class Assembly:
@@ -62,7 +58,7 @@ class Assembly:
         outputs = np.zeros((len(self._first_terms) + 1, *terms.shape[1:]))
         np.add.reduceat(terms, self._first_terms, out=outputs[:-1])
         gradient, hessian = outputs[self._gradient], outputs[self._hessian]
-        is_ordinary = np.maximum.reduce(abs(factors)) < _LARGEST_FACTOR
+        is_ordinary = np.maximum.reduce(abs(factors)) < LARGEST_FACTOR
         blocks = []
         for (key, span), axes, found in zip(self._spans, self._axes, by_design, strict=False):
             if len(key) == 1:

@@ -10,16 +10,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from probgraph import graph, ops
 from probgraph.autodiff import backward
 from probgraph.compiler.grids import sizes
 from probgraph.compiler.reference import ReferencePlan
-from probgraph.compiler.summand import FLOAT, CannotScalarize, Request, Summand, Sums
+from probgraph.compiler.summand import FLOAT, LARGEST_HESSIAN, NoPlan, Request, Summand, Sums
 from probgraph.graph import Array, Spec, Tensor
-
-# The chain rule makes the Hessian dense in the coordinates from which others are derived.
-_MOST_ARGUMENTS = 2000
 
 
 class Coordinates:
@@ -47,7 +45,7 @@ class Coordinates:
     def derive(self, node: Tensor) -> Array:
         """The positions of new coordinates, which are the elements of a node of the summand."""
         if not graph.is_static(node.shape):
-            raise CannotScalarize(f"the shape of `{node.op.name}` is not known in advance")
+            raise NoPlan(f"the shape of `{node.op.name}` is not known in advance")
         places = self.size + np.arange(math.prod(node.shape)).reshape(node.shape)
         self.places[node], self.size = places, self.size + places.size
         self._derived.append(node)
@@ -77,9 +75,9 @@ class ChainRule:
         reached = set(graph.topological_order([values]))
         arguments = [x for x in summand.coordinates if x in reached]
         self._at = np.concatenate([np.empty(0, np.intp), *(places[x] for x in arguments)], None)
-        if len(self._at) > _MOST_ARGUMENTS:
-            raise CannotScalarize(
-                f"an expression in the parameters ties over {_MOST_ARGUMENTS:,} of them together"
+        if len(self._at) > LARGEST_HESSIAN:  # The chain rule makes the Hessian dense in these.
+            raise NoPlan(
+                f"an expression in the parameters ties over {LARGEST_HESSIAN:,} of them together"
             )
         # The sum of the values, weighted by the slopes in them, has the terms of the chain rule.
         weights = graph.symbol_like(values, "weights")
@@ -130,7 +128,5 @@ def _placed(block: Array, rows: Array, columns: Array, shape: tuple[int, int], l
         matrix = np.zeros(shape)
         matrix[np.ix_(rows, columns)] = block
         return matrix
-    from scipy import sparse  # It is slow to import, and few models need it.
-
     i, j = block.nonzero()
     return sparse.csr_array((block[i, j], (rows[i], columns[j])), shape)

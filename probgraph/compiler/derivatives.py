@@ -14,11 +14,11 @@ from probgraph.autodiff import backward
 from probgraph.compiler.designs import predicted, projected
 from probgraph.compiler.plans import RowFunction
 from probgraph.compiler.polynomials import Expander
-from probgraph.compiler.reference import hoisted
+from probgraph.compiler.reference import hoisted, pulled_back
 from probgraph.compiler.rewrites import Peephole
 from probgraph.compiler.row import Row
 from probgraph.compiler.staging import Stage, in_every_row
-from probgraph.compiler.summand import FLOAT, NOT_ASKED, CannotScalarize
+from probgraph.compiler.summand import FLOAT, NOT_ASKED, NoPlan
 from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.runtime import compile_program
 
@@ -37,8 +37,7 @@ _Binder: TypeAlias = Callable[[Sequence[Array]], Bound]
 
 def slopes(y: Tensor, xs: Sequence[Tensor], seed: Tensor | None = None) -> list[Tensor]:
     """The gradient of the sum of y, or of y times a seed, with zeros where it has none."""
-    found = backward([y], xs, [ops.ones_like(y) if seed is None else seed])
-    return [ops.zeros_like(x) if each is None else each for x, each in zip(xs, found, strict=True)]
+    return pulled_back([y], xs, [ops.ones_like(y) if seed is None else seed])
 
 
 class Staged:
@@ -137,7 +136,7 @@ class ReferenceDerivatives(RowDerivatives):
 
 
 class SpecialisedDerivatives(RowDerivatives):
-    """Those of one row, under the assumptions of `Speculation`. Raises CannotScalarize."""
+    """Those of one row, under the assumptions of `Speculation`. Raises NoPlan."""
 
     def __init__(self, function: RowFunction, places: Sequence[int | None]) -> None:
         summand = function.plans("exact", weighted=False).summand
@@ -145,7 +144,7 @@ class SpecialisedDerivatives(RowDerivatives):
             self._row = row = Row(summand, [summand.columns[at] for at in places if at is not None])
             super().__init__(row.columns, places, Spec(FLOAT, ()))
         if row.chain_rule:
-            raise CannotScalarize("some coordinates are derived")
+            raise NoPlan("some coordinates are derived")
         self._dependence, self._speculation = row.dependence, row.speculation
         self._value, self._variables = row.value, row.variables
         self._dependence.add([*self._predictors, *self._weights], per_row=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from probgraph import graph, ops
-from probgraph.compiler.summand import CannotScalarize
+from probgraph.compiler.summand import NoPlan
 from probgraph.graph import Array, Op, Tensor
 from probgraph.ops import products, reshaping
 from probgraph.ops.arrays import concat_op
@@ -64,7 +64,7 @@ def used_inputs(node: Tensor) -> Sequence[Tensor]:
 
 
 def applied(node: Tensor, grids: Sequence[Array], shape: tuple[int, ...]) -> Array:
-    """A node's grid, from those of its used inputs. Raises CannotScalarize."""
+    """A node's grid, from those of its used inputs. Raises NoPlan."""
     if node.op in (ops.guard, equivalent):
         usual = _elementwise(node, [*grids, grids[1]]) if node.op is ops.guard else grids[0]
         return np.broadcast_to(usual, shape)
@@ -123,7 +123,7 @@ def grid_of(shape: tuple[int, ...], element: Callable[[tuple[int, ...]], object]
 
 def require_small(node: Tensor, size: int) -> None:
     if not 0 < size <= MOST_ELEMENTS:
-        raise CannotScalarize(
+        raise NoPlan(
             f"`{node.op.name}` works on {size:,} numbers for each row, and the limit is "
             f"{MOST_ELEMENTS}"
         )
@@ -139,8 +139,8 @@ def _picked(node: Tensor, table: Array, index: Tensor) -> Any:
     return chosen
 
 
-def _unsupported(node: Tensor) -> CannotScalarize:
-    return CannotScalarize(f"`{node.op.name}` cannot be written as arithmetic on one row's numbers")
+def _unsupported(node: Tensor) -> NoPlan:
+    return NoPlan(f"`{node.op.name}` cannot be written as arithmetic on one row's numbers")
 
 
 def _objects(grid: Array) -> Array:

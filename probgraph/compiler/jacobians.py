@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from probgraph import graph, ops
+from probgraph.compiler.summand import NoPlan
 from probgraph.graph import Array, Op, Tensor, first_dtype
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -15,14 +16,6 @@ Sizes: TypeAlias = tuple[int, ...]
 NOWHERE = -1
 # A Jacobian with more slopes than this for each row is too dense to be worth keeping.
 _MOST_SLOPES = 2**14
-
-
-class CannotLayer(Exception):
-    """A summand has no layered plan. The message says why, in words for the user."""
-
-    @classmethod
-    def at(cls, node: Tensor) -> Self:
-        return cls(f"`{node.op.name}`, as it is used, has no rule for one row's derivatives")
 
 
 class Jacobian(NamedTuple):
@@ -113,7 +106,7 @@ def _term(
 ) -> tuple[Tensor, Array]:
     places = jacobian.places.reshape(_padded(jacobian.places.shape, len(sizes) + 1))
     if math.prod(sizes) * (width := places.shape[-1]) > _MOST_SLOPES:
-        raise CannotLayer(f"each row has over {_MOST_SLOPES:,} first derivatives")
+        raise NoPlan(f"each row has over {_MOST_SLOPES:,} first derivatives")
     slopes = ops.expand_dims(factor, -2) if factor.ndim else factor
     slopes = slopes if jacobian.slopes is None else ops.chain(slopes, jacobian.slopes)
     own = _padded(_sizes(slopes), len(sizes) + 1)

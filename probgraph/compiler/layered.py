@@ -5,28 +5,37 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from probgraph import graph, ops
 from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler.fused import Block, Map
-from probgraph.compiler.jacobians import NOWHERE, CannotLayer
+from probgraph.compiler.jacobians import NOWHERE
 from probgraph.compiler.layers import Layers
-from probgraph.compiler.reference import Products, joined, pulled_back
+from probgraph.compiler.reference import JacobianProducts, joined, pulled_back
 from probgraph.compiler.specialised import Prepared
-from probgraph.compiler.summand import FLOAT, NOT_ASKED, Request, Summand, Sums, summed
+from probgraph.compiler.summand import (
+    FLOAT,
+    LARGEST_FACTOR,
+    LARGEST_HESSIAN,
+    NOT_ASKED,
+    NoPlan,
+    Request,
+    Summand,
+    Sums,
+    summed,
+)
 from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.ops.products import matmul_op
 from probgraph.ops.reductions import logsumexp_op, sum_op
 from probgraph.runtime import Compiled, compile_program
 
-# The most coordinates for which a Hessian is formed, and the most terms that it may have.
-_MOST_COORDINATES, _MOST_TERMS = 2000, 2**23
+# The positions of more second derivatives than this would take hundreds of megabytes.
+_MOST_TERMS = 2**23
 # A mixture with fewer coordinates has a quicker specialised plan.
 _MANY_COORDINATES = 18
 # A block's widest array has about this many elements, to stay in the cache, if it has enough rows.
 _BLOCK_ELEMENTS, _FEWEST_ROWS = 2**17, 512
-# Beside a larger number, a second derivative in it may have underflowed.
-_LARGEST_VALUE = 1e90
 # The terms on the Hessian's diagonal may be this many times their sum.
 _CANCELLATION = 1e6
 # The inner Hessian is kept sparse if it is larger than this, and no greater share of it is filled.
@@ -34,21 +43,21 @@ _LARGEST_DENSE, _SPARSE_SHARE = 500, 0.1
 
 
 class LayeredPlan:
-    """The value, gradient and Hessian in one pass. Raises CannotLayer if there is no such plan."""
+    """The value, gradient and Hessian in one pass. Raises NoPlan if there is no such plan."""
 
     def __init__(self, summand: Summand) -> None:
         if summand.checks:
-            raise CannotLayer("the model holds an `Assert`")
-        if summand.size > _MOST_COORDINATES:
-            raise CannotLayer(f"there are over {_MOST_COORDINATES:,} parameters")
+            raise NoPlan("the model holds an `Assert`")
+        if summand.size > LARGEST_HESSIAN:
+            raise NoPlan(f"there are over {LARGEST_HESSIAN:,} parameters")
         self._summand, self._variables = summand, (*summand.coordinates, summand.smoothing)
         with graph.scratch():
             self._layers = layers = Layers(summand)
             self._grams = grams = list(layers.grams())
         if not layers.size:
-            raise CannotLayer("no row has a slope in the parameters")
+            raise NoPlan("no row has a slope in the parameters")
         if sum(np.broadcast(*x[1:]).size for x in grams) > _MOST_TERMS:
-            raise CannotLayer(f"each row has over {_MOST_TERMS:,} second derivatives")
+            raise NoPlan(f"each row has over {_MOST_TERMS:,} second derivatives")
         widest = max((x.rows.size for x in grams), default=1)
         self._block_rows = max(_FEWEST_ROWS, _BLOCK_ELEMENTS // widest)
         self._passes: dict[int, Compiled] = {}
@@ -160,8 +169,6 @@ class LayeredPlan:
             return None
         whole: Any
         if size > _LARGEST_DENSE and len(terms) < _SPARSE_SHARE * size**2:
-            from scipy import sparse  # Imported late, since it would slow `import probgraph`.
-
             whole = sparse.csr_array((terms, (rows, columns)), (size, size))
         else:
             whole = np.bincount(rows * size + columns, terms, size**2).reshape(size, size)
@@ -181,14 +188,14 @@ class LayeredPlan:
         return compile_program(Program((*self._variables, *self._seeds), tuple(found)))
 
     @cached_property
-    def _products(self) -> Products:
+    def _products(self) -> JacobianProducts:
         places, coordinates = self._layers.places, self._summand.coordinates
         with graph.scratch():
             matrix = graph.symbol(Spec(FLOAT, (self._layers.size,) * 2), "hessian")
             inner = ops.concat([_free(x, at) for x, at in places.items()])
             seeds = [*self._seeds, _change_of_slopes(inner, matrix)]
             slopes = pulled_back([*places, inner], coordinates, seeds)
-        return Products((*self._variables, *self._seeds, matrix), slopes, coordinates)
+        return JacobianProducts((*self._variables, *self._seeds, matrix), slopes, coordinates)
 
 
 def has_wide_sum(summand: Summand) -> bool:
@@ -215,7 +222,7 @@ def _free(node: Tensor, places: Array) -> Tensor:
 def _failures(conditions: Sequence[Tensor], values: Sequence[Tensor]) -> Tensor:
     """1 if a condition fails anywhere or a value is huge, and otherwise 0."""
     holds = [*map(ops.reduce_all, conditions)]
-    holds += [ops.reduce_max(abs(x)) < _LARGEST_VALUE for x in values]
+    holds += [ops.reduce_max(abs(x)) < LARGEST_FACTOR for x in values]
     every = reduce(ops.logical_and, holds, graph.constant(True))
     return graph.convert_to_tensor(ops.cast(ops.logical_not(every), np.intp))
 

@@ -17,9 +17,10 @@ from probgraph.autodiff import backward
 from probgraph.autodiff.reverse import differentiable_paths
 from probgraph.compiler import jacobians
 from probgraph.compiler.graphs import MixesRows, row_axes
-from probgraph.compiler.jacobians import NOWHERE, CannotLayer, Gram, Jacobian, Sizes
+from probgraph.compiler.jacobians import NOWHERE, Gram, Jacobian, Sizes
 from probgraph.compiler.reference import pulled_back
-from probgraph.compiler.summand import FLOAT, Summand
+from probgraph.compiler.rewrites import Dependence
+from probgraph.compiler.summand import FLOAT, NoPlan, Summand
 from probgraph.graph import Array, Spec, Tensor
 from probgraph.ops import arrays, indexing, linalg, products, reductions, reshaping
 from probgraph.ops.broadcasting import broadcast_op
@@ -60,8 +61,7 @@ class Layers:
     """
 
     def __init__(self, summand: Summand) -> None:
-        self._sources = {*summand.columns}, {*summand.coordinates, summand.smoothing}
-        self._kinds: dict[Tensor, tuple[bool, bool]] = {}
+        self._known = Dependence(summand.columns, [*summand.coordinates, summand.smoothing], ())
         self._coordinates, self.size = summand.coordinates, 0
         self.parameters, self.data = dict[Tensor, Tensor](), dict[Tensor, Tensor]()
         self.places, self.totals = dict[Tensor, Array](), list[Tensor]()
@@ -98,16 +98,6 @@ class Layers:
 
     # Elements, and the arrays that they stand for.
 
-    def _kind(self, node: Tensor) -> tuple[bool, bool]:
-        """Whether a node depends on data, and whether on parameters."""
-        kinds = self._kinds
-        for each in graph.topological_order([node], lambda x: () if x in kinds else x.inputs):
-            if each not in kinds:
-                own = each in self._sources[0], each in self._sources[1]
-                on_data, on_parameters = zip(own, *(kinds[x] for x in each.inputs), strict=True)
-                kinds[each] = any(on_data), any(on_parameters)
-        return kinds[node]
-
     def _symbol(self, array: Tensor, jacobian: Callable[[], Jacobian] | None = None) -> Tensor:
         element = graph.symbol(Spec(array.dtype, ()), "element")
         self._arrays[element] = array
@@ -117,7 +107,7 @@ class Layers:
 
     def _element(self, node: Tensor, ndim: int) -> Tensor:
         """The element of an input to a node that has `ndim` axes, of which the rows are first."""
-        if not self._kind(node)[0]:
+        if not self._known.is_per_row(node):
             if node.op is graph.constant_op and node.shape == ():
                 return node
             if (node, ndim) not in self._units:
@@ -128,15 +118,15 @@ class Layers:
                 )
             return self._units[node, ndim]
         if len(_sizes(node)) + 1 != ndim:
-            raise CannotLayer.at(node)
+            raise NoPlan.at(node)
         known = self._elements
-        if node not in known and not self._kind(node)[1]:
+        if node not in known and not self._known.is_varying(node):
             self.data[node] = graph.symbol(Spec(node.dtype, (*_sizes(node), None)), "data")
             known[node] = self._symbol(self.data[node])
         for each in graph.topological_order(
             [node], lambda x: () if x in known else _used_inputs(x)
         ):
-            if each not in known and all(self._kind(each)):
+            if each not in known and self._known.is_mixed(each):
                 known[each] = self._translated(each)
         return known[node]
 
@@ -149,7 +139,7 @@ class Layers:
             or not graph.is_static(node.shape)
             or math.prod(node.shape[: -ndim or None]) != 1
         ):
-            raise CannotLayer.at(node)
+            raise NoPlan.at(node)
         if node not in self.parameters:
             self.parameters[node] = graph.symbol_like(node, "inner")
             if node in differentiable_paths([node], self._coordinates)[1]:
@@ -169,7 +159,7 @@ class Layers:
             if node in known or not node.inputs:
                 continue
             if not node.op.is_elementwise or "shape" in node.attrs:
-                raise CannotLayer.at(node)
+                raise NoPlan.at(node)
             inputs = tuple(known.get(x, x) for x in node.inputs)
             shape = graph.broadcast_shapes(*(x.shape for x in inputs))
             parts = tuple(Spec(x.dtype, shape) for x in node._parts)
@@ -219,8 +209,8 @@ class Layers:
             return self._joined(node)
         if op in (products.matmul_op, linalg._solve, linalg._shared_product):
             return self._product(node)
-        if op not in _OF_ONE_ARRAY or not self._kind(first)[0]:
-            raise CannotLayer.at(node)
+        if op not in _OF_ONE_ARRAY or not self._known.is_per_row(first):
+            raise NoPlan.at(node)
         old, element = _sizes(first), self._element(first, first.ndim)
         if op in _RESHAPES:
             return self._reshaped(element, old, sizes)
@@ -228,7 +218,7 @@ class Layers:
             return self._moved(element, old, _positions(node))
         axes = tuple(x - 1 for x in graph.normalize_axes(node.attrs["axis"], first.ndim))
         if -1 in axes:
-            raise CannotLayer.at(node)
+            raise NoPlan.at(node)
         if op is reductions.sum_op:
             return self._sum(element, old, axes, sizes)
         whole = self._whole(element, old)
@@ -236,7 +226,7 @@ class Layers:
         if node not in self._sloped:
             return self._symbol(reduced)
         if op is not reductions.logsumexp_op:
-            raise CannotLayer.at(node)
+            raise NoPlan.at(node)
         peak = self._symbol(ops.stop_gradient(reductions.peak_op(whole, axis=axes, keepdims=True)))
         log = ops.log(self._sum(ops.exp(element - peak), old, axes, sizes))
         # The op's own value keeps a small remainder, and the plain formula has the derivatives.
@@ -244,11 +234,10 @@ class Layers:
 
     def _assume(self, ok: Tensor) -> None:
         for each in conjuncts(ok):
-            on_data, on_parameters = self._kind(each)
-            if on_data and on_parameters:
+            if self._known.is_mixed(each):
                 self.assumptions["both"].append(self._array(self._elements[each]))
             else:
-                self.assumptions["data" if on_data else "parameters"].append(each)
+                self.assumptions["data" if self._known.is_data(each) else "parameters"].append(each)
 
     def _sum(self, element: Tensor, sizes: Sizes, axes: Sizes, new: Sizes) -> Tensor:
         total = ops.reduce_sum(self._whole(element, sizes), axes, keepdims=True)
@@ -296,14 +285,18 @@ class Layers:
         """A matrix of parameters and each row's vectors. Any other product goes term by term."""
         (a, b), sizes = node.inputs, _sizes(node)
         is_solve = node.op is linalg._solve
-        if not self._kind(a)[0] and min(a.ndim, b.ndim - 1) >= 2 and sizes[-1] == 1:
+        if not self._known.is_per_row(a) and min(a.ndim, b.ndim - 1) >= 2 and sizes[-1] == 1:
             is_expanded = b.op is reshaping.expand_dims_op and b.attrs["axis"] == (-1,)
             vectors = b.inputs[0] if is_expanded else ops.squeeze(b, -1)
             product = self._applied(a, vectors, node.attrs if is_solve else None)
             return self._reshaped(product, sizes[:-1], sizes)
         if is_solve:
-            raise CannotLayer.at(node)
-        if not self._kind(b)[0] and b.ndim <= 2 and not (a in self._sloped and b.ndim == 1):
+            raise NoPlan.at(node)
+        if (
+            not self._known.is_per_row(b)
+            and b.ndim <= 2
+            and not (a in self._sloped and b.ndim == 1)
+        ):
             product = self._applied(b[None] if b.ndim == 1 else ops.matrix_transpose(b), a, None)
             return self._reshaped(product, (*sizes, 1) if b.ndim == 1 else sizes, sizes)
         if min(a.ndim, b.ndim) == 1:
@@ -337,9 +330,10 @@ class Layers:
 
     def _shift(self, node: Tensor) -> Tensor | None:
         """For a sum of data and parameters, how far it moves from its present value."""
-        on_data, on_parameters = self._kind(node)
-        if not (on_data and on_parameters):
-            return node - ops.stop_gradient(node) if on_parameters else graph.constant(0.0)
+        if not self._known.is_varying(node):
+            return graph.constant(0.0)
+        if not self._known.is_per_row(node):
+            return node - ops.stop_gradient(node)
         if node.op not in (ops.add, ops.subtract):
             return None
         a, b = map(self._shift, node.inputs)
@@ -369,7 +363,7 @@ def _sizes(node: Tensor) -> Sizes:
     """The shape of one row of a node."""
     rows, *_ = shape = node.shape or (0,)
     if rows is not None or not graph.is_static(sizes := shape[1:]) or 0 in sizes:
-        raise CannotLayer.at(node)
+        raise NoPlan.at(node)
     return sizes
 
 
@@ -379,8 +373,8 @@ def _positions(node: Tensor) -> Array:
     try:
         row_axes([node], [source])
     except MixesRows as error:
-        raise CannotLayer(str(error)) from None
+        raise NoPlan(str(error)) from None
     if any(x.op is not graph.constant_op for x in others):
-        raise CannotLayer.at(node)
+        raise NoPlan.at(node)
     every = np.arange(math.prod(sizes := _sizes(source))).reshape(1, *sizes)
     return np.asarray(node.op.kernel(every, *(x.attrs["value"] for x in others), **node.attrs)[0])

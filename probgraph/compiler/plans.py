@@ -10,12 +10,11 @@ from typing import TypeVar
 import numpy as np
 
 from probgraph import graph, ops
-from probgraph.compiler.jacobians import CannotLayer
 from probgraph.compiler.layered import LayeredPlan, has_wide_sum
 from probgraph.compiler.reference import ReferencePlan
 from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
-from probgraph.compiler.summand import FLOAT, CannotScalarize, Summand, Variant
+from probgraph.compiler.summand import FLOAT, NoPlan, Summand, Variant
 from probgraph.graph import Spec, Tensor
 
 _Plan = TypeVar("_Plan")
@@ -90,6 +89,6 @@ class Plans:
     def _attempted(self, plan: Callable[[Summand], _Plan]) -> _Plan | None:
         try:
             return plan(self.summand) if self.is_separable else None
-        except (CannotScalarize, CannotLayer) as error:
+        except NoPlan as error:
             self._obstacles[str(error)] = None
             return None

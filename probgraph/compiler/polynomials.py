@@ -113,7 +113,7 @@ def _merged(terms: Iterable[_Term]) -> Polynomial:
     return result
 
 
-class Products:
+class RowProducts:
     """Forms the products of rows that make each monomial one dot product, and reuses them."""
 
     def __init__(self, monomials: Iterable[Monomial], is_data: _Test) -> None:

@@ -107,7 +107,7 @@ class QuadratureSum:
         return total([each.evaluate(request) for each in self._kept(kept, load, request.variant)])
 
 
-def is_dear(function: RowFunction) -> bool:
+def is_costly(function: RowFunction) -> bool:
     """Whether each pass takes a special function of every row, even with ops' cheap expansions."""
 
     def inputs(node: Tensor) -> tuple[Tensor, ...]:

@@ -78,9 +78,9 @@ class ReferencePlan:
         return self._compiled([self._summand.rows])
 
     @cached_property
-    def _tangents(self) -> Products:
+    def _tangents(self) -> JacobianProducts:
         summand = self._summand
-        return Products(
+        return JacobianProducts(
             summand.inputs, [summand.rows], summand.coordinates, forward, summand.checks
         )
 
@@ -93,9 +93,11 @@ class ReferencePlan:
         return self._compiled([*self._totals, *self._slopes])
 
     @cached_property
-    def _second(self) -> Products:
+    def _second(self) -> JacobianProducts:
         summand = self._summand
-        return Products(summand.inputs, self._slopes, summand.coordinates, checks=summand.checks)
+        return JacobianProducts(
+            summand.inputs, self._slopes, summand.coordinates, checks=summand.checks
+        )
 
 
 def pulled_back(
@@ -106,7 +108,7 @@ def pulled_back(
     return [ops.zeros_like(x) if g is None else g for x, g in zip(xs, found, strict=True)]
 
 
-class Products:
+class JacobianProducts:
     """The Jacobian of `ys` in `xs`, times directions. What all directions share is found once.
 
     Reverse mode serves if the ys are a gradient, whose Jacobian is symmetric.

@@ -9,7 +9,7 @@ from probgraph.compiler.coordinates import Coordinates
 from probgraph.compiler.predictors import FEWEST_TERMS, LongSums
 from probgraph.compiler.rewrites import Dependence, Speculation
 from probgraph.compiler.scalarize import Scalarized
-from probgraph.compiler.summand import CannotScalarize, Summand
+from probgraph.compiler.summand import NoPlan, Summand
 from probgraph.graph import Tensor
 
 # The Hessian's code grows as the square of the variables, and would take too long to compile.
@@ -17,7 +17,7 @@ _MOST_VARIABLES = 16
 
 
 class Row:
-    """Build it in the scratch graph. Raises CannotScalarize.
+    """Build it in the scratch graph. Raises NoPlan.
 
     The summand's columns that are `moving` are no data: they change from one call to the next.
 
@@ -30,7 +30,7 @@ class Row:
 
     def __init__(self, summand: Summand, moving: Sequence[Tensor] = ()) -> None:
         if summand.checks:
-            raise CannotScalarize("the model holds an `Assert`")
+            raise NoPlan("the model holds an `Assert`")
         scalarized = Scalarized(summand, moving)
         coordinates, predictors = scalarized.coordinates, scalarized.predictors
         self.columns = [scalarized.row_of(each) for each in summand.columns]
@@ -64,7 +64,7 @@ class Row:
         self.variables = [*self.scalars, *(each.symbol for each in self.predictors)]
         count = len(set(graph.topological_order([self.value])).intersection(self.variables))
         if count > _MOST_VARIABLES:
-            raise CannotScalarize(
+            raise NoPlan(
                 f"each row depends on {count} parameters and linear predictors, and the limit is "
                 f"{_MOST_VARIABLES}"
             )

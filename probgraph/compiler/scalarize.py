@@ -17,7 +17,7 @@ from probgraph.compiler import grids
 from probgraph.compiler.coordinates import Coordinates
 from probgraph.compiler.grids import JOINS, MOVES, boxed, grid_of, sizes, used_inputs
 from probgraph.compiler.predictors import FEWEST_TERMS, Predictors, factoriser
-from probgraph.compiler.summand import FLOAT, CannotScalarize, Summand
+from probgraph.compiler.summand import FLOAT, NoPlan, Summand
 from probgraph.graph import Array, Program, Spec, Tensor
 from probgraph.ops import indexing, products, reductions
 from probgraph.runtime import Compiled, compile_program
@@ -40,7 +40,7 @@ class Scalarized:
         self._varying = graph.descendants(variables, order, _inputs)
         self._selections = set(summand.coordinates)  # Nodes whose elements are all coordinates.
         self._grids: dict[Tensor, Array] = {summand.smoothing: boxed(summand.smoothing)}
-        self._failures: dict[Tensor, CannotScalarize] = {}
+        self._failures: dict[Tensor, NoPlan] = {}
         self._design, self._entries = cache(self._new_design), dict[Any, Any]()
         for node in graph.topological_order([summand.rows], used_inputs):
             if node.inputs and self._selections.issuperset(self._sources_of(node) or [node]):
@@ -48,7 +48,7 @@ class Scalarized:
             elif node.inputs or node.op is graph.constant_op:
                 try:
                     self._grids[node] = self._scalarized(node)
-                except CannotScalarize as error:  # It matters only if the elements are asked for.
+                except NoPlan as error:  # It matters only if the elements are asked for.
                     self._failures[node] = error
         self.value = graph.convert_to_tensor(self._grid(summand.rows).item())
 
@@ -214,7 +214,7 @@ class Scalarized:
                 parts[0].take(grids.origins(node, self._constants(node.inputs[1:]) or ()))
             )
         if not self._may_derive:
-            raise CannotScalarize(f"`{node.op.name}` is computed from the parameters as a whole")
+            raise NoPlan(f"`{node.op.name}` is computed from the parameters as a whole")
         return self.coordinates.derive(node)
 
 

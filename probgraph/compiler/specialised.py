@@ -30,7 +30,7 @@ class Prepared(NamedTuple):
 
 
 class SpecialisedPlan:
-    """The value, gradient and Hessian in one pass. Raises CannotScalarize if there is no such plan.
+    """The value, gradient and Hessian in one pass. Raises NoPlan if there is no such plan.
 
     `block_totals` and `assembly` also serve a batch of sums. Its members then lie along the
     first axis of a block and of its sums, and along the last axis of what is assembled.

@@ -15,7 +15,7 @@ import numpy as np
 from probgraph import graph, ops
 from probgraph.autodiff import backward
 from probgraph.compiler.coordinates import ChainRule
-from probgraph.compiler.polynomials import Expander, Monomial, Products
+from probgraph.compiler.polynomials import Expander, Monomial, RowProducts
 from probgraph.compiler.rewrites import Dependence, Peephole
 from probgraph.compiler.row import Row
 from probgraph.compiler.summand import Summand
@@ -76,7 +76,7 @@ class _Term(NamedTuple):
 
 @graph.collector_paused()
 def staged(summand: Summand) -> Stages:
-    """Compile a summand, or raise CannotScalarize."""
+    """Compile a summand, or raise NoPlan."""
     with graph.scratch():
         row = Row(summand)
         columns, scalars, symbols = row.columns, row.scalars, row.variables[len(row.scalars) :]
@@ -159,7 +159,7 @@ def _terms(outputs: dict[Key, Tensor], dependence: Dependence, expander: Expande
 
 
 def _sums(monomials: Sequence[Monomial], dependence: Dependence, column: Tensor) -> list[Tensor]:
-    products, sums = Products(monomials, dependence.is_data), {}
+    products, sums = RowProducts(monomials, dependence.is_data), {}
     for index in sorted(range(len(monomials)), key=lambda index: len(monomials[index])):
         factors = products.factors(monomials[index])
         sums[index] = (row_count, row_sum, row_dot)[len(factors)](*factors or [column])

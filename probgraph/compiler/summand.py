@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -12,14 +12,22 @@ from probgraph.graph.op import variable_op
 
 FLOAT = np.dtype(np.float64)
 NOT_ASKED = np.zeros(())
+# The most coordinates of a Hessian, besides its diagonal blocks, for which it is formed at all.
+LARGEST_HESSIAN = 2000
+# Beside a larger factor, the one that it multiplies may have underflowed.
+LARGEST_FACTOR = 1e90
 
 # "barrier" adds a barrier on each edge, and "smoothed" also rounds each kink.
 # "outer_product" has, as minus its Hessian, the sum of the outer products of the rows' gradients.
 Variant: TypeAlias = Literal["exact", "barrier", "smoothed", "outer_product"]
 
 
-class CannotScalarize(Exception):
-    """A summand has no specialised plan. The message says why, in words for the user."""
+class NoPlan(Exception):
+    """A summand has no plan of some kind. The message says why, in words for the user."""
+
+    @classmethod
+    def at(cls, node: Tensor) -> Self:
+        return cls(f"`{node.op.name}`, as it is used, has no rule for one row's derivatives")
 
 
 class Request(NamedTuple):

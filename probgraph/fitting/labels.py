@@ -10,7 +10,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.compiler.grids import MOVES, sizes
-from probgraph.compiler.summand import CannotScalarize
+from probgraph.compiler.summand import NoPlan
 from probgraph.fitting.arguments import choices
 from probgraph.graph import Array, Tensor, constant_op, pack, topological_order, value_inputs
 from probgraph.ops.arrays import concat_op
@@ -119,7 +119,7 @@ def _products(order: list[Tensor], origins: dict[Tensor, _Origin], frame: str) -
         known = [origins[x] for x in value_inputs(node) if x in origins]
         known = [each for each in known if (each.positions >= 0).any()]
         sources = {each.source for each in known}
-        with suppress(ValueError, IndexError, CannotScalarize):  # Not every op suits one row.
+        with suppress(ValueError, IndexError, NoPlan):  # Not every op suits one row.
             if len(sources) == 1:
                 origins[node] = _Origin(known[0].source, _carried(node, origins))
             elif frame in sources and node.op in (ops.multiply, matmul_op):

@@ -6,7 +6,7 @@ import numpy as np
 
 from probgraph import graph
 from probgraph.compiler.blocks import Columns, Load
-from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum, is_dear
+from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum, is_costly
 from probgraph.fitting.model import Model
 from probgraph.fitting.validation import Kind
 
@@ -66,10 +66,10 @@ class Quadratures:
         return is_listed or kind in ("left", "right")
 
     def _is_eager(self) -> bool:
-        """Whether the passes will be many, or dear."""
+        """Whether the passes will be many, or costly."""
         model = self._model
         functions = (model.compiled.rows(kind)[0] for kind in model.kinds)
-        return self._has_corners or "interval" in model.kinds or any(map(is_dear, functions))
+        return self._has_corners or "interval" in model.kinds or any(map(is_costly, functions))
 
     @property
     def _has_corners(self) -> bool:

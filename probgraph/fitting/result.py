@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 import probgraph
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports, tables
 from probgraph.fitting.arguments import check_count, check_level, refuse

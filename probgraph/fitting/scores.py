@@ -12,8 +12,8 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
 from probgraph.optimize import LARGEST_HESSIAN
+from probgraph.optimize.compression import recovered
 from probgraph.optimize.factors import SparseFactor
-from probgraph.optimize.jacobians import recovered
 
 # Each block of rows copies the levels, so a block is longer than usual.
 _BLOCK_ROWS = 2**15

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting.diagnosis import LARGEST_DATA, LikelihoodGeometry, moving_ends
 from probgraph.fitting.evaluation import RowLikelihood, row_values

@@ -13,7 +13,7 @@ from scipy import sparse
 from probgraph import graph, ops
 from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
-from probgraph.compiler.reference import Products
+from probgraph.compiler.reference import JacobianProducts
 from probgraph.fitting.reading import as_column
 from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Constraint, Interval, log_weights, real, simplex
@@ -234,7 +234,7 @@ def _untied(tie: Constraint, value: Array) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _tangents(tie: Constraint, shape: tuple[int, ...]) -> Products:
+def _tangents(tie: Constraint, shape: tuple[int, ...]) -> JacobianProducts:
     with graph.scratch():
         x = graph.symbol(Spec(FLOAT, shape))
-        return Products([x], [graph.convert_to_tensor(tie.constrain(x))], [x], forward)
+        return JacobianProducts([x], [graph.convert_to_tensor(tie.constrain(x))], [x], forward)

@@ -28,8 +28,8 @@ from probgraph.graph import (
     value_inputs,
 )
 from probgraph.inference.profile import expanded
+from probgraph.optimize.compression import recovered
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, finite, row_lengths
-from probgraph.optimize.jacobians import recovered
 from probgraph.runtime import Session
 
 Quantity: TypeAlias = Callable[[dict[str, Tensor]], ValueLike]

@@ -1,7 +1,7 @@
 """Maximises a function of a vector, and says what kind of point it has found."""
 
 from probgraph.compiler import Request, Sums
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.optimize.diagnostics import TO_THE_END
 from probgraph.optimize.newton import Maxima, maximize_batch
 from probgraph.optimize.objective import EPSILON, Bounds, Objective, Sum, Unconstrained

@@ -35,7 +35,7 @@ class Differenced(Objective):
     correlations cost accuracy. `guess` gives a matrix that stands in for it the first time.
     """
 
-    has_terms, is_dear = False, True
+    has_terms, is_costly = False, True
 
     def __init__(self, objective: Objective, bounds: Bounds, guess: Callable[[Array], Array]):
         self._objective, self._bounds, self._guess = objective, bounds, guess

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize.factors import SparseFactor
 from probgraph.optimize.objective import Point, Unconstrained, diagonal

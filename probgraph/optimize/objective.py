@@ -12,7 +12,8 @@ from scipy import sparse
 from scipy.special import expit
 
 from probgraph.compiler import NOT_ASKED, Request, Sums, Variant
-from probgraph.compiler.assembly import LARGEST_HESSIAN, sparse_sum
+from probgraph.compiler.assembly import sparse_sum
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.graph import Array
 
 # A start on or beyond an end is moved inside by this share of the range, or of the end's size.
@@ -106,7 +107,7 @@ class Objective(ABC):
     # Whether its terms are known one by one, as the outer-product variant needs.
     has_terms: bool = True
     # Whether its Hessian takes a search for each coordinate, so that probes must be few.
-    is_dear: bool = False
+    is_costly: bool = False
 
     @abstractmethod
     def evaluate(self, request: Request) -> Sums:
@@ -120,7 +121,7 @@ class Sum(Objective):
         self.parts = parts
         self.weight = sum(part.weight for part, _ in parts)
         self.unit = min(part.unit for part, _ in parts)
-        self.is_dear = any(part.is_dear for part, _ in parts)
+        self.is_costly = any(part.is_costly for part, _ in parts)
         self.has_terms = all(part.has_terms for part, _ in parts)
 
     def evaluate(self, request: Request) -> Sums:

@@ -252,7 +252,7 @@ class _Probe:
             return float(self._point.value - value)
 
         shares = (
-            _PROFILE_DISTANCES[-1:] if self._objective.objective.is_dear else _PROFILE_DISTANCES
+            _PROFILE_DISTANCES[-1:] if self._objective.objective.is_costly else _PROFILE_DISTANCES
         )
         falls = [fall(x) for x in np.outer(shares, [unit, -unit]).ravel()]
         if min(falls[-2:]) > self._tolerance or not self._information.is_definite:

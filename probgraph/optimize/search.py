@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_DENSE, LARGEST_HESSIAN
+from probgraph.compiler.assembly import LARGEST_DENSE
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.graph import Array
 from probgraph.optimize import corners
 from probgraph.optimize.diagnostics import FAR, Diagnostics
@@ -33,8 +34,8 @@ _NUDGE = 0.5
 _ERRORS_AWAY, _LOGS_AWAY = 3, 1.5
 # The most coordinates for which "auto" forms a Hessian at every step when each of its columns costs
 # a gradient.
-_LARGEST_DEAR_HESSIAN = 60
-# The default limits on steps, that on dear ones after L-BFGS, and that from a start nearby.
+_LARGEST_COSTLY_HESSIAN = 60
+# The default limits on steps, that on costly ones after L-BFGS, and that from a start nearby.
 _NEWTON_STEPS, _LBFGS_STEPS, _FINISHING_STEPS, _NEARBY_STEPS = 300, 3000, 20, 100
 # The steps in which a start must pass a known maximum, and how often probing may resume a search.
 _TRIAL_STEPS, _RESUMPTIONS = 50, 8
@@ -207,7 +208,7 @@ def _search(diagnostics: Diagnostics, options: Options, rival: float) -> Optimum
         u, used = lbfgs(objective, u, options.max_iterations or _LBFGS_STEPS, options.report)
         if is_too_large:
             return _matrix_free(objective, u)
-        limit = _FINISHING_STEPS if len(u) > _LARGEST_DEAR_HESSIAN else limit
+        limit = _FINISHING_STEPS if len(u) > _LARGEST_COSTLY_HESSIAN else limit
         limit = min(limit, options.max_iterations - used) if options.max_iterations else limit
     point = objective.at(u)
     if used and not point.is_finite:
@@ -228,7 +229,7 @@ def _search(diagnostics: Diagnostics, options: Options, rival: float) -> Optimum
 def _needs_lbfgs(size: int, geometry: Geometry, method: str) -> bool:
     if method != "auto":
         return method == "lbfgs" and size > 0
-    return size > _LARGEST_DEAR_HESSIAN and not geometry.has_cheap_hessian()
+    return size > _LARGEST_COSTLY_HESSIAN and not geometry.has_cheap_hessian()
 
 
 def _by_newton(diagnostics: Diagnostics, point: Point, limit: int, options: Options) -> Optimum:

@@ -8,7 +8,7 @@ import probgraph as pg
 from probgraph import distributions as dist
 from probgraph import graph
 from probgraph.compiler import FLOAT, Mapper, Request, layered
-from probgraph.compiler.jacobians import CannotLayer
+from probgraph.compiler.jacobians import NoPlan
 from probgraph.compiler.layered import LayeredPlan
 from probgraph.compiler.reference import ReferencePlan
 from probgraph.compiler.summand import Summand
@@ -190,5 +190,5 @@ def test_rows_outside_the_support_are_not_admitted():
     ids=["a slope through a maximum", "a sum over rows"],
 )
 def test_other_ops_are_refused(function):
-    with pytest.raises(CannotLayer):
+    with pytest.raises(NoPlan):
         LayeredPlan(problem(function, [(3,)])[0])

@@ -10,7 +10,7 @@ from scipy import sparse, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
-from probgraph.optimize.jacobians import recovered
+from probgraph.optimize.compression import recovered
 
 LEVELS, OTHERS, ROWS = 300, 40, 6000
 RNG = np.random.default_rng(0)

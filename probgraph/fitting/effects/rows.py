@@ -16,7 +16,7 @@ from probgraph.compiler.derivatives import (
     Task,
 )
 from probgraph.compiler.specialised import is_trusted
-from probgraph.compiler.summand import CannotScalarize
+from probgraph.compiler.summand import NoPlan
 from probgraph.fitting.evaluation import blocks_of
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
@@ -32,7 +32,7 @@ _NEARBY = 0.01
 def _derivatives(
     function: RowFunction, places: tuple[int | None, ...], is_special: bool
 ) -> RowDerivatives | None:
-    with suppress(CannotScalarize):
+    with suppress(NoPlan):
         return (SpecialisedDerivatives if is_special else ReferenceDerivatives)(function, places)
     return None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.effects.base import Marginal
 from probgraph.fitting.joint import JointLikelihood
