@@ -1,5 +1,12 @@
 """Fit probability models by maximum likelihood, on a small compiled graph."""
 
+from pathlib import Path as _Path
+
+# `distributions` and `bijectors` lie beside this folder in a checkout, and are linked into it.
+# Where Git writes a text file for a symbolic link, as on Windows, look for them where they lie.
+if not _Path(__file__).with_name("distributions").is_dir():
+    __path__.append(str(_Path(__file__).parents[1]))
+
 from numpy import bool_ as bool
 from numpy import (
     float16,
