@@ -21,7 +21,10 @@ from probgraph.graph import (
     Tensor,
     constant_op,
     is_static,
+    rebuilt,
+    scratch,
     spec_of,
+    symbol,
     topological_order,
 )
 from probgraph.native.ir import INTEGER, DType, Function, NoNativeForm
@@ -56,7 +59,7 @@ class Writer:
         self.function, self._runtime = Function(), runtime
         self.makers: list[Maker] = []
         self._table = Memory(self.function, "%table", INTEGER)
-        self._fuel = Memory.holding(as_symbol(self.function, 0, INTEGER))
+        self._steps_in_turn = self._local(INTEGER, ())
         self._places: dict[Memory, int] = {}
         given = [
             self._array(x.dtype, x.shape, partial(_argument, at)) for at, x in enumerate(values, 1)
@@ -131,10 +134,15 @@ class Writer:
             for total, term in zip(totals, terms, strict=True):
                 _add(total, term if isinstance(term, Pieces) else self._symbol(term))
             counter.assign(step + 1)
-            self._fuel.assign((self._fuel[...] + 1) & (_STEPS_IN_A_TURN - 1))
-            with function.when((self._fuel[...] == 0).name):
-                self._call(lambda *_: lambda: None)
+            self._count_step()
         return [*(x[...] for x in states), *stacks, *totals, counter[...]]
+
+    def _count_step(self) -> None:
+        """Give Python its turn when that is due. All loops, inner ones too, share the count."""
+        steps = (self._steps_in_turn[...] + 1) & (_STEPS_IN_A_TURN - 1)
+        self._steps_in_turn.assign(steps)
+        with self.function.when((steps == 0).name):
+            self._call(lambda *_: lambda: None)
 
     def _run(self, program: Program, values: Sequence[Any]) -> list[Any]:
         program = self._runtime.simplify(program)
@@ -155,8 +163,7 @@ class Writer:
         for at in op.shape_only:
             inputs[at] = np.broadcast_to(np.zeros((), inputs[at].dtype), inputs[at].shape)
         if all(map(_is_known, inputs)):
-            (found,) = self._runtime.generate(Program(node.inputs, (node,)))(*inputs)
-            return np.asarray(found, node.dtype) if isinstance(found, int | float) else found
+            return self._folded(node, inputs)
         if op is branch_op:
             return self._branch(inputs[0], inputs[1:], node.attrs["branches"])
         if op is loop_op:
@@ -177,6 +184,19 @@ class Writer:
         except NoNativeForm:
             return self._in_python(node, inputs)
         return result.astype(node.dtype) if isinstance(result, Symbol) else result
+
+    def _kernel(self, node: Tensor) -> Callable[..., tuple[Any, ...]]:
+        """One node in Python. An input that it takes twice, for value and for shape, is two."""
+        with scratch():
+            inputs = tuple(symbol(spec_of(each)) for each in node.inputs)
+        return self._runtime.generate(Program(inputs, (rebuilt(node, inputs),)))
+
+    def _folded(self, node: Tensor, inputs: Sequence[Any]) -> Any:
+        try:
+            (found,) = self._kernel(node)(*inputs)
+        except Exception as error:  # It is an error only if a run reaches this node.
+            raise NoNativeForm from error
+        return np.asarray(found, node.dtype) if isinstance(found, int | float) else found
 
     def _of_shape(self, x: Symbol, sizes: Symbol) -> Symbol:
         """A recorded state, which must never have changed its shape."""
@@ -224,8 +244,8 @@ class Writer:
             raise NoNativeForm
         sources = [self._places[self._exported(self._symbol(x))] for x in inputs]
         outputs = [self._zeros(x.dtype, shape) for x, shape in zip(specs, shapes, strict=True)]
-        kernel = self._runtime.generate(Program(node.inputs, (node,)))
-        self._call(partial(_step_in_python, kernel, sources, [self._places[x] for x in outputs]))
+        targets = [self._places[x] for x in outputs]
+        self._call(partial(_step_in_python, self._kernel(node), sources, targets))
         return tuple(x[...] for x in outputs) if node._parts else outputs[0][...]
 
     def _call(self, make: Maker) -> None:
@@ -260,6 +280,8 @@ def _step_in_python(
     def step() -> None:
         (found,) = kernel(*[x[()] for x in inputs])
         for output, x in zip(outputs, found if type(found) is tuple else [found], strict=True):
+            if np.shape(x) != output.shape:  # A user's op that breaks its own shape rule.
+                raise NoNativeForm
             output[...] = x
 
     return step

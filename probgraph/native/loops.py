@@ -1,6 +1,7 @@
 """Runs a loop of the graph as machine code, when it takes enough steps to repay compiling it."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +20,8 @@ from probgraph.ops.indexing import getitem_op
 # The seconds that machine code saves on a step, on an operator of Python, on any other call of
 # NumPy, and on a node that it must hand back.
 _STEP, _OPERATOR, _CALL, _HANDED_BACK = 7e-7, 8e-8, 8e-7, -3e-6
+# The saving of a body that gains nothing, so small that no loop is long enough to repay it.
+_NO_SAVING = 1e-30
 # The seconds that it takes to call machine code at all.
 _ENTERING = 3e-5
 # The instructions of a bare loop, and about as many as a node adds.
@@ -61,11 +64,14 @@ class _Version:
         return _compiled(self._text)
 
     def __call__(self, *given: Any) -> list[Array] | None:
-        """The results, with a row in each stack for each step allowed; None for a bad index."""
+        """The results, with a row in each stack for each step allowed; None if it gave up."""
         made: list[Any] = []
         for make in self._makers:
             made.append(make(given, made))
-        has_ended = self._code([given[0], *map(id, made)])
+        try:
+            has_ended = self._code([given[0], *map(id, made)])
+        except NoNativeForm:
+            return None
         return [made[at][()] for at in self._results] if has_ended else None
 
 
@@ -78,14 +84,14 @@ class NativeLoop:
         self._steps_taken = 0
         roots = [*loop.body.outputs, *(loop.test.outputs if loop.test else ())]
         nodes = [each for each in topological_order(roots) if each.inputs]
-        self._saving = max(_STEP + sum(map(_saving, nodes)), 1e-30)
+        self._saving = max(_STEP + sum(map(_saving, nodes)), _NO_SAVING)
         self._instructions = _LEAST_INSTRUCTIONS + _INSTRUCTIONS_IN_A_NODE * len(nodes)
         # Sums round otherwise in machine code. Without any, nobody can tell which kernel has run.
         self._is_exact = all(x.op.is_elementwise or x.op in (pack, getitem_op) for x in nodes)
 
     def __call__(self, limit: Array, *values: Array) -> Any:
         lengths = {len(each) for each in self._loop.layout.inputs(values)[1]}
-        most, forced = min([int(limit), *lengths]), choice.forced()
+        most, forced = min(int(limit), sys.maxsize, *lengths), choice.forced()
         if forced is False or len(lengths) > 1:
             return self._in_python(limit, *values)
         # A first estimate spares a short loop the time that it takes to write the function.

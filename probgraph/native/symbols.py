@@ -125,6 +125,8 @@ class Symbol(NDArrayOperatorsMixin):
             return self._converted("sitofp" if is_signed else "uitofp", new)
         if new.kind == "f":
             return self._converted("fpext" if is_wider else "fptrunc", new)
+        if new.itemsize < 4:  # NumPy goes through C's int, so a number that does not fit wraps.
+            return self.astype(np.int32).astype(new)
         if new.kind == "u":
             raise NoNativeForm
         # LLVM leaves a number that does not fit undefined, even as an index that is checked.

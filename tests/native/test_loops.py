@@ -84,6 +84,28 @@ def looked_up_emissions(theta):
     return pg.reduce_sum(pg.scan(step, SYMBOLS, np.full(2, 0.5), reverse=True)[:, 0])
 
 
+def arma(theta):
+    def step(state, x):
+        past, error = state
+        return pg.concat([x[None], past[:-1]]), x - theta[:2] @ past - theta[2] * error
+
+    return pg.reduce_sum(pg.scan(step, SERIES[:40], (np.zeros(2), 0.0))[1] ** 2)
+
+
+def kalman_with_gaps(theta):
+    moves = np.array([[1.0, 1], [0, 1]])
+
+    def step(state, x):
+        mean, spread = moves @ state[0], moves @ state[1] @ moves.T + np.eye(2) * theta[:2]
+        error, variance = x - mean[0], spread[0, 0] + theta[2]
+        gain = spread[0] / variance
+        updated = mean + gain * error, spread - gain[:, None] * spread[0], error**2 / variance
+        return pg.cond(pg.is_nan(x), lambda: (mean, spread, 0.0), lambda: updated)
+
+    series = np.where(SYMBOLS, SERIES[:40], np.nan)
+    return pg.reduce_sum(pg.scan(step, series, (np.zeros(2), np.eye(2), 0.0))[2])
+
+
 def indexing_while(theta):
     scaled = theta[0] * SERIES
 
@@ -110,7 +132,17 @@ def nested(theta):
 
 
 @pytest.mark.parametrize(
-    "model", [garch, hidden_markov, looked_up_emissions, indexing_while, branching, nested]
+    "model",
+    [
+        garch,
+        arma,
+        kalman_with_gaps,
+        hidden_markov,
+        looked_up_emissions,
+        indexing_while,
+        branching,
+        nested,
+    ],
 )
 def test_a_recursion_and_two_of_its_derivatives(model, agree, handed_back):
     theta = pg.placeholder(pg.float64, [3])
@@ -147,6 +179,41 @@ def test_a_step_without_a_native_form_is_handed_back(agree, handed_back):
 
     agree(pg.scan(step, SERIES[:20], np.eye(2)))
     assert len(handed_back) == 1
+
+
+def test_a_step_may_take_one_input_for_its_value_and_for_its_shape(agree):
+    rows = SERIES[:12].reshape(3, 4)
+    unsorted = pg.map_fn(lambda v: pg.gradients(pg.sort(v), v, v)[0], rows)
+    agree(unsorted)
+    assert_array_equal(unsorted.eval(), np.take_along_axis(rows, rows.argsort().argsort(), 1))
+
+
+def test_integers_wrap_as_in_numpy(agree):
+    products = pg.scan(lambda product, x: product * x + 1, np.full(80, 7), 1)
+    narrowed = pg.map_fn(lambda x: [pg.cast(x, t) for t in ("i1", "u1", "i2")], [300.7, -7e4, 5.5])
+    exact = pg.cast(products % 1000, float)  # The comparison would not see the last digits.
+    agree([exact, narrowed])
+
+
+def test_a_limit_beyond_int64(agree):
+    most = np.uint64(2**64 - 1)
+    agree(pg.while_loop(lambda i: i < 9, lambda i: i + 1, [0], maximum_iterations=most))
+
+
+def test_a_branch_that_is_never_taken_may_fail(backend):
+    @pg.elementwise(dtype=lambda dtype: dtype)
+    def broken(x):
+        raise RuntimeError
+
+    backend("native")
+    kept = pg.map_fn(lambda x: pg.cond(x > 99, lambda: broken(pg.constant(1.0)), lambda: x), SERIES)
+    assert_array_equal(kept.eval(), SERIES)
+
+
+def test_the_result_of_an_op_that_breaks_its_shape_rule_is_not_broadcast(backend):
+    first = pg.op(shape=lambda shape: shape)(lambda x: x[:1])
+    backend("native")
+    assert_array_equal(pg.map_fn(lambda row: first(row).sum(), np.ones((2, 3))).eval(), [1, 1])
 
 
 def test_variables_draws_and_float32(agree):
