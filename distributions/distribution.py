@@ -121,7 +121,7 @@ class Distribution(FitHints):
         leading = arguments.sample_shape(sample_shape, type(self).__name__)
         tensors = self._tensors() + ([leading] if isinstance(leading, Tensor) else [])
         with graph_of(tensors).as_default():
-            source = ops.random_source(seed, symbolic=symbolic or bool(tensors))
+            source = ops.RandomSource(seed, symbolic=symbolic or bool(tensors))
             return self._events(
                 lambda law: law._sample(ops.join_shapes(leading, law._batch_shape()), source)
             )

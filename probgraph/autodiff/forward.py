@@ -38,6 +38,8 @@ def fwd_gradients(
     grad_xs: Seeds = None,
     stop_gradients: Tensors | None = None,
     assert_unused: bool = False,
+    *,
+    name: str | None = None,
 ) -> list[Tensor]:
     """How each of `ys` changes as `xs` move along `grad_xs`: the Jacobian times a vector.
 
@@ -50,12 +52,13 @@ def fwd_gradients(
         grad_xs: The direction, shaped like each x; ones by default.
         stop_gradients: Tensors to treat as constants.
         assert_unused: Check that the result does not depend on the dummy.
+        name: The name scope of the new nodes.
 
     Returns:
         A Tensor shaped like each y, which is zero if it depends on no x.
     """
     outputs, inputs = as_outputs(ys), as_inputs(xs)
-    with building("fwd_gradients", [*outputs, *inputs]):
+    with building(name or "fwd_gradients", [*outputs, *inputs]):
         directions = as_seeds(grad_xs, xs, inputs, "grad_xs")
         return forward(outputs, inputs, directions, as_stops(stop_gradients), assert_unused)
 

@@ -40,47 +40,55 @@ _LARGEST_UNROLLED = 8
 
 
 @overload
-def jacobian(y: ValueLike, xs: Tensor) -> Tensor: ...
+def jacobian(y: ValueLike, xs: Tensor, *, name: str | None = None) -> Tensor: ...
 @overload
-def jacobian(y: ValueLike, xs: Sequence[Tensor]) -> list[Tensor]: ...
-def jacobian(y: ValueLike, xs: Tensors) -> Tensor | list[Tensor]:
+def jacobian(y: ValueLike, xs: Sequence[Tensor], *, name: str | None = None) -> list[Tensor]: ...
+def jacobian(y: ValueLike, xs: Tensors, *, name: str | None = None) -> Tensor | list[Tensor]:
     """The derivative of each element of `y` in each element of x, shaped `y.shape + x.shape`.
 
     One Tensor x gives a Tensor, and a list gives a list. Where there is no dependence the answer
     is zeros. A Jacobian of more than 2**28 elements is refused.
     """
-    with scoped("jacobian", [y, xs]):
+    with scoped(name or "jacobian", [y, xs]):
         blocks = _jacobians(convert_to_tensor(y), as_inputs(xs), may_go_forwards=True)
     return blocks[0] if isinstance(xs, Tensor) else blocks
 
 
 @overload
-def hessian(y: ValueLike, xs: Tensor) -> Tensor: ...
+def hessian(y: ValueLike, xs: Tensor, *, name: str | None = None) -> Tensor: ...
 @overload
-def hessian(y: ValueLike, xs: Sequence[Tensor]) -> list[list[Tensor]]: ...
-def hessian(y: ValueLike, xs: Tensors) -> Tensor | list[list[Tensor]]:
+def hessian(
+    y: ValueLike, xs: Sequence[Tensor], *, name: str | None = None
+) -> list[list[Tensor]]: ...
+def hessian(y: ValueLike, xs: Tensors, *, name: str | None = None) -> Tensor | list[list[Tensor]]:
     """The second derivatives of the sum of `y`.
 
     One Tensor x gives a Tensor shaped `x.shape + x.shape`. A list gives blocks, of which `[i][j]`
     is shaped `xs[i].shape + xs[j].shape`. A block of more than 2**28 elements is refused.
     """
-    with scoped("hessian", [y, xs]):
+    with scoped(name or "hessian", [y, xs]):
         outputs, inputs = [convert_to_tensor(y)], as_inputs(xs)
         rows = [_jacobians(g, inputs, may_go_forwards=False) for g in _slopes(outputs, inputs)]
     return rows[0][0] if isinstance(xs, Tensor) else rows
 
 
 @overload
-def hessian_vector_product(ys: Tensors, xs: Tensor, v: Seeds) -> Tensor: ...
+def hessian_vector_product(
+    ys: Tensors, xs: Tensor, v: Seeds, *, name: str | None = None
+) -> Tensor: ...
 @overload
-def hessian_vector_product(ys: Tensors, xs: Sequence[Tensor], v: Seeds) -> list[Tensor]: ...
-def hessian_vector_product(ys: Tensors, xs: Tensors, v: Seeds) -> Tensor | list[Tensor]:
+def hessian_vector_product(
+    ys: Tensors, xs: Sequence[Tensor], v: Seeds, *, name: str | None = None
+) -> list[Tensor]: ...
+def hessian_vector_product(
+    ys: Tensors, xs: Tensors, v: Seeds, *, name: str | None = None
+) -> Tensor | list[Tensor]:
     """The Hessian of the sum of `ys` times `v`, at the cost of a few gradients.
 
     `v` and the result are shaped like `xs`: one Tensor, or a list.
     """
     outputs, inputs = as_outputs(ys), as_inputs(xs)
-    with scoped("hessian_vector_product", [ys, xs]):
+    with scoped(name or "hessian_vector_product", [ys, xs]):
         products = _dense(_slopes(outputs, inputs), inputs, as_seeds(v, xs, inputs, "v"))
     return products[0] if isinstance(xs, Tensor) else products
 

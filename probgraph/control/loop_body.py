@@ -74,6 +74,9 @@ def trace_loop(
 ) -> tuple[LoopBody, list[Tensor]]:
     """Trace until each state that began as a Python number has the dtype that the step returns."""
     body = LoopBody(step, states, sequences)
+    for state, returned in zip(states, body.returned, strict=True):
+        if returned is None:
+            raise TypeError(f"{state.label} is None after a step. Return its next value.")
     while (revised := settled(body.states, body.returned)) is not None:
         body = LoopBody(step, revised, sequences)
     return body, [each.following(x) for each, x in zip(body.states, body.returned, strict=True)]

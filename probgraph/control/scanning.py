@@ -27,6 +27,7 @@ from probgraph.graph import (
     same_as_first,
     unflatten,
 )
+from probgraph.ops.checks import same_shaped_op
 
 
 def scan(
@@ -64,6 +65,8 @@ def scan(
         sequences = [each[::-1] for each in sequences] if reverse else sequences
         firsts = flatten(initializer)
         if initializer is None:
+            if any(each.shape and each.shape[0] == 0 for each in sequences):
+                raise IndexError("scan: elems has no first row to start from. Pass initializer.")
             firsts, sequences = [x[0] for x in sequences], [x[1:] for x in sequences]
         traced, results = trace_loop(step, as_states("scan", firsts), sequences)
         with control_dependencies(None):
@@ -159,24 +162,8 @@ def _common(*lengths: Array) -> Array:
 
 
 def _of_same_shape(new: Tensor, old: Tensor) -> Tensor:
-    return new if is_static(old.shape) else _keeping_shape(new, old)
-
-
-@op(
-    shape=lambda new, old: old,
-    dtype=first_dtype,
-    shape_only=[1],
-    shaped_like=1,
-    keeps_nan=True,
-    is_native=True,
-)
-def _keeping_shape(new: Array, old: Array) -> Array:
-    if new.shape != old.shape:
-        raise ValueError(f"fn changes the shape of scan's state from {old.shape} to {new.shape}")
-    return new
-
-
-_keeping_shape.vjp(lambda g, y, new, old: (g, None))
+    complaint = "fn changes the shape of scan's state from {} to {}"
+    return new if is_static(old.shape) else same_shaped_op(new, old, complaint=complaint)
 
 
 def _with_rows(stack: Tensor, like: Tensor) -> Tensor:

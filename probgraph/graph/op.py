@@ -146,7 +146,8 @@ class Op(ValueFunction):
         except (ValueError, IndexError, TypeError) as error:
             listing = ", ".join(f"{x.name!r} ({x.dtype}, shape {x.shape})" for x in inputs)
             kind = next(k for k in (ValueError, IndexError, TypeError) if isinstance(error, k))
-            raise kind(f"Cannot build {name or self.name} from {listing}: {error}.") from None
+            reason = str(error).removesuffix(".")
+            raise kind(f"Cannot build {name or self.name} from {listing}: {reason}.") from None
         keep = name is not None
         node = Tensor(
             self, inputs, attrs, spec, graph, name, parts=parts, control_inputs=after, keep=keep

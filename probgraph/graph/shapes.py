@@ -70,9 +70,17 @@ def merge_shapes(first: Shape, second: Shape) -> Shape:
     return tuple(b if a is None else a for a, b in zip(first, second, strict=True))
 
 
+def as_axis(axis: int) -> int:
+    """Check one axis that a user wrote."""
+    try:
+        return operator.index(axis)
+    except TypeError:
+        raise TypeError(f"axis must be one plain integer, but it is {axis!r}.") from None
+
+
 def normalize_axis(axis: int, rank: int) -> int:
     """Count an axis from the front."""
-    if not -rank <= axis < rank:
+    if not -rank <= as_axis(axis) < rank:
         raise ValueError(f"axis {axis} is out of range for a value of rank {rank}")
     return axis % rank
 

@@ -192,11 +192,15 @@ def trainable_variables() -> list[Variable]:
     return [variable for variable in global_variables() if variable.trainable]
 
 
-def variables_initializer(var_list: Iterable[Variable]) -> Tensor:
+def variables_initializer(var_list: Iterable[Variable], name: str | None = None) -> Tensor:
     """A node that gives these Variables their initial values."""
-    return group([variable.initializer for variable in var_list])
+    variables = [var_list] if isinstance(var_list, Tensor) else list(var_list)
+    for each in variables:
+        if not isinstance(each, Variable):
+            raise TypeError(f"var_list must hold Variables, but it has {each!r}.")
+    return group([each.initializer for each in variables], name=name)
 
 
-def global_variables_initializer() -> Tensor:
+def global_variables_initializer(name: str | None = None) -> Tensor:
     """A node that gives every Variable built so far its initial value."""
-    return variables_initializer(global_variables())
+    return variables_initializer(global_variables(), name)

@@ -123,7 +123,6 @@ from probgraph.ops.random import (
     Seed,
     generator,
     random_normal,
-    random_source,
     random_uniform,
 )
 from probgraph.ops.reductions import (
@@ -243,7 +242,6 @@ __all__ = [
     "polygamma",
     "pow",
     "random_normal",
-    "random_source",
     "random_uniform",
     "range",
     "rank",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,23 @@ from probgraph.graph import (
     Value,
     ValueLike,
     as_axes,
+    as_axis,
     as_value,
     as_values,
-    compatible,
     composite,
+    convert_exactly,
+    first_dtype,
+    holds_tensor,
     merge_shapes,
+    normalize_axes,
     normalize_axis,
     op,
     pack,
+    same_as_first,
 )
 from probgraph.ops.arithmetic import add
 from probgraph.ops.broadcasting import broadcast_to, zeros
+from probgraph.ops.checks import same_shaped
 from probgraph.ops.indexing import along, getitem, scatter, take_along_axis
 from probgraph.ops.logic import cast, equal, where
 from probgraph.ops.reshaping import expand_dims, reshape
@@ -37,6 +43,8 @@ from probgraph.ops.sizes import shape, size_along, sizes_of
 
 
 def _listed(function: str, values: Sequence[ValueLike]) -> list[Value]:
+    if not isinstance(values, Sized):
+        raise TypeError(f"{function} takes a list of values, but got {values!r}.")
     if len(values) == 0:
         raise ValueError(f"{function}: values is empty. Pass at least one value.")
     return as_values(list(values))
@@ -45,20 +53,16 @@ def _listed(function: str, values: Sequence[ValueLike]) -> list[Value]:
 @composite
 def stack(values: Sequence[ValueLike], axis: int = 0) -> Value:
     """Join values of one shape along a new axis."""
-    result: Value = pack(*_listed("stack", values), axis=axis)
+    result: Value = pack(*_listed("stack", values), axis=as_axis(axis))
     return result
 
 
 @composite
 def add_n(inputs: Sequence[ValueLike]) -> Value:
     """The sum of values of one shape."""
-    values: list[Any] = _listed("add_n", inputs)
-    if not all(compatible(each.shape, values[0].shape) for each in values):
-        raise ValueError(
-            f"add_n: inputs must have one shape, but have {[each.shape for each in values]}. "
-            "To broadcast them, use +."
-        )
-    result: Value = functools.reduce(add, values)
+    first, *rest = _listed("add_n", inputs)
+    complaint = "add_n: inputs must have one shape, but have {} and {}. To broadcast them, use +."
+    result: Value = functools.reduce(add, [same_shaped(x, first, complaint) for x in rest], first)
     return result
 
 
@@ -84,19 +88,19 @@ def _concat_vjp(g: Tensor, y: Tensor, *values: Tensor, axis: int) -> tuple[Value
     return tuple(_pieces(g, [size_along(each, axis) for each in values], axis))
 
 
-def _pieces(x: ValueLike, sizes: Sequence[Any], axis: int) -> list[Any]:
+def _pieces(x: ValueLike, sizes: Sequence[Any], axis: int, name: str | None = None) -> list[Any]:
     ends = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [getitem(x, along(axis, slice(start, stop))) for start, stop in ends]
+    return [getitem(x, along(axis, slice(start, stop)), name=name) for start, stop in ends]
 
 
 @composite
 def concat(values: Sequence[ValueLike], axis: int = 0) -> Value:
     """Join values along an axis that they have."""
-    result: Value = concat_op(*_listed("concat", values), axis=axis)
+    result: Value = concat_op(*_listed("concat", values), axis=as_axis(axis))
     return result
 
 
-@op(shape=lambda x, *_, **__: x, dtype=lambda dtype, *_, **__: dtype, keeps_nan=True)
+@op(shape=same_as_first, dtype=first_dtype, keeps_nan=True)
 def _having_size(x: Array, size: Array, *, axis: int) -> Array:
     if x.shape[axis] != size:
         raise ValueError(f"the pieces cover {size} elements, but axis {axis} has {x.shape[axis]}")
@@ -120,37 +124,66 @@ def _covered(function: str, x: ValueLike, size: Any, axis: int) -> ValueLike:
     return x
 
 
-def split(value: ValueLike, num_or_size_splits: int | Sequence[int], axis: int = 0) -> list[Any]:
-    """Cut an axis into that many equal pieces, or into pieces of those sizes (one may be -1)."""
+def _counts(what: str, value: object) -> Array:
+    """Plain whole numbers, as integers."""
+    if holds_tensor(value):
+        raise TypeError(f"{what} cannot be a Tensor, but it is {value!r}. Pass plain numbers.")
+    return convert_exactly(value, np.dtype(np.int64), what)
+
+
+def split(
+    value: ValueLike,
+    num_or_size_splits: int | Sequence[int],
+    axis: int = 0,
+    *,
+    name: str | None = None,
+) -> list[Any]:
+    """Cut an axis into that many equal pieces, or into pieces of those sizes (one may be -1).
+
+    The pieces are called `name`, `name_1`, and so on.
+    """
     value = as_value(value)
     total = size_along(value, axis)
-    sizes: list[Any] = list(as_axes(num_or_size_splits) or ())
-    if np.ndim(num_or_size_splits) == 0 and sizes[0] > 0:
+    given = _counts("split: num_or_size_splits", num_or_size_splits)
+    sizes: list[Any] = given.ravel().tolist()
+    if given.ndim == 0 and given > 0:
         sizes = [total // sizes[0]] * sizes[0]
-    elif np.ndim(num_or_size_splits) == 0 or sizes.count(-1) > 1 or min(sizes, default=-2) < -1:
-        raise ValueError(f"split: cannot make the pieces {num_or_size_splits}.")
+    elif given.ndim != 1 or sizes.count(-1) > 1 or min(sizes, default=-2) < -1:
+        raise ValueError(
+            f"split: cannot make the pieces {num_or_size_splits}. Pass their number, or a list of "
+            "their sizes, of which one may be -1."
+        )
     elif -1 in sizes:
         rest = total - sum(sizes) - 1
         sizes[sizes.index(-1)] = where(rest > 0, rest, 0)
-    return _pieces(_covered("split", value, sum(sizes), axis), sizes, axis)
+    return _pieces(_covered("split", value, sum(sizes), axis), sizes, axis, name)
 
 
-def unstack(value: ValueLike, num: int | None = None, axis: int = 0) -> list[Any]:
-    """The slices along an axis. `num` is their number, needed only if it is not static."""
+def unstack(
+    value: ValueLike, num: int | None = None, axis: int = 0, *, name: str | None = None
+) -> list[Any]:
+    """The slices along an axis. `num` is their number, needed only if it is not static.
+
+    The slices are called `name`, `name_1`, and so on.
+    """
     value = as_value(value)
-    count = size_along(value, axis) if num is None else num
+    count = size_along(value, axis) if num is None else int(_counts("unstack: num", num))
     if isinstance(count, Tensor):
         raise ValueError(f"unstack: the size of axis {axis} of {value!r} is unknown. Pass num.")
     checked = _covered("unstack", value, count, axis)
-    return [getitem(checked, along(axis, index)) for index in builtins.range(count)]
+    return [getitem(checked, along(axis, index), name=name) for index in builtins.range(count)]
 
 
 @composite
 def tile(input: ValueLike, multiples: ValueLike) -> Value:
     """Repeat the whole of `input`, `multiples[i]` times along axis `i`."""
     x, counts = as_value(input), as_value(multiples)
+    if counts.shape == ():
+        raise ValueError(f"tile: multiples must be a list with a count per axis, not {multiples}.")
     sizes = sizes_of(x, len(counts))
-    repeats = [count if isinstance(count, Tensor) else int(count) for count in counts]
+    repeats: list[Any] = [
+        n if isinstance(n, Tensor) else int(_counts("tile: multiples", n)) for n in counts
+    ]
     pairs = list(zip(repeats, sizes, strict=True))
     spread = expand_dims(x, builtins.range(0, 2 * len(sizes), 2))
     repeated = broadcast_to(spread, [n for pair in pairs for n in pair])
@@ -172,7 +205,7 @@ def pad(
     x, widths = as_value(tensor), np.asarray(paddings)
     if widths.ndim != 2 or widths.shape[1] != 2 or widths.dtype.kind != "i" or (widths < 0).any():
         raise ValueError(f"pad: paddings must be a pair of counts per axis, but is {paddings}.")
-    if mode.upper() not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
+    if str(mode).upper() not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
         raise ValueError(f"pad: mode must be CONSTANT, REFLECT or SYMMETRIC, but it is {mode!r}.")
     edges = list(zip(widths.tolist(), sizes_of(x, len(widths)), strict=True))
     if mode.upper() != "CONSTANT":
@@ -195,8 +228,11 @@ def _mirrored(size: Array, *, width: tuple[int, int], mode: Any) -> Array:
 @composite
 def reverse(tensor: ValueLike, axis: Axes) -> Value:
     """Reverse the order of the elements along each axis in `axis`."""
-    result: Value = as_value(tensor)
-    for each in as_axes(axis) or ():
+    if axis is None:
+        raise TypeError("reverse: axis is None. List the axes, or use np.flip to reverse them all.")
+    x = as_value(tensor)
+    result: Value = x
+    for each in (as_axes(axis) or ()) if x.shape is None else normalize_axes(axis, x.ndim):
         result = getitem(result, along(each, slice(None, None, -1)))
     return result
 
@@ -237,6 +273,8 @@ def one_hot(
     dtype: DTypeLike | None = None,
 ) -> Value:
     """Vectors of length `depth` that are on at each index; one out of range is all off."""
+    if not holds_tensor(depth) and (_counts("one_hot: depth", depth) < 0).any():
+        raise ValueError(f"one_hot: depth must be 0 or more, but it is {depth}.")
     levels, spread = range(depth), expand_dims(indices, axis)
     if axis != -1:
         later = -1 - axis if axis < 0 else spread.ndim - 1 - axis

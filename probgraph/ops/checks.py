@@ -8,15 +8,20 @@ from typing import Any
 import numpy as np
 
 from probgraph.graph import (
+    SCRATCH,
     Array,
     Tensor,
     Value,
     ValueLike,
+    as_value,
+    compatible,
     composite,
     convert_to_tensor,
     elementwise,
+    first_dtype,
     get_default_graph,
     group,
+    is_static,
     op,
 )
 
@@ -70,3 +75,33 @@ def check_numerics(tensor: ValueLike, message: str) -> Value:
     """The same value, but a ValueError that starts with `message` if any is NaN or infinite."""
     result: Value = _check_numerics(tensor, message=message)
     return result
+
+
+@op(
+    shape=lambda x, like, *, complaint: like,
+    dtype=first_dtype,
+    shape_only=[1],
+    shaped_like=1,
+    keeps_nan=True,
+    is_native=True,
+    name="same_shaped",
+)
+def same_shaped_op(x: Array, like: Array, *, complaint: str) -> Array:
+    """x, if it has the shape of `like`. `complaint` has a place for that, and for the other."""
+    if x.shape != like.shape:
+        raise ValueError(complaint.format(like.shape, x.shape))
+    return x
+
+
+same_shaped_op.vjp(lambda g, y, x, like, *, complaint: (g, None))
+
+
+def same_shaped(x: ValueLike, like: ValueLike, complaint: str) -> Any:
+    """`x`, which must have the shape of `like`. Runs check what cannot be checked now."""
+    x, like = as_value(x), as_value(like)
+    if not compatible(x.shape, like.shape):
+        raise ValueError(complaint.format(like.shape, x.shape))
+    # In a fit, an unknown size is the number of rows, and the check would seem to mix them.
+    if (is_static(x.shape) and is_static(like.shape)) or get_default_graph() is SCRATCH:
+        return x
+    return same_shaped_op(x, like, complaint=complaint)

@@ -12,7 +12,7 @@ from probgraph.ops.arrays import argsort, concat
 from probgraph.ops.arrays import range as arange
 from probgraph.ops.broadcasting import ones_like, zeros_like
 from probgraph.ops.indexing import along, gather
-from probgraph.ops.logic import cast, floating_dtype, guard, maximum, minimum, where
+from probgraph.ops.logic import cast, floating_dtype, guard, is_nan, maximum, minimum, where
 from probgraph.ops.reductions import reduce_all, reduce_sum
 from probgraph.ops.reshaping import expand_dims
 from probgraph.ops.sizes import size_along
@@ -32,19 +32,25 @@ def _vector(what: str, value: Any) -> Any:
     return vector
 
 
-@implements(np.searchsorted)
-def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    """By bisection in elementwise steps, so that a fit sees that the rows of `v` stay apart."""
-    if side not in ("left", "right"):
-        raise ValueError(f"searchsorted: side must be 'left' or 'right', but it is {side!r}.")
-    a, v = _vector("searchsorted: a", a), as_value(v)
+def _bisected(a: Any, v: Any, side: str) -> Any:
+    """In elementwise steps, so that a fit sees that the rows of `v` stay apart. NaN gives 0."""
     length = size_along(a, 0)
     count: Any = 0
     for bit in reversed(range((length if isinstance(length, int) else _LONGEST).bit_length())):
         more = minimum(count + 2**bit, length)
         last = gather(a, more - 1)
-        count = where(v <= last if side == "left" else v < last, count, more)
+        count = where(v > last if side == "left" else v >= last, more, count)
     return count
+
+
+@implements(np.searchsorted)
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side must be 'left' or 'right', but it is {side!r}.")
+    a, v = _vector("searchsorted: a", a), as_value(v)
+    # NumPy sorts NaN last.
+    for_nan = reduce_sum(a == a) if side == "left" else size_along(a, 0)
+    return where(is_nan(v), for_nan, _bisected(a, v, side))
 
 
 def _weighted_mean(x: Any, points: Any, values: Any) -> Any:
@@ -87,7 +93,7 @@ def _interp(
     if isinstance(is_equal := length == size_along(fp, 0), Tensor):
         is_valid = is_valid & is_equal
     if isinstance(length, Tensor) or length > _FEW_POINTS:
-        first = maximum(minimum(_searchsorted(xp, x, "right") - 2, length - 4), 0)
+        first = maximum(minimum(_bisected(xp, x, "right") - 2, length - 4), 0)
         nearest = minimum(expand_dims(first, -1) + np.arange(4), length - 1)
         y = _weighted_mean(x, gather(xp, nearest), gather(fp, nearest))
     else:

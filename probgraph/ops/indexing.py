@@ -15,6 +15,7 @@ from probgraph.graph import (
     Value,
     ValueLike,
     Variable,
+    as_axis,
     as_value,
     assign,
     broadcast_shapes,
@@ -204,7 +205,7 @@ def scatter(updates: ValueLike, like: ValueLike, index: Any) -> Value:
 
 def along(axis: int, entry: Any) -> tuple[Any, ...]:
     """The index that applies `entry` to one axis, whatever the rank."""
-    whole = (slice(None),) * (axis if axis >= 0 else -1 - axis)
+    whole = (slice(None),) * (axis if as_axis(axis) >= 0 else -1 - axis)
     return (*whole, entry) if axis >= 0 else (..., entry, *whole)
 
 

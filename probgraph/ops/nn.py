@@ -15,6 +15,7 @@ from probgraph.graph import (
     as_axes,
     compatible,
     composite,
+    normalize_axis,
     op,
 )
 from probgraph.ops.arithmetic import (
@@ -30,6 +31,7 @@ from probgraph.ops.arithmetic import (
     subtract,
 )
 from probgraph.ops.arrays import same_with_axis
+from probgraph.ops.checks import same_shaped
 from probgraph.ops.elementary import exp, rsqrt, softplus
 from probgraph.ops.logic import as_floating, cast, is_finite, maximum, where
 from probgraph.ops.reductions import peak_op, reduce_logsumexp, reduce_sum
@@ -44,7 +46,7 @@ def relu(features: ValueLike) -> Value:
 
 @op(shape=same_with_axis, dtype=lambda _, *, axis: bool)
 def _is_first_peak(x: Array, *, axis: int) -> Array:
-    mask = np.zeros(x.shape, bool)
+    mask, axis = np.zeros(x.shape, bool), normalize_axis(axis, x.ndim)
     if x.size:
         np.put_along_axis(mask, np.argmax(x, axis, keepdims=True), True, axis)
     return mask
@@ -89,12 +91,8 @@ def log_softmax(logits: ValueLike, axis: int = -1) -> Value:
 def sigmoid_cross_entropy_with_logits(labels: ValueLike, logits: ValueLike) -> Value:
     """-z log(sigmoid(x)) - (1 - z) log(sigmoid(-x)) for each label z and logit x, of one shape."""
     x = as_floating(logits)
-    z = cast(labels, x.dtype)
-    if not compatible(z.shape, x.shape):
-        raise ValueError(
-            f"sigmoid_cross_entropy_with_logits: labels must have the shape of logits, {x.shape}, "
-            f"but has {z.shape}. Reshape one of them."
-        )
+    complaint = "labels must have the shape of logits, {}, but has {}. Reshape one of them."
+    z = same_shaped(cast(labels, x.dtype), x, f"sigmoid_cross_entropy_with_logits: {complaint}")
     # Not softplus(x) - z x, which cancels where the prediction is confident and right.
     result: Value = add(chain(z, softplus(-x)), chain(subtract(1, z), softplus(x)))
     return result
@@ -115,7 +113,7 @@ def l2_normalize(x: ValueLike, axis: Axes = None, epsilon: float = 1e-12) -> Val
 
 @op(shape=same_with_axis, keeps_nan=True, name="sparsemax")
 def _sparsemax(logits: Array, *, axis: int) -> Array:
-    x = np.moveaxis(logits, axis, -1).astype(np.float64)
+    x = np.moveaxis(logits, normalize_axis(axis, logits.ndim), -1).astype(np.float64)
     peak = x.max(-1, keepdims=True, initial=-np.inf)
     # A logit 1 or more below the largest gets nothing, so clipping loses nothing.
     z = np.maximum(x - peak, -1)

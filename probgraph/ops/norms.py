@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from probgraph.graph import Axes, Tensor, Value, ValueLike, as_axes, identity, implements
-from probgraph.ops.arithmetic import sqrt, square
+from probgraph.graph import Array, Axes, Tensor, Value, ValueLike, as_axes, identity, implements
+from probgraph.ops.arithmetic import sqrt, square, stop_gradient
 from probgraph.ops.arrays import add_n
-from probgraph.ops.logic import as_floating, cast, guard, where
-from probgraph.ops.reductions import reduce_max, reduce_min, reduce_sum
+from probgraph.ops.logic import as_floating, cast, guard, is_finite, maximum, where
+from probgraph.ops.reductions import peak_op, reduce_max, reduce_min, reduce_sum
 from probgraph.ops.reshaping import squeeze
 
 
@@ -54,6 +55,24 @@ def _norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) ->
     return extreme if keepdims else squeeze(extreme, axes)
 
 
+def _global_norm(values: list[Tensor | Array]) -> Any:
+    """In units of the largest element, since gradients that need clipping have vast squares."""
+    peaks = [peak_op(abs(x), axis=None, keepdims=False) for x in values]
+    peak = stop_gradient(functools.reduce(maximum, peaks, 0.0))
+    unit = where(peak > 0, peak, 1)
+    totals: list[Any] = [reduce_sum(square(x / unit)) for x in values]
+    return unit * _root(add_n(totals or [0.0]))
+
+
+def _as_norm(name: str, value: ValueLike) -> Any:
+    norm = as_floating(value)
+    if norm.shape not in ((), None) or (not isinstance(norm, Tensor) and norm < 0):
+        raise ValueError(
+            f"clip_by_global_norm: {name} must be one number, 0 or more, but it is {value!r}."
+        )
+    return norm
+
+
 def clip_by_global_norm(
     t_list: Iterable[ValueLike | None],
     clip_norm: ValueLike,
@@ -63,21 +82,18 @@ def clip_by_global_norm(
     """The values times min(1, clip_norm / norm), and that norm: the root of all their squares.
 
     `use_norm` stands in for the norm. An entry that is None stays None. If the norm is not finite,
-    every value becomes NaN.
+    or `clip_norm` is a Tensor that is negative, every value becomes NaN.
     """
-    if isinstance(t_list, Tensor | np.ndarray):
+    if isinstance(t_list, Tensor | np.ndarray) or not isinstance(t_list, Iterable):
         raise TypeError(f"clip_by_global_norm: t_list must be a list, but it is {t_list!r}.")
     values = [None if each is None else as_floating(each) for each in t_list]
-    limit = as_floating(clip_norm)
-    if limit.shape not in ((), None) or not (isinstance(limit, Tensor) or limit >= 0):
-        raise ValueError(
-            f"clip_by_global_norm: clip_norm must be one number, 0 or more, but is {clip_norm!r}."
-        )
-    if use_norm is None:
-        totals: list[Any] = [reduce_sum(square(x)) for x in values if x is not None]
-        use_norm = _root(add_n(totals or [0.0]))
-    norm: Any = as_floating(use_norm)
+    limit = _as_norm("clip_norm", clip_norm)
+    if not isinstance(limit, Tensor) and np.isnan(limit):
+        raise ValueError("clip_by_global_norm: clip_norm is nan. For no limit, pass np.inf.")
     with np.errstate(all="ignore"):
-        scale = where(norm > limit, limit / norm, 1) + (norm - norm)
+        present = [x for x in values if x is not None]
+        norm = _global_norm(present) if use_norm is None else _as_norm("use_norm", use_norm)
+        is_valid = is_finite(norm) & (norm >= 0) & (limit >= 0)
+        scale = guard(is_valid, where(norm > limit, limit / norm, 1), np.nan)
         clipped = [None if x is None else x * cast(scale, x.dtype) for x in values]
     return clipped, norm if name is None else identity(norm, name=name)

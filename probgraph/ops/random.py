@@ -30,7 +30,7 @@ from probgraph.graph import (
 )
 from probgraph.ops.arithmetic import stop_gradient
 from probgraph.ops.broadcasting import broadcast_to
-from probgraph.ops.logic import cast, minimum
+from probgraph.ops.logic import cast, is_finite, minimum, where
 from probgraph.ops.sizes import RuntimeShape, as_runtime_shape, known_sizes, size_vector
 
 Seed: TypeAlias = int | np.integer[Any] | np.random.Generator | None
@@ -121,11 +121,6 @@ class RandomSource:
         return self.draw(_standard_normal, shape)
 
 
-def random_source(seed: Seed, *, symbolic: bool) -> RandomSource:
-    """A source of arrays, or of Tensors in the default graph."""
-    return RandomSource(seed, symbolic)
-
-
 def _random(
     sampler: Sampler, shape: ValueLike, seed: Seed, *others: ValueLike
 ) -> tuple[Value, list[Any]]:
@@ -186,7 +181,10 @@ def random_uniform(
     if target.kind != "f":
         draw = low + cast(source * (cast(high, np.float64) - low), np.int64)
     else:
-        # Rounding to a narrower float must not reach 1.
-        draw = low + minimum(cast(source, target), 1 - np.finfo(target).epsneg) * (high - low)
+        # Rounding must reach neither 1 nor maxval.
+        share = minimum(cast(source, target), 1 - np.finfo(target).epsneg)
+        draw = cast(low + share * (high - low), target)
+        is_at_end = is_finite(draw) & (draw == cast(high, target))
+        draw = where(is_at_end, cast(low, target), draw)
     result: Tensor = identity(cast(draw, target), name=name)
     return result

@@ -19,6 +19,7 @@ from probgraph.graph import (
     ValueFunction,
     ValueLike,
     as_axes,
+    as_axis,
     as_value,
     composite,
     normalize_axes,
@@ -170,8 +171,10 @@ def reduce_mean(input_tensor: ValueLike, axis: Axes = None, keepdims: bool = Fal
     """The mean over `axis`. As in NumPy, the mean of integers is a float."""
     x, axes = as_floating(input_tensor), as_axes(axis)
     sizes = [total_size(x)] if axes is None else [size_along(x, each) for each in axes]
-    count = cast(functools.reduce(multiply, sizes or [1]), x.dtype)
-    result: Value = divide(reduce_sum(x, axes, keepdims), count)
+    # float16 cannot hold a count above 65,504.
+    dtype = np.promote_types(x.dtype, np.float32)
+    count = cast(functools.reduce(multiply, sizes or [1]), dtype)
+    result: Value = cast(divide(reduce_sum(cast(x, dtype), axes, keepdims), count), x.dtype)
     return result
 
 
@@ -198,7 +201,8 @@ def _position(find: Callable[..., Any], doc: str) -> ValueFunction:
     )
 
     def function(input: ValueLike, axis: int = 0, output_type: DTypeLike = np.int64) -> Any:
-        return cast(position(input, axis=as_axes(axis or 0), keepdims=False), output_type)
+        axes = (0 if axis is None else as_axis(axis),)
+        return cast(position(input, axis=axes, keepdims=False), output_type)
 
     function.__name__ = function.__qualname__ = find.__name__
     function.__doc__ = doc

@@ -72,6 +72,12 @@ class Optimizer(abc.ABC):
     ) -> Tensor:
         """A node that updates each Variable whose gradient is not None, and counts the step."""
         given = list(grads_and_vars)
+        for each in given:
+            if not isinstance(each, tuple | list) or len(each) != 2:
+                raise TypeError(
+                    f"grads_and_vars must hold (gradient, Variable) pairs, but it has {each!r}. "
+                    "Pass zip(gradients, variables)."
+                )
         moved = [(g, variable) for g, variable in given if g is not None]
         variables = _distinct([variable for _, variable in moved], given)
         with building(name or self._name, variables):

@@ -271,7 +271,7 @@ def forever(*_):
         ),
         (lambda: pg.scan(pg.add, 1.0), ValueError, "rows"),
         (lambda: pg.scan(pg.add, (ROWS, START)), ValueError, "equally many rows"),
-        (lambda: pg.scan(pg.add, np.zeros(0)), IndexError, "out of range"),
+        (lambda: pg.scan(pg.add, np.zeros(0)), IndexError, "no first row.*initializer"),
     ],
 )
 def test_errors_while_building(build, error, words):

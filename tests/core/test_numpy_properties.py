@@ -107,6 +107,11 @@ def test_interp_with_a_period(shape, count, period):
     assert_agrees(lambda *xs: np.interp(*xs, left=9, period=period), 3 * x, xp, fp)
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searchsorted_puts_nan_last(side):
+    assert_agrees(lambda a, v: np.searchsorted(a, v, side), [1, 2, nan, nan], [nan, 5, 2, -inf])
+
+
 def test_interp_at_its_edges():
     assert np.interp(pg.constant(1.0), [0, 1], [1, 1e-30]).eval() == 1e-30
     assert_array_equal(np.interp(pg.constant([1, 0.5]), [0, 1], [-inf, 2]).eval(), [2, -inf])

@@ -47,3 +47,12 @@ def test_every_op_is_listed():
     }
     stateful = {"Assert", "scatter_add", "random_normal", "random_uniform", "broadcast_shapes"}
     assert exported - stateful <= {entry.name for entry in TABLE} | set(PLAIN)
+
+
+def test_the_mean_of_more_values_than_float16_can_count():
+    assert pg.reduce_mean(np.full(70_000, 0.25, np.float16)) == np.float16(0.25)
+
+
+def test_uniform_draws_stay_below_maxval_where_floats_are_sparse():
+    draws = pg.random_uniform([100], 2.0**24, 2.0**24 + 4, pg.float32, seed=0).eval()
+    assert set(draws.tolist()) == {2**24, 2**24 + 2}

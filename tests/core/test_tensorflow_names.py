@@ -44,13 +44,20 @@ def test_clip_by_global_norm():
         assert_allclose(np.hstack([run(a), run(b)[0]]), scale * np.array([3, 0, 4]), 1e-7)
     assert pg.clip_by_global_norm([0.0], 1) == ([0], 0)
     assert np.isnan(pg.clip_by_global_norm([1.0, np.inf], 1)[0]).all()
+    assert np.isnan(run(pg.clip_by_global_norm([1.0], pg.constant(-1.0))[0])).all()
+
+
+@pytest.mark.parametrize("unit", [np.float32(1e20), np.float64(1e200), np.float64(1e-200)])
+def test_a_global_norm_whose_square_is_out_of_range(unit):
+    clipped, norm = pg.clip_by_global_norm([3 * unit, 4 * unit], unit)
+    assert_allclose([*clipped, norm], unit * np.array([0.6, 0.8, 5]), rtol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("build", "words"),
     [
         (lambda: pg.add_n([]), "empty"),
-        (lambda: pg.add_n([np.ones(2), 1.0]), r"one shape.*\(2,\), \(\)"),
+        (lambda: pg.add_n([np.ones(2), 1.0]), r"one shape.*\(2,\) and \(\)"),
         (lambda: pg.eye(-1), "negative"),
         (lambda: pg.eye(2.5), "integers"),
         (lambda: pg.placeholder_with_default([1, 2], [3]), r"default has shape \(2,\)"),

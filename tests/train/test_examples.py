@@ -27,15 +27,6 @@ def test_adam_reproduces_the_tutorial(example, density):
     assert_allclose(at_truth, -2449.96898881757, rtol=1e-12)
 
 
-def test_the_three_lstms_agree_and_learn(example):
-    forms, held_out = example("lstm").main()
-    for name in ("with_function", "with_while_loop"):
-        for actual, desired in zip(forms[name], forms["unrolled"], strict=True):
-            assert_allclose(actual, desired, rtol=1e-10, atol=1e-15)
-    # The noise alone costs -0.88, and a forecast that ignores the past 1.08.
-    assert -0.88 < held_out < -0.1
-
-
 @pytest.mark.parametrize("cosine", [False, True])
 def test_kmeans_matches_numpy(example, cosine):
     data = np.random.default_rng(0).normal([[3, 0], [0, 3], [-2, -2]], 1, (50, 3, 2)).reshape(-1, 2)

@@ -35,7 +35,7 @@ def adam(x, g, state, t, rate):
 def rmsprop(x, g, state, t, rate, centered=False):
     rms, mg, velocity = (1, 0, 0) if t == 1 else state
     rms, mg = 0.7 * rms + 0.3 * g**2, 0.7 * mg + 0.3 * g
-    velocity = 0.5 * velocity + rate * g / np.sqrt(rms - centered * mg**2 + 1e-3)
+    velocity = 0.5 * velocity + rate * g / np.sqrt(rms - (centered * mg) ** 2 + 1e-3)
     return x - velocity, [rms, mg, velocity]
 
 
