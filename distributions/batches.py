@@ -16,7 +16,7 @@ Law = TypeVar("Law", bound=Parameterized)
 Floats: TypeAlias = Array
 Indices: TypeAlias = Array
 
-_LAWS_PER_BLOCK = 64
+_LAWS_PER_BLOCK = 64  # Each law takes thousands of nodes, so this bounds the memory.
 
 
 def members(law: Law, shape: tuple[int, ...], positions: Indices | int) -> Law:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 Family = TypeVar("Family", bound="Distribution")
 
-_ROWS = 500
-_COMBINATIONS = 2000
+# Limits on the work of the default guess, which scores so many laws on so many rows.
+_COMBINATIONS, _ROWS = 2000, 500
 # Enough values for any summary that a starting guess takes.
 _RESAMPLED_ROWS = 4096
 # Families whose density was seen to integrate to 1, so that many fits pay for that only once.

@@ -14,6 +14,7 @@ from probgraph.distributions.multivariate.vector import (
     sum_of_others,
 )
 from probgraph.distributions.univariate.binomial import Binomial
+from probgraph.distributions.univariate.sampling import whole_trials
 from probgraph.graph import Array, Value, broadcast_shapes, op
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -151,12 +152,10 @@ def _draw_counts(
 ) -> Array:
     # A Tensor parameter may be invalid, and must then give NaN where NumPy would raise.
     valid = (total >= 0) & (total < np.inf) & np.all((shares >= 0) & (shares <= 1), axis=-1)
-    if np.any(valid & (total >= 2.0**63)):
-        raise ValueError(f"To draw samples, total_count must be below 2**63, not {np.max(total)}.")
     shares = np.where(valid[..., None], shares, 0.0)
     # NumPy takes each share from what is left, which is accurate only if the largest comes last.
     order = np.argsort(shares, axis=-1)
-    trials = np.where(valid, total, 0).astype(np.int64)
+    trials = whole_trials(total, valid)
     ranked = rng.multinomial(trials, np.take_along_axis(shares, order, -1), size[:-1])
     counts = np.take_along_axis(ranked, np.broadcast_to(np.argsort(order, axis=-1), size), -1)
     return np.where(valid[..., None], counts, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions import weighted
 from probgraph.distributions.multivariate.vector import VectorDistribution
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape, diagonals, linalg
 from probgraph.parameters import (

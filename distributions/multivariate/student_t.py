@@ -9,9 +9,9 @@ from probgraph import ops, special
 from probgraph.distributions.masking import unless
 from probgraph.distributions.multivariate.normal import MultivariateNormalTriL, check_sizes
 from probgraph.distributions.multivariate.vector import VectorDistribution
+from probgraph.distributions.univariate.guesses import median_and_spread
 from probgraph.distributions.univariate.sampling import log_gamma_draw
-from probgraph.distributions.univariate.student_t import StudentT
-from probgraph.distributions.univariate.summaries import median_and_spread
+from probgraph.distributions.univariate.student_t import LARGEST_SQUARE, StudentT
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape, diagonals
 from probgraph.parameters import (
@@ -26,8 +26,6 @@ from probgraph.parameters import (
 from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.gamma import log_rising, stirling_error
 
-# Beyond this squared distance, powers of it in the derivatives would overflow.
-_FAR = 1e100
 # Enough rounds of EM to discount outliers, and the degrees of freedom that each chooses from.
 _ROUNDS, _GUESSED_DF = 8, np.geomspace(0.5, 32, 7)
 
@@ -81,7 +79,7 @@ class MultivariateStudentT(VectorDistribution):
             return ops.where(unit < inf, df * ops.softplus(log_squares - ops.log(df)), inf)
 
         # df log1p(|z|^2 / df), in a form whose slope in df does not cancel when df is large.
-        decay = unless(squares < _FAR, scaled_log1p(squares, 1.0, 1 / df), far)
+        decay = unless(squares < LARGEST_SQUARE, scaled_log1p(squares, 1.0, 1 / df), far)
         power = (1 + self._size / df) / 2
         return self._log_peak() - power * decay
 

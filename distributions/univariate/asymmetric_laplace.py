@@ -7,7 +7,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.two_piece import TwoPiece
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real

@@ -4,12 +4,8 @@ from typing import Self
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOGITS,
-    PROBS,
-    Listing,
-)
-from probgraph.distributions.univariate.summaries import success_rate
+from probgraph.distributions.listing import LOGITS, PROBS, Listing
+from probgraph.distributions.univariate.guesses import success_rate
 from probgraph.graph import Array, Value
 from probgraph.parameters import (
     Interval,

@@ -8,13 +8,10 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.sampling import logit_beta_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (

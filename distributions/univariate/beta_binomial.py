@@ -7,10 +7,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.beta import (
     CONCENTRATION0,
     CONCENTRATION1,
@@ -18,8 +15,8 @@ from probgraph.distributions.univariate.beta import (
 )
 from probgraph.distributions.univariate.binomial import known_total_count
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
+from probgraph.distributions.univariate.guesses import success_rate, typical
 from probgraph.distributions.univariate.sampling import binomial_draw, logit_beta_draw
-from probgraph.distributions.univariate.summaries import success_rate, typical
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (

@@ -5,15 +5,10 @@ from typing import Self
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOGITS,
-    PROBS,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOGITS, PROBS, Listing, Range
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
+from probgraph.distributions.univariate.guesses import success_rate
 from probgraph.distributions.univariate.sampling import binomial_draw
-from probgraph.distributions.univariate.summaries import success_rate
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (

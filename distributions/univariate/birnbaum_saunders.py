@@ -6,21 +6,19 @@ from typing import Self
 import numpy as np
 import scipy.special
 
-from probgraph import ops, special
-from probgraph.distributions.distribution import Distribution
+from probgraph import ops
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part, typical
+from probgraph.distributions.univariate.bases import NormalScores
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part, typical
 from probgraph.graph import Array, Value
-from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import with_expansion
 from probgraph.special.logarithms import log_cosh, log_quotient
-from probgraph.special.normal import log_normal_density, log_normal_hazard
 
 _NEWTON_STEPS = 7  # From the start used below, enough for any concentration.
 
 
-class BirnbaumSaunders(Distribution):
+class BirnbaumSaunders(NormalScores):
     """The cdf Phi((sqrt(x / scale) - sqrt(scale / x)) / concentration), for x > 0.
 
     Phi is the standard normal cdf, so the median is `scale`.
@@ -36,14 +34,13 @@ class BirnbaumSaunders(Distribution):
         from_scipy={"fatiguelife": lambda c: BirnbaumSaunders(c, 1.0)},
     )
 
-    def _to_normal(self, x: Value) -> Value:
+    def _score(self, x: Value) -> Value:
         return (x - self.scale) / ops.sqrt(x) / ops.sqrt(self.scale) / self.concentration
 
-    def _from_normal(self, z: Value) -> Value:
-        return self.scale * ops.exp(2 * ops.asinh(self.concentration * z / 2))
+    def _point_at(self, score: Value) -> Value:
+        return self.scale * ops.exp(2 * ops.asinh(self.concentration * score / 2))
 
     def _log_slope(self, x: Value) -> Value:
-        """The logarithm of the derivative of `_to_normal`."""
         scale, log_x = self.scale, ops.log(x)
 
         def plain() -> Value:
@@ -52,27 +49,6 @@ class BirnbaumSaunders(Distribution):
 
         bend = with_expansion(log_cosh(log_quotient(x, scale) / 2), plain)
         return bend - log_x - ops.log(self.concentration)
-
-    def _log_prob(self, x: Value) -> Value:
-        return log_normal_density(self._to_normal(x)) + self._log_slope(x)
-
-    def _log_cdf(self, x: Value) -> Value:
-        return special.log_ndtr(self._to_normal(x))
-
-    def _log_survival_function(self, x: Value) -> Value:
-        return special.log_ndtr(-self._to_normal(x))
-
-    def _log_hazard(self, x: Value) -> Value:
-        return log_normal_hazard(self._to_normal(x)) + self._log_slope(x)
-
-    def _quantile(self, p: Value) -> Value:
-        return self._from_normal(special.ndtri(p))
-
-    def _inverse_survival_function(self, p: Value) -> Value:
-        return self._from_normal(-special.ndtri(p))
-
-    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
-        return self._from_normal(source.normal(shape))
 
     def _mean(self) -> Value:
         return self.scale * (1 + ops.square(self.concentration) / 2)

@@ -7,17 +7,16 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.exponentiated import log_complement
 from probgraph.distributions.univariate.generalized_beta_prime import (
     BetaPrimeFormulas,
     matching_power_and_scale,
 )
-from probgraph.distributions.univariate.shape_grid import best_combination, tried
-from probgraph.distributions.univariate.summaries import positive_part
+from probgraph.distributions.univariate.guesses import known_or, likeliest, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import with_expansion
 from probgraph.special.logarithms import log_product
+from probgraph.special.tails import log_complement
 
 
 class Burr(BetaPrimeFormulas):
@@ -71,6 +70,6 @@ class Burr(BetaPrimeFormulas):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many concentrations, each matching the mean and variance of log(data)."""
-        values, c = positive_part(data), tried(known, "concentration", np.geomspace(0.1, 30, 16))
+        values, c = positive_part(data), known_or(known, "concentration", np.geomspace(0.1, 30, 16))
         rest = matching_power_and_scale(values, known, 1.0, c)
-        return best_combination(cls, values, known, concentration=c, **rest)
+        return likeliest(cls, values, known, concentration=c, **rest)

@@ -4,13 +4,9 @@ from math import log, nan, pi
 from typing import Self
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing
+from probgraph.distributions.univariate.guesses import median_and_spread
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, parameter, positive, real
 from probgraph.special.logarithms import log1p_square

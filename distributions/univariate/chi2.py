@@ -4,12 +4,9 @@ from typing import Self
 
 import numpy as np
 
-from probgraph.distributions.listing import (
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.gamma import GammaFormulas
-from probgraph.distributions.univariate.summaries import positive_part
+from probgraph.distributions.univariate.guesses import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.logarithms import LOG_2

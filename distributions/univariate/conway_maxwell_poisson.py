@@ -11,16 +11,15 @@ import scipy.special
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.counts import SummedCounts, once_per_count
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.parameters import Field, Traits, nonnegative_integers, parameter, positive
-from probgraph.special.definition import in_float64
+from probgraph.special.definition import from_jet, in_float64
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.saddle_point import SMALL_COUNT
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term, tabulated
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.series import from_jet
 
 # The term at zero is about exp(-concentration * peak) of the largest. Beyond this it is nothing.
 _WHOLE_BELL = 45.0

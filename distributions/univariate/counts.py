@@ -11,21 +11,22 @@ from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Value, op
 from probgraph.parameters import Interval
+from probgraph.special.normal import normal_quantile
 
 Formula = TypeVar("Formula", bound=Callable[..., Value])
 
 positive_integers = Interval(1.0, np.inf, integer=True)
 
-_LONG = 1000
-_NEGLIGIBLE_TAIL = 1e-20
-_MOST_TERMS = 10**7
+_LONG = 1000  # From so many points on, a table of the distinct counts saves time.
+_NEGLIGIBLE_TAIL = 1e-20  # So little mass adds nothing to an entropy.
+_MOST_TERMS = 10**7  # Each array of such a sum takes 80 MB.
 
 
 class CountDistribution(Distribution):
     """A law on the counts with no formula for its quantiles or entropy."""
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
+        return self._mean() + self._stddev() * normal_quantile(p, upper=upper)
 
     def _entropy(self) -> Value:
         if not self._symbolic:

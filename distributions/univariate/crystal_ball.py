@@ -7,20 +7,20 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import matching_quantiles
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.shape_grid import matched
+from probgraph.distributions.univariate.two_piece import ramp
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1, scaled_log1p
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
-from probgraph.special.logarithms import log_tail
 from probgraph.special.normal import (
     log_normal_density,
     log_normal_hazard,
     normal_excess,
     normal_hazard,
 )
-from probgraph.special.ramp import ramp
+from probgraph.special.tails import log_tail
 
 
 class CrystalBall(LocationScale):
@@ -158,4 +158,4 @@ class CrystalBall(LocationScale):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest of some shapes."""
         threshold, power = np.geomspace(0.15, 3, 14), 1 + np.geomspace(0.25, 30, 8)
-        return matched(cls, data, known, threshold=threshold, power=power)
+        return matching_quantiles(cls, data, known, threshold=threshold, power=power)

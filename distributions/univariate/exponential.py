@@ -6,15 +6,12 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    RATE,
-    Listing,
-)
+from probgraph.distributions.listing import RATE, Listing
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import log_product
+from probgraph.special.logarithms import NEGLIGIBLE, log_product
 
 
 class Exponential(Distribution):
@@ -37,7 +34,7 @@ class Exponential(Distribution):
 
     def _log_cdf(self, x: Value) -> Value:
         z = self.rate * x
-        return unless(z > 1e-17, special.log1mexp(-z), lambda: log_product(self.rate, x))
+        return unless(z > NEGLIGIBLE, special.log1mexp(-z), lambda: log_product(self.rate, x))
 
     def _log_survival_function(self, x: Value) -> Value:
         return -self.rate * x

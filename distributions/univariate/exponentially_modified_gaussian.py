@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.listing import LOCATION, Listing, Range
-from probgraph.distributions.univariate.paired_tails import PairedTails
-from probgraph.distributions.univariate.shape_grid import likeliest
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
+from probgraph.distributions.univariate.bases import PairedTails
+from probgraph.distributions.univariate.guesses import known_or, likeliest, mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -34,7 +33,7 @@ class ExponentiallyModifiedGaussian(PairedTails):
     _listing = Listing(
         {
             "loc": LOCATION,
-            "scale": Range(0.1, 1.3, 10, wide=(1, 1), power=1),
+            "scale": SCALE,
             "rate": Range(0.1, 0.6, 10, wide=(0.05, 3), power=-1),
         },
         to_scipy=lambda stats, loc, scale, rate: stats.exponnorm(1 / (rate * scale), loc, scale),
@@ -101,7 +100,5 @@ class ExponentiallyModifiedGaussian(PairedTails):
             # Near the exponential limit, or with outliers, the least row says more than the spread.
             steep = np.geomspace(1 / data.size, 0.5, 12)
             ratios, wait = np.append(ratios, steep), np.append(wait, reach / (1 + 1.5 * steep))
-        scale = typical(known["scale"]) if "scale" in known else wait * ratios
-        wait = np.full_like(wait, 1 / typical(known["rate"])) if "rate" in known else wait
-        loc = typical(known["loc"]) if "loc" in known else mean - wait
-        return likeliest(cls(loc, scale, 1 / wait), data)
+        rate = known_or(known, "rate", 1 / wait)
+        return likeliest(cls, data, known, loc=mean - 1 / rate, scale=wait * ratios, rate=rate)

@@ -8,25 +8,21 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.exponentiated import (
-    NEGLIGIBLE,
-    log_complement,
-    log_cumulative_hazard,
-    log_logit_hazard,
-)
-from probgraph.distributions.univariate.power_at_zero import PowerAtZero
-from probgraph.distributions.univariate.shape_grid import (
-    best_combination,
+from probgraph.distributions.univariate.bases import PowerAtZero
+from probgraph.distributions.univariate.guesses import (
     finite_exp,
-    representatives,
-    tried,
+    known_or,
+    likeliest,
+    mean_and_deviation,
+    order_statistics,
+    positive_part,
 )
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import with_expansion
 from probgraph.special.log_gamma_law import exp_remainder
-from probgraph.special.logarithms import log_product, log_quotient
+from probgraph.special.logarithms import LOG_NEGLIGIBLE, log_product, log_quotient
+from probgraph.special.tails import log_complement, log_cumulative_hazard, log_logit_hazard
 
 _NEWTON_STEPS = 14  # From the start used below, enough for any parameters.
 
@@ -113,19 +109,17 @@ class ExponentiatedWeibull(PowerAtZero):
         """The best of many exponents, each matching the mean and variance of log(data)."""
         values = positive_part(data)
         mean, deviation = mean_and_deviation(np.log(values))
-        exponent = tried(known, "exponent", np.geomspace(0.1, 100, 16))
-        levels, shares = representatives((np.arange(1000) + 0.5) / 1000)
+        exponent = known_or(known, "exponent", np.geomspace(0.1, 100, 16))
+        levels, shares = order_statistics((np.arange(1000) + 0.5) / 1000)
         with np.errstate(all="ignore"):
             y = np.asarray(log_cumulative_hazard(np.log(levels) / exponent))
         centre = shares @ y
-        power = tried(known, "concentration", np.sqrt(shares @ (y - centre) ** 2) / deviation)
+        power = known_or(known, "concentration", np.sqrt(shares @ (y - centre) ** 2) / deviation)
         scale = finite_exp(mean - centre / power)
-        return best_combination(
-            cls, values, known, concentration=power, scale=scale, exponent=exponent
-        )
+        return likeliest(cls, values, known, concentration=power, scale=scale, exponent=exponent)
 
 
 def _log_logit_slope(y: Value, log_p: Value) -> Value:
     """The logarithm of the derivative in y of the logit of p = 1 - exp(-exp(y))."""
     # Far to the left the two are equal, and their slopes would swamp that of a small exponent.
-    return ops.where(y < NEGLIGIBLE, 0.0, y - log_p)
+    return ops.where(y < LOG_NEGLIGIBLE, 0.0, y - log_p)

@@ -7,12 +7,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import SCALE, Listing, Range
-from probgraph.distributions.univariate.extremes import variance_exponent
+from probgraph.distributions.univariate.guesses import positive_part
 from probgraph.distributions.univariate.gumbel import Gumbel, gumbel_loc_and_scale
 from probgraph.distributions.univariate.location_scale import LogLocationScale
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
+from probgraph.special.gamma import variance_exponent
 from probgraph.special.logarithms import log_quotient
 
 

@@ -8,19 +8,15 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    RATE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import RATE, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.distributions.univariate.sampling import log_gamma_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive, renamed
 from probgraph.special.densities import log_gamma_density
 from probgraph.special.gamma import stirling_error
-from probgraph.special.incomplete import log_gamma_tail
+from probgraph.special.incomplete import gamma_quantile, log_gamma_tail
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import log_product
 
@@ -56,10 +52,7 @@ class GammaFormulas(Distribution):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         a, rate = self._shape_and_rate()
-        z: Array = (scipy.special.gammainccinv if upper else scipy.special.gammaincinv)(
-            np.asarray(a), p
-        )
-        return z / rate
+        return gamma_quantile(a, p, upper=upper) / rate
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         a, rate = self._shape_and_rate()

@@ -9,21 +9,26 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.bases import PowerAtZero
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
-from probgraph.distributions.univariate.power_at_zero import PowerAtZero
+from probgraph.distributions.univariate.guesses import (
+    finite_exp,
+    known_or,
+    likeliest,
+    mean_and_deviation,
+    positive_part,
+)
 from probgraph.distributions.univariate.sampling import logit_beta_draw
-from probgraph.distributions.univariate.shape_grid import best_combination, finite_exp, tried
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.chance import Chance
+from probgraph.special.densities import log_logit_beta_density
 from probgraph.special.gamma import log_rising
 from probgraph.special.incomplete import log_beta_tail
-from probgraph.special.log_concave import log_hazard_from_slopes
 from probgraph.special.log_gamma_law import log_moment_ratio
 from probgraph.special.logarithms import log_quotient
-from probgraph.special.logit_beta import log_logit_beta_density
+from probgraph.special.tails import log_hazard_from_slopes
 
 
 class _Powered:
@@ -139,9 +144,12 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many shapes, each matching the mean and variance of the logarithms."""
         values, grid = positive_part(data), np.geomspace(1 / 16, 16, 9)
-        a, b = tried(known, "concentration1", grid)[:, None], tried(known, "concentration0", grid)
+        a, b = (
+            known_or(known, "concentration1", grid)[:, None],
+            known_or(known, "concentration0", grid),
+        )
         rest = matching_power_and_scale(values, known, a, b)
-        return best_combination(cls, values, known, concentration1=a, concentration0=b, **rest)
+        return likeliest(cls, values, known, concentration1=a, concentration0=b, **rest)
 
 
 def matching_power_and_scale(
@@ -150,6 +158,6 @@ def matching_power_and_scale(
     """For the shapes a and b, the values that match the mean and variance of log(data)."""
     mean, deviation = mean_and_deviation(np.log(data))
     spread = np.sqrt(scipy.special.zeta(2, a) + scipy.special.zeta(2, b))
-    power = tried(known, "power", spread / deviation)
+    power = known_or(known, "power", spread / deviation)
     centre = scipy.special.digamma(a) - scipy.special.digamma(b)
     return {"power": power, "scale": finite_exp(mean - centre / power)}

@@ -6,19 +6,14 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    TAIL_INDEX,
-    Listing,
-)
-from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
+from probgraph.distributions.listing import LOCATION, SCALE, TAIL_INDEX, Listing
+from probgraph.distributions.univariate.bases import TailIndexed
+from probgraph.distributions.univariate.guesses import typical
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
-from probgraph.distributions.univariate.summaries import typical
-from probgraph.distributions.univariate.tail_index import TailIndexed
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1
+from probgraph.special.gamma import log_gamma_slope, variance_exponent
 
 
 class GeneralizedExtremeValue(TailIndexed):

@@ -8,9 +8,13 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.listing import LOG_SCALE, Listing, Range
-from probgraph.distributions.univariate.power_at_zero import PowerAtZero
-from probgraph.distributions.univariate.shape_grid import best_combination, tried
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.univariate.bases import PowerAtZero
+from probgraph.distributions.univariate.guesses import (
+    known_or,
+    likeliest,
+    mean_and_deviation,
+    positive_part,
+)
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -119,11 +123,11 @@ class GeneralizedGamma(GeneralizedGammaFormulas):
         """The best of many concentrations, each matching the mean and variance of log(data)."""
         values = positive_part(data)
         mean, deviation = mean_and_deviation(np.log(values))
-        q = tried(known, "concentration", np.sinh(np.linspace(-2, 2, 20)))
+        q = known_or(known, "concentration", np.sinh(np.linspace(-2, 2, 20)))
         a = 1 / np.maximum(q * q, 1e-16)
-        scale = tried(known, "scale", deviation / np.sqrt(a * scipy.special.zeta(2, a)))
+        scale = known_or(known, "scale", deviation / np.sqrt(a * scipy.special.zeta(2, a)))
         loc = np.asarray(mean - scale * log_gamma_law.mean(q))
-        return best_combination(cls, values, known, loc=loc, scale=scale, concentration=q)
+        return likeliest(cls, values, known, loc=loc, scale=scale, concentration=q)
 
 
 def _from_stacy(a: Value, c: Value) -> GeneralizedGamma:

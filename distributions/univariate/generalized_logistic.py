@@ -7,14 +7,13 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
-from probgraph.distributions.univariate.shape_grid import matched
-from probgraph.distributions.univariate.summaries import typical
-from probgraph.distributions.univariate.tail_index import TailIndexed
+from probgraph.distributions.univariate.bases import TailIndexed
+from probgraph.distributions.univariate.guesses import matching_quantiles, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1
 from probgraph.special.definition import with_expansion
+from probgraph.special.gamma import log_gamma_slope, variance_exponent
 from probgraph.special.logarithms import log_quotient
 
 
@@ -88,7 +87,7 @@ class GeneralizedLogistic(TailIndexed):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest shape whose support holds the data."""
-        law = matched(cls, data, known, concentration=np.arange(-9, 10) / 10)
+        law = matching_quantiles(cls, data, known, concentration=np.arange(-9, 10) / 10)
         if np.isfinite(law.log_prob(data)).all():
             return law
         # The shape is known. Move the end beyond the data, by the parameter that is free.

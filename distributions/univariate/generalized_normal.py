@@ -9,10 +9,9 @@ import scipy.special
 from probgraph import ops, special
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.univariate.gamma import Gamma
+from probgraph.distributions.univariate.guesses import mean_and_deviation, refined, typical
 from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.sampling import log_gamma_draw
-from probgraph.distributions.univariate.shape_grid import around
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -121,5 +120,5 @@ def _power_and_scale(distances: Array, powers: Array, scale: float | None) -> tu
         scores = -log_scales - scipy.special.gammaln(1 + 1 / powers) - decays
         first = np.argmax(np.diff(scores, prepend=inf) > 0) if is_coarse else 0
         best = first + np.argmax(scores[first:])
-        power, powers = powers[best], around(powers, np.array(best))
+        power, powers = powers[best], refined(powers, np.array(best))
     return power, farthest * np.exp(log_scales[best])

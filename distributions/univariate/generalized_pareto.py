@@ -7,14 +7,9 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    TAIL_INDEX,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, TAIL_INDEX, Listing
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import median_and_spread, positive_part, typical
+from probgraph.distributions.univariate.guesses import median_and_spread, positive_part, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1, scaled_log1p

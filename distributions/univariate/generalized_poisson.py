@@ -8,22 +8,15 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.counts import SummedCounts, once_per_count
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_mean, typical
 from probgraph.graph import Array, Value
-from probgraph.parameters import (
-    Field,
-    Interval,
-    Traits,
-    nonnegative_integers,
-    parameter,
-    positive,
-)
+from probgraph.parameters import Field, Interval, Traits, nonnegative_integers, parameter, positive
+from probgraph.special.definition import from_jet
 from probgraph.special.densities import log_poisson_mass
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
 from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.logarithms import log_quotient
-from probgraph.special.series import from_jet
 
 _SUBCRITICAL = Interval(0.0, 1.0, open_high=True)
 
@@ -68,8 +61,7 @@ class GeneralizedPoisson(SummedCounts):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean, and the variance as far as it exceeds the mean."""
-        mean, deviation = mean_and_deviation(data)
-        mean = max(mean, 0.5 / data.size)
+        mean, deviation = positive_mean(data), mean_and_deviation(data)[1]
         share = typical(known["rate"]) / mean if "rate" in known else sqrt(mean) / deviation
         dispersion = typical(known.get("dispersion", np.clip(1 - share, 0.02, 1 - 1e-9)))
         return cls(mean * (1 - dispersion), dispersion)

@@ -4,13 +4,9 @@ from typing import Self
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOGITS,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOGITS, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.guesses import positive_mean
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -23,6 +19,7 @@ from probgraph.parameters import (
     real,
 )
 from probgraph.special.chance import Chance
+from probgraph.special.logarithms import NEGLIGIBLE
 
 _POSSIBLE = Interval(0.0, 1.0, open_low=True)
 
@@ -55,7 +52,7 @@ class Geometric(Distribution):
         survival = (x + 1) * chance.log_q
         # A tiny cdf is (x + 1) p, in which p may have underflowed.
         usual = special.log1mexp(survival)
-        return unless(survival < -1e-17, usual, lambda: ops.log1p(x) + chance.log_p)
+        return unless(survival < -NEGLIGIBLE, usual, lambda: ops.log1p(x) + chance.log_p)
 
     def _log_survival_function(self, x: Value) -> Value:
         return (x + 1) * self._chance.log_q
@@ -87,4 +84,4 @@ class Geometric(Distribution):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood, which matches the mean, kept below one."""
-        return cls(probs=1 / (1 + max(mean_and_deviation(data)[0], 0.5 / data.size)))
+        return cls(probs=1 / (1 + positive_mean(data)))

@@ -7,21 +7,21 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import Listing, Range
+from probgraph.distributions.listing import RATE, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.shape_grid import (
-    best_combination,
+from probgraph.distributions.univariate.guesses import (
     finite_exp,
-    representatives,
-    tried,
+    known_or,
+    likeliest,
+    order_statistics,
+    positive_part,
 )
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.definition import with_expansion
 from probgraph.special.log_gamma_law import exp_remainder
-from probgraph.special.logarithms import log_quotient
+from probgraph.special.logarithms import NEGLIGIBLE, log_quotient
 
 # Beyond this, exp overflows although its product with a small rate may not.
 _LARGEST_EXPONENT = 600.0
@@ -36,7 +36,7 @@ class Gompertz(Distribution):
     traits = Traits(limits={("growth", 0.0): "Exponential"}, single_peak=True)
     _listing = Listing(
         {
-            "growth": Range(0.1, 1.3, 10, wide=(1, 1), power=-1),
+            "growth": RATE,
             "rate": Range(0.01, 0.2, 10, wide=(1e-6, 3), power=-1),
         },
         to_scipy=lambda stats, growth, rate: stats.gompertz(rate / growth, scale=1 / growth),
@@ -52,7 +52,7 @@ class Gompertz(Distribution):
             return self._log_hazard(x) + ops.log(exp_remainder(x, -self.growth, terms=1))
 
         tail = self._log_survival_function(x)
-        return unless(tail < -1e-17, special.log1mexp(tail), log_cumulative_hazard)
+        return unless(tail < -NEGLIGIBLE, special.log1mexp(tail), log_cumulative_hazard)
 
     def _log_survival_function(self, x: Value) -> Value:
         growth, rate = self.growth, self.rate
@@ -81,9 +81,9 @@ class Gompertz(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many growths, each with the rate of greatest likelihood."""
         values = positive_part(data)
-        rows, shares = representatives(values)
+        rows, shares = order_statistics(values)
         log_top = log(values.max())
-        growth = tried(known, "growth", finite_exp(np.linspace(-2, 5.5, 40) - log_top))
+        growth = known_or(known, "growth", finite_exp(np.linspace(-2, 5.5, 40) - log_top))
         with np.errstate(all="ignore"):
             rate = finite_exp(np.log(growth) - np.log(shares @ np.expm1(growth * rows)))
-        return best_combination(cls, values, known, growth=growth, rate=rate)
+        return likeliest(cls, values, known, growth=growth, rate=rate)

@@ -6,13 +6,9 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 

@@ -7,11 +7,8 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-)
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.listing import SCALE, Listing
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive

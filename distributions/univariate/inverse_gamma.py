@@ -3,24 +3,17 @@
 from math import inf
 from typing import Self
 
-import numpy as np
-import scipy.special
-
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import SCALE, Listing, Range
 from probgraph.distributions.univariate.gamma import gamma_shape_and_mean, log_gamma_entropy
+from probgraph.distributions.univariate.guesses import positive_part
 from probgraph.distributions.univariate.sampling import log_gamma_draw
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.densities import log_poisson_mass
-from probgraph.special.incomplete import log_gamma_tail
+from probgraph.special.incomplete import gamma_quantile, log_gamma_tail
 from probgraph.special.logarithms import log_quotient
 
 
@@ -50,9 +43,7 @@ class InverseGamma(Distribution):
         return log_gamma_tail(a, scale / x, log_quotient(scale, x), upper=False)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        inverse = scipy.special.gammaincinv if upper else scipy.special.gammainccinv
-        z: Array = inverse(np.asarray(self.concentration), p)
-        return self.scale / z
+        return self.scale / gamma_quantile(self.concentration, p, upper=not upper)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         return ops.exp(ops.log(self.scale) - log_gamma_draw(self.concentration, shape, source))

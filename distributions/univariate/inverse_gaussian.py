@@ -7,13 +7,9 @@ import numpy as np
 import scipy.special
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-    Range,
-)
-from probgraph.distributions.univariate.paired_tails import PairedTails
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.bases import PairedTails
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
@@ -24,6 +20,7 @@ from probgraph.special.normal import (
     log_hazard_rise,
     log_normal_density,
     log_normal_hazard,
+    normal_quantile,
 )
 
 
@@ -68,7 +65,7 @@ class InverseGaussian(PairedTails):
         return log_normal_hazard(z) - kept + ops.log(w) - ops.log(x)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        return self._point_at(special.ndtri(p) * (-1 if upper else 1))
+        return self._point_at(normal_quantile(p, upper=upper))
 
     def _point_at(self, z: Value) -> Value:
         """The x whose deviate is z."""

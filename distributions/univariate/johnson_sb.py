@@ -8,19 +8,18 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import (
+from probgraph.distributions.univariate.bases import NormalScores
+from probgraph.distributions.univariate.guesses import mean_and_deviation, refined, typical
+from probgraph.distributions.univariate.johnson import (
     LARGEST_ANGLE,
     NEARLY_NORMAL,
-    NormalScores,
     centred_traits,
+    solve_tanh,
 )
-from probgraph.distributions.univariate.shape_grid import around
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log_quotient
-from probgraph.special.tanh_crossing import tanh_crossing
 
 # The search for a start tries so many positions of each end, and narrows them so many times.
 _POSITIONS, _PASSES = 16, 4
@@ -85,7 +84,7 @@ class JohnsonSB(NormalScores):
         return ops.where(logit < 0, self.loc + self.scale * ops.sigmoid(logit), from_high)
 
     def _mode(self) -> Value:
-        half = tanh_crossing(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
+        half = solve_tanh(-2 * ops.square(self.tailweight), self.skewness * self.tailweight)
         return self._at_logit(2 * half)
 
     def _search_form(self) -> "_CentredSB | None":
@@ -119,7 +118,7 @@ class JohnsonSB(NormalScores):
             scores = np.where(np.eye(*scores.shape) > 0, scores, -inf) if room > 0 else scores
             best = i, j = np.unravel_index(np.argmax(scores), scores.shape)
             loc, scale = x[0] - unit * below[i], unit * (up[-1] + below[i] + above[j])
-            below, above = around(below, np.array(i)), around(above, np.array(j))
+            below, above = refined(below, np.array(i)), refined(above, np.array(j))
         return cls(skewness[best], tailweight[best], loc, scale)
 
 

@@ -7,19 +7,18 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.normal_scores import (
+from probgraph.distributions.univariate.bases import NormalScores
+from probgraph.distributions.univariate.guesses import matching_quantiles, typical
+from probgraph.distributions.univariate.johnson import (
     LARGEST_ANGLE,
     NEARLY_NORMAL,
-    NormalScores,
     centred_traits,
+    solve_tanh,
 )
-from probgraph.distributions.univariate.shape_grid import matched
-from probgraph.distributions.univariate.summaries import typical
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.parameters.fields import renamed
 from probgraph.special.logarithms import log1p_square
-from probgraph.special.tanh_crossing import tanh_crossing
 
 
 class JohnsonSU(NormalScores):
@@ -76,7 +75,7 @@ class JohnsonSU(NormalScores):
         return ops.square(self.scale) * ops.expm1(spread) * (tilt + 1) / 2
 
     def _mode(self) -> Value:
-        angle = tanh_crossing(ops.square(self.tailweight), -self.skewness * self.tailweight)
+        angle = solve_tanh(ops.square(self.tailweight), -self.skewness * self.tailweight)
         return self.loc + self.scale * ops.sinh(angle)
 
     def _search_form(self) -> "_CentredSU | None":
@@ -90,7 +89,7 @@ class JohnsonSU(NormalScores):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest of some shapes."""
         skewness, tailweight = np.sinh(np.linspace(-2, 2, 13)), np.geomspace(0.3, 5, 10)
-        return matched(cls, data, known, skewness=skewness, tailweight=tailweight)
+        return matching_quantiles(cls, data, known, skewness=skewness, tailweight=tailweight)
 
 
 class _CentredSU(NormalScores):

@@ -8,18 +8,18 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import Listing, Range
-from probgraph.distributions.univariate.exponentiated import log_complement
-from probgraph.distributions.univariate.shape_grid import (
-    best_combination,
+from probgraph.distributions.univariate.guesses import (
     finite_exp,
-    representatives,
-    tried,
+    known_or,
+    likeliest,
+    order_statistics,
 )
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, parameter, positive, unit_interval
 from probgraph.special.gamma import log_rising
 from probgraph.special.log_gamma_law import log_moment_ratio
 from probgraph.special.logarithms import log_product
+from probgraph.special.tails import log_complement
 
 
 class Kumaraswamy(Distribution):
@@ -94,9 +94,9 @@ class Kumaraswamy(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many values of a, each with the b of greatest likelihood."""
         values = np.clip(np.asarray(data, np.float64), 1e-300, 1 - 2.0**-53)
-        rows, shares = representatives(values)
+        rows, shares = order_statistics(values)
         logs = np.log(rows)
-        a = tried(known, "concentration1", np.geomspace(0.01, 300, 50) / -(shares @ logs))
+        a = known_or(known, "concentration1", np.geomspace(0.01, 300, 50) / -(shares @ logs))
         with np.errstate(all="ignore"):
             b = finite_exp(-np.log(-shares @ special.log1mexp(a * logs)))
-        return best_combination(cls, values, known, concentration1=a, concentration0=b)
+        return likeliest(cls, values, known, concentration1=a, concentration0=b)

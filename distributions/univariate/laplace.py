@@ -5,13 +5,9 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing
+from probgraph.distributions.univariate.guesses import mean_and_deviation, median_and_spread
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import mean_and_deviation, median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, parameter, positive, real
 from probgraph.special.logarithms import LOG_2

@@ -6,18 +6,14 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    LOG_SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOG_SCALE, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.extremes import variance_exponent
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.distributions.univariate.location_scale import LogLocationScale
 from probgraph.distributions.univariate.logistic import Logistic
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive, real
+from probgraph.special.gamma import variance_exponent
 
 
 class LogLogistic(LogLocationScale):

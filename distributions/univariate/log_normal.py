@@ -5,14 +5,10 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    LOG_SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOG_SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.distributions.univariate.location_scale import LogLocationScale
 from probgraph.distributions.univariate.normal import Normal
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 

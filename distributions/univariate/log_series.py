@@ -8,7 +8,7 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.listing import LOGITS, Listing, Range
 from probgraph.distributions.univariate.counts import SummedCounts, positive_integers
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -20,10 +20,11 @@ from probgraph.parameters import (
     real,
 )
 from probgraph.special.chance import Chance
+from probgraph.special.definition import from_jet
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.series import expm1mx, from_jet
+from probgraph.special.logarithms import NEGLIGIBLE, expm1mx
 
 
 class LogSeries(SummedCounts):
@@ -61,7 +62,7 @@ class LogSeries(SummedCounts):
         # Up to here the terms fall as 1 / k, and from here on exponentially.
         is_lower = x * chance.log_p > -0.5
         # Where probs^x rounds to 1, the sum is a harmonic number.
-        is_harmonic = x * chance.log_p > -1e-17
+        is_harmonic = x * chance.log_p > -NEGLIGIBLE
         first = ops.where(is_lower, 1.0, x + 1)
         last = ops.where(is_harmonic, 1.0, ops.where(is_lower, x, inf))
         total = _log_series_sum(chance.logit, chance.log_p, chance.q, first, last)

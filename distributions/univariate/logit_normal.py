@@ -7,12 +7,12 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
-from probgraph.distributions.univariate.normal_scores import NormalScores
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.univariate.bases import NormalScores
+from probgraph.distributions.univariate.guesses import mean_and_deviation
+from probgraph.distributions.univariate.johnson import solve_tanh
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, open_unit_interval, parameter, positive, real
 from probgraph.special.logarithms import log_quotient
-from probgraph.special.tanh_crossing import tanh_crossing
 
 
 class LogitNormal(NormalScores):
@@ -38,7 +38,7 @@ class LogitNormal(NormalScores):
 
     def _mode(self) -> Value:
         precision = 1 / ops.square(self.scale)
-        return ops.sigmoid(2 * tanh_crossing(-2 * precision, -self.loc * precision))
+        return ops.sigmoid(2 * solve_tanh(-2 * precision, -self.loc * precision))
 
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:

@@ -9,16 +9,16 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.shape_grid import (
-    best_combination,
+from probgraph.distributions.univariate.guesses import (
     finite_exp,
-    representatives,
-    tried,
+    known_or,
+    likeliest,
+    order_statistics,
+    positive_part,
 )
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import log_quotient
+from probgraph.special.logarithms import NEGLIGIBLE, log_quotient
 
 
 class Lomax(Distribution):
@@ -49,7 +49,7 @@ class Lomax(Distribution):
             return special.log1mexp_of_exp(exponent)
 
         usual = special.log1mexp(self._log_survival_function(x))
-        return unless(x / self.scale > 1e-17, usual, near_zero)
+        return unless(x / self.scale > NEGLIGIBLE, usual, near_zero)
 
     def _log_survival_function(self, x: Value) -> Value:
         return -self.concentration * self._log_base(x)
@@ -80,10 +80,10 @@ class Lomax(Distribution):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many scales, each with the concentration of greatest likelihood."""
         values = positive_part(data)
-        rows, shares = representatives(values)
+        rows, shares = order_statistics(values)
         logs = np.log(rows)
-        scale = tried(known, "scale", finite_exp(np.linspace(logs[0, 0], logs[-1, 0] + 3, 40)))
+        scale = known_or(known, "scale", finite_exp(np.linspace(logs[0, 0], logs[-1, 0] + 3, 40)))
         with np.errstate(all="ignore"):
             exposure = shares @ np.logaddexp(0, logs - np.log(scale))
             concentration = finite_exp(-np.log(exposure))
-        return best_combination(cls, values, known, concentration=concentration, scale=scale)
+        return likeliest(cls, values, known, concentration=concentration, scale=scale)

@@ -9,8 +9,7 @@ from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.gamma import gamma_shape_and_mean
 from probgraph.distributions.univariate.generalized_gamma import GeneralizedGammaFormulas
-from probgraph.distributions.univariate.shape_grid import finite_exp
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.univariate.guesses import finite_exp, mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import with_expansion

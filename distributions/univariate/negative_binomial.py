@@ -3,19 +3,13 @@
 from math import inf
 from typing import TYPE_CHECKING, ClassVar, Self
 
-import scipy.special
-
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOGITS,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOGITS, Listing, Range
 from probgraph.distributions.univariate.binomial import log_binomial_cdf
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_mean, typical
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -32,10 +26,9 @@ from probgraph.parameters import (
 )
 from probgraph.special.chance import Chance
 from probgraph.special.definition import with_expansion
-from probgraph.special.densities import log_binomial_mass
-from probgraph.special.incomplete import log_beta_tail
+from probgraph.special.densities import log_binomial_mass, log_negative_binomial_mass
+from probgraph.special.incomplete import gamma_quantile, log_beta_tail
 from probgraph.special.logarithms import log_product
-from probgraph.special.negative_binomial import log_negative_binomial_mass
 
 _UNCERTAIN = Interval(0.0, 1.0, open_high=True)
 
@@ -96,9 +89,7 @@ class NegativeBinomial(CountDistribution):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         mean, variance = self._mean(), self._variance()
-        inverse = scipy.special.gammainccinv if upper else scipy.special.gammaincinv
-        gamma: Array = inverse(mean / variance * mean, p)
-        return gamma * (variance / mean)
+        return gamma_quantile(mean / variance * mean, p, upper=upper) * (variance / mean)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         log_rate = log_gamma_draw(self.total_count, shape, source) + self._chance.logit
@@ -165,6 +156,5 @@ class NegativeBinomialByMean(NegativeBinomial):
 
 
 def _mean_and_dispersion(data: Array) -> tuple[float, float]:
-    mean, deviation = mean_and_deviation(data)
-    mean = max(mean, 0.5 / data.size)
+    mean, deviation = positive_mean(data), mean_and_deviation(data)[1]
     return mean, max((deviation / mean) ** 2 - 1 / mean, 0.05 / mean)

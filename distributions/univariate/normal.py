@@ -4,13 +4,9 @@ from typing import Self
 
 from probgraph import special
 from probgraph.distributions import weighted
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real

@@ -9,8 +9,8 @@ from probgraph import ops, special
 from probgraph.distributions.listing import LOCATION, Listing, Range
 from probgraph.distributions.numerical import modes
 from probgraph.distributions.numerical.tails import TailsByQuadrature
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.inverse_gaussian import InverseGaussian
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -25,6 +25,7 @@ from probgraph.parameters import (
 )
 from probgraph.parameters.interval import WordedInterval
 from probgraph.special.bessel import log_k1e
+from probgraph.special.normal import normal_quantile
 
 # A start keeps off the limits: it has this much excess kurtosis, and a smaller |b / a| than that.
 _LEAST_KURTOSIS, _MOST_TILT = 0.1, 0.9
@@ -112,7 +113,7 @@ class NormalInverseGaussian(TailsByQuadrature):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         # Where the exponent is that of a normal law with the same tail.
-        z = special.ndtri(p) * (-1 if upper else 1)
+        z = normal_quantile(p, upper=upper)
         size = 2 * ops.sqrt(self.scale * self._rate)
         u = 2 * ops.asinh(z / size) + self._tilt
         guess: Value = ops.sinh(u) * self.scale + self.loc

@@ -7,12 +7,8 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-    Range,
-)
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, parameter, positive
 from probgraph.special.logarithms import log_quotient

@@ -9,7 +9,7 @@ from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real

@@ -3,13 +3,10 @@
 from typing import Self
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
+from probgraph.distributions.univariate.guesses import positive_mean
 from probgraph.distributions.univariate.sampling import poisson_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -78,4 +75,4 @@ class Poisson(CountDistribution):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The estimate of maximum likelihood, which is the mean, kept above zero."""
-        return cls(max(mean_and_deviation(data)[0], 0.5 / data.size))
+        return cls(positive_mean(data))

@@ -9,10 +9,10 @@ from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing
 from probgraph.distributions.masking import unless
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import LOG_2, log_quotient
+from probgraph.special.logarithms import LOG_2, NEGLIGIBLE, log_quotient
 
 
 class Rayleigh(Distribution):
@@ -34,7 +34,7 @@ class Rayleigh(Distribution):
         # Close to zero the cdf is the cumulative hazard, which may underflow.
         tail, scale = self._log_survival_function(x), self.scale
         usual = special.log1mexp(tail)
-        return unless(tail < -1e-17, usual, lambda: 2 * log_quotient(x, scale) - LOG_2)
+        return unless(tail < -NEGLIGIBLE, usual, lambda: 2 * log_quotient(x, scale) - LOG_2)
 
     def _log_survival_function(self, x: Value) -> Value:
         return -0.5 * ops.square(x / self.scale)

@@ -9,11 +9,12 @@ from probgraph import ops, special
 from probgraph.distributions.listing import SCALE, Listing, Range
 from probgraph.distributions.numerical import modes
 from probgraph.distributions.numerical.tails import TailsByQuadrature
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.bessel import log_i0e
+from probgraph.special.normal import normal_quantile
 
 # The largest share of the power that a start gives to noise. With all of it the amplitude would
 # be zero, where the likelihood is level.
@@ -55,7 +56,7 @@ class Rice(TailsByQuadrature):
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
         # The larger of a normal quantile about the amplitude and Rayleigh's, which are bounds.
-        normal = special.ndtri(p) * (-1 if upper else 1) * self.scale + self.amplitude
+        normal = normal_quantile(p, upper=upper) * self.scale + self.amplitude
         guess: Value = ops.maximum(
             normal, self.scale * np.sqrt(-2 * (np.log(p) if upper else np.log1p(-p)))
         )

@@ -38,6 +38,13 @@ def binomial_draw(total: Value, chance: Chance, shape: RuntimeShape, source: Ran
     return source.draw(_binomial, shape, total, chance.p, chance.q)
 
 
+def whole_trials(total: Array, valid: Array) -> Array:
+    """Numbers of trials as the integers that NumPy's samplers take, and zero where not `valid`."""
+    if np.any(valid & (total >= 2.0**63)):
+        raise ValueError(f"To draw samples, total_count must be below 2**63, not {np.max(total)}.")
+    return np.where(valid, total, 0).astype(np.int64)
+
+
 @elementwise
 def _following(log_draw: Array, concentration: Array) -> Array:
     return np.where(concentration > 0, log_draw, nan)
@@ -74,8 +81,5 @@ def _binomial(
     rng: np.random.Generator, total: Array, p: Array, q: Array, size: tuple[int, ...]
 ) -> Array:
     valid = (total >= 0) & (total < inf) & (p >= 0) & (q >= 0)
-    if np.any(valid & (total >= 2.0**63)):
-        raise ValueError(f"To draw samples, total_count must be below 2**63, not {np.max(total)}.")
-    trials = np.where(valid, total, 0).astype(np.int64)
-    rarer = rng.binomial(trials, np.where(valid, np.minimum(p, q), 0), size)
+    rarer = rng.binomial(whole_trials(total, valid), np.where(valid, np.minimum(p, q), 0), size)
     return np.where(valid, np.where(p <= q, rarer, total - rarer), nan)

@@ -8,16 +8,16 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.counts import SummedCounts, once_per_count
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.sampling import poisson_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value, elementwise
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, integers, parameter, positive
+from probgraph.special.definition import from_jet
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
 from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.poisson_gamma import poisson_gamma_log_odds
-from probgraph.special.series import from_jet
 
 
 class Skellam(SummedCounts):
@@ -109,11 +109,8 @@ def _terms(
     *,
     derivatives: bool,
 ) -> Rows:
-    k, gap, other_gap = (
-        anchor + offset,
-        (ahead - lead - anchor) - offset,
-        (behind - anchor) - offset,
-    )
+    k = anchor + offset
+    gap, other_gap = (ahead - lead - anchor) - offset, (behind - anchor) - offset
     term = log_poisson_term(k + lead, ahead, gap, log_ahead)
     term += log_poisson_term(k, behind, other_gap, log_behind)
     return [term, -gap, -other_gap, -ahead, np.zeros(()), -behind] if derivatives else [term]

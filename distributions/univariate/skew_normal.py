@@ -6,24 +6,26 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
-from probgraph.special.logarithms import LOG_2, log1p_square, log_tail
-from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard, normal_excess
+from probgraph.special.logarithms import LOG_2, log1p_square
+from probgraph.special.normal import (
+    SQRT_2,
+    log_normal_density,
+    log_normal_hazard,
+    normal_excess,
+    normal_quantile,
+)
 from probgraph.special.owen import log_wedge
+from probgraph.special.tails import log_tail
 
 _NEWTON_STEPS = 9  # From the start used below, enough for any skewness.
-_SPACING = 0.3
+_SPACING = 0.3  # The step at which the trapezoid rule has the entropy to rounding.
 
 
 class SkewNormal(LocationScale):
@@ -58,7 +60,7 @@ class SkewNormal(LocationScale):
         return _log_lower_tail(-z, -self.skewness)
 
     def _quantile_guess(self, p: Array, *, upper: bool) -> Value:
-        return self._mean() + (-1 if upper else 1) * self._stddev() * special.ndtri(p)
+        return self._mean() + self._stddev() * normal_quantile(p, upper=upper)
 
     def _standard_sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         z = self.skewness * ops.abs(source.normal(shape)) + source.normal(shape)
@@ -85,11 +87,8 @@ class SkewNormal(LocationScale):
         stretch = ops.expand_dims(ops.hypot(1, self.skewness), -1)
         z = _SPACING * np.arange(-32, 33) / stretch
         tilt = special.log_ndtr(ops.expand_dims(self.skewness, -1) * z)
-        mean_tilt = (
-            2
-            * _SPACING
-            * ops.reduce_sum(ops.exp(log_normal_density(z) + tilt) * tilt / stretch, -1)
-        )
+        terms = ops.exp(log_normal_density(z) + tilt) * tilt / stretch
+        mean_tilt = 2 * _SPACING * ops.reduce_sum(terms, -1)
         return HALF_LOG_2PI + 0.5 - LOG_2 - mean_tilt
 
     @classmethod

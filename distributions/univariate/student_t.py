@@ -7,16 +7,11 @@ import numpy as np
 import scipy.special
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.masking import unless
+from probgraph.distributions.univariate.guesses import median_and_spread
 from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.distributions.univariate.sampling import log_gamma_draw
-from probgraph.distributions.univariate.summaries import median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -27,6 +22,11 @@ from probgraph.special.gamma import log_rising, stirling_error
 from probgraph.special.incomplete import log_beta_tail
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import LOG_2, log1p_square, log_quotient
+
+# Beyond this squared distance, powers of it in the derivatives would overflow.
+LARGEST_SQUARE = 1e100
+# Below this squared distance, three terms of the series about the centre are right to rounding.
+_CENTRE = 1e-6
 
 
 class StudentT(LocationScale):
@@ -47,7 +47,7 @@ class StudentT(LocationScale):
         df, squared = self.df, ops.square(z)
         # df log1p(z^2 / df), in a form whose slope in df does not cancel when df is large.
         decay: Value = scaled_log1p(squared, 1.0, 1 / df)
-        decay = unless(squared < 1e100, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
+        decay = unless(squared < LARGEST_SQUARE, decay, lambda: df * log1p_square(z / ops.sqrt(df)))
         decay = with_expansion(decay, lambda: df * ops.log1p(squared / df))
         return log_t_peak(df) - (0.5 + 0.5 / df) * decay
 
@@ -109,4 +109,4 @@ def log_t_beyond(df: Value, distance: Value, scale: Value) -> Value:
     first, second = squared * (1 + 1 / df), squared * (1 + 3 / df)
     series = 1 - first * (1 / 6 - second / 40)
     centre = ops.log1p(-2 * ops.exp(log_t_peak(df)) * z * series)
-    return ops.where(first < 1e-6, centre, tails)
+    return ops.where(first < _CENTRE, centre, tails)

@@ -7,14 +7,13 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.listing import Listing, Range
-from probgraph.distributions.univariate.paired_tails import PairedTails
-from probgraph.distributions.univariate.shape_grid import around
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
+from probgraph.distributions.univariate.bases import PairedTails
+from probgraph.distributions.univariate.guesses import mean_and_deviation, refined, typical
+from probgraph.distributions.univariate.two_piece import ramp
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Field, Interval, greater_than, parameter, real
 from probgraph.parameters.interval import WordedInterval
 from probgraph.special.logarithms import LOG_2, log_quotient
-from probgraph.special.ramp import ramp
 
 # The search for a start tries so many positions of each end. Each pass keeps the peaks within so
 # much of the best log-likelihood, and spreads the positions over the range that those need.
@@ -64,7 +63,6 @@ class Triangular(PairedTails):
         return rising + falling + (LOG_2 - ops.log(self.high - self.low))
 
     def _log_tails(self, x: Value) -> tuple[Value, Value]:
-        """The log cdf and log survival function, each accurate while its tail is the smaller."""
         left, right, width = self._widths()
         below, above = x - self.low, self.high - x
         corner_below = log_quotient(below, left) + log_quotient(below, width)
@@ -144,7 +142,7 @@ def _margins_and_peak(
         scores = rising[i, each] + falling[j, each] + widths[i, j]
         close = scores >= scores.max() - slack
         best = below[i[close][0]], above[j[close][0]], kept[close][0]
-        kept, below, above = kept[close], around(below, i[close]), around(above, j[close])
+        kept, below, above = kept[close], refined(below, i[close]), refined(above, j[close])
     return best
 
 

@@ -5,7 +5,6 @@ from math import inf, log, pi
 from typing import Any, Self
 
 import numpy as np
-import scipy.special
 from numpy.polynomial import chebyshev
 
 from probgraph import ops, special
@@ -13,25 +12,26 @@ from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.masking import unless
 from probgraph.distributions.numerical import expectations
+from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation, typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, Traits, nonnegative, parameter, positive
+from probgraph.special.definition import from_jet
+from probgraph.special.incomplete import gamma_quantile
 from probgraph.special.kernels.branches import Floats, piecewise
 from probgraph.special.kernels.remainders import deviance, stirling_error
 from probgraph.special.kernels.series import Rows, Series, tabulated
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.logarithms import log_quotient
+from probgraph.special.logarithms import expm1mx, log_quotient
 from probgraph.special.poisson_gamma import poisson_gamma_log_odds
-from probgraph.special.series import expm1mx, from_jet
 
 _BETWEEN_POISSON_AND_GAMMA = Interval(1.0, 2.0, open_low=True, open_high=True)
 # A sum whose bell is wider than this is its own integral, to far below rounding.
 _WIDE = 7.0
 # Over this span of its log count, a polynomial of this degree follows such a sum to rounding.
 _SHORT_SPAN, _DEGREE = 1.5, 19
-_MANY_POINTS = 100
+_MANY_POINTS = 100  # From so many on, that polynomial is quicker than their own sums.
 # The normal law with one correction has an entropy right to the square of this variance / loc^2.
 _NEARLY_NORMAL = 1e-6
 
@@ -108,8 +108,7 @@ class Tweedie(TailsFromOdds):
         positive = -ops.expm1(-rate)
         level = p / positive if upper else (p - ops.exp(-rate)) / positive
         shape = 1 / (positive * (1 + 1 / (rate * (2 - self.power))) - 1)
-        inverse = scipy.special.gammainccinv if upper else scipy.special.gammaincinv
-        gamma: Array = inverse(shape, np.clip(level, 0, 1))
+        gamma = gamma_quantile(shape, np.clip(np.asarray(level), 0, 1), upper=upper)
         return gamma / shape * (self.loc / positive)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

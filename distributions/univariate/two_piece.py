@@ -2,10 +2,9 @@
 
 from probgraph import ops, special
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.graph import Value
+from probgraph.graph import Array, Tensor, Value, elementwise
 from probgraph.parameters import Field
 from probgraph.special.logarithms import log1p_square
-from probgraph.special.ramp import ramp
 
 
 class _Skewed:
@@ -59,3 +58,23 @@ class TwoPiece(_Skewed, LocationScale):
         near, far = ops.log(p) + log1p_square(lean), ops.log1p(-p) + log1p_square(1 / lean)
         z = self._distance_at(ops.where(near < 0, near, far)) * ops.where(near < 0, -1 / lean, lean)
         return -z if upper else z
+
+
+def ramp(x: Value) -> Value:
+    """max(x, 0), for a density that changes its formula at a point which moves.
+
+    It goes by way of the abs that the fitter rounds where it meets a kink.
+    """
+    return _midpoint(ops.abs(x), x)
+
+
+@elementwise(is_native=True)
+def _midpoint(a: Array, b: Array) -> Array:
+    """(a + b) / 2. As one op, it is not expanded into sums over the rows that cancel."""
+    return a / 2 + b / 2
+
+
+@_midpoint.vjp
+def _midpoint_vjp(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Value, Value]:
+    half = g / 2
+    return half, half

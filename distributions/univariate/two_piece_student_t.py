@@ -8,7 +8,7 @@ import scipy.special
 
 from probgraph import ops
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
-from probgraph.distributions.univariate.shape_grid import matched
+from probgraph.distributions.univariate.guesses import matching_quantiles
 from probgraph.distributions.univariate.student_t import StudentT, log_t_beyond, log_t_peak
 from probgraph.distributions.univariate.two_piece import TwoPiece
 from probgraph.graph import Array, Value
@@ -85,4 +85,4 @@ class TwoPieceStudentT(TwoPiece):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match quantiles for the likeliest of some shapes."""
         df, skewness = [0.5, 1, 2, 3.5, 7, 20], np.geomspace(0.2, 5, 15)
-        return matched(cls, data, known, df=df, skewness=skewness)
+        return matching_quantiles(cls, data, known, df=df, skewness=skewness)

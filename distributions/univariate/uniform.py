@@ -6,12 +6,8 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOCATION,
-    Listing,
-    Range,
-)
-from probgraph.distributions.univariate.summaries import mean_and_deviation
+from probgraph.distributions.listing import LOCATION, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.parameters import Constraint, Field, Interval, greater_than, parameter, real
 from probgraph.special.logarithms import log_quotient

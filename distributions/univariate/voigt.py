@@ -9,7 +9,7 @@ from probgraph import ops, special
 from probgraph.distributions.listing import LOCATION, SCALE, Listing, Range
 from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.cauchy import Cauchy
-from probgraph.distributions.univariate.summaries import median_and_spread
+from probgraph.distributions.univariate.guesses import likeliest, median_and_spread
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -102,6 +102,4 @@ class Voigt(TailsByQuadrature):
         median, spread = median_and_spread(data)
         # The quartile is close to half_width / 2 + hypot(half_width / 2, 0.6745 scale).
         scales, widths = spread * np.sqrt(1 - _SHARES) / special.ndtri(0.75), spread * _SHARES
-        thinned = data.ravel()[:: 1 + data.size // 1000, None]
-        best = np.argmax(cls(median, scales, widths).log_prob(thinned).sum(axis=0))
-        return cls(median, scales[best], widths[best])
+        return likeliest(cls, data, known, loc=np.array(median), scale=scales, half_width=widths)

@@ -9,11 +9,12 @@ from probgraph import ops, special
 from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.numerical import quantiles
 from probgraph.distributions.numerical.tails import TailsByQuadrature
-from probgraph.distributions.univariate.summaries import typical
+from probgraph.distributions.univariate.guesses import typical
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.bessel import log_i0e
+from probgraph.special.normal import normal_quantile
 
 # A start's mean resultant length keeps this far from 0 and from 1, to have a valid concentration.
 _LEAST_LENGTH, _LEAST_GAP = 1e-6, 1e-24
@@ -66,7 +67,7 @@ class VonMises(TailsByQuadrature):
         root = 2 * ops.sqrt(self.concentration)
         kept = special.ndtr(-root)
         level = (1 - 2 * kept) * p + kept
-        z = special.ndtri(level) * (-1 if upper else 1)
+        z = normal_quantile(level, upper=upper)
         return self.loc + 2 * ops.asin(z / root)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

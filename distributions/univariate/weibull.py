@@ -6,16 +6,12 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-    Range,
-)
-from probgraph.distributions.univariate.extremes import variance_exponent
+from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import positive_part
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
+from probgraph.special.gamma import variance_exponent
 from probgraph.special.logarithms import log_quotient
 
 

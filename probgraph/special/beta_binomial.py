@@ -14,9 +14,9 @@ from probgraph.special.kernels.incomplete_beta import spread
 from probgraph.special.kernels.saddle_point import log_binomial
 from probgraph.special.kernels.third_order import Differenced
 
-_MOST_TRIALS = 2 * 10**6
-_MOST_TERMS = 3 * 10**7
-_TERMS_AT_ONCE = 2**16
+# Limits on the memory for one law's table, and on the time for all of them.
+_MOST_TRIALS, _MOST_TERMS = 2 * 10**6, 3 * 10**7
+_TERMS_AT_ONCE = 2**16  # Small laws are tabulated together, in blocks that stay in cache.
 
 
 @elementwise

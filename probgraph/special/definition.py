@@ -10,7 +10,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.graph import Array, Op, Tensor, Value, elementwise
 from probgraph.special.kernels import jets
-from probgraph.special.kernels.branches import Method
+from probgraph.special.kernels.branches import Floats, Method
 from probgraph.special.kernels.third_order import Differenced, Exact
 
 _ONLY_SCALARS = frozenset([np.float64])
@@ -83,6 +83,33 @@ def gradient_from_jet(
         raise NotImplementedError(f"{name} has three derivatives, but a fourth was asked for.")
 
     return lambda *inputs, **attributes: derivatives(*inputs, **attributes)[:count]
+
+
+def from_jet(*variables: Differenced) -> Callable[[Method], Callable[..., Value]]:
+    """Make an op, with three derivatives in these of its inputs, of a method for its jet.
+
+    The method takes the keyword `derivatives`, and without them gives a jet in no variables.
+    """
+    positions = [variable.position for variable in variables]
+
+    def define(jet: Method) -> Callable[..., Value]:
+        def value(*inputs: Floats) -> Floats:
+            return jets.value(jet(*inputs, derivatives=False))
+
+        name = jet.__name__.strip("_")
+        result = elementwise(in_float64(value), name=name, dtype=np.result_type)
+        gradient = gradient_from_jet(name, partial(jet, derivatives=True), variables)
+
+        @result.vjp
+        def _rule(g: Tensor, y: Tensor, *inputs: Tensor) -> Sequence[Value | None]:
+            slopes = dict(zip(positions, gradient(*inputs), strict=True))
+            return tuple(
+                ops.chain(g, slopes[i]) if i in slopes else None for i in range(len(inputs))
+            )
+
+        return result
+
+    return define
 
 
 def _last_rows(name: str, method: Method, count: int) -> Op:

@@ -1,4 +1,4 @@
-"""The Poisson, binomial, gamma and beta log densities, right at any size of the parameters.
+"""Log densities of the Poisson, binomial, gamma and beta kinds, right for parameters of any size.
 
 Some ops take a number together with its logarithm. Their rules give the whole derivative to one
 of the two, so both must be computed from the same Tensor.
@@ -11,11 +11,12 @@ from probgraph import ops
 from probgraph.graph import Tensor, Value, elementwise
 from probgraph.special.chance import Chance
 from probgraph.special.definition import in_float64
-from probgraph.special.gamma import betaln, log_rising
+from probgraph.special.gamma import betaln, log_rising, stirling_error
 from probgraph.special.kernels import saddle_point
 from probgraph.special.kernels.branches import Floats, piecewise, repair
+from probgraph.special.kernels.remainders import log_ratio
 from probgraph.special.kernels.saddle_point import SMALL_COUNT, times_log
-from probgraph.special.logarithms import log_product
+from probgraph.special.logarithms import log1pmx, log_product, log_quotient
 
 
 @elementwise
@@ -145,3 +146,79 @@ def _beta_score_vjp(
 ) -> tuple[Value | None, ...]:
     by_a, by_b = log_rising(a, b, order=2), ops.polygamma(1, a + b)
     return ops.chain(g, by_a), ops.chain(g, by_b), None, None, g
+
+
+@elementwise
+@in_float64
+def log_logit_beta_density(a: Floats, b: Floats, y: Floats) -> Floats:
+    """a log(p) + b log(1 - p) - log B(a, b), for p = sigmoid(y)."""
+    mass: Floats = saddle_point.log_binomial(a, b, *_sigmoids(y))
+    return mass - np.log(1 / a + 1 / b)
+
+
+@log_logit_beta_density.vjp
+def _log_logit_beta_density_vjp(
+    g: Tensor, _: Tensor, a: Tensor, b: Tensor, y: Tensor
+) -> tuple[Value, ...]:
+    slopes = (
+        _logit_beta_score(a, b, y),
+        _logit_beta_score(b, a, -y),
+        a * ops.sigmoid(-y) - b * ops.sigmoid(y),
+    )
+    return tuple(ops.chain(g, slope) for slope in slopes)
+
+
+@log_logit_beta_density.expansion
+def _log_logit_beta_density_expansion(a: Value, b: Value, y: Value) -> Value:
+    return -a * ops.softplus(-y) - b * ops.softplus(y) - betaln(a, b)
+
+
+@elementwise
+@in_float64
+def _logit_beta_score(a: Floats, b: Floats, y: Floats) -> Floats:
+    """The derivative of `log_logit_beta_density` in a."""
+    return saddle_point.beta_score(a, b, *_sigmoids(y)[:3])
+
+
+@_logit_beta_score.vjp
+def _logit_beta_score_vjp(
+    g: Tensor, _: Tensor, a: Tensor, b: Tensor, y: Tensor
+) -> tuple[Value, ...]:
+    slopes = log_rising(a, b, order=2), ops.polygamma(1, a + b), ops.sigmoid(-y)
+    return tuple(ops.chain(g, slope) for slope in slopes)
+
+
+def _sigmoids(y: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """p, 1 - p and their logarithms, from one exponential."""
+    odds, is_low = np.exp(-abs(y)), y < 0
+    larger, log_larger = 1 / (1 + odds), -np.log1p(odds)
+    p, q = np.where(is_low, odds, 1.0) * larger, np.where(is_low, 1.0, odds) * larger
+    return p, q, log_larger + np.minimum(y, 0), log_larger - np.maximum(y, 0)
+
+
+@elementwise
+@in_float64
+def log_negative_binomial_mass(count: Floats, mean: Floats, r: Floats) -> Floats:
+    """The log mass of `count` under the law with that mean and the variance mean + mean^2 / r.
+
+    As r grows the law tends to Poisson's, and the slope in r falls as 1 / r^2. Going through the
+    probability would find that slope as a difference of terms of size 1 / r.
+    """
+    total = mean + r
+    log_p, log_q = log_ratio(mean, total, -r, np.log(mean)), log_ratio(r, total, -mean, np.log(r))
+    mass = saddle_point.log_binomial(count, r, mean / total, r / total, log_p, log_q)
+    return mass - np.log1p(count / r)
+
+
+@log_negative_binomial_mass.vjp
+def _log_negative_binomial_mass_vjp(
+    g: Tensor, y: Tensor, count: Tensor, mean: Tensor, r: Tensor
+) -> tuple[Value, Value, Value]:
+    t = (count - mean) / (r + mean)
+    deviance = ops.where(t > -0.5, log1pmx(t), log_quotient(r + count, r + mean) - t)
+    remainders = stirling_error(r + count, order=1) - stirling_error(r, order=1)
+    return (
+        ops.chain(g, log_rising(count + 1, r - 1, order=1) - ops.log1p(r / mean)),
+        ops.chain(g, (count - mean) / mean / (1 + mean / r)),
+        ops.chain(g, deviance + (0.5 * count / (r + count) / r + remainders)),
+    )

@@ -11,6 +11,8 @@ from probgraph.special.kernels.branches import Floats, repair
 
 # The gamma function overflows soon after this.
 _LARGEST_ARGUMENT = 171
+# The series of log Gamma(1 - t) from its second term on (DLMF 5.7.3), and how far it has 17 digits.
+_ZETA_SERIES, _ZETA_SERIES_END = [float(special.zeta(n)) / n for n in range(2, 16)], 0.05
 
 
 @elementwise
@@ -117,3 +119,25 @@ def _binom_vjp(g: Tensor, y: Tensor, n: Tensor, k: Tensor) -> tuple[Value, Value
     usual = y * log_rising(ops.maximum(other, 0.5), k, order=1)
     by_n = ops.guard(other > 0.5, usual, y * ops.digamma(n + 1) - by_other)
     return ops.chain(g, by_n), ops.chain(g, by_other - by_divisor(k + 1))
+
+
+def log_gamma_slope(t: Value) -> Value:
+    """log Gamma(1 - t) / t, which is Euler's constant at zero.
+
+    Gamma(1 - t) is the mean of E^-t for an exponential draw E, as the laws of extremes need it.
+    """
+    return np.euler_gamma + t * _log_gamma_curvature(t)
+
+
+def variance_exponent(t: Value) -> Value:
+    """The c for which the variance of E^-t is expm1(c t^2) times its squared mean."""
+    return 4 * _log_gamma_curvature(2 * t) - 2 * _log_gamma_curvature(t)
+
+
+def _log_gamma_curvature(t: Value) -> Value:
+    """(log_gamma_slope(t) - Euler's constant) / t."""
+    series: Value = 0.0
+    for coefficient in reversed(_ZETA_SERIES):
+        series = series * t + coefficient
+    closed = (ops.lgamma(1 - t) / t - np.euler_gamma) / t
+    return ops.where(ops.abs(t) < _ZETA_SERIES_END, series, closed)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from probgraph import ops
-from probgraph.graph import Tensor, Value, ValueLike, composite, elementwise, implements
+from probgraph.graph import Array, Tensor, Value, ValueLike, composite, elementwise, implements
 from probgraph.special.chance import Chance
 from probgraph.special.definition import gradient_from_jet, in_float64
 from probgraph.special.densities import log_beta_density, log_gamma_density
@@ -36,6 +36,13 @@ def _log_gamma_tail_vjp(
 ) -> tuple[Value, None, Value]:
     by_a, by_log_x = log_gamma_tail_gradient(a, x, log_x, upper=upper)
     return ops.chain(g, by_a), None, ops.chain(g, by_log_x)
+
+
+def gamma_quantile(a: Value, p: Value, *, upper: bool) -> Array:
+    """SciPy's point with `p` in the lower or the `upper` tail of Gamma(a, 1), for plain values."""
+    inverse = special.gammainccinv if upper else special.gammaincinv
+    x: Array = inverse(np.asarray(a), np.asarray(p))
+    return x
 
 
 def log_beta_tail(a: Value, b: Value, chance: Chance) -> Value:

@@ -20,7 +20,7 @@ from probgraph.special.kernels import log_gamma_law as kernels
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.log_concave import log_hazard_from_slopes
+from probgraph.special.tails import log_hazard_from_slopes
 
 # Below this shape, the rounding of log(G) / q exceeds the q^2 that the first order in q leaves out.
 _NEARLY_NORMAL = 1e-5

@@ -9,6 +9,8 @@ from probgraph.special.kernels import jets, remainders
 from probgraph.special.kernels.branches import Floats, repair
 
 LOG_2 = float(np.log(2))
+# A number below this is lost beside 1, and so is one whose logarithm is below that.
+NEGLIGIBLE, LOG_NEGLIGIBLE = 1e-17, -40.0
 
 
 @elementwise
@@ -33,21 +35,16 @@ def _log1mexp_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
 @in_float64
 def log1mexp_of_exp(x: Floats) -> Floats:
     """log(1 - exp(-exp(x))), which is x far to the left, where exp(x) underflows."""
-    return np.where(x < -40, x, jets.log1mexp(-np.exp(x)))
+    return np.where(x < LOG_NEGLIGIBLE, x, jets.log1mexp(-np.exp(x)))
 
 
-log1mexp_of_exp.native(lambda x: np.where(x < -40, x, _native_log1mexp(-np.exp(x))))
+log1mexp_of_exp.native(lambda x: np.where(x < LOG_NEGLIGIBLE, x, _native_log1mexp(-np.exp(x))))
 
 
 @log1mexp_of_exp.vjp
 def _log1mexp_of_exp_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
     x = ops.minimum(x, 50.0)  # The slope is zero long before, and this avoids inf - inf.
-    return ops.chain(g, ops.exp(ops.where(x < -40, 0.0, x - y) - ops.exp(x)))
-
-
-def log_tail(this: Value, other: Value) -> Value:
-    """The logarithm of a tail, given forms of it and of its complement that hold below one half."""
-    return ops.where(other < -LOG_2, log1mexp(other), this)
+    return ops.chain(g, ops.exp(ops.where(x < LOG_NEGLIGIBLE, 0.0, x - y) - ops.exp(x)))
 
 
 @elementwise
@@ -60,6 +57,18 @@ def log1pmx(x: Floats) -> Floats:
 @log1pmx.vjp
 def _log1pmx_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
     return ops.chain(g, -x / (1 + x))
+
+
+@elementwise
+@in_float64
+def expm1mx(x: Floats) -> Floats:
+    """exp(x) - 1 - x, with full relative accuracy near zero."""
+    return remainders.expm1mx(x)
+
+
+@expm1mx.vjp
+def _expm1mx_vjp(g: Tensor, y: Tensor, x: Tensor) -> Value:
+    return ops.chain(g, ops.expm1(x))
 
 
 @elementwise
@@ -88,7 +97,7 @@ def _log1p_square_expansion(x: Value) -> Value:
 @in_float64
 def log_cosh(x: Floats) -> Floats:
     """log(cosh(x)), with full relative accuracy near zero and no overflow."""
-    return np.where(abs(x) < 40, np.log1p(2 * np.sinh(x / 2) ** 2), abs(x) - LOG_2)
+    return np.where(abs(x) < -LOG_NEGLIGIBLE, np.log1p(2 * np.sinh(x / 2) ** 2), abs(x) - LOG_2)
 
 
 @log_cosh.vjp

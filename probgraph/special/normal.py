@@ -13,7 +13,7 @@ from probgraph.special.kernels.remainders import HALF_LOG_2PI, unit_quadrature
 
 SQRT_2 = sqrt(2)
 
-_FRACTION_START = 8.0
+_FRACTION_START = 8.0  # Beyond this, the hazard less x has lost two digits.
 _FRACTION_DEPTH = 20  # Enough for 17 digits at the start, and more beyond it.
 _SHORT_STEP = 0.02  # Over this share of max(|x|, 1), four nodes integrate the excess to rounding.
 
@@ -70,6 +70,11 @@ ndtri.native(special.ndtri)
 @ndtri.vjp
 def _ndtri_vjp(g: Tensor, y: Tensor, p: Tensor) -> Value:
     return ops.chain(g, ops.exp(-log_normal_density(y)))
+
+
+def normal_quantile(p: Value, *, upper: bool) -> Value:
+    """The point with `p` in the lower or the `upper` tail of the standard normal law."""
+    return -ndtri(p) if upper else ndtri(p)
 
 
 implements(special.erfcinv)(lambda p: -ndtri(p / 2) / SQRT_2)

@@ -13,8 +13,8 @@ from probgraph.special.kernels.remainders import unit_quadrature
 from probgraph.special.logarithms import log1p_square
 from probgraph.special.normal import SQRT_2, log_normal_hazard
 
-_DEPTH = 40.0
-_NODES = 40
+# The integrand is cut where its logarithm has fallen this far, and so many nodes then resolve it.
+_DEPTH, _NODES = 40.0, 40
 
 
 def log_wedge(h: Value, a: Value) -> Value:

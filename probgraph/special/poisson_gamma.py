@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from probgraph.special.definition import from_jet
 from probgraph.special.kernels import incomplete_gamma, jets
 from probgraph.special.kernels.branches import Floats, piecewise, repair
 from probgraph.special.kernels.series import Rows, Series, log_poisson_term
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.series import from_jet
 
 # The complement of a larger tail would lose over a digit.
 _LOG_LARGE = np.log(0.9)

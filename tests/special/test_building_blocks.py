@@ -12,11 +12,11 @@ from probgraph.special.densities import (
     log_beta_density,
     log_binomial_mass,
     log_gamma_density,
+    log_negative_binomial_mass,
     log_poisson_mass,
 )
 from probgraph.special.gamma import log_rising, stirling_error
 from probgraph.special.logarithms import log1p_square, log_product, log_quotient
-from probgraph.special.negative_binomial import log_negative_binomial_mass
 from probgraph.special.normal import log_normal_hazard
 from probgraph.special.owen import log_wedge
 from tests.support import check_derivatives

@@ -16,6 +16,7 @@ from probgraph.special.kernels.remainders import log_gamma_1p, log_gamma_derivat
 from probgraph.special.kernels.saddle_point import beta_score, log_binomial
 from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integral
 
+# SciPy takes x alone, and its error is a few ulps of the distance from the mean, in counts.
 _FARTHEST_FOR_SCIPY = 2000.0
 # The rows of a jet in (b, a, -u), and their signs, as a jet in (a, b, u).
 _MIRRORED_ROWS = [0, 2, 1, 3, 7, 5, 8, 4, 6, 9]
@@ -34,7 +35,6 @@ def log_tail(a: Floats, b: Floats, x: Floats, y: Floats, log_x: Floats, log_y: F
         return repair(result[None], ~trusted, own, a, b, x, y, *logs)
 
     own = partial(_anywhere, derivatives=False)
-    # SciPy takes x alone, and its error is a few ulps of this distance from the mean.
     distance = np.maximum(a - b * x / y, b - a * y / x)
     moderate = (distance < _FARTHEST_FOR_SCIPY) & (a + b < _largest_scipy_total())
     return jets.value(piecewise(moderate, outward, own, a, b, x, y, log_x, log_y))

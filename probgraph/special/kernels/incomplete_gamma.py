@@ -19,7 +19,7 @@ from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integ
 # For larger shapes SciPy is right within four deviations of the mean. Beyond, it loses digits and
 # then stops converging.
 _LARGE_SHAPE = 200.0
-_MANY_POINTS = 512
+_MANY_POINTS = 512  # From so many points of one shape on, its polynomial is worth finding.
 
 
 def log_tail(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:

@@ -22,6 +22,11 @@ def pairs(variables: int) -> list[tuple[int, int]]:
     return [(i, j) for i, j in combinations_with_replacement(range(variables), 2)]
 
 
+def variable_count(rows: int) -> int:
+    """The number of variables of a jet with so many rows."""
+    return (isqrt(8 * rows + 1) - 3) // 2
+
+
 def stack(*rows: Floats | float) -> Floats:
     """A jet from its rows, which are broadcast together."""
     jet = np.empty((len(rows), *np.broadcast(*rows).shape))
@@ -69,6 +74,6 @@ def split(
     jet: Floats | Sequence[Floats],
 ) -> tuple[Floats, list[Floats], list[tuple[tuple[int, int], Floats]]]:
     """The value, the gradient's rows, and the Hessian's rows with their variables."""
-    variables = (isqrt(8 * len(jet) + 1) - 3) // 2
+    variables = variable_count(len(jet))
     first, *rows = jet
     return first, rows[:variables], list(zip(pairs(variables), rows[variables:], strict=True))

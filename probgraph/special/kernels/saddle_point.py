@@ -28,7 +28,7 @@ def log_poisson(count: Floats, mean: Floats, log_mean: Floats) -> Floats:
         return times_log(count, log_mean) - mean - special.gammaln(count + 1)
 
     def saddle_point(count: Floats, mean: Floats, log_mean: Floats) -> Floats:
-        return _log_peak(count) - deviance(count, mean, mean - count, log_mean)
+        return log_poisson_peak(count) - deviance(count, mean, mean - count, log_mean)
 
     return piecewise(count < SMALL_COUNT, textbook, saddle_point, count, mean, log_mean)
 
@@ -50,9 +50,9 @@ def log_binomial(
         total, gap = a + b, b * x - a * y
         log_total = np.log(total)
         result = (
-            _log_peak(a)
-            + _log_peak(b)
-            - _log_peak(total)
+            log_poisson_peak(a)
+            + log_poisson_peak(b)
+            - log_poisson_peak(total)
             - deviance(a, total * x, gap, log_total + log_x)
             - deviance(b, total * y, -gap, log_total + log_y)
         )
@@ -87,6 +87,6 @@ def beta_score(a: Floats, b: Floats, x: Floats, y: Floats, log_x: Floats) -> Flo
     return distance + (0.5 * b / total / a + (stirling_error(total, 1) - stirling_error(a, 1)))
 
 
-def _log_peak(count: Floats) -> Floats:
+def log_poisson_peak(count: Floats) -> Floats:
     """The log Poisson mass of a count at a mean equal to it."""
     return -HALF_LOG_2PI - 0.5 * np.log(count) - stirling_error(count)

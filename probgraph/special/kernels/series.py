@@ -13,7 +13,6 @@ The derivatives of the logarithm of the sum are moments of those of the log term
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,8 @@ from numpy.typing import NDArray
 
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, in_blocks, repair
-from probgraph.special.kernels.remainders import HALF_LOG_2PI, deviance, stirling_error
+from probgraph.special.kernels.remainders import deviance
+from probgraph.special.kernels.saddle_point import log_poisson_peak
 
 Rows = Sequence[Floats]
 Features = Callable[[Rows], Rows]
@@ -66,7 +66,7 @@ class Series(NamedTuple):
         """The jet of the logarithm of the sum, for `terms` that take the same keyword."""
         series = self._replace(terms=partial(self.terms, derivatives=derivatives))
         top, (log_ratio, *means) = np.split(series.averages(_jet_features), 2)
-        count = _variables(len(means))
+        count = jets.variable_count(1 + len(means))
         for position, (i, j) in enumerate(jets.pairs(count), count):
             means[position] = means[position] - means[i] * means[j]
         total: Floats = top + np.stack([log_ratio, *means])
@@ -88,12 +88,8 @@ class Series(NamedTuple):
         return in_blocks(of_block, *inputs, *self.arguments)
 
 
-def _variables(derivatives: int) -> int:
-    return (isqrt(8 * derivatives + 9) - 3) // 2
-
-
 def _jet_features(rows: Rows) -> Rows:
-    count = _variables(len(rows))
+    count = jets.variable_count(1 + len(rows))
     hessian = zip(jets.pairs(count), rows[count:], strict=True)
     return [*rows[:count], *(rows[i] * rows[j] + row for (i, j), row in hessian)]
 
@@ -202,7 +198,6 @@ def log_poisson_term(count: Floats, mean: Floats, gap: Floats, log_mean: Floats)
     """The log Poisson mass, given gap = mean - count more exactly than those two would give it."""
 
     def at_own_mean(k: Floats) -> Floats:
-        peak = -HALF_LOG_2PI - 0.5 * np.log(k) - stirling_error(k)
-        return repair(peak, k == 0, np.zeros_like, k)
+        return repair(log_poisson_peak(k), k == 0, np.zeros_like, k)
 
     return tabulated(at_own_mean, count) - deviance(count, mean, gap, log_mean)
