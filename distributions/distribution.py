@@ -34,6 +34,15 @@ class Distribution(FitHints):
     `_log_cdf` or `_log_survival_function`. Every method of a univariate law follows from that.
     Formulas receive float64 values and need not mind the support, NaN or broadcasting: what they
     return outside the support is discarded.
+
+    Examples:
+        >>> laws = dist.Normal(loc=[0.0, 10.0], scale=2.0)
+        >>> laws.batch_shape
+        (2,)
+        >>> laws.cdf(1.0).round(4)
+        array([0.6915, 0.    ])
+        >>> isinstance(laws.cdf(pg.constant(1.0)), pg.Tensor)
+        True
     """
 
     _listing: ClassVar[Listing]  # Only a built-in univariate family has one.
@@ -55,7 +64,12 @@ class Distribution(FitHints):
 
     @pointwise
     def log_prob(self, x: ValueLike) -> Value:
-        """The log density at `x`, or for a discrete law the log mass; -inf outside the support."""
+        """The log density at `x`, or for a discrete law the log mass; -inf outside the support.
+
+        Examples:
+            >>> dist.Exponential(rate=2.0).log_prob([-1.0, 0.0, 3.0]).round(3)
+            array([  -inf,  0.693, -5.307])
+        """
         return self._at(x, masking.log_prob)
 
     @pointwise
@@ -65,44 +79,70 @@ class Distribution(FitHints):
 
     @pointwise
     def cdf(self, x: ValueLike) -> Value:
-        """P[X <= x]."""
+        """`P[X <= x]`.
+
+        Examples:
+            >>> dist.Poisson(3.0).cdf([0, 2, 2.5]).round(3)
+            array([0.05 , 0.423, 0.423])
+        """
         return self._at(x, lambda law, x: masking.tail(law, law._cdf, x, 0.0, 1.0))
 
     @pointwise
     def log_cdf(self, x: ValueLike) -> Value:
-        """log P[X <= x], accurate in both tails."""
+        """`log P[X <= x]`, accurate in both tails."""
         return self._at(x, lambda law, x: masking.tail(law, law._log_cdf, x, -math.inf, 0.0))
 
     @pointwise
     def survival_function(self, x: ValueLike) -> Value:
-        """P[X > x]."""
+        """`P[X > x]`."""
         return self._at(x, lambda law, x: masking.tail(law, law._survival_function, x, 1.0, 0.0))
 
     @pointwise
     def log_survival_function(self, x: ValueLike) -> Value:
-        """log P[X > x], accurate in both tails."""
+        """`log P[X > x]`, accurate in both tails.
+
+        Examples:
+            >>> law = dist.Normal(0.0, 1.0)
+            >>> print(law.survival_function(50.0), law.log_survival_function(50.0).round(3))
+            0.0 -1254.831
+        """
         return self._at(
             x, lambda law, x: masking.tail(law, law._log_survival_function, x, 0.0, -math.inf)
         )
 
     @pointwise
     def hazard(self, x: ValueLike) -> Value:
-        """prob(x) / P[X >= x], even where both underflow; NaN above the support."""
+        """`prob(x) / P[X >= x]`, even where both underflow; NaN above the support.
+
+        Examples:
+            >>> dist.Weibull(concentration=2.0, scale=10.0).hazard([1.0, 5.0, 1000.0]).round(3)
+            array([ 0.02,  0.1 , 20.  ])
+        """
         return self._at(x, lambda law, x: ops.exp(masking.log_hazard(law, x)))
 
     @pointwise
     def log_hazard(self, x: ValueLike) -> Value:
-        """The logarithm of prob(x) / P[X >= x]; NaN above the support."""
+        """The logarithm of `prob(x) / P[X >= x]`; NaN above the support."""
         return self._at(x, masking.log_hazard)
 
     @pointwise
     def quantile(self, p: ValueLike) -> Value:
-        """The least x with cdf(x) >= p; the ends of the support at 0 and 1, and NaN beyond."""
+        """The least x with `cdf(x) >= p`; the ends of the support at 0 and 1, and NaN beyond.
+
+        Examples:
+            >>> dist.Normal(0.0, 1.0).quantile([0.025, 0.5, 0.975]).round(2)
+            array([-1.96,  0.  ,  1.96])
+        """
         return self._at(p, masking.quantile, "p")
 
     @pointwise
     def inverse_survival_function(self, p: ValueLike) -> Value:
-        """The least x with survival_function(x) <= p: quantile(1 - p), even for tiny `p`."""
+        """The least x with `survival_function(x) <= p`: `quantile(1 - p)`, even for tiny `p`.
+
+        Examples:
+            >>> dist.Gumbel(100.0, 20.0).inverse_survival_function([1e-2, 1e-30]).round(1)
+            array([ 192. , 1481.6])
+        """
         return self._at(p, masking.inverse_survival_function, "p")
 
     @sampler
@@ -117,6 +157,10 @@ class Distribution(FitHints):
 
         With a Tensor anywhere, or `symbolic=True`, the result is a Tensor that is drawn afresh
         on each run. Draws from a continuous law carry gradients to its parameters.
+
+        Examples:
+            >>> dist.Normal([0.0, 10.0], 1.0).sample(5, seed=0).shape
+            (5, 2)
         """
         leading = arguments.sample_shape(sample_shape, type(self).__name__)
         tensors = self._tensors() + ([leading] if isinstance(leading, Tensor) else [])
@@ -133,15 +177,20 @@ class Distribution(FitHints):
 
     @summary
     def median(self) -> Value:
-        """The least x with cdf(x) >= 1/2."""
+        """The least x with `cdf(x) >= 1/2`."""
         return self._events(lambda law: masking.quantile(law, np.float64(0.5)))
 
     def expect(self, fn: Callable[[Any], Any]) -> Value:
-        """E[fn(X)] for a univariate law, by quadrature or summation.
+        """`E[fn(X)]` for a univariate law, by quadrature or summation.
 
         `fn` is an elementwise NumPy function, and may have corners and jumps. Arrays and Tensors
         in it broadcast against the batch. A result that diverges is infinite, NaN or an
         ArithmeticError.
+
+        Examples:
+            >>> loss = dist.Exponential(rate=0.5)
+            >>> print(loss.expect(lambda x: np.minimum(x, 3.0)).round(4))
+            1.5537
         """
         name = type(self).__name__
         if not callable(fn):

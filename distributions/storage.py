@@ -47,6 +47,13 @@ def from_dict(data: Mapping[str, Any], *, classes: Iterable[type] = ()) -> Distr
 
     Raises:
         ValueError: If the data are damaged, are from a later release, or name an unknown class.
+
+    Examples:
+        >>> data = dist.Weibull(1.5, 200.0).to_dict()
+        >>> data["law"]
+        {'class': 'Weibull', 'concentration': 1.5, 'scale': 200.0}
+        >>> dist.from_dict(data)
+        Weibull(concentration=1.5, scale=200.0)
     """
     if not isinstance(data, Mapping):
         raise TypeError(

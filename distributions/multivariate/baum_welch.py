@@ -12,7 +12,7 @@ from probgraph.distributions.compound import em
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.multivariate import forward_backward
 from probgraph.distributions.starting_values import resampled
-from probgraph.graph import Array, Value
+from probgraph.graph import Array
 
 if TYPE_CHECKING:
     from probgraph.distributions.multivariate.hidden_markov import HiddenMarkovModel
@@ -59,16 +59,17 @@ class _Run(em.Run[Law]):
         return np.argsort(rows.reshape(len(rows), -1)[:, 0])
 
     def _expected(self, law: Law) -> tuple[float, Callable[[], Law]]:
-        given = *law._chain(), np.asarray(law._evidence(self._data))
-        return forward_backward.log_likelihood(*given).sum(), partial(self._maximized, law, given)
+        evidence = np.asarray(law._evidence(self._data))
+        value, *counts = forward_backward.expectations(*law._chain(), evidence)
+        return value, partial(self._maximized, law, *counts)
 
-    def _maximized(self, law: Law, given: tuple[Value, Value, Array]) -> Law:
-        states, moves = forward_backward.expectations(*given)
+    def _maximized(self, law: Law, states: Array, moves: Array) -> Law:
         mixture, rows, weights = law._mixture(), law._pooled(self._data), np.concatenate(states, -1)
         initial = law.initial_distribution._with_shares(_shares(states[..., 0].sum(axis=0)))
         transition = law.transition_distribution._with_shares(_shares(moves.sum(axis=0)))
         if (laws := mixture._reweighted_components(rows, weights)) is not None:
-            return law._with(MixtureSameFamily(initial, laws), transition)
+            parts = {"mixture_distribution": initial, "components_distribution": laws}
+            return law._with(MixtureSameFamily._unchecked(**parts), transition)
         guesses = [
             each._restarted(rows[self._order[resampled(own)]]) if own.sum() > 1 else each
             for each, own in zip(mixture._separate(), weights[:, self._order], strict=True)

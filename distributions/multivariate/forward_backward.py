@@ -106,13 +106,17 @@ def _forward(start: Array, transition: Array, evidence: Array) -> Array:
 def _forward_vjp(
     g: Tensor, y: Tensor, start: Tensor, transition: Tensor, evidence: Tensor
 ) -> tuple[Value, Value, Value]:
-    # The probability of each state at t, given that at t + 1, carries the gradient back a step.
-    terms = (y + evidence)[..., None, :-1] + transition[..., None]
-    terms = ops.exp(terms - _peak(terms, -3))
-    origins = ops.chain(terms, 1 / ops.reduce_sum(terms, axis=-3, keepdims=True))
+    origins = _origins(y + evidence, transition)
     total = _recurrence(origins, ops.stop_gradient(_banded(origins)), g, backwards=True)
     by_transition = ops.reduce_sum(ops.chain(origins, total[..., None, :, 1:]), axis=-1)
     return total[..., 0], by_transition, total - g
+
+
+def _origins(joint: Value, transition: Value) -> Value:
+    """P[state at t | state at t + 1, observations so far], which carries a gradient backwards."""
+    terms = ops.getitem(joint, np.s_[..., None, :-1]) + ops.expand_dims(transition, -1)
+    terms = ops.exp(terms - _peak(terms, -3))
+    return ops.chain(terms, 1 / ops.reduce_sum(terms, axis=-3, keepdims=True))
 
 
 @op(shape=lambda matrices: None)
@@ -271,19 +275,22 @@ def _slopes_at_zero(
     return np.where(start_probs == 0, by_start, 0), by_transition
 
 
-def expectations(start: Value, transition: Value, evidence: Array) -> tuple[Array, Array]:
-    """For plain values: each state's probabilities, and the expected moves."""
-    transition, relative = np.asarray(transition), np.asarray(_relative(evidence))
-    before = np.asarray(_forward(start, transition, relative))
-    so_far = np.exp(np.asarray(_relative(before + relative)))
-    onward = np.exp(np.asarray(_relative(relative + _backward(transition, relative))))[..., 1:]
-    matrix, leaving = np.exp(transition), so_far[..., :-1]
-    ahead = matrix @ onward
-    # A move whose chance underflows is left out, which only a start can afford.
-    leaving /= np.maximum(np.sum(leaving * ahead, axis=-2, keepdims=True), _TINY)
-    moves = matrix * (leaving @ onward.mT)
-    leaving *= ahead
-    return so_far / np.maximum(so_far.sum(axis=-2, keepdims=True), _TINY), moves
+def expectations(start: Value, transition: Value, evidence: Array) -> tuple[float, Array, Array]:
+    """For plain values: the total log-likelihood, the states' probabilities and the expected moves.
+
+    One forward pass serves all three. The probabilities go back from the last step by the chance
+    of each state given the next, which needs no second pass in logarithms.
+    """
+    peak = np.asarray(_peak(evidence, -2))
+    before = np.asarray(_forward(start, transition, relative := evidence - peak))
+    joint = before + relative
+    given = _log_sum(joint, -2)
+    total = peak.sum() + (given - _log_sum(before, -2)).sum()
+    origins = np.asarray(_origins(joint, transition))
+    last = np.zeros_like(joint)
+    last[..., -1] = np.exp(joint[..., -1] - given[..., -1:])
+    states = np.asarray(_recurrence(origins, _banded(origins), last, backwards=True))
+    return float(total), states, np.vecdot(origins, states[..., None, :, 1:])
 
 
 def _path_shape(*shapes: Shape) -> Shape:

@@ -31,6 +31,13 @@ class HiddenMarkovModel(Distribution):
     of the two other laws: in state i, member i of `transition_distribution` gives the next state,
     and member i of `observation_distribution` gives the observation. A parameter of the
     observations that does not span that axis is shared by the states.
+
+    Examples:
+        >>> first = dist.Categorical(probs=[0.5, 0.5])
+        >>> moves = dist.Categorical(probs=[[0.9, 0.1], [0.2, 0.8]])
+        >>> law = dist.HiddenMarkovModel(first, moves, dist.Poisson([1.0, 8.0]), num_steps=5)
+        >>> law.posterior_mode([0, 1, 9, 7, 1])
+        array([0, 0, 1, 1, 0])
     """
 
     initial_distribution: Categorical = part(Categorical)
@@ -235,10 +242,12 @@ class HiddenMarkovModel(Distribution):
         return self._with(self._mixture()._ordered(), moves)
 
     def _with(self, first: MixtureSameFamily, moves: Categorical) -> Self:
+        """The chain with other values in the same shapes, whose parts have checked them."""
         return self._replace(
             initial_distribution=first.mixture_distribution,
             transition_distribution=moves,
             observation_distribution=first.components_distribution,
+            check=False,
         )
 
     def _collapse(self, data: Array) -> str | None:

@@ -138,6 +138,12 @@ class MultivariateNormalTriL(_MultivariateNormal):
     `scale_tril` is lower triangular with a positive diagonal, as `pg.linalg.cholesky` of the
     covariance is. Without `loc` the mean is zero, and without `scale_tril` the covariance is the
     identity.
+
+    Examples:
+        >>> factor = np.linalg.cholesky([[4.0, 1.0], [1.0, 2.0]])
+        >>> law = dist.MultivariateNormalTriL(loc=[0.0, 1.0], scale_tril=factor)
+        >>> law.log_prob([[0.0, 1.0], [2.0, 2.0]]).round(3)
+        array([-2.811, -3.382])
     """
 
     loc: OptionalField = parameter(real_vector, default=None)

@@ -29,7 +29,7 @@ from probgraph.special.gamma import log_rising
 
 
 class Beta(Distribution):
-    """The density x^(a - 1) (1 - x)^(b - 1) / B(a, b) on [0, 1].
+    """The density x^(a - 1) (1 - x)^(b - 1) / B(a, b) on `[0, 1]`.
 
     Here a = concentration1 and b = concentration0.
     """

@@ -32,6 +32,10 @@ class Binomial(CountDistribution):
     """The number of successes in `total_count` trials that each succeed with probability `probs`.
 
     Pass exactly one of `probs` and `logits` = log(probs / (1 - probs)).
+
+    Examples:
+        >>> dist.Binomial(total_count=4, probs=0.5).prob([0, 1, 2]).round(4)
+        array([0.0625, 0.25  , 0.375 ])
     """
 
     total_count: Field = parameter(nonnegative_integers, free=False)

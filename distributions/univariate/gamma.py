@@ -76,7 +76,13 @@ class GammaFormulas(Distribution):
 
 
 class Gamma(GammaFormulas):
-    """The density rate^a x^(a - 1) exp(-rate x) / Gamma(a), for x >= 0 and a = concentration."""
+    """The density rate^a x^(a - 1) exp(-rate x) / Gamma(a), for x >= 0 and a = concentration.
+
+    Examples:
+        >>> law = dist.Gamma(concentration=3.0, rate=2.0)
+        >>> print(law.mean(), law.variance())
+        1.5 0.75
+    """
 
     concentration: Field = parameter(positive)
     rate: Field = parameter(positive)

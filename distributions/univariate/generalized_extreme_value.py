@@ -19,8 +19,13 @@ from probgraph.special.gamma import log_gamma_slope, variance_exponent
 class GeneralizedExtremeValue(TailIndexed):
     """The cdf exp(-(1 + c z)^(-1 / c)), for z = (x - loc) / scale and c = concentration.
 
-    The upper tail is heavy for c > 0 and ends for c < 0. At c = 0 the law is Gumbel's. SciPy's
-    `genextreme` has the opposite sign of c.
+    The upper tail is heavy for `c > 0` and ends for `c < 0`. At c = 0 the law is Gumbel's.
+    SciPy's `genextreme` has the opposite sign of c.
+
+    Examples:
+        >>> floods = dist.GeneralizedExtremeValue(loc=100.0, scale=20.0, concentration=0.1)
+        >>> floods.inverse_survival_function([1 / 10, 1 / 100]).round(1)
+        array([150.5, 216.8])
     """
 
     loc: Field = parameter(real)

@@ -20,8 +20,8 @@ from probgraph.special.logarithms import log_quotient
 class GeneralizedLogistic(TailIndexed):
     """The cdf 1 / (1 + (1 + c z)^(-1 / c)), for z = (x - loc) / scale and c = concentration.
 
-    The upper tail is heavy for c > 0 and ends for c < 0; the lower does the reverse. At c = 0 the
-    law is logistic. Hosking's k is -c, and SciPy's `genlogistic` is another family.
+    The upper tail is heavy for `c > 0` and ends for `c < 0`; the lower does the reverse.
+    At c = 0 the law is logistic. Hosking's k is -c, and SciPy's `genlogistic` is another family.
     """
 
     loc: Field = parameter(real)

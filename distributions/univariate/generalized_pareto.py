@@ -19,7 +19,7 @@ from probgraph.special.logarithms import LOG_2, log_quotient
 class GeneralizedPareto(Distribution):
     """The survival function (1 + c z)^(-1 / c), for z = (x - loc) / scale >= 0.
 
-    Here c = concentration. The tail is heavy for c > 0, exponential at 0, and ends for c < 0.
+    Here c = concentration. The tail is heavy for `c > 0`, exponential at 0, and ends for `c < 0`.
     """
 
     loc: Field = parameter(real)

@@ -24,8 +24,8 @@ _SUBCRITICAL = Interval(0.0, 1.0, open_high=True)
 class GeneralizedPoisson(SummedCounts):
     """Consul's law: the mass rate m^(k - 1) exp(-m) / k!, with m = rate + dispersion k, at k >= 0.
 
-    For 0 <= dispersion < 1 the mean is rate / (1 - dispersion), and the variance is the mean over
-    (1 - dispersion)^2. It is Poisson's law at dispersion = 0.
+    For `0 <= dispersion < 1` the mean is rate / (1 - dispersion), and the variance is the mean
+    over (1 - dispersion)^2. It is Poisson's law at dispersion = 0.
     """
 
     rate: Field = parameter(positive)

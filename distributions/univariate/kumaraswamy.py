@@ -23,7 +23,7 @@ from probgraph.special.tails import log_complement
 
 
 class Kumaraswamy(Distribution):
-    """The cdf 1 - (1 - x^a)^b on [0, 1].
+    """The cdf 1 - (1 - x^a)^b on `[0, 1]`.
 
     Here a = concentration1 and b = concentration0.
     """

@@ -14,7 +14,13 @@ from probgraph.parameters import Field, Traits, parameter, positive, real
 
 
 class LogNormal(LogLocationScale):
-    """The law of exp(Y) for Y ~ Normal(loc, scale)."""
+    """The law of exp(Y) for Y ~ Normal(loc, scale).
+
+    Examples:
+        >>> law = dist.LogNormal(loc=np.log(100.0), scale=0.5)
+        >>> print(law.median().round(1), law.mean().round(1))
+        100.0 113.3
+    """
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)

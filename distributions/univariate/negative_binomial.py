@@ -60,6 +60,11 @@ class NegativeBinomial(CountDistribution):
         """The law with that mean and the variance mean + dispersion mean^2.
 
         Its `parameters` are `mean` and `dispersion`.
+
+        Examples:
+            >>> law = dist.NegativeBinomial.from_mean_dispersion(mean=6.0, dispersion=0.5)
+            >>> print(law.mean(), law.variance().round(1))
+            6.0 24.0
         """
         return NegativeBinomialByMean(mean, dispersion)
 

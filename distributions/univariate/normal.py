@@ -15,7 +15,15 @@ from probgraph.special.normal import log_normal_density, log_normal_hazard
 
 
 class Normal(LocationScale):
-    """The density exp(-z^2 / 2) / (scale sqrt(2 pi)), for z = (x - loc) / scale."""
+    """The density exp(-z^2 / 2) / (scale sqrt(2 pi)), for z = (x - loc) / scale.
+
+    Examples:
+        >>> print(dist.Normal(loc=10.0, scale=2.0).cdf(13.0).round(4))
+        0.9332
+        >>> fitted = pg.fit(dist.Normal, [4.1, 5.2, 6.3, 4.8, 5.6]).distribution
+        >>> print(f"{fitted.loc:.2f} {fitted.scale:.2f}")
+        5.20 0.74
+    """
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)

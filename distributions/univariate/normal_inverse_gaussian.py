@@ -36,7 +36,7 @@ _LARGEST_U = 300.0
 
 
 class NormalInverseGaussian(TailsByQuadrature):
-    """The density a scale K1(a r) exp(scale g + b (x - loc)) / (pi r), for |b| < a.
+    """The density a scale K1(a r) exp(scale g + b (x - loc)) / (pi r), for `|b| < a`.
 
     Here a = tailweight, b = skewness, g = sqrt(a^2 - b^2) and r = hypot(scale, x - loc). This is
     the law of loc + b V + sqrt(V) Z, with Z standard normal and

@@ -26,6 +26,12 @@ class Poisson(CountDistribution):
     """The mass rate^k exp(-rate) / k! at k = 0, 1, 2, ...
 
     Pass exactly one of `rate` and `log_rate`.
+
+    Examples:
+        >>> dist.Poisson(rate=2.0).prob([0, 1, 2]).round(3)
+        array([0.135, 0.271, 0.271])
+        >>> print(dist.Poisson(log_rate=0.0).mean())
+        1.0
     """
 
     rate: OptionalField = parameter(nonnegative, default=None)

@@ -39,7 +39,7 @@ _NEARLY_NORMAL = 1e-6
 class Tweedie(TailsFromOdds):
     """A Poisson number of gamma draws, summed: mean `loc` and variance dispersion loc^power.
 
-    For 1 < power < 2 the count has the mean loc^(2 - power) / (dispersion (2 - power)), and each
+    For `1 < power < 2` the count has the mean loc^(2 - power) / (dispersion (2 - power)), and each
     draw has the shape (2 - power) / (power - 1). `log_prob` is the log mass of the atom at zero
     and a log density everywhere else, which is the likelihood of such data.
     """

@@ -16,7 +16,15 @@ from probgraph.special.logarithms import log_quotient
 
 
 class Weibull(Distribution):
-    """The survival function exp(-(x / scale)^concentration), for x >= 0."""
+    """The survival function exp(-(x / scale)^concentration), for x >= 0.
+
+    Examples:
+        >>> life = dist.Weibull(concentration=1.5, scale=1000.0)
+        >>> life.survival_function([100.0, 1000.0]).round(3)
+        array([0.969, 0.368])
+        >>> print(life.quantile(0.1).round(1))
+        223.1
+    """
 
     concentration: Field = parameter(positive)
     scale: Field = parameter(positive)

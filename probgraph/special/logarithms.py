@@ -16,7 +16,7 @@ NEGLIGIBLE, LOG_NEGLIGIBLE = 1e-17, -40.0
 @elementwise
 @in_float64
 def log1mexp(x: Floats) -> Floats:
-    """log(1 - exp(x)) for x <= 0: from the logarithm of a probability, that of its complement."""
+    """log(1 - exp(x)) for `x <= 0`: from the log of a probability, that of its complement."""
     return jets.log1mexp(x)
 
 

@@ -12,6 +12,7 @@ from scipy import stats
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.distributions.multivariate.forward_backward import expectations
 from tests.multivariate.support import assert_is_the_maximum
 from tests.support import check_derivatives, run
 
@@ -90,6 +91,20 @@ def test_long_and_many_sequences_equal_the_forward_algorithm(transition, sequenc
     expected = forward(FIRST, transition, stats.norm.logpdf(x[..., None], LEVELS))
     assert_allclose(law.log_prob(x), expected, rtol=1e-12)
     assert_allclose(np.exp(law.posterior_marginals(x).logits).sum(axis=-1), 1)
+
+
+@pytest.mark.parametrize("transition", [ONWARD, 0.97 * ONWARD + 0.01], ids=["onward", "dense"])
+def test_the_expected_counts_of_em_equal_sums_over_all_paths(transition):
+    evidence = stats.norm.logpdf(np.array([0.3, 90.0, 4.1, -70.0, 8.2])[:, None], LEVELS)
+    paths, chances, heights = all_paths(FIRST, transition, evidence)
+    with np.errstate(divide="ignore"):
+        joint = np.log(chances) + heights
+        total, states, moves = expectations(np.log(FIRST), np.log(transition), evidence.T)
+    weights, visits = np.exp(joint - np.logaddexp.reduce(joint)), np.eye(3)[paths]
+    assert_allclose(total, np.logaddexp.reduce(joint), rtol=1e-13)
+    assert_allclose(states, np.einsum("p,pti->it", weights, visits), atol=1e-12)
+    pairs = np.einsum("p,pti,ptj->ij", weights, visits[:, :-1], visits[:, 1:])
+    assert_allclose(moves, pairs, atol=1e-12)
 
 
 def test_a_state_whose_probability_underflows_can_still_win():
