@@ -8,13 +8,10 @@ import scipy.special
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.sampling import logit_beta_draw
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -32,7 +29,7 @@ from probgraph.special.gamma import log_rising
 
 
 class Beta(Distribution):
-    """The density x^(a - 1) (1 - x)^(b - 1) / B(a, b) on [0, 1].
+    """The density x^(a - 1) (1 - x)^(b - 1) / B(a, b) on `[0, 1]`.
 
     Here a = concentration1 and b = concentration0.
     """

@@ -5,15 +5,10 @@ from typing import Self
 
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    LOGITS,
-    PROBS,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOGITS, PROBS, Listing, Range
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
+from probgraph.distributions.univariate.guesses import success_rate
 from probgraph.distributions.univariate.sampling import binomial_draw
-from probgraph.distributions.univariate.summaries import success_rate
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -37,6 +32,10 @@ class Binomial(CountDistribution):
     """The number of successes in `total_count` trials that each succeed with probability `probs`.
 
     Pass exactly one of `probs` and `logits` = log(probs / (1 - probs)).
+
+    Examples:
+        >>> dist.Binomial(total_count=4, probs=0.5).prob([0, 1, 2]).round(4)
+        array([0.0625, 0.25  , 0.375 ])
     """
 
     total_count: Field = parameter(nonnegative_integers, free=False)

@@ -6,26 +6,26 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    TAIL_INDEX,
-    Listing,
-)
-from probgraph.distributions.univariate.extremes import log_gamma_slope, variance_exponent
+from probgraph.distributions.listing import LOCATION, SCALE, TAIL_INDEX, Listing
+from probgraph.distributions.univariate.bases import TailIndexed
+from probgraph.distributions.univariate.guesses import typical
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale, gumbel_log_hazard
-from probgraph.distributions.univariate.summaries import typical
-from probgraph.distributions.univariate.tail_index import TailIndexed
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1
+from probgraph.special.gamma import log_gamma_slope, variance_exponent
 
 
 class GeneralizedExtremeValue(TailIndexed):
     """The cdf exp(-(1 + c z)^(-1 / c)), for z = (x - loc) / scale and c = concentration.
 
-    The upper tail is heavy for c > 0 and ends for c < 0. At c = 0 the law is Gumbel's. SciPy's
-    `genextreme` has the opposite sign of c.
+    The upper tail is heavy for `c > 0` and ends for `c < 0`. At c = 0 the law is Gumbel's.
+    SciPy's `genextreme` has the opposite sign of c.
+
+    Examples:
+        >>> floods = dist.GeneralizedExtremeValue(loc=100.0, scale=20.0, concentration=0.1)
+        >>> floods.inverse_survival_function([1 / 10, 1 / 100]).round(1)
+        array([150.5, 216.8])
     """
 
     loc: Field = parameter(real)

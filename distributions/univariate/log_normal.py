@@ -5,20 +5,22 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.listing import (
-    LOG_SCALE,
-    Listing,
-    Range,
-)
+from probgraph.distributions.listing import LOG_SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.distributions.univariate.location_scale import LogLocationScale
 from probgraph.distributions.univariate.normal import Normal
-from probgraph.distributions.univariate.summaries import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, parameter, positive, real
 
 
 class LogNormal(LogLocationScale):
-    """The law of exp(Y) for Y ~ Normal(loc, scale)."""
+    """The law of exp(Y) for Y ~ Normal(loc, scale).
+
+    Examples:
+        >>> law = dist.LogNormal(loc=np.log(100.0), scale=0.5)
+        >>> print(law.median().round(1), law.mean().round(1))
+        100.0 113.3
+    """
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)

@@ -4,13 +4,9 @@ from typing import Self
 
 from probgraph import special
 from probgraph.distributions import weighted
-from probgraph.distributions.listing import (
-    LOCATION,
-    SCALE,
-    Listing,
-)
+from probgraph.distributions.listing import LOCATION, SCALE, Listing
+from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.location_scale import LocationScale
-from probgraph.distributions.univariate.summaries import mean_and_deviation
 from probgraph.graph import Array, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive, real
@@ -19,7 +15,15 @@ from probgraph.special.normal import log_normal_density, log_normal_hazard
 
 
 class Normal(LocationScale):
-    """The density exp(-z^2 / 2) / (scale sqrt(2 pi)), for z = (x - loc) / scale."""
+    """The density exp(-z^2 / 2) / (scale sqrt(2 pi)), for z = (x - loc) / scale.
+
+    Examples:
+        >>> print(dist.Normal(loc=10.0, scale=2.0).cdf(13.0).round(4))
+        0.9332
+        >>> fitted = pg.fit(dist.Normal, [4.1, 5.2, 6.3, 4.8, 5.6]).distribution
+        >>> print(f"{fitted.loc:.2f} {fitted.scale:.2f}")
+        5.20 0.74
+    """
 
     loc: Field = parameter(real)
     scale: Field = parameter(positive)

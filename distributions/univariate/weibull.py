@@ -6,21 +6,25 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.listing import (
-    SCALE,
-    Listing,
-    Range,
-)
-from probgraph.distributions.univariate.extremes import variance_exponent
+from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.univariate.guesses import positive_part
 from probgraph.distributions.univariate.gumbel import gumbel_loc_and_scale
-from probgraph.distributions.univariate.summaries import positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
+from probgraph.special.gamma import variance_exponent
 from probgraph.special.logarithms import log_quotient
 
 
 class Weibull(Distribution):
-    """The survival function exp(-(x / scale)^concentration), for x >= 0."""
+    """The survival function exp(-(x / scale)^concentration), for x >= 0.
+
+    Examples:
+        >>> life = dist.Weibull(concentration=1.5, scale=1000.0)
+        >>> life.survival_function([100.0, 1000.0]).round(3)
+        array([0.969, 0.368])
+        >>> print(life.quantile(0.1).round(1))
+        223.1
+    """
 
     concentration: Field = parameter(positive)
     scale: Field = parameter(positive)
