@@ -9,16 +9,40 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from probgraph.extras import require
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 # Work that is done sooner than this shows no progress bar.
 _PATIENCE_SECONDS = 1.0
-# More names than this make a message too long to read.
-_MOST_LISTED = 20
+# More names than this, or more characters of a value, make a message too long to read.
+_MOST_LISTED, _LONGEST_SHOWN = 20, 80
+# A name is suggested if it is this alike. At difflib's default, "shape" would suggest "scale".
+_ALIKE = 0.62
+
+
+def with_usage(usage: str, **cures: str) -> Callable[[_Function], _Function]:
+    """Add to Python's error for a call that does not match: its keyword's cure, or the usage."""
+
+    def decorate(function: _Function) -> _Function:
+        @wraps(function)
+        def explained(*arguments: Any, **keywords: Any) -> Any:
+            try:
+                return function(*arguments, **keywords)
+            except TypeError as error:
+                if error.__traceback__ and error.__traceback__.tb_next:  # The call did match.
+                    raise
+                cure = next((cures[name] for name in keywords if name in cures), usage)
+                raise TypeError(f"{str(error).rstrip('.')}. {cure}") from None
+
+        return cast(_Function, explained)
+
+    return decorate
 
 
 def check_count(what: str, value: object, least: int = 1) -> None:
@@ -64,10 +88,10 @@ def as_mapping(given: Mapping[str, Any] | None, what: str) -> Mapping[str, Any]:
     return {} if given is None else given
 
 
-def warn_of(doubts: Iterable[str]) -> None:
+def warn_of(doubts: Iterable[str], stacklevel: int = 3) -> None:
     """Tell the caller of the function that calls this what the input may have meant."""
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=3)
+        warnings.warn(doubt, stacklevel=stacklevel)
 
 
 def refuse(doubts: Sequence[str]) -> None:
@@ -86,10 +110,19 @@ def name_of(source: object) -> str:
     return getattr(source, "__name__", type(source).__name__)
 
 
+def briefly(value: object) -> str:
+    """Its repr if that fits in a message, and otherwise what it is."""
+    text, shape = repr(value), getattr(value, "shape", None)
+    if len(text) <= _LONGEST_SHOWN and "\n" not in text:
+        return text
+    return f"a long {type(value).__name__}" + (f" of shape {shape}" if shape else "")
+
+
 def choices(name: str, known: Collection[str], what: str) -> str:
     """What an unknown name may have been meant for, and the known ones."""
     by_case = {each.lower(): each for each in known}
-    near = [repr(by_case[each]) for each in difflib.get_close_matches(name.lower(), by_case)]
+    matches = difflib.get_close_matches(name.lower(), by_case, cutoff=_ALIKE)
+    near = [repr(by_case[each]) for each in matches]
     listed = [*known][:_MOST_LISTED] + ["..."] * (len(known) > _MOST_LISTED)
     question = f"Did you mean {' or '.join(near)}? " if near else ""
     return f"{question}The {what} are: {', '.join(listed) or 'none'}."
@@ -101,9 +134,10 @@ def check_call(function: Callable[..., Any], what: str, names: Mapping[str, Any]
     try:
         signature.bind(**names)
     except TypeError as error:
+        problem = f"does not match {', '.join(names)}" if names else "was given no arguments"
         raise ValueError(
-            f"The {what} {name_of(function)}{signature} does not match "
-            f"{', '.join(names) or 'no arguments'}: {error}. Each argument must be named in one of "
+            f"The {what} {name_of(function)}{signature} {problem}: {error}. Each argument must be "
+            "named in one of "
             f"{'init, fixed and covariates' if what == 'model' else 'init and fixed'}."
         ) from None
 

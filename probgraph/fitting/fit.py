@@ -17,26 +17,43 @@ from probgraph.fitting.arguments import (
     progress_bar,
     refuse,
     warn_of,
+    with_usage,
 )
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.effects.formulas import Integration
 from probgraph.fitting.effects.named import integrated_out
 from probgraph.fitting.effects.search import solved
-from probgraph.fitting.joint import JointLikelihood, Priors, TermLike, joined, require_all_used
+from probgraph.fitting.joint import (
+    JointLikelihood,
+    Priors,
+    TermLike,
+    joined,
+    require_all_used,
+    require_enough_data,
+)
 from probgraph.fitting.likelihoods import Covariates, Likelihood
 from probgraph.fitting.minibatch import Minibatch, train
 from probgraph.fitting.missing import Missing, numbered_among
 from probgraph.fitting.model import ModelLike, is_family
 from probgraph.fitting.observations import Censored
 from probgraph.fitting.regression.specification import Regression
+from probgraph.fitting.repair import require_finite_functions
 from probgraph.fitting.result import FitResult
-from probgraph.fitting.solve import require_finite_functions
 from probgraph.fitting.space import Parameter
 from probgraph.optimize import Options
 
 Method: TypeAlias = Literal["auto", "newton", "lbfgs"] | Minibatch
 
 
+@with_usage(
+    'The call is fit(model, data), or fit(pg.Regression(dist.Normal, loc="x + z"), frame["y"], '
+    "covariates=frame). Any other argument is given by name: see help(pg.fit).",
+    event="Pass the data as pg.Censored.right(time, event).",
+    entry="For delayed entry, pass truncation=(entry, None).",
+    offset='An offset goes in the formula, as in "x + offset(log(exposure))".',
+    exposure='It goes in the formula, as in "x + offset(log(exposure))".',
+    bounds="Bounds go in init, as in init={'share': pg.Parameter(0.5, low=0, high=1)}.",
+)
 def fit(
     model: ModelLike | Regression,
     data: ArrayLike | Censored,
@@ -107,9 +124,10 @@ def fit(
         )
     joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
     joint = integrated_out(joint, random) if random else joint
-    warn_of(joint.doubts)
+    warn_of(joint.doubts, stacklevel=4)
     with numbered_among(joint.data[0].kept):
-        return _estimated(joint, method, max_iterations, progress)
+        result = _estimated(joint, method, max_iterations, progress)
+    return _announced(result, stacklevel=4)
 
 
 def maximize(
@@ -160,19 +178,26 @@ def maximize(
     joint = joined(given, init, fixed, prior, as_seed(seed), as_workers(workers))
     refuse(joint.doubts)
     require_all_used(joint)
-    return _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
+    result = _estimated(replace(joint, stated_n_obs=n_obs), method, max_iterations, progress)
+    return _announced(result, stacklevel=3)
 
 
 @np.errstate(all="ignore")
 def _estimated(joint: JointLikelihood, method: Method, limit: Any, progress: Any) -> FitResult:
+    if isinstance(method, str) and method == "auto":
+        require_enough_data(joint)
     require_finite_functions(joint)
     if isinstance(method, Minibatch):
         joint.require_no_effects("pg.Minibatch", "Leave `method` out.")
-        result = FitResult._of(joint, *train(joint, method, progress))
-    else:
-        check_search(method, limit, "pg.Minibatch(...)")
-        with progress_bar(progress, "Fitting", None) as tick:
-            result = FitResult._of(*solved(joint, Options(method, limit, tick, joint.seed)))
+        return FitResult._of(joint, *train(joint, method, progress))
+    check_search(method, limit, "pg.Minibatch(...)")
+    with progress_bar(progress, "Fitting", None) as tick:
+        return FitResult._of(*solved(joint, Options(method, limit, tick, joint.seed)))
+
+
+def _announced(result: FitResult, stacklevel: int) -> FitResult:
+    """The same, after a warning if it has no maximum."""
     if not (result.converged or result.status == "stopped"):
-        warnings.warn(f"{joint.name}: {result.message}", ConvergenceWarning, stacklevel=4)
+        message = f"{result._joint.name}: {result.message}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
     return result

@@ -22,11 +22,13 @@ from probgraph.fitting.arguments import (
     warn_of,
 )
 from probgraph.fitting.columns import are_missing, computed, numbered
-from probgraph.fitting.diagnosis import VERIFIED, ConvergenceWarning, LikelihoodGeometry
+from probgraph.fitting.diagnosis import VERIFIED, ConvergenceWarning
 from probgraph.fitting.evaluation import GroupLikelihood, has_batched_plans
+from probgraph.fitting.geometry import LikelihoodGeometry
 from probgraph.fitting.group_fits import MOST_NOTES, GroupFits
 from probgraph.fitting.joint import JointLikelihood, joined
 from probgraph.fitting.likelihoods import Covariates, Likelihood
+from probgraph.fitting.limits import is_saturated
 from probgraph.fitting.missing import Missing, labels_of_kept
 from probgraph.fitting.model import TRACES, ModelLike, changed
 from probgraph.fitting.observations import Censored, Observations, loaded_together
@@ -137,6 +139,12 @@ class Groups(Stored):
         options, by_size = self._options, np.argsort(-self._sizes, kind="stable").tolist()
         if not (examples := [x for _, x in islice(self._traced(by_size, workers), _EXAMPLES)]):
             raise self._errors[by_size[0]]
+        size, observed = examples[0].space.size, self._rows.lower.size
+        if size > 1 and is_saturated(len(self._labels), observed):
+            raise ValueError(
+                f"groups has {len(self._labels):,} labels for {len(self._rows):,} rows, and one "
+                f"row cannot determine {size} parameters. Group by a column whose values repeat."
+            )
         builder, batch = _Builder(self._labels, examples[0]), None
         # A group of more than a block's rows already spreads the cost of each NumPy call.
         is_batched = self._are_sound() & (self._sizes <= BLOCK_ROWS)
@@ -219,12 +227,8 @@ class Groups(Stored):
         """The batched form of the groups in a mask, if the model has one."""
         (term,), space, rows = example.data, example.space, self._rows
         is_complete = set(term.model.covariates) == set(rows.covariates)
-        if (
-            term.model.mixes_rows
-            or self._whole._given.categories
-            or space.is_tied.any()
-            or not is_complete
-        ):
+        has_classes = self._whole._given.categories
+        if term.model.mixes_rows or has_classes or space.is_tied.any() or not is_complete:
             return None
         # Groups are read one by one if some index is doubtful, or some categories must be coded.
         given, shown = self._whole._given.covariates, term.model.covariates
@@ -283,10 +287,8 @@ def _from_own_starts(batch: GroupLikelihood, joints: dict[int, JointLikelihood])
         pairs.update({} if others else {group: (first, [first, *spare][-1])})  # No mixtures.
     if not pairs:
         return {}
-    groups, given, guessed = (
-        np.array(list(pairs)),
-        *map(np.array, zip(*pairs.values(), strict=True)),
-    )
+    groups = np.array(list(pairs))
+    given, guessed = map(np.array, zip(*pairs.values(), strict=True))
     before, after = (batch.evaluate(groups, z).value for z in (given, guessed))
     keeps_given: Array = after <= before + batch.weights[groups]
     starts = np.where(keeps_given[:, None], given, guessed)

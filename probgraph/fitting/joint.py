@@ -15,6 +15,7 @@ from probgraph.fitting.effects.base import Effects
 from probgraph.fitting.evaluation import RowBlock
 from probgraph.fitting.labels import AxisNames, Entry
 from probgraph.fitting.likelihoods import Likelihood, fixed_values
+from probgraph.fitting.limits import is_saturated
 from probgraph.fitting.missing import dropped_note
 from probgraph.fitting.model import argument_names, is_family
 from probgraph.fitting.regression.model import Predictor, RegressionModel
@@ -171,7 +172,7 @@ class JointLikelihood(Stored):
     def positions(self, term: Term) -> Array:
         """Where a term's coordinates lie among all."""
         spans = (self.space.slots[name].span for name in term.space.start)
-        return np.array([i for span in spans for i in range(span.start, span.stop)], np.intp)
+        return np.concatenate([np.arange(0), *(np.arange(x.start, x.stop) for x in spans)])
 
     def sum_of(self, terms: Sequence[Term]) -> Objective:
         """A new evaluator of some of the terms and priors, in all the coordinates."""
@@ -303,6 +304,22 @@ def require_all_used(joint: JointLikelihood) -> None:
             f"init names {unused[0]!r}, but no term uses it: nothing in {joint.name} depends on "
             "its value. Use it, or remove it from init."
         )
+
+
+def require_enough_data(joint: JointLikelihood) -> None:
+    """Refuse a huge parameter that has no prior, and about an entry for each observed number."""
+    if joint.functions:  # They do not say how much they have observed.
+        return
+    rows = [(x.observations.lower.shape, x.n_obs) for x in joint.data]
+    observed = sum(max(shape[0], weight) * math.prod(shape[1:]) for shape, weight in rows)
+    for name, span, _, _ in joint.space.slots.values():
+        size = span.stop - span.start
+        if is_saturated(size, observed) and all(x.target != name for x in joint.priors):
+            raise ValueError(
+                f"{name} has {size:,} free entries for {observed:,.0f} observed numbers, which are "
+                "too few to estimate them. Index by a column whose values repeat, choose a smaller "
+                f'model, or give {name} a prior. With method="lbfgs" it is tried all the same.'
+            )
 
 
 def _taken(source: Any) -> _Names:

@@ -52,12 +52,7 @@ from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.starting_law import starting_law
 from probgraph.fitting.terms import DataTerm
-from probgraph.fitting.validation import (
-    EVENTS_AS_ENDS,
-    first_error,
-    raise_first,
-    summarise,
-)
+from probgraph.fitting.validation import EVENTS_AS_ENDS, first_error, raise_first, summarise
 from probgraph.graph import Array
 from probgraph.pickling import Stored
 
@@ -111,7 +106,7 @@ class Likelihood(Stored):
             raise TypeError(
                 f"model must be a family such as dist.Normal, a distribution, a function that "
                 f"returns one, or a pg.Regression, but it is {type(model).__name__}. The call is "
-                "fit(model, data), or Likelihood(model, data)."
+                "fit(model, data), or Likelihood(model, data). To rank several, use pg.compare."
             )
         check_missing(missing)
         self._model, self._fixed, self._missing = model, {}, missing
@@ -122,6 +117,9 @@ class Likelihood(Stored):
         self._aliases: dict[str, str] = {}
         if isinstance(model, Regression) or not isinstance(covariates, Mapping | None):
             self._frame, covariates = frame_columns(covariates, "covariates"), None
+        if isinstance(model, Regression) and not self._frame:
+            for formula in model._formulas.values():  # Before a frame given as data is refused.
+                formula.all_columns(())
         if (covariates or self._frame) and self._is_law:
             raise ValueError(
                 "covariates need a model that says how to use them. Pass a pg.Regression, or a "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from probgraph import graph
+from probgraph import graph, ops
 from probgraph.compiler import pure
 from probgraph.fitting.covariates import Covariate, CovariateSymbol, only_indexes
 from probgraph.fitting.labels import AxisNames
@@ -15,8 +15,8 @@ from probgraph.graph import Array, Tensor, constant_op, topological_order
 from probgraph.ops.indexing import Indices, Mask, as_index, getitem_op
 from probgraph.runtime import compile_program
 
-# Indexes, each with what messages call it and the size of its table.
-_Indexes: TypeAlias = Iterable[tuple[str, Array, int | None]]
+# Indexes, each with what messages call it, the size of its table, and the node that it gives.
+_Indexes: TypeAlias = Iterable[tuple[str, Array, int | None, Tensor | None]]
 
 NEGATIVE = "with a negative index"
 _FROM_THE_END = (
@@ -28,6 +28,7 @@ _FROM_THE_END = (
 class Lookup(NamedTuple):
     """`table[positions]` along an axis, or along None if that is not known."""
 
+    node: Tensor
     table: Tensor
     positions: Tensor
     axis: int | None
@@ -63,7 +64,8 @@ class Lookups:
             self.sources.update(dict.fromkeys(same, (name, position)))
             is_derived |= not same
         by_row = set(graph.descendants([*self.sources, *integers * is_derived], order))
-        by_row -= set(graph.descendants(trace.params.values(), order))
+        self._moving = set(graph.descendants(trace.params.values(), order))
+        by_row -= self._moving
         self._found = [x for node in order for x in _lookups(node) if x.positions in by_row]
 
     def __bool__(self) -> bool:
@@ -132,25 +134,53 @@ class Lookups:
                 wrong, hint = values != values.astype(int), "The model needs whole numbers there."
                 yield from rows(self._title(*column), "that cannot index", wrong, values, hint)
         if not self._found:  # An array that is indexed before it meets a Tensor leaves no lookup.
-            indexes: _Indexes = [(self._title(*each), x, None) for each, x in own.items()]
+            indexes: _Indexes = [(self._title(*each), x, None, None) for each, x in own.items()]
         elif are_new and self._trace.count is not None:  # The graph holds the rows of the fit.
-            indexes = [(self._title(k, j), own[k, j], size) for k, j, size in self.direct()]
+            indexes = [(self._title(k, j), own[k, j], size, None) for k, j, size in self.direct()]
         else:
             indexes = self._indexes(columns, [self._title(*each) for each in own])
-        for what, values, size in indexes:
+        for what, values, size, node in indexes:
             if size is not None:
                 hint = "Positions count from 0, and each level needs an entry in `init`."
                 wrong = (values >= size) | (values < -size)
                 yield from rows(what, f"with an index beyond {size} entries", wrong, values, hint)
-            yield from rows(what, NEGATIVE, values < 0, values, _FROM_THE_END)
+            if (wrong := values < 0).any():
+                wrong &= node is None or self._where_used(node, columns, values.shape)
+                yield from rows(what, NEGATIVE, wrong, values, _FROM_THE_END)
+
+    def _where_used(
+        self, node: Tensor, columns: Mapping[str, Array], shape: tuple[int, ...]
+    ) -> Array:
+        """The rows in which a node reaches the law, past any `where` or factor made of data."""
+        after = set(graph.descendants([node], self._order))
+        gates = {x: gate for x in after if (gate := self._gate(x)) is not None}
+        values = self._evaluated([*dict.fromkeys(gates.values())], columns)
+        used: dict[Tensor, Any] = dict.fromkeys(self._trace.law._tensors(), True)
+        for each in (x for x in reversed(self._order) if x in after):
+            for position, source in enumerate(each.inputs):
+                is_by_row = each.op.is_elementwise and each.ndim == source.ndim == len(shape)
+                passed = used.get(each, False) if is_by_row else True
+                if is_by_row and each in gates and np.shape(values[gates[each]]) == shape:
+                    is_otherwise = position == 2  # The last argument of `where`.
+                    passed = passed & ((values[gates[each]] != 0) != is_otherwise)
+                used[source] = used.get(source, False) | passed
+        return np.asarray(used.get(node, True))
+
+    def _gate(self, node: Tensor) -> Tensor | None:
+        """The condition of a `where`, or a factor of a product, if no parameter moves it."""
+        count = {ops.where: 1, ops.multiply: 2}.get(node.op, 0)
+        return next((x for x in node.inputs[:count] if x not in self._moving), None)
+
+    def _evaluated(self, nodes: list[Tensor], columns: Mapping[str, Array]) -> dict[Tensor, Array]:
+        given = {x: np.asarray(columns[k], x.dtype) for k, x in self._trace.covariates.items()}
+        if given.keys() >= set(nodes):
+            return given
+        with graph.scratch():
+            program = compile_program(pure(list(given), nodes))
+        return dict(zip(nodes, program(*given.values()), strict=True))
 
     def _indexes(self, columns: Mapping[str, Array], titles: list[str]) -> _Indexes:
-        symbols, nodes = self._trace.covariates, [x.positions for x in self._found]
-        given = {x: np.asarray(columns[name], x.dtype) for name, x in symbols.items()}
-        if not given.keys() >= set(nodes):
-            with graph.scratch():
-                program = compile_program(pure(list(given), nodes))
-            given = dict(zip(nodes, program(*given.values()), strict=True))
+        given = self._evaluated([x.positions for x in self._found], columns)
         for lookup in self._found:
             inputs = topological_order(
                 [lookup.positions], lambda x: x.inputs * (x not in self.sources)
@@ -158,7 +188,7 @@ class Lookups:
             used = [self._title(*self.sources[x]) for x in inputs if x in self.sources]
             what = " and ".join(used or titles)
             what = what if lookup.positions in self.sources else f"The index made from {what}"
-            yield what, np.atleast_1d(given[lookup.positions]), lookup.size
+            yield what, np.atleast_1d(given[lookup.positions]), lookup.size, lookup.node
 
 
 def _lookups(node: Tensor) -> Iterator[Lookup]:
@@ -167,4 +197,4 @@ def _lookups(node: Tensor) -> Iterator[Lookup]:
         is_plain = not any(x is None or x is ... or isinstance(x, Mask) for x in pattern)
         for axis, (entry, index) in enumerate(zip(pattern, as_index(pattern, inputs), strict=True)):
             if isinstance(entry, Indices):
-                yield Lookup(table, index, axis if is_plain else None)
+                yield Lookup(node, table, index, axis if is_plain else None)

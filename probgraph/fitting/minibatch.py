@@ -10,7 +10,7 @@ import numpy as np
 from probgraph.fitting.arguments import check_count, progress_bar
 from probgraph.fitting.evaluation import RowLikelihood
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.solve import repaired
+from probgraph.fitting.repair import repaired
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array, Graph, Variable, global_variables_initializer, placeholder
 from probgraph.optimize import Optimum, Sum, Unconstrained

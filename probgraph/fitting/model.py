@@ -14,7 +14,7 @@ from probgraph.compiler import MixesRows, detach_constants
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import Family, FamilyLike
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import name_of
+from probgraph.fitting.arguments import briefly, name_of
 from probgraph.fitting.columns import computed
 from probgraph.fitting.covariates import Covariate
 from probgraph.fitting.labels import AxisNames, coefficient_names
@@ -80,8 +80,8 @@ class Model(Stored):
         law = adopted(self.source(**params, **self.fixed, **covariates))
         if not isinstance(law, Distribution):
             raise TypeError(
-                f"The model {self.name} must return a distribution, but it returned {law!r}. "
-                "For a log-likelihood of your own, use pg.maximize."
+                f"The model {self.name} must return a distribution, but it returned "
+                f"{briefly(law)}. For a log-likelihood of your own, use pg.maximize."
             )
         return law
 

@@ -7,13 +7,9 @@ from probgraph.distributions import Distribution
 from probgraph.fitting.covariates import Covariate, as_floats, least_exact
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import GATHERED_BYTES, Observations
-from probgraph.fitting.reading import (
-    Input,
-)
+from probgraph.fitting.reading import Input
 from probgraph.fitting.starting_law import wrong_data_shape
-from probgraph.fitting.validation import (
-    Kind,
-)
+from probgraph.fitting.validation import Kind
 from probgraph.graph import compatible
 
 

@@ -32,11 +32,8 @@ class Rationed(Objective):
     def __init__(self, objective: Objective, size: int, searches: int) -> None:
         self._objective = objective
         self._left = searches * max(_HESSIANS // max(size, 1) ** 2, _FEWEST_HESSIANS)
-        self.weight, self.unit, self.has_terms = (
-            objective.weight,
-            objective.unit,
-            objective.has_terms,
-        )
+        self.weight, self.unit = objective.weight, objective.unit
+        self.has_terms = objective.has_terms
 
     @property
     def is_spent(self) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from probgraph.extras import require
+from probgraph.fitting.arguments import briefly, with_usage
 from probgraph.fitting.classes import Categories
 from probgraph.fitting.columns import Column, MappedEnds, bad_rows, computed, is_dask
 from probgraph.fitting.reading import Input, RowIndex, read, read_vector, scipy_censored
@@ -35,6 +36,7 @@ class Censored(Stored):
     lower: Column
     upper: Column
 
+    @with_usage("For times and events, write pg.Censored.right(time, event).")
     def __init__(self, lower: ArrayLike, upper: ArrayLike) -> None:
         ends, notes = _same_length({"lower": lower, "upper": upper}, named=2)
         vars(self).update(lower=ends[0], upper=ends[1], **notes)
@@ -350,8 +352,8 @@ def gather(data: Any, weights: Any, truncation: Any, covariates: Mapping[str, An
         raise ValueError(f"data is empty: its shape is {lower.shape}. Pass at least one row.")
     if truncation is not None and (not hasattr(truncation, "__len__") or len(truncation) != 2):
         raise ValueError(
-            f"truncation must be a pair (low, high), but it is {truncation!r}. "
-            "Write None for an open end."
+            f"truncation must be a pair (low, high), but it is {briefly(truncation)}. "
+            "Write None for an open end, as in (entry, None) for delayed entry."
         )
     low, high = (None, None) if truncation is None else truncation
     given = {"weights": weights, "truncation low": low, "truncation high": high}

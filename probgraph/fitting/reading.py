@@ -6,6 +6,8 @@ before the user has imported it, and narwhals only for what is not a number, a l
 
 import datetime
 import importlib
+import inspect
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -16,6 +18,7 @@ import numpy as np
 
 from probgraph.extras import require
 from probgraph.fitting.columns import Column, MappedEnds, are_missing, bad_rows, rows_with
+from probgraph.fitting.limits import require_room
 from probgraph.graph import Array, Tensor
 from probgraph.pickling import State, Stored
 
@@ -171,9 +174,8 @@ def frame_columns(value: Any, what: str) -> dict[str, Any]:
     """The columns of a frame or a dict, each as it is held. Anything else is refused."""
     if value is None or isinstance(value, Mapping):
         return {str(name): column for name, column in (value or {}).items()}
-    if _is(
-        value, "pandas", "DataFrame"
-    ):  # A repeated name gives a frame, which is refused if used.
+    if _is(value, "pandas", "DataFrame"):
+        # A repeated name gives a frame, which is refused if it is used.
         return {str(name): value[name] for name in value.columns}
     if _is(value, "pandas", "Series") or (columns := named_columns(value, what)) is None:
         raise TypeError(
@@ -309,7 +311,14 @@ def _values(series: Any) -> Array:
 def _array(value: Any, what: str) -> Array:
     if isinstance(value, Tensor):
         raise TypeError(f"{what} must be numbers, but it is {value!r}. Pass its value: .eval().")
+    if inspect.ismethod(value):
+        raise TypeError(
+            f"{what} is the method {value.__name__}, not numbers. For a column of that name, "
+            f"write frame[{value.__name__!r}]."
+        )
     if _is(value, "scipy.sparse", "sparray") or _is(value, "scipy.sparse", "spmatrix"):
+        cure = "A sparse matrix is made dense. Pass a factor as one column, for effects[group]."
+        require_room(what, value.shape[-1], math.prod(value.shape[:-1]), cure)
         return np.asarray(value.toarray())
     if isinstance(value, Iterator | Mapping | MappingView | Set):
         hint = "Pass one of its entries." if isinstance(value, Mapping) else "Pass list(...) of it."
@@ -319,7 +328,10 @@ def _array(value: Any, what: str) -> Array:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(f"{what} has rows of unequal lengths. Make it rectangular.") from None
+        hint = "Make it rectangular."
+        if what == "data" and isinstance(value, tuple) and len(value) == 2:
+            hint += " A histogram is pg.Censored(edges[:-1], edges[1:]), with weights=counts."
+        raise ValueError(f"{what} has rows of unequal lengths. {hint}") from None
     # NumPy writes the numbers in a list as text if some other entry is.
     return np.array(value, object) if array.dtype.kind in "US" else array
 
@@ -379,7 +391,10 @@ def _parsed(array: Array, categories: Any, what: str, levels: Levels | None) -> 
     hint = "Divide by a unit, as in t / np.timedelta64(1, 'h')."
     _refuse(array, each == "durations", what, "of durations or other non-numbers", hint)
     wrong = (each != "number") & is_given
-    _refuse(array, wrong, what, "of text or other non-numbers", "Convert it to numbers first.")
+    hint = "Convert it to numbers first, or compare it with a level, as in column == 'yes'."
+    if not array.ndim and sorts == {"text"}:
+        hint = f"If that names a column, pass the column itself: frame[{str(array)!r}]."
+    _refuse(array, wrong, what, "of text or other non-numbers", hint)
     raise ValueError(f"{what} must be real numbers, but it is {array.dtype}. Convert it.")
 
 

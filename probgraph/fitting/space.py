@@ -14,6 +14,7 @@ from probgraph import graph, ops
 from probgraph.autodiff import forward
 from probgraph.compiler import FLOAT
 from probgraph.compiler.reference import Products
+from probgraph.fitting.limits import MOST_ENTRIES
 from probgraph.fitting.reading import as_column
 from probgraph.graph import Array, Spec, Tensor, Value
 from probgraph.parameters import Constraint, Interval, log_weights, real, simplex
@@ -77,7 +78,12 @@ def start_of(given: object, name: str) -> tuple[Array, Constraint]:
 
 
 def _as_start(value: object, what: str) -> Array:
-    return np.array(as_column(value, what), np.float64)[()]
+    if (values := as_column(value, what)).size > MOST_ENTRIES:
+        raise ValueError(
+            f"{what} has shape {values.shape}, and a parameter is limited to {MOST_ENTRIES:,} "
+            "entries. Build it from fewer in the model or, if it is known, pass it in `fixed`."
+        )
+    return np.array(values, np.float64)[()]
 
 
 def entrywise(constraint: Constraint) -> Interval | None:

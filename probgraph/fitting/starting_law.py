@@ -13,11 +13,7 @@ from probgraph.fitting.model import is_family, redundant
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.space import ParameterSpace, entrywise, intersection, start_of
 from probgraph.fitting.terms import SAMPLE_ROWS
-from probgraph.fitting.validation import (
-    DataSummary,
-    representatives,
-    weighted_sample,
-)
+from probgraph.fitting.validation import DataSummary, representatives, weighted_sample
 from probgraph.graph import Shape
 from probgraph.parameters import real
 

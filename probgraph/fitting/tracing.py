@@ -163,12 +163,8 @@ class Trace:
         with graph.scratch(), np.errstate(all="ignore"):
             low, high = column("low"), column("high")
             x = -math.inf if kind == "left" else column("lower")
-            limits: list[Any] = [
-                x,
-                math.inf if kind in ("exact", "right") else column("upper"),
-                low,
-                high,
-            ]
+            top = math.inf if kind in ("exact", "right") else column("upper")
+            limits: list[Any] = [x, top, low, high]
             rows, stated = value(*limits), law._tensors()
             # Where a moving end passes a censoring or truncation limit, there is a kink.
             ends, clamps = {} if law._has_atoms else self.moving_ends(), list[Tensor]()
@@ -206,12 +202,8 @@ class Trace:
         with graph.scratch():
             given = [graph.convert_to_tensor(leaf.value) for leaf in self.leaves]
             found, columns = with_columns(given, self.count)
-            values = iter(
-                [
-                    x.value if old is new else new
-                    for x, old, new in zip(self.leaves, given, found, strict=True)
-                ]
-            )
+            triples = zip(self.leaves, given, found, strict=True)
+            values = (x.value if old is new else new for x, old, new in triples)
             law = self.law._map(lambda _: next(values))
         names = {x: f"array {number}" for number, x in enumerate(columns)}
         trace = Trace(law, self.params, {name: x for x, name in names.items()})

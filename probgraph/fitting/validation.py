@@ -197,10 +197,8 @@ def weighted_sample(rows: Observations, summary: DataSummary, known: Mapping[str
     points, weights, is_event = points[kept], weights[kept], is_event[kept]
     if points.ndim == 1 and not rows.covariates:
         beyond = [x for x in summary.finite_ends if not points.min() <= x <= points.max()]
-        points, weights = (
-            np.append(points, beyond),
-            np.append(weights, [weights.min()] * len(beyond)),
-        )
+        points = np.append(points, beyond)
+        weights = np.append(weights, [weights.min()] * len(beyond))
         is_event = np.append(is_event, np.ones(len(beyond), bool))
     return Sample(
         points, weights, is_event, known, {k: x[kept] for k, x in rows.covariates.items()}

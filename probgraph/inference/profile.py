@@ -17,7 +17,7 @@ from probgraph import ops, optimize
 from probgraph.autodiff import gradients
 from probgraph.control import hessian
 from probgraph.distributions.numerical.roots import first_crossing
-from probgraph.fitting.diagnosis import LikelihoodGeometry
+from probgraph.fitting.geometry import LikelihoodGeometry
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot

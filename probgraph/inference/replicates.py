@@ -11,8 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from probgraph.fitting.arguments import progress_bar
-from probgraph.fitting.diagnosis import ConvergenceWarning, LikelihoodGeometry
+from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.effects.search import solved
+from probgraph.fitting.geometry import LikelihoodGeometry
 from probgraph.fitting.groups import batch_of
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.observations import Observations

@@ -11,6 +11,7 @@ from probgraph.distributions import Distribution
 from probgraph.distributions.compound.truncated import windowed
 from probgraph.fitting.observations import Observations
 from probgraph.fitting.reading import Input
+from probgraph.fitting.regression.design import new_variables
 from probgraph.fitting.regression.model import RegressionModel
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
@@ -115,7 +116,8 @@ def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratu
         given = _columns(term, at, "at")
         rows = _predicted(result, given)[1] or {}
         model = term.model
-        variables = model.new_variables(given) if isinstance(model, RegressionModel) else {}
+        fitted = model.variables if isinstance(model, RegressionModel) else {}
+        variables = new_variables(fitted, given)[0]
         ours = {name: x.values for name, x in _named(term, variables, rows).items()}
     if (count := max(map(len, rows.values()), default=1)) > MOST_CURVES:
         raise ValueError(f"at has {count} rows, but a plot holds {MOST_CURVES} curves. Pass fewer.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +85,12 @@ class Effects(Stored, ABC):
     @abstractmethod
     def variances(self, term: DataTerm) -> list[str]:
         """The parameters of the effects' law."""
+
+    @abstractmethod
+    def intercepts(self, term: DataTerm) -> Iterator[tuple[str, str, Array]]:
+        """For each grouping that shifts its levels by a free spread: its title, the parameter of
+        that spread, and each row's level.
+        """
 
     @property
     @abstractmethod

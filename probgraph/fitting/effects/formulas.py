@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,12 +17,16 @@ from probgraph.fitting.effects.covariances import Covariance, correlation_range
 from probgraph.fitting.effects.laplace import Mode
 from probgraph.fitting.effects.linear import Block, Cells, LinearLaplace, Quadrature
 from probgraph.fitting.effects.rows import Rows
+from probgraph.fitting.limits import is_saturated
+from probgraph.fitting.model import Model
+from probgraph.fitting.observations import Observations
 from probgraph.fitting.regression.grouping import Grouping
 from probgraph.fitting.regression.model import Predictor, RegressionModel
 from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, intersection, start_of
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
+from probgraph.optimize.sparse import LARGEST_DENSE
 from probgraph.parameters import Constraint, nonnegative
 
 _LOCATIONS = "loc", "mean"
@@ -98,6 +103,30 @@ class FormulaEffects(Effects):
             )
         return effects if effects.channels else None
 
+    def require_feasible(self, baseline: Model, rows: Observations) -> None:
+        """Refuse groupings for which a long search would fail, given the model without formulas."""
+        has_scatter = not baseline.trace.law._has_atoms and len(baseline.space.start) > 1
+        for each in (x for x in self.predictors if has_scatter and x.parameter in _LOCATIONS):
+            for grouping in each.groupings:
+                if is_saturated(grouping.count, rows.frequencies.sum()):
+                    raise each.design.formula.error(
+                        f"{grouping.title} has {grouping.count:,} levels in {len(rows):,} rows, so "
+                        "its effects cannot be told from the family's own scatter. Remove the "
+                        "term, or group by a column whose values repeat."
+                    )
+        if not (groupings := [each.grouping for each in self._grouped])[1:]:
+            return
+        largest, *others = sorted(groupings, key=lambda each: -each.count)
+        codes = largest.codes_in(rows.covariates)
+        sizes = [len(x.terms) * _crossed(codes, x.codes_in(rows.covariates)) for x in others]
+        if sum(sizes) > LARGEST_DENSE:
+            titles = dict.fromkeys(x.title for x in itertools.compress(others, sizes))
+            raise ValueError(
+                f"{sum(sizes):,} effects of {' and '.join(titles)} are crossed with "
+                f"{largest.title}, and the limit is {LARGEST_DENSE:,}. Merge levels, or leave a "
+                "grouping out. If one is nested in the other, write (1 | a/b)."
+            )
+
     @property
     def _grouped(self) -> list[_Grouped]:
         return [
@@ -168,6 +197,11 @@ class FormulaEffects(Effects):
     def variances(self, term: DataTerm) -> list[str]:
         return [name for name in self.labels if name not in self.held]
 
+    def intercepts(self, term: DataTerm) -> Iterator[tuple[str, str, Array]]:
+        for name, _, grouping in self._grouped:
+            if f"{name}.sd" not in self.held and any(x.has_intercept for x in grouping.designs):
+                yield grouping.title, f"{name}.sd", grouping.codes_in(term.observations.covariates)
+
     @property
     def is_random(self) -> bool:
         return bool(self._grouped)
@@ -178,7 +212,7 @@ class FormulaEffects(Effects):
     @property
     def description(self) -> list[str]:
         how = f"quadrature on {self.nodes} nodes" if self.nodes > 1 else "Laplace's approximation"
-        sizes = {x.grouping.title: counted(len(x.grouping.levels), "level") for x in self._grouped}
+        sizes = {x.grouping.title: counted(x.grouping.count, "level") for x in self._grouped}
         lines = [f"{'REML' if self.reml else 'Marginal likelihood'} by {how}."]
         lines += [f"Groups: {', '.join(f'{k} ({x})' for k, x in sizes.items())}."] * bool(sizes)
         return lines + [
@@ -206,11 +240,11 @@ class FormulaEffects(Effects):
             return np.arange(span.start, span.stop)
 
         blocks = []
-        for name, own, grouping in sorted(self._grouped, key=lambda x: -len(x.grouping.levels)):
+        for name, own, grouping in sorted(self._grouped, key=lambda x: -x.grouping.count):
             codes, design = grouping.rows_in(covariates)
             correlated = np.array(grouping.correlated, np.intp)
             covariance = Covariance(places(f"{name}.sd"), places(f"{name}.correlation"), correlated)
-            levels = Cells(codes, len(grouping.levels))
+            levels = Cells(codes, grouping.count)
             blocks.append(Block(name, channel(own), levels, design, covariance))
         for name, own, predictor, columns, _ in self._smooths:
             shared = Covariance(places(f"{name}.sd").repeat(len(columns)), _joined([]), _joined([]))
@@ -225,12 +259,8 @@ class FormulaEffects(Effects):
         return blocks
 
     def laplace(self, term: DataTerm, outer: Array) -> LinearLaplace:
-        blocks, point, start = (
-            self._blocks(term),
-            self._extended(term.space).origin.copy(),
-            self.modes,
-        )
-        if start is None:
+        blocks, point = self._blocks(term), self._extended(term.space).origin.copy()
+        if (start := self.modes) is None:
             centre = term.space.origin if self.centre is None else self.centre
             start = np.zeros(sum(len(each.design) * each.levels.count for each in blocks))
             if (flat := centre[self.restricted(term)]).size:
@@ -342,6 +372,14 @@ class FormulaEffects(Effects):
             labels = predictor.design.names[predictor.first :]
             found += [(f"{name}[{labels[x]}]", float(np.float32(lengths[x]))) for x in columns]
         return sorted(found)
+
+
+def _crossed(first: Array, second: Array) -> int:
+    """How many levels of the second grouping share some level of the first with another."""
+    example = np.empty(first.max() + 1, np.intp)
+    example[first] = second
+    is_shared = np.bincount(first, second != example[first]) > 0
+    return int(np.count_nonzero(np.bincount(second, is_shared[first])))
 
 
 def _range_of(name: str, size: int) -> Constraint:

@@ -120,10 +120,8 @@ class LinearLaplace(Laplace):
         self._second = np.concatenate([x.columns.ravel() for x in self._pairs.values()])
         counts = [x.rows.size for x in self._pairs.values()]
         self._is_mirrored = np.repeat([a != b for a, b in self._pairs], counts)
-        self._splits, self._diagonal = (
-            np.cumsum(counts)[:-1],
-            np.flatnonzero(self._first == self._second),
-        )
+        self._splits = np.cumsum(counts)[:-1]
+        self._diagonal = np.flatnonzero(self._first == self._second)
         self.pattern = Pattern(
             np.append(self._first, self._second[self._is_mirrored]),
             np.append(self._second, self._first[self._is_mirrored]),
@@ -212,9 +210,8 @@ class LinearLaplace(Laplace):
         parts = np.split(inverse, self._splits)
         for ((a, b), pair), part in zip(self._pairs.items(), parts, strict=True):
             matrices = part.reshape(pair.rows.shape)
-            for one, other, matrix in [(a, b, matrices), (b, a, matrices.swapaxes(0, 1))][
-                : 1 + (a != b)
-            ]:
+            mirrored = [(b, a, matrices.swapaxes(0, 1))] if a != b else []
+            for one, other, matrix in [(a, b, matrices), *mirrored]:
                 channels = self.blocks[one].channel, self.blocks[other].channel
                 product = pair.applied(matrix, self._scaled[other])
                 variances[channels] += np.einsum("kn,kn->n", product, self._scaled[one])

@@ -33,6 +33,8 @@ from probgraph.runtime import compile_program
 _LEAST_SHARE = 1e-8
 # The information has entries that are not yet known if a product with it is off by this share.
 _MISSED = 1e-8
+# Finding those entries takes a pass for each effect. This many rows in all take about a minute.
+_MOST_VISITED = 2**32
 # Where the information is not definite, these shares of each row's other entries join its diagonal.
 _SHIFTS = 0.0, 0.01, 0.1, 1.01
 
@@ -125,6 +127,18 @@ class NamedEffects(Effects):
     def variances(self, term: DataTerm) -> list[str]:
         return [name for name in term.space.start if name not in _whole(term).space.start]
 
+    def intercepts(self, term: DataTerm) -> Iterator[tuple[str, str, Array]]:
+        lookups, variances = _whole(term).lookups, self.variances(term)
+        for prior in self.priors:
+            spreads = [k for k in prior.space.start if k in variances]
+            spreads = [k for k in spreads if (term.space.low[term.space.mask([k])] == 0).all()]
+            shape = self.space.start[prior.target or ""].shape
+            for name, position, size in lookups.direct() if lookups and spreads else ():
+                if size and shape == (size,):
+                    column = term.observations.covariates[name]
+                    codes = column.reshape(len(column), -1)[:, position].astype(np.intp) % size
+                    yield name, spreads[0], codes
+
     def laplace(self, term: DataTerm, outer: Array) -> Laplace:
         start = self._bounds.unconstrain(self.space.origin)[np.argsort(self._places)]
         start = start if self.modes is None else self.modes
@@ -132,7 +146,8 @@ class NamedEffects(Effects):
         floor = np.where(is_floored, _LEAST_SHARE * term.space.origin, -np.inf)
         with graph.scratch():
             z, u = (graph.symbol(Spec(FLOAT, (x.size,))) for x in (term.space, self.space))
-            return _GraphLaplace(self._log_density(term, z, u), z, u, start, floor)
+            parts = self._log_density(term, z, u)
+            return _GraphLaplace(parts, z, u, start, floor, len(term.observations))
 
     def _log_density(self, term: DataTerm, z: Tensor, u: Tensor) -> list[Tensor]:
         """Its parts: those of the rows, of the priors, and of the change to the scale of u."""
@@ -207,12 +222,12 @@ class _GraphLaplace(Laplace):
     Its pattern starts diagonal, and grows whenever a further product shows that it must.
     """
 
-    def __init__(self, parts: Sequence[Tensor], z: Tensor, u: Tensor, start: Array, floor: Array):
+    def __init__(
+        self, parts: Sequence[Tensor], z: Tensor, u: Tensor, start: Array, floor: Array, rows: int
+    ) -> None:
         super().__init__(start)
-        total, left, right = (
-            graph.convert_to_tensor(ops.add_n(parts)),
-            *map(graph.symbol_like, (u, u)),
-        )
+        self._rows, total = rows, graph.convert_to_tensor(ops.add_n(parts))
+        left, right = graph.symbol_like(u), graph.symbol_like(u)
         magnitude = graph.convert_to_tensor(ops.add_n([abs(each) for each in parts]))
         (gradient,) = slopes(total, [u])
         (product,) = slopes(gradient, [u], right)
@@ -250,6 +265,13 @@ class _GraphLaplace(Laplace):
 
     def _widen(self, times: Callable[..., Sequence[Array]]) -> None:
         old, size = self.pattern, self.pattern.size
+        if size * max(size, self._rows) > _MOST_VISITED:
+            raise ValueError(
+                f"random has {size:,} effects, and some share a row or a prior. Finding which "
+                f"takes a pass over the {self._rows:,} rows for each, and the limit is "
+                f"{_MOST_VISITED:,} rows in all. Use fewer levels, or a pg.Regression with a "
+                'formula such as "x + (x | site)".'
+            )
         filled = [np.flatnonzero(times(np.eye(1, size, j)[0])[0]) for j in range(size)]
         rows = np.concatenate([old.rows, *filled])
         columns = np.append(old.columns, np.repeat(np.arange(size), list(map(len, filled))))

@@ -67,9 +67,8 @@ class Rows:
 
     def place(self, z: Array) -> None:
         self._z = z[: self._size].copy()
-        if self._count > _ROWS_WORTH_SPECIALISING and not np.allclose(
-            self._z, self._judged, _NEARBY, 0
-        ):
+        is_large = self._count > _ROWS_WORTH_SPECIALISING
+        if is_large and not np.allclose(self._z, self._judged, _NEARBY, 0):
             self._judged, self._is_special = self._z, None
 
     def values(self, shifts: Array) -> Array:
@@ -123,8 +122,6 @@ class Rows:
             gradient += found[0]
             for row, part in zip(rows, found[1], strict=True):
                 row[places] = part
-        return (
-            None
-            if is_special and not np.isfinite(gradient.sum() + rows.sum())
-            else (gradient, rows)
-        )
+        if is_special and not np.isfinite(gradient.sum() + rows.sum()):
+            return None
+        return gradient, rows

@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from probgraph.compiler.assembly import LARGEST_HESSIAN
-from probgraph.fitting.diagnosis import LikelihoodGeometry
 from probgraph.fitting.effects.base import Marginal
+from probgraph.fitting.effects.geometry import MarginalGeometry
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.solve import candidate_starts, repaired, solve
+from probgraph.fitting.repair import repaired
+from probgraph.fitting.solve import candidate_starts, solve
 from probgraph.fitting.terms import DataTerm, Term
 from probgraph.graph import Array
 from probgraph.optimize import (
-    SAME_VALUE,
-    TO_THE_END,
     Objective,
     Optimum,
     Options,
@@ -23,10 +22,9 @@ from probgraph.optimize import (
     Unconstrained,
     maximize,
 )
-from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.differences import approached
 from probgraph.optimize.newton import newton
-from probgraph.optimize.probes import rest_of, surroundings
+from probgraph.optimize.probes import surroundings
 
 # A fit without the effects that needs more steps than this is no better a start than its own.
 _POOLED_STEPS = 30
@@ -58,18 +56,12 @@ def solved(
     whole = Sum([(each, joint.positions(term)) for term, each in parts.items()])
     objective, u = Unconstrained(whole, joint.bounds), joint.bounds.unconstrain(z)
     _require_mode(objective, u)
-    starts, geometry = Starts([u]), LikelihoodGeometry(joint)
+    starts, geometry = Starts([u]), MarginalGeometry(joint, objective, u, collinear)
     if options.method == "auto" and not options.max_iterations:
         spare = [u] * (start is None and not collinear.any())
         starts = Starts([approached(objective, u, options.report)], spare)
         options = options._replace(method="newton")
-    optimum = maximize(objective, starts, geometry, options)
-    if optimum.reason == "ridge" and collinear.any():
-        # The exact Hessian of the fit without effects names collinear columns more sharply.
-        optimum = replace(optimum, involved=collinear)
-    elif optimum.reason in ("ridge", "recession"):
-        optimum = _on_an_edge(joint, Diagnostics(objective, geometry, u), optimum)
-    return _settled(joint, parts, optimum)
+    return _settled(joint, parts, maximize(objective, starts, geometry, options))
 
 
 def _replaced(joint: JointLikelihood, terms: Mapping[Term, Term]) -> JointLikelihood:
@@ -107,32 +99,6 @@ def _settled(
     known = None if optimum.covariance_factor is None else factor
     optimum = replace(optimum, z=z, u=u, covariance_factor=known)
     return _replaced(joint, settled), optimum
-
-
-def _on_an_edge(joint: JointLikelihood, diagnostics: Diagnostics, ridge: Optimum) -> Optimum:
-    """A level stretch is a boundary if correlations have run to 1, or their effects to 0."""
-    objective, space, u = diagnostics.objective, joint.space, ridge.u.copy()
-    names = [name for term, each in joint.effects for name in each.variances(term)]
-    names = [name for name in names if name.endswith((".sd", ".correlation"))]
-    at_end, idle = np.zeros((2, space.size), bool)
-    for name in sorted(names, key=lambda name: not name.endswith(".sd")):
-        group, _, kind = name.rpartition(".")
-        for index in np.flatnonzero(space.mask([name]) & ~idle):
-            end = u.copy()
-            end[index] = -TO_THE_END if kind == "sd" else np.copysign(TO_THE_END, u[index])
-            if objective.value(end) >= ridge.value - SAME_VALUE * objective.unit:
-                u, at_end[index] = end, True
-                idle |= space.mask({f"{group}.correlation"}.intersection(names))
-    if not (idle.any() or (at_end.any() and ridge.reason == "recession")):
-        return ridge
-    if (ends := at_end & idle).any():  # A true ridge leads back inside.
-        inside = rest_of(objective, np.where(ends, np.sign(u), ridge.u), ends)
-        if inside and inside[0].point.value >= ridge.value - SAME_VALUE * objective.unit:
-            return ridge
-    if not (rest := rest_of(objective, ridge.u, at_end | idle)) or rest[1].unidentified.any():
-        return ridge
-    found = diagnostics.boundary(objective.at(ridge.u), at_end | idle, "bound")
-    return replace(found, z=joint.bounds.constrain(u), value=objective.value(u), involved=at_end)
 
 
 def _require_curvature(term: DataTerm) -> None:

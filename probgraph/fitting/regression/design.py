@@ -1,11 +1,12 @@
 """A formula's design matrix: coded by formulaic, and kept as a dense part and an indexed part."""
 
 import itertools
+import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -13,9 +14,15 @@ import numpy as np
 from probgraph.extras import require
 from probgraph.fitting.arguments import choices
 from probgraph.fitting.columns import bad_rows, computed
+from probgraph.fitting.limits import TooLarge, require_dense_block
 from probgraph.fitting.reading import Input, coded, read
 from probgraph.fitting.regression.formula import SMOOTH, Formula, formulaic, smooth_title
-from probgraph.fitting.regression.materializer import in_columns, materializer
+from probgraph.fitting.regression.materializer import (
+    IS_DENSE,
+    WIDEST_DENSE,
+    in_columns,
+    materializer,
+)
 from probgraph.fitting.regression.smooth import smooth_basis
 from probgraph.graph import Array
 from probgraph.pickling import Stored
@@ -25,8 +32,10 @@ Variables: TypeAlias = Mapping[str, Input]
 
 PARTS = "dense", "offset", "positions", "entries"
 
-# A term with more columns than this, of which no row fills more than this share, is indexed.
-_WIDEST_DENSE, _FULLEST_INDEXED = 16, 0.25
+# formulaic's transforms whose `df` or `degree` is about their number of columns.
+_BASES = "bs", "cc", "cr", "cs", "poly"
+# A wide term is indexed if no row fills more than this share of its columns.
+_FULLEST_INDEXED = 0.25
 # Beyond this, floats would merge neighbouring integers.
 _LARGEST_WHOLE = 2**53
 # Enough rows to tell whether a row's coding depends on the others, and the share that it may move.
@@ -81,11 +90,9 @@ class Design(Stored):
         terms = []
         for term, _, columns in coding.spec.structure:
             if not formula.is_offset(term):
-                span, used = (
-                    range(len(names), len(names) + len(columns)),
-                    formula.columns(given, [term]),
-                )
-                terms.append(DesignTerm(str(term), tuple(used), span, _slots(coding.matrix, span)))
+                span = range(len(names), len(names) + len(columns))
+                used = tuple(formula.columns(given, [term]))
+                terms.append(DesignTerm(str(term), used, span, _slots(coding.matrix, span)))
                 names += columns
         design = cls(formula, variables, tuple(names), tuple(terms), _unit(coding.matrix, terms))
         vars(design)["_spec"] = coding.spec
@@ -130,9 +137,8 @@ class Design(Stored):
         matrix, dense = coding.matrix, self.positions(indexed=False)
         parts = {} if coding.offset is None else {"offset": coding.offset}
         if dense.size:
-            parts["dense"] = (
-                matrix[:, dense] if dense.size < len(self.names) else matrix
-            ).toarray()
+            chosen = matrix[:, dense] if dense.size < len(self.names) else matrix
+            parts["dense"] = chosen.toarray()
         cells, first = [], 0
         for term in (each for each in self.terms if each.slots):
             positions, entries = self._padded(matrix[:, term.span].tocsr(), term)
@@ -156,10 +162,8 @@ class Design(Stored):
     @cached_property
     def mixes_rows(self) -> bool:
         """Whether a row's coding depends on the other rows, as with `I(x - x.mean())`."""
-        if (
-            not any(x.eval_method.value == "python" for x in self._spec.factors)
-            or not self.variables
-        ):
+        has_code = any(x.eval_method.value == "python" for x in self._spec.factors)
+        if not (has_code and self.variables):
             return False
 
         def first_row(count: int) -> Array:
@@ -243,8 +247,10 @@ def as_frame(variables: Variables, count: int) -> Any:
 def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None) -> Coding:
     library = formulaic()
     floats = {name for name, each in variables.items() if each.values.dtype.kind == "f"}
-    stateful = formulaic(".transforms").stateful_transform
-    own = {"C": stateful(partial(_factor, floats)), SMOOTH: stateful(smooth_basis)}
+    stateful, known = library.transforms.stateful_transform, library.transforms.TRANSFORMS
+    bases = {SMOOTH: stateful(smooth_basis), **{name: known[name] for name in _BASES}}
+    own = {name: _limited(basis, count) for name, basis in bases.items()}
+    own["C"] = stateful(partial(_factor, floats))
     spec = spec or library.ModelSpec(formula.terms, output="sparse", na_action="ignore")
     mismatch = library.errors.DataMismatchWarning
     try:
@@ -254,8 +260,10 @@ def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None
     except mismatch as warning:
         levels = str(warning).partition(": ")[2].partition(". They")[0]
         raise formula.error(f"some rows have an unknown level: {levels}.") from None
+    except TooLarge as error:
+        raise formula.error(str(error)) from None
     except (library.errors.FormulaicError, TypeError, ValueError) as error:
-        raise formula.error(f"a term cannot be evaluated. {error}") from error
+        raise formula.error(_failure(error)) from error
     matrix, spec = found.__wrapped__.astype(float, copy=False), found.model_spec
     matrix.eliminate_zeros()
     _require_finite(formula, matrix, spec)
@@ -268,21 +276,52 @@ def _coding(formula: Formula, variables: Variables, count: int, spec: Any = None
     return Coding(matrix[:, ~is_offset], matrix[:, is_offset].toarray().sum(axis=1), spec)
 
 
+def _failure(error: Exception) -> str:
+    """The words for an error from formulaic, which wraps that of a factor's own code."""
+    code = str(error).partition("`")[2].rpartition("`. [")[0]
+    cause = error.__cause__ if code else error
+    hint = " Inside a call, a power is written x ** 2." * ("^" in code)
+    return f"{code or 'a term'} cannot be evaluated: {str(cause).rstrip('.')}.{hint}"
+
+
+def _limited(basis: Callable[..., Any], rows: int) -> Callable[..., Any]:
+    """The same transform, which refuses a size that could not be fitted before it allocates."""
+
+    @wraps(basis)
+    def limited(data: Any, *arguments: Any, **options: Any) -> Any:
+        sizes = [*arguments[:1], *map(options.get, ["k", "df", "degree"])]
+        for size in (each for each in sizes if isinstance(each, numbers.Integral)):
+            if int(size) > WIDEST_DENSE:
+                require_dense_block("the basis", int(size), rows, "Ask for fewer, such as 20.")
+        return basis(data, *arguments, **options)
+
+    return limited
+
+
 def _factor(floats: set[str], data: Any, *contrasts: Any, _state: Any, **options: Any) -> Any:
     """formulaic's `C`, which also refuses unknown levels, and shows integers as they were given."""
     data = require("pandas", "formula").Series(data)
     if data.isna().any():
-        raise ValueError(f"It is missing in {data.isna().sum()} rows.")
+        raise ValueError(f"it is missing in {data.isna().sum()} rows.")
     if data.dtype.kind == "f" and data.name not in floats and not (data % 1).any():
         data = data.astype(np.int64)
     seen = data.unique().tolist()
     levels = _state.setdefault("levels", options.get("levels") or seen)
     if unknown := set(seen).difference(levels):
         listed = ", ".join(map(str, sorted(levels)))
-        raise ValueError(f"It has an unknown level ({min(unknown)}). The levels are: {listed}.")
+        raise ValueError(f"it has an unknown level ({min(unknown)}). The levels are: {listed}.")
+    data.attrs[IS_DENSE] = _fills_rows(*contrasts[:1] or [options.get("contrasts")])
     marked = formulaic(".transforms").C(data, *contrasts, **options)
     encode = marked.__formulaic_metadata__.encoder
     return formulaic().FactorValues(marked, encoder=lambda *x, **k: in_columns(encode(*x, **k)))
+
+
+def _fills_rows(contrasts: Any) -> bool:
+    """Whether some row will have an entry for each level, as with all but treatment contrasts."""
+    kinds = formulaic(".transforms.contrasts")
+    kind = contrasts if isinstance(contrasts, type) else type(contrasts)
+    is_narrow = issubclass(kind, kinds.TreatmentContrasts | kinds.CustomContrasts)
+    return issubclass(kind, kinds.Contrasts) and not is_narrow
 
 
 def _require_finite(formula: Formula, matrix: Any, spec: Any) -> None:
@@ -299,7 +338,7 @@ def _require_finite(formula: Formula, matrix: Any, spec: Any) -> None:
 
 
 def _slots(matrix: Any, span: range) -> int:
-    if len(span) <= _WIDEST_DENSE:
+    if len(span) <= WIDEST_DENSE:
         return 0
     most = int(np.bincount(matrix[:, span].indices, minlength=1).max())
     return most if most <= _FULLEST_INDEXED * len(span) else 0

@@ -19,6 +19,16 @@ from probgraph.pickling import Stored
 _OFFSET, SMOOTH = "offset", "s"
 # What a formula may take from the code around it. An array there is more likely a stray column.
 _CONSTANTS = int, float, str, list, tuple, range, dict, ModuleType
+# What to write for the functions of R's formulas that formulaic lacks.
+_INSTEAD = {
+    "factor": "Write C(x).",
+    "relevel": "Write C(x, Treatment('reference')).",
+    "strata": "Give another parameter a formula, as in concentration='x'.",
+    "cluster": "Leave it out, and call result.robust(column).",
+    "frailty": "Write (1 | x).",
+    "ns": "Write cr(x, df=4), or s(x).",
+    "sqrt": "Write np.sqrt(x).",
+}
 
 
 def formulaic(module: str = "") -> Any:
@@ -74,7 +84,7 @@ class Formula(Stored):
         try:
             terms = list(library.Formula(self._split[0]))
         except (library.errors.FormulaicError, SyntaxError) as error:
-            raise self.error(f"the syntax is wrong: {str(error).splitlines()[0]}") from None
+            raise self._syntax_error(error) from None
         offsets = [each for each in terms if len(each.factors) == 1 and _is_offset(str(each))]
         for term in terms:
             calls = sum(x.is_called and x.text == SMOOTH for x in self._names([term]))
@@ -108,10 +118,8 @@ class Formula(Stored):
                 raise self.error(
                     "a random effect must be added in parentheses, as in x + (1 | site)."
                 )
-            left, right = (
-                text[start + 1 : tokens[at].source_start],
-                text[tokens[at + 1].source_start : stop - 1],
-            )
+            left = text[start + 1 : tokens[at].source_start]
+            right = text[tokens[at + 1].source_start : stop - 1]
             found.append((left.strip(), tokens[at].token, right))
             text = f"{before[:-1] if before else '1'} {after}"
         return text, found[::-1]
@@ -147,9 +155,13 @@ class Formula(Stored):
         return [*self.columns(available, terms), *groups]
 
     def _no_column(self, name: str, available: Collection[str]) -> ValueError:
-        return self.error(
-            f"covariates has no column {name!r}. {choices(name, available, 'columns')}"
-        )
+        if not available:
+            cure = 'Pass the frame, as in fit(model, frame["y"], covariates=frame).'
+        elif meant := [x for x in available if x.startswith(name) and not x.isidentifier()]:
+            cure = f"Write `{max(meant, key=self.text.__contains__)}`, with the backticks."
+        else:
+            cure = choices(name, available, "columns")
+        return self.error(f"covariates has no column {name!r}. {cure}")
 
     @staticmethod
     def is_offset(term: Any) -> bool:
@@ -165,13 +177,17 @@ class Formula(Stored):
         defined = {*formulaic(".transforms").TRANSFORMS, *self.constants, *self.modules}
         defined.update(dir(builtins))
         found: dict[str, None] = {}
-        for name, is_term, is_called in self._names(self.terms if terms is None else terms):
+        names = list(self._names(self.terms if terms is None else terms))
+        for name, is_term, is_called in names:
             if name in available and not is_called:
+                if _Name(name, is_called=True) in names:  # The column would hide the function.
+                    raise self.error(f"{name} is both a column and a function. Rename the column.")
                 found[name] = None
             elif is_called and name == SMOOTH:
                 continue
             elif is_called and name not in defined:
-                raise self.error(f"there is no function {name!r}. Define or import it first.")
+                cure = _INSTEAD.get(name, "Define or import it first.")
+                raise self.error(f"there is no function {name!r}. {cure}")
             elif is_term or name not in defined:
                 raise self._no_column(name, available)
         return list(found)
@@ -181,7 +197,13 @@ class Formula(Stored):
         try:
             return list(formulaic(".parser.algos").tokenize(self.text))
         except formulaic().errors.FormulaicError as error:
-            raise self.error(f"the syntax is wrong: {str(error).splitlines()[0]}") from None
+            raise self._syntax_error(error) from None
+
+    def _syntax_error(self, error: Exception) -> ValueError:
+        return self.error(
+            f"the syntax is wrong: {str(error).splitlines()[0].rstrip('.')}. A column's name with "
+            "spaces or signs goes in backticks, as in `dose (mg)`."
+        )
 
     def _check_operators(self) -> None:
         operators = "".join(x.token for x in self._tokens if x.kind.value == "operator")
@@ -198,7 +220,7 @@ class Formula(Stored):
                 warnings.warn(
                     f"In {self.parameter}={self.text!r}, {right.token} crosses terms, and leaves "
                     f"{left.token} as it is. For a power, write I({left.token} ** 2).",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
 
     @staticmethod

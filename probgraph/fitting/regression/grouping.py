@@ -10,6 +10,7 @@ import numpy as np
 
 from probgraph.extras import require
 from probgraph.fitting.columns import computed
+from probgraph.fitting.limits import require_room
 from probgraph.fitting.reading import Input, read
 from probgraph.fitting.regression.design import (
     Design,
@@ -47,11 +48,8 @@ class Grouping(Stored):
         codes = np.zeros(count, np.intp)
         for each in inputs:
             distinct, own = np.unique(each.values, return_inverse=True)
-            codes = (
-                own
-                if each is inputs[0]
-                else np.unique(codes * len(distinct) + own, return_inverse=True)[1]
-            )
+            pairs = codes * len(distinct) + own
+            codes = own if each is inputs[0] else np.unique(pairs, return_inverse=True)[1]
         examples = np.empty(codes.max() + 1, np.intp)
         examples[codes] = np.arange(count)
         keys = tuple(_labels(each, each.values[examples]) for each in inputs)
@@ -66,6 +64,10 @@ class Grouping(Stored):
             design, parts = Design.of(bar.terms, given, count)
             if "offset" in parts or design.smooths or not design.names:
                 raise formula.error(f"the effects of {title} need terms, but no offset or smooth.")
+            # The gradient gives each row its level's covariance.
+            size = len(matrices) + len(design.names)
+            what = f"In {formula.parameter}={formula.text!r}, the covariance of {size:,} terms"
+            require_room(what, size**2, count, f"For a factor f, write (1 | {title}/f).")
             if bar.is_correlated and design.names[1:]:
                 if correlated:
                     raise formula.error(f"{title} has two sets of correlated terms. Join them.")
@@ -84,6 +86,11 @@ class Grouping(Stored):
         return ":".join(self.columns)
 
     @property
+    def count(self) -> int:
+        """The number of levels."""
+        return len(self.keys[0])
+
+    @property
     def terms(self) -> tuple[str, ...]:
         return tuple(name for design in self.designs for name in design.names)
 
@@ -98,14 +105,20 @@ class Grouping(Stored):
         """Those that its terms read."""
         return {name: x for design in self.designs for name, x in design.variables.items()}
 
+    def _name_of(self, part: str) -> str:
+        return covariate_name(f"{self.parameter}.{self.title}", part)
+
     def _covariates(self, codes: Any, design: Array) -> dict[str, Array]:
-        name = f"{self.parameter}.{self.title}"
-        return {covariate_name(name, "level"): 1.0 * codes, covariate_name(name, "terms"): design}
+        return {self._name_of("level"): 1.0 * codes, self._name_of("terms"): design}
+
+    def codes_in(self, covariates: Mapping[str, Any]) -> Array:
+        """Each row's level, which is -1 if it has none."""
+        return np.asarray(covariates[self._name_of("level")], np.intp)
 
     def rows_in(self, covariates: Mapping[str, Any]) -> tuple[Array, Array]:
-        """Each row's level, which is -1 if it has none, and the design with its terms first."""
-        codes, design = (covariates[name] for name in self._covariates(0, np.zeros(0)))
-        return np.asarray(codes, np.intp), np.ascontiguousarray(np.transpose(design))
+        """The same, and the design with its terms first."""
+        design = np.transpose(covariates[self._name_of("terms")])
+        return self.codes_in(covariates), np.ascontiguousarray(design)
 
     def new_covariates(self, columns: Mapping[str, Any]) -> dict[str, Array]:
         """Those of new rows, each as one row if it is made of single values."""

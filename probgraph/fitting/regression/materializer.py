@@ -1,9 +1,12 @@
 """formulaic's coding of a frame as a sparse matrix, without a matrix of SciPy's for each column.
 
 Those cost more than the fit for a factor of many levels, and its interactions a pass for each.
+The methods are protected ones of formulaic's `PandasMaterializer`, whose metaclass checks their
+signatures when the class is made.
 """
 
 import itertools
+import math
 from collections.abc import Iterable
 from functools import cache, reduce
 from typing import Any, NamedTuple
@@ -11,9 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from probgraph.extras import require
+from probgraph.fitting.limits import TooLarge, is_saturated, require_room
 from probgraph.fitting.regression.formula import formulaic
 from probgraph.graph import Array
 from probgraph.optimize.sparse import entries_of
+
+# The attribute of a factor's pandas Series which says that its contrasts fill each row.
+IS_DENSE = "is_dense"
+# A term of up to so many columns takes little more memory than the data, and is kept dense.
+WIDEST_DENSE = 16
 
 
 class _Cells(NamedTuple):
@@ -34,11 +44,38 @@ def in_columns(encoded: Any) -> Any:
 def materializer() -> Any:
     """The class, which cannot be defined until formulaic is needed."""
     base = formulaic(".materializers").PandasMaterializer
-    methods = _encode_constant, _encode_numerical, _encode_categorical
-    own = {
-        x.__name__: base.override(x) for x in (*methods, _get_columns_for_term, _combine_columns)
-    }
-    return type(base)("_Materializer", (base,), own)
+    encoders = _encode_constant, _encode_numerical, _encode_categorical
+    methods = _build_model_matrix, *encoders, _get_columns_for_term, _combine_columns
+    return type(base)("_Materializer", (base,), {x.__name__: base.override(x) for x in methods})
+
+
+def _build_model_matrix(self: Any, spec: Any, drop_rows: Any) -> Any:
+    for term in () if spec.structure else spec.formula:  # New rows have the fit's structure.
+        sizes = [_sizes(self.factor_cache[factor.expr]) for factor in term.factors]
+        _require_size(str(term), *map(math.prod, zip(*sizes, strict=True)), rows=self.nrows)
+    return super(type(self), self)._build_model_matrix(spec, drop_rows)
+
+
+def _sizes(factor: Any) -> tuple[int, int]:
+    """How many columns an evaluated factor will have, and how many of them one row may fill."""
+    values = factor.values.__wrapped__
+    if factor.metadata.kind.value == "categorical":
+        levels = require("pandas", "formula").Series(values).nunique()
+        return levels, levels if getattr(values, "attrs", {}).get(IS_DENSE) else 1
+    width = len(values) if isinstance(values, dict) else math.prod(np.shape(values)[1:])
+    return width, width
+
+
+def _require_size(term: str, columns: int, filled: int, *, rows: int) -> None:
+    if is_saturated(columns, rows):
+        raise TooLarge(
+            f"the term {term} has {columns:,} columns for {rows:,} rows, which are too few to "
+            "estimate them. Leave an identifier out, give a measurement as numbers and without "
+            "C(), merge levels, or make an interaction a random effect, as in (1 | a:b)."
+        )
+    if filled > WIDEST_DENSE:
+        cure = "Use the default contrasts, which need one number for each row, or a smaller basis."
+        require_room(f"the term {term}", filled, rows, cure)
 
 
 def _encode_constant(

@@ -180,10 +180,6 @@ class RegressionModel(Model):
         variables = self.variables
         return as_frame(variables, max((len(x.values) for x in variables.values()), default=0))
 
-    def new_variables(self, columns: Mapping[str, Any]) -> dict[str, Input]:
-        """Those of new rows, with the levels of the fit."""
-        return new_variables(self.variables, columns)[0]
-
     def new_covariates(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """The covariates of new rows, each as one row if every variable is a single value."""
         variables, sizes = new_variables(self.variables, columns)

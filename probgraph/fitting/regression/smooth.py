@@ -13,12 +13,17 @@ from probgraph.graph import Array
 _FEWEST_KNOTS = 3
 
 
-def smooth_basis(column: Any, k: int = 10, *, _state: Any) -> Array:
+def smooth_basis(column: Any, k: int = 10, *, _state: Any, **others: Any) -> Array:
     """k - 1 columns that sum to zero in the fit's rows. The first is the line.
 
     The others are orthogonal to it, and the sum of their squared coefficients is proportional to
     the integral of the curve's squared second derivative. Beyond the knots, all go on straight.
     """
+    if others:
+        raise ValueError(
+            f"s takes one column and k, but not {', '.join(others)}. Write (1 | g) for a random "
+            "effect, and g * cr(x, df=5) for a curve in each level."
+        )
     if getattr(column, "dtype", np.dtype(float)).kind not in "fiub":
         raise ValueError(
             "s needs numbers, but this is a factor. Write (1 | column) for its levels."

@@ -1,6 +1,6 @@
 """What a user writes: a family, a formula for some of its parameters, and their links."""
 
-import inspect
+import sys
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from probgraph.distributions import Distribution
 from probgraph.distributions.compound.family import parametrisations, usual_names
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import as_mapping, choices, name_of
+from probgraph.fitting.arguments import as_mapping, choices, name_of, with_usage
 from probgraph.fitting.model import argument_names, is_family
 from probgraph.fitting.regression.formula import Formula
 from probgraph.fitting.regression.links import Link
@@ -31,6 +31,10 @@ class Regression(Stored):
             a smooth. A parameter without a formula is one free number.
     """
 
+    @with_usage(
+        'Name the parameter that a formula is for, as in Regression(dist.Weibull, scale="age"). '
+        "The response is the `data` of fit."
+    )
     def __init__(
         self, family: Any, *, links: Mapping[str, Any] | None = None, **formulas: str
     ) -> None:
@@ -48,8 +52,8 @@ class Regression(Stored):
             )
         if len(set(map(self._usual, formulas))) < len(formulas):
             raise ValueError(f"{' and '.join(formulas)} hold two forms of one parameter. Keep one.")
-        caller: Any = inspect.currentframe()
-        scope = ChainMap(caller.f_back.f_locals, caller.f_back.f_globals)
+        caller = sys._getframe(2)  # Beyond that of `with_usage`.
+        scope = ChainMap(caller.f_locals, caller.f_globals)
         self._formulas: dict[str, Formula] = {}
         for name, text in formulas.items():
             self._formulas[name] = Formula.of(name, text, scope)
@@ -127,8 +131,10 @@ def _written_with(family: Any, names: Collection[str]) -> Any:
             return form
     every = dict.fromkeys(name for _, known in forms for name in known)
     for name in (name for name in names if name not in every):
+        owner, is_wrapper = name_of(family), isinstance(family, type) and hasattr(family, "of")
+        hint = f" For those of a law inside it, use dist.{owner}.of(...)." * is_wrapper
         raise ValueError(
-            f"{name_of(family)} has no parameter {name!r}. {choices(name, every, 'parameters')}"
+            f"{owner} has no parameter {name!r}. {choices(name, every, 'parameters')}{hint}"
         )
     ways = " or with ".join(", ".join(form._declarations()) for form, _ in forms)
     raise ValueError(

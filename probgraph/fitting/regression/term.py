@@ -9,6 +9,7 @@ import numpy as np
 
 from probgraph.fitting.columns import computed
 from probgraph.fitting.effects.formulas import FormulaEffects, Integration
+from probgraph.fitting.limits import require_dense_block
 from probgraph.fitting.model import Model, redundant
 from probgraph.fitting.model_calls import check_shapes, fastest_accepted
 from probgraph.fitting.observations import Gathered
@@ -17,12 +18,7 @@ from probgraph.fitting.regression.design import Design, covariate_name
 from probgraph.fitting.regression.formula import Formula
 from probgraph.fitting.regression.grouping import Grouping
 from probgraph.fitting.regression.links import Link
-from probgraph.fitting.regression.model import (
-    Predictor,
-    RegressionModel,
-    baseline_values,
-    starts,
-)
+from probgraph.fitting.regression.model import Predictor, RegressionModel, baseline_values, starts
 from probgraph.fitting.regression.specification import Regression
 from probgraph.fitting.space import ParameterSpace, entrywise, start_of
 from probgraph.fitting.terms import DataTerm
@@ -43,10 +39,8 @@ def with_designs(
     count = len(given.rows)
     for name, formula in formulas.items():
         design, parts = Design.of(formula, given.covariates, count)
-        parts, groupings = (
-            {covariate_name(name, part): x for part, x in parts.items()},
-            list[Grouping](),
-        )
+        parts = {covariate_name(name, part): x for part, x in parts.items()}
+        groupings: list[Grouping] = []
         for columns in dict.fromkeys(bar.columns for bar in formula.bars):
             bars = [bar for bar in formula.bars if bar.columns == columns]
             grouping, own = Grouping.of(formula, bars, given.covariates, count)
@@ -118,8 +112,12 @@ def with_predictors(
     base, rows = baseline.model, baseline.observations
     rows = replace(rows, covariates={**given.rows.covariates, **rows.covariates})
     predictors = _predictors(regression, designs, base, rows.covariates)
+    for each in (each for each in predictors if each.width):
+        cure = "Merge classes, or fit a family for numbers."
+        require_dense_block(f"The vector {each.name}", each.width or 0, len(rows), cure)
     space = _space(base, predictors, coefficients)
     if effects := FormulaEffects.of(predictors, variances.how):
+        effects.require_feasible(base, rows)
         effects, more = effects.with_parameters(variances.init, variances.fixed)
         space = ParameterSpace(
             {**space.start, **more.start}, {**space.constraints, **more.constraints}
