@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.fitting.geometry import (
     AS_INTERVALS,
     ENDS,

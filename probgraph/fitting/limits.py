@@ -1,6 +1,6 @@
 """The sizes beyond which a fit is refused before it spends time or memory."""
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 
 # These take 2 GiB as floats, and several times that while they are being coded.
 MOST_CELLS = 2**28

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from probgraph.compiler.assembly import LARGEST_HESSIAN
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting.evaluation import RowLikelihood
 from probgraph.fitting.geometry import LikelihoodGeometry, moving_ends
