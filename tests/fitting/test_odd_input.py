@@ -66,6 +66,104 @@ def test_fit(argument, family, index):
         assert np.isclose(result.log_likelihood, total)
 
 
+GROUPS = np.array([0, 1, 0, 1, 2, 2])
+
+
+def regression(formula="x", data=GOOD, x=GOOD % 3, g=GROUPS, **keywords):
+    model = pg.Regression(dist.Normal, loc=formula)
+    return pg.fit(model, data, **{"covariates": {"x": x, "g": g}} | keywords)
+
+
+def squares(a, centre=GOOD):
+    return -((a - centre) ** 2) / 2
+
+
+def named(random="u", g=GROUPS, start=(0.0, 0.0, 0.0)):
+    given = {"init": {"a": 0.0, "u": start}, "prior": {"u": dist.Normal(0.0, 1.0)}}
+    return pg.fit(
+        lambda a, u, g: dist.Normal(a + u[g], 1.0),
+        GOOD,
+        covariates={"g": g},
+        random=random,
+        **given,
+    )
+
+
+def term(data=GOOD, **keywords):
+    return pg.maximize(pg.Likelihood(dist.Gamma, data, **keywords))
+
+
+OTHER_CALLS = {
+    "missing": lambda odd: pg.fit(dist.Normal, GOOD, missing=odd),
+    "dropped data": lambda odd: pg.fit(dist.Normal, odd, missing="drop"),
+    "dropped weights": lambda odd: pg.fit(dist.Normal, GOOD, weights=odd, missing="drop"),
+    "dropped window": lambda odd: pg.fit(dist.Normal, GOOD, truncation=(odd, 9), missing="drop"),
+    "dropped fixed": lambda odd: pg.fit(dist.Normal, GOOD, fixed={"loc": odd}, missing="drop"),
+    "dropped column": lambda odd: regression(x=odd, missing="drop"),
+    "dropped groups": lambda odd: pg.fit_groups(dist.Poisson, GOOD, odd, missing="drop"),
+    "priors": lambda odd: pg.fit(dist.Normal, GOOD, prior=odd),
+    "prior": lambda odd: pg.fit(dist.Normal, GOOD, prior={"loc": odd}),
+    "prior's result": lambda odd: pg.fit(dist.Normal, GOOD, prior={"loc": lambda: odd}),
+    "random": named,
+    "random's index": lambda odd: named(g=odd),
+    "random's start": lambda odd: named(start=odd),
+    "reml": lambda odd: regression(reml=odd),
+    "nodes": lambda odd: regression("(1 | g)", nodes=odd),
+    "family": lambda odd: pg.fit(pg.Regression(odd, loc="1"), GOOD),
+    "formula": regression,
+    "links": lambda odd: pg.fit(pg.Regression(dist.Normal, loc="1", links=odd), GOOD),
+    "link": lambda odd: pg.fit(pg.Regression(dist.Normal, loc="1", links={"loc": odd}), GOOD),
+    "response": lambda odd: regression(data=odd),
+    "frame": lambda odd: regression(covariates=odd),
+    "column": lambda odd: regression(x=odd),
+    "factor": lambda odd: regression("C(x)", x=odd),
+    "offset": lambda odd: regression("offset(x)", x=odd),
+    "smooth": lambda odd: regression("s(x, k=3)", x=odd),
+    "basis size": lambda odd: pg.fit(
+        pg.Regression(dist.Normal, loc="s(x, k=odd)"), GOOD, covariates={"x": GOOD % 3}
+    ),
+    "grouping": lambda odd: regression("(1 | g)", g=odd),
+    "slope": lambda odd: regression("(0 + x | g)", x=odd),
+    "coefficients": lambda odd: regression(init={"loc": odd}),
+    "variance": lambda odd: regression("(1 | g)", init={"loc.g.sd": odd}),
+    "held variance": lambda odd: regression("(1 | g)", fixed={"loc.g.sd": odd}),
+    "log_likelihood": lambda odd: pg.maximize(odd, {"a": 0.0}),
+    "a term": lambda odd: pg.maximize([squares, odd], {"a": 0.0}),
+    "returned": lambda odd: pg.maximize(lambda a: odd, {"a": 0.0}),
+    "starts": lambda odd: pg.maximize(squares, odd),
+    "start": lambda odd: pg.maximize(lambda a: -(a**2).sum(), {"a": odd}),
+    "constant": lambda odd: pg.maximize(squares, {"a": 0.0}, fixed={"centre": odd}),
+    **{
+        name: lambda odd, name=name: pg.maximize(squares, {"a": 0.0}, **{name: odd})
+        for name in ("fixed", "n_obs", "method", "max_iterations", "seed", "workers")
+    },
+    "term's model": lambda odd: pg.maximize(pg.Likelihood(odd, GOOD)),
+    "term's data": term,
+    **{
+        f"term's {name}": lambda odd, name=name: term(**{name: odd})
+        for name in ("covariates", "fixed", "weights", "truncation", "missing")
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("argument", OTHER_CALLS)
+def test_regressions_effects_priors_and_bare_likelihoods(argument):
+    for odd in ODD:
+        try:
+            result = OTHER_CALLS[argument](odd)
+        except (ValueError, TypeError) as error:
+            assert_is_ours(error)
+            continue
+        assert np.isfinite(np.where(result.converged, result.log_likelihood, 0)).all(), odd
+        assert str(result.summary())
+        assert result.to_dict()
+        assert result.to_frame() is not None
+        for effects in getattr(result, "random_effects", {}).values():
+            assert len(effects.to_frame()) == np.size(effects.to_dict()["modes"])
+            assert str(effects.summary())
+
+
 SAME_NUMBERS = {
     **{str(dtype): lambda x, dtype=dtype: x.astype(dtype) for dtype in ("i1", "f2", "O", ">f8")},
     "list": list,

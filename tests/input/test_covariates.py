@@ -211,6 +211,25 @@ def test_an_index_is_not_doubted_without_cause():
     assert_is_least_squares(pg.fit(model_of(effects), np.r_[Y, 0, 0], **given), CUBE)
 
 
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        lambda m, g: np.where(g >= 0, m[g], 0),
+        lambda m, g: np.where(g < 0, 0, 2 * m[g]) / 2,
+        lambda m, g: (g >= 0) * m[g],
+    ],
+)
+def test_a_negative_index_is_not_doubted_in_rows_that_discard_it(guarded):
+    g = np.where(np.arange(N) % 7, G, -1)
+    result = fit(lambda m, b, g, x: guarded(m, g) + b * x, g=g, x=CUBE)
+    design = np.column_stack([g[:, None] == np.unique(G), CUBE])
+    assert_allclose(np.hstack([*result.params.values()]), np.linalg.lstsq(design, Y)[0], atol=1e-8)
+    with pytest.warns(UserWarning, match="negative index"):
+        fit(lambda m, b, g, x: guarded(m, g) + m[g] + b * x, g=g, x=CUBE)
+    with pytest.warns(UserWarning, match="negative index"):
+        fit(lambda m, b, g, x: np.where(g < 1, m[g], m[g]) + b * x, g=g, x=CUBE)
+
+
 FRAME = pd.DataFrame({"x": CUBE, "u": 10.0 * U, "g": G})
 
 
