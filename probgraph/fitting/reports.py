@@ -40,6 +40,11 @@ class Frozen(Stored, dict[str, _Item]):
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
+    def __repr__(self) -> str:
+        if self and all(isinstance(each, Tabular) for each in self.values()):
+            return "\n\n".join(f"{name!r}:\n{each!r}" for name, each in self.items())
+        return super().__repr__()
+
     def _stored_state(self) -> State:
         return dict(self)
 
@@ -123,12 +128,16 @@ class Table(NamedTuple):
         grid = f"<table><thead>{_html_row('th', self.header)}</thead><tbody>{rows}</tbody></table>"
         lead = "<br>".join([f"<strong>{escape(self.title)}</strong>", *map(escape, self.lead)])
         notes = "<br>".join(map(escape, self.notes))
-        return f"<div><p>{lead}</p>{grid if rows else ''}<p>{notes}</p></div>"
+        # Without these classes, a notebook typesets whatever lies between two dollar signs.
+        opening = '<div class="tex2jax_ignore mathjax_ignore">'
+        return f"{opening}<p>{lead}</p>{grid if rows else ''}<p>{notes}</p></div>"
 
     def _grid(self) -> list[str]:
         if not self.rows:
             return []
-        names, *numbers = zip(*self.rows, strict=True)
+        labels, *numbers = zip(*self.rows, strict=True)
+        # A line break or a tab in a level's name would break the grid.
+        names = ["".join(x if x.isprintable() else repr(x)[1:-1] for x in each) for each in labels]
         width = max(map(len, [self.header[0], *names]))
         columns = [[cell.ljust(width) for cell in [self.header[0], *names]]]
         for heading, cells in zip(self.header[1:], map(_on_the_point, numbers), strict=True):

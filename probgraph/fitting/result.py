@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,26 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 import probgraph
-from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports, tables
-from probgraph.fitting.arguments import check_count, check_level, refuse
-from probgraph.fitting.columns import is_dask
+from probgraph.fitting.arguments import check_count, check_level
+from probgraph.fitting.curvature import effective_params, in_entries
 from probgraph.fitting.diagnosis import describe
 from probgraph.fitting.effects.base import RandomEffects
 from probgraph.fitting.joint import JointLikelihood
-from probgraph.fitting.missing import labels_of_kept
-from probgraph.fitting.observations import loaded_together
-from probgraph.fitting.reading import mispaired, read_labels
 from probgraph.fitting.reports import Frozen, Labelled, Table, Tabular
-from probgraph.fitting.space import ParameterSpace
 from probgraph.graph import Array
 from probgraph.ops.random import generator
 from probgraph.optimize import EPSILON, Optimum, Request, Status
-from probgraph.optimize.factors import CovarianceFactor, SparseFactor, product, row_lengths
+from probgraph.optimize.factors import CovarianceFactor, product, row_lengths
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,12 +44,21 @@ if TYPE_CHECKING:
 
 # A covariance matrix of this many parameters takes 3 GB.
 _LARGEST_COVARIANCE = 20_000
-_IN_A_DICT = ("status", "converged", "message", "params", "stderr", "log_likelihood", "aic", "bic")
 # The data have changed if the value differs by more than this, a share of itself, and a multiple
 # of its rounding error. A search that diverged ends where rounding decides, so its share is gross.
 _CHANGE, _CHANGE_SHARE, _DIVERGED_SHARE, _ROUNDING_MULTIPLE = 1e-4, 1e-10, 1e-2, 1e3
 _PRINTED_LEVEL = 0.95
 _NOTHING_FREE = "Nothing was estimated: there is no free parameter."
+# What R, statsmodels and lifelines call a result's parts.
+_KNOWN_AS = {
+    "params": ("coef", "coefficients", "params_"),
+    "stderr": ("bse", "se", "sd"),
+    "covariance": ("vcov", "cov", "cov_params"),
+    "log_likelihood": ("loglik", "logLik", "llf"),
+    "confint()": ("conf_int", "ci"),
+    "to_frame()": ("table", "pvalues", "p_values", "tvalues"),
+    "pg.likelihood_ratio_test(smaller, larger)": ("anova", "drop1"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +74,15 @@ class FitResult(Tabular):
         status: "optimum" or "boundary" for a verified maximum; "stopped" after minibatch
             training; otherwise "no_maximum", "not_identified" or "failed".
         message: The status in words.
+
+    Examples:
+        >>> result = pg.fit(dist.Normal, [1.0, 2.0, 3.0, 6.0])
+        >>> result.status
+        'optimum'
+        >>> print(f"{result.params['loc']:.2f} +- {result.stderr['loc']:.2f}")
+        3.00 +- 0.94
+        >>> print(f"{result.distribution.quantile(0.9):.2f}")
+        5.40
     """
 
     params: dict[str, Array]
@@ -110,7 +123,10 @@ class FitResult(Tabular):
     def covariance(self) -> Array:
         """The covariance of the estimates, in the order of `params`, each flattened."""
         if (size := len(self._covariance_factor)) > _LARGEST_COVARIANCE:
-            raise ValueError(f"{size:,} parameters are too many for a covariance matrix.")
+            raise ValueError(
+                f"{size:,} parameters are too many for a covariance matrix. Use stderr, or "
+                "derive for the error of a sum or a difference."
+            )
         with np.errstate(all="ignore"):
             return reports.read_only(product(self._covariance_factor))
 
@@ -146,25 +162,7 @@ class FitResult(Tabular):
 
     @cached_property
     def _effective_params(self) -> float:
-        """trace((I + P)^-1 I), for the information I of the data and P of the priors."""
-        joint, optimum = self._joint, self._optimum
-        count = joint.space.size - sum(len(x.penalised(term)) for term, x in joint.effects)
-        if not joint.priors:
-            return count
-        if (factor := optimum.covariance_factor) is None:
-            return math.nan
-        with np.errstate(all="ignore"):
-            priors = joint.sum_of(joint.priors)
-            if isinstance(factor, SparseFactor):
-                shrinkage = -factor.trace_with(priors.evaluate(Request(optimum.z, 2)).hessian)
-            else:
-                products = priors.evaluate(Request(optimum.z, 2, factor)).hessian
-                shrinkage = -np.sum(factor * products, where=factor != 0)
-        kinks = [any(x.traits.has_kink for x in each) for each in (joint.terms, joint.priors)]
-        if optimum.reason == "corner" and kinks == [False, True]:
-            # The corner of a prior, such as the lasso's, holds a parameter altogether.
-            shrinkage += np.count_nonzero(np.asarray(optimum.involved))
-        return float(count - shrinkage)
+        return effective_params(self._joint, self._optimum)
 
     @property
     def aic(self) -> float:
@@ -220,7 +218,14 @@ class FitResult(Tabular):
                 is the default, and the only choice, for a `robust` result.
             names: The parameters that are wanted, or entries by label; by default, all.
             progress: Whether to show a bar, as for `fit`.
+
+        Examples:
+            >>> low, high = pg.fit(dist.Exponential, [1.0, 2.0, 3.0, 6.0]).confint()["rate"]
+            >>> print(f"{low:.3f} to {high:.3f}")
+            0.103 to 0.774
         """
+        if isinstance(level, str):
+            raise ValueError(f"level is {level!r}. To choose a parameter, pass names={level!r}.")
         check_level(level)
         return probgraph.inference.confint(self, level, method, names, progress)
 
@@ -229,9 +234,14 @@ class FitResult(Tabular):
     ) -> Derived:
         """A function of the parameters, with its standard error and its interval.
 
-        `fn` takes the dict of parameters, as Tensors, and returns a number or an array, as in
-        `lambda p: -p["a"] / p["b"]`. A label, such as "scale[age]", is a key too.
-        `method` and `side` are as for `estimate`.
+        `fn` takes the dict of parameters, as Tensors, in which a label such as `"scale[age]"` is a
+        key too. What it returns, `method` and `side` are as for `estimate`.
+
+        Examples:
+            >>> result = pg.fit(dist.Normal, [1.0, 2.0, 3.0, 6.0])
+            >>> variation = result.derive(lambda p: p["scale"] / p["loc"])
+            >>> print(f"{variation.estimate:.2f} +- {variation.stderr:.2f}")
+            0.62 +- 0.29
         """
         check_level(level)
         return probgraph.inference.derive(self, fn, level, method, side)
@@ -249,8 +259,8 @@ class FitResult(Tabular):
         """A property of the fitted law, with its standard error and its interval.
 
         Args:
-            fn: Takes the law, before truncation, and returns a number or an array: for a B10 life,
-                `lambda law: law.quantile(0.1)`.
+            fn: Takes the law, before truncation, and returns a number or an array. The values
+                of a dict are stacked along a first axis, and its keys label them.
             at: The covariates of new rows, as for `predict`, in a dict or a data frame. By default
                 the law is that of the fit's own rows.
             level: The chance that the interval covers the true value.
@@ -259,6 +269,12 @@ class FitResult(Tabular):
                 of its error. It is the default, and the only choice, for a `robust` result.
             side: "lower" or "upper" for one limit alone, such as a bound on a reliability.
             link: "log" or "logit", the scale on which the delta method's interval is symmetric.
+
+        Examples:
+            >>> result = pg.fit(dist.Exponential, [100.0, 200.0, 300.0, 600.0])
+            >>> life = result.estimate(lambda law: {"B10": law.quantile(0.1), "mean": law.mean()})
+            >>> life.low.round(), life.high.round()
+            (array([ 14., 129.]), array([102., 966.]))
         """
         check_level(level)
         return probgraph.inference.estimate(self, fn, at, level, method, side, link)
@@ -270,6 +286,12 @@ class FitResult(Tabular):
         a data frame or a dict, or by keyword. Each is several rows, or one for them all. A
         `Regression` codes them as the fit did. The result is a batch with a law for each row, or
         one law if every covariate is a single row.
+
+        Examples:
+            >>> model = pg.Regression(dist.Poisson, rate="dose")
+            >>> result = pg.fit(model, [1, 3, 5, 7], covariates={"dose": [0, 0, 1, 1]})
+            >>> result.predict(dose=[0, 1, 2]).mean().round(2)
+            array([ 2.,  6., 18.])
         """
         return probgraph.inference.predict(self, rows, covariates)
 
@@ -292,8 +314,14 @@ class FitResult(Tabular):
             cluster: A label for each row as it was given. Rows that share one may be dependent.
             sampling_weights: Whether each weighted row is one observation that stands for many,
                 as in a survey, and not that many independent ones.
+
+        Examples:
+            >>> result = pg.fit(dist.Poisson, [0, 0, 1, 11])
+            >>> print(f"{result.stderr['rate']:.2f}, {result.robust().stderr['rate']:.2f}")
+            0.87, 2.32
         """
-        return probgraph.inference.robust(*self._paired(cluster, "robust"), sampling_weights)
+        _check_flag("sampling_weights", sampling_weights, "The weights themselves go to fit.")
+        return probgraph.inference.robust(self, cluster, bool(sampling_weights))
 
     def bootstrap(
         self,
@@ -310,11 +338,16 @@ class FitResult(Tabular):
         its own. With `parametric=True`, new values are drawn from the fitted law instead, which
         needs uncensored data. Replicates that do not converge are counted in the result, with a
         `ConvergenceWarning` if they exceed 5%.
+
+        Examples:
+            >>> replicates = pg.fit(dist.Exponential, np.arange(1.0, 21)).bootstrap(50)
+            >>> medians = dist.Exponential(**replicates.params).quantile(0.5)
+            >>> medians.shape, replicates.n_failed
+            ((50,), 0)
         """
         check_count("n", n, least=2)
         rng = generator(seed)
-        result, labels = self._paired(cluster, "bootstrap")
-        return probgraph.inference.bootstrap(result, int(n), rng, parametric, labels, progress)
+        return probgraph.inference.bootstrap(self, int(n), rng, parametric, cluster, progress)
 
     def goodness_of_fit(
         self, n: int = 499, seed: int | np.random.Generator = 0, *, progress: bool | None = None
@@ -324,6 +357,11 @@ class FitResult(Tabular):
         The p-values allow for the estimation: they come from refits to `n` data sets drawn from
         the fitted law. Where such data cannot be drawn, as under censoring, they come from a
         multiplier bootstrap, which holds in large samples.
+
+        Examples:
+            >>> test = pg.fit(dist.Exponential, np.linspace(5, 6, 30)).goodness_of_fit(99)
+            >>> test.p_values["anderson_darling"]
+            0.01
         """
         check_count("n", n, least=2)
         return probgraph.inference.goodness_of_fit(self, int(n), generator(seed), progress)
@@ -354,31 +392,21 @@ class FitResult(Tabular):
     def plot_profile(
         self, name: str | tuple[str, str], axes: AxesLike | None = None, *, level: float = 0.95
     ) -> Figure:
-        """The profile log-likelihood of each entry of a parameter, or of one such as "beta[1]".
+        """The profile log-likelihood of each entry of a parameter, or of one such as `"beta[1]"`.
 
         A pair of names gives their likelihood contours, with the other parameters profiled out.
         """
-        from probgraph.viz.fits import plot_contours, plot_profile
+        from probgraph.viz.profiles import plot_profile
 
         check_level(level)
-        if isinstance(name, tuple | list):
-            return plot_contours(self, name, axes, level)
-        return plot_profile(self, probgraph.inference.profile_curves(self, name, level), axes)
+        return plot_profile(self, name, axes, level)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON data, with None for a number that is NaN or infinite.
 
         The covariance is None too beyond 2,000 parameters.
         """
-        names = [*_IN_A_DICT, "n_obs", "n_params"]
-        is_known = self._optimum.covariance_factor is not None
-        names += ["covariance"] * (is_known and self._joint.space.size <= LARGEST_HESSIAN)
-        names += ["history"] * bool(self.history) + ["log_prior"] * bool(self._joint.priors)
-        names += ["edf"] * bool(self.edf)
-        numbers = {name: reports.plain(getattr(self, name)) for name in names}
-        if effects := self.random_effects:
-            numbers["random_effects"] = {name: each.to_dict() for name, each in effects.items()}
-        return {"model": self._joint.name, "covariance": None, **numbers, **tables.labelling(self)}
+        return tables.as_dict(self)
 
     def to_frame(self, level: float = 0.95) -> Any:
         """A pandas frame, by label: estimate, stderr, low, high, z and p_value.
@@ -397,7 +425,18 @@ class FitResult(Tabular):
         ratio, and the limits are the ratio's.
         """
         check_level(level)
+        _check_flag("exp", exp, "It applies to every coefficient on a log or logit scale.")
         return reports.Summary.of(tables.fit_table(self, level, bool(exp), self._remarks))
+
+    if not TYPE_CHECKING:  # With it, a type checker would accept any attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            cure = next((ours for ours, theirs in _KNOWN_AS.items() if name in theirs), None)
+            if not name.startswith("_") and hasattr(Distribution, name):
+                cure = f"distribution.{name} or, for limits, estimate(lambda law: law.{name}(...))"
+            if cure and not hasattr(type(self), name):
+                raise AttributeError(f"A FitResult has no {name!r}. Use {cure}.")
+            return object.__getattribute__(self, name)
 
     def _table(self) -> Table:
         level = _PRINTED_LEVEL if self._joint.predictors else None
@@ -406,27 +445,6 @@ class FitResult(Tabular):
     @property
     def _remarks(self) -> list[str]:
         return [self._note] if isinstance(self, RobustResult) else []
-
-    def _paired(self, cluster: Any, what: str) -> tuple[FitResult, Array | None]:
-        """The result and the labels in memory, since Dask's rows may change order between runs."""
-        joint, labels = self._joint, None
-        if cluster is not None:
-            given = read_labels(cluster, "cluster")
-            labels, index = given.values, joint.data[0].index if joint.has_one_law else None
-            refuse(mispaired({"the fitted rows": index, "cluster": given.index}))
-            if is_dask(labels) and any(term.model.mixes_rows for term in joint.data):
-                raise ValueError(
-                    "cluster is lazy, but the model mixes rows, so they were gathered in a run "
-                    "whose order Dask need not repeat. Call .compute() on the frame before the fit."
-                )
-        remote = [term for term in joint.data if term.observations.is_remote]
-        tables, labels = loaded_together([x.observations.small(what) for x in remote], labels)
-        loaded: dict[Any, Any] = {
-            x: replace(x, observations=rows) for x, rows in zip(remote, tables, strict=True)
-        }
-        terms = (loaded.get(term, term) for term in joint.terms)
-        labels = None if labels is None else labels_of_kept(labels, joint.kept, "cluster")
-        return replace(self, _joint=joint.with_terms(terms)) if remote else self, labels
 
     def _with_sandwich(
         self, factor: CovarianceFactor, clusters: Array | None, note: str
@@ -493,6 +511,11 @@ class RobustResult(FitResult):
         return super().confint(level, method, **keywords)
 
 
+def _check_flag(name: str, value: object, cure: str) -> None:
+    if not (isinstance(value, int | np.integer | np.bool_) and value in (0, 1)):
+        raise TypeError(f"{name} must be True or False, but it is {reprlib.repr(value)}. {cure}")
+
+
 def _frozen(joint: JointLikelihood, values: dict[str, Array]) -> Frozen[Array]:
     return Labelled(values).labelled(joint.axis_names) if joint.predictors else Frozen(values)
 
@@ -501,26 +524,6 @@ def _errors(
     joint: JointLikelihood, optimum: Optimum, factor: CovarianceFactor | None, params: Any
 ) -> Any:
     """The fields that follow from a covariance factor of the coordinates."""
-    if factor is None or not (space := joint.space).slots:
-        factor = np.full((sum(x.size for x in params.values()), 1), np.nan)
-    elif isinstance(factor, SparseFactor):
-        factor = _in_entries(space, optimum, factor)
-    elif optimum.singular is not None or any(x.tie for x in space.slots.values()):
-        blocks = space.jacobian_times(optimum.z, np.column_stack([factor, np.zeros(space.size)]))
-        for slot, block in zip(space.slots.values(), blocks, strict=True):
-            if optimum.singular is not None and (singular := optimum.singular[slot.span]).any():
-                block[~block.any(axis=1) if slot.tie else singular] = np.nan
-        factor = np.concatenate(blocks)
+    factor = in_entries(joint.space, optimum, factor, sum(x.size for x in params.values()))
     stderr = _frozen(joint, reports.by_name(row_lengths(factor), params))
     return {"stderr": stderr, "_covariance_factor": factor}
-
-
-def _in_entries(space: ParameterSpace, optimum: Optimum, factor: SparseFactor) -> SparseFactor:
-    """A sparse factor of the coordinates, carried over to the entries of the parameters."""
-    if space.is_tied.any():
-        factor = factor.mapped(space.jacobian(optimum.z))
-    if optimum.singular is None:
-        return factor
-    # An entry that nothing moves has no error.
-    column = sparse.csr_array(np.where(factor.lengths == 0, np.nan, 0)[:, None])
-    return replace(factor, own=sparse.hstack([column, factor.own], format="csr"))

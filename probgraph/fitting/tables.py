@@ -1,4 +1,4 @@
-"""A fit's table and data frame: its estimates with their errors, intervals and tests."""
+"""A fit's table, data frame and dict: its estimates with their errors, intervals and tests."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.fitting import reports
 from probgraph.fitting.diagnosis import STATUS_WORDS
 from probgraph.fitting.labels import Entry
@@ -20,6 +21,10 @@ from probgraph.parameters import real, simplex, unit_interval
 if TYPE_CHECKING:
     from probgraph.fitting.result import FitResult
 
+_IN_A_DICT = (
+    *("status", "converged", "message", "params", "stderr"),
+    *("log_likelihood", "aic", "bic", "n_obs", "n_params"),
+)
 # The criteria are shown to the digits that an error of this size would leave them.
 _CRITERION_ERROR = 0.1
 # A linear flow of two coordinates has five weights, each with a meaning. More have none alone.
@@ -127,7 +132,19 @@ def _many_weights(result: FitResult) -> set[str]:
     return set(sizes) if sum(sizes.values()) > _MOST_WEIGHTS_SHOWN else set()
 
 
-def labelling(result: FitResult) -> dict[str, Any]:
+def as_dict(result: FitResult) -> dict[str, Any]:
+    names = list(_IN_A_DICT)
+    is_known = result._optimum.covariance_factor is not None
+    names += ["covariance"] * (is_known and result._joint.space.size <= LARGEST_HESSIAN)
+    names += ["history"] * bool(result.history) + ["log_prior"] * bool(result._joint.priors)
+    names += ["edf"] * bool(result.edf)
+    numbers = {name: reports.plain(getattr(result, name)) for name in names}
+    if effects := result.random_effects:
+        numbers["random_effects"] = {name: each.to_dict() for name, each in effects.items()}
+    return {"model": result._joint.name, "covariance": None, **numbers, **_labelling(result)}
+
+
+def _labelling(result: FitResult) -> dict[str, Any]:
     """What a dict of the result needs, to say what each of its numbers is."""
     joint = result._joint
     found = reports.labels_by_name(joint.axis_names, result.params)

@@ -15,7 +15,7 @@ from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array, ValueLike, item, topological_order
 from probgraph.inference.delta import Quantity, TracedQuantity
-from probgraph.inference.quantities import _derived
+from probgraph.inference.quantities import derived
 
 # A curve's heights at some points, given the parameters.
 Heights: TypeAlias = Callable[[Any, Array], ValueLike]
@@ -63,7 +63,7 @@ def best_bands(curves: Sequence[tuple[FitResult, Heights]], x: Array, level: flo
     if len(curves) <= _MOST_CURVES and all(_can_profile(result) for result, _ in curves):
         pairs = zip(curves, bands, strict=True)
         with (
-            suppress(ConvergenceWarning, _TooDear),
+            suppress(ConvergenceWarning, _TooCostly),
             warnings.catch_warnings(action="error", category=ConvergenceWarning),
         ):
             return [_profile_band(*each, x, level, delta) for each, delta in pairs]
@@ -95,7 +95,7 @@ def _profile_band(result: FitResult, heights: Heights, x: Array, level: float, d
         usable = moving[np.append(sizes[:-1] < _POLE * sizes[1:], True)]
     knots = np.unique(np.quantile(usable, shares, method="nearest"))
     quantity = _Limited(result, lambda params: heights(params, x[knots]))
-    found = _derived(result, heights, quantity, level, "profile", "both", None)
+    found = derived(result, heights, quantity, level, "profile", "both", None)
     ratios = ((np.array([found.low, found.high]) - middle[knots]) / unit[knots]).clip(-_OPEN, _OPEN)
     if np.isnan(ratios).any():
         return delta
@@ -106,7 +106,7 @@ def _profile_band(result: FitResult, heights: Heights, x: Array, level: float, d
     return Band(middle, ends[0], ends[1], "profile")
 
 
-class _TooDear(Exception):
+class _TooCostly(Exception):
     """A profile would take too long. That is counted and not timed, so a plot is reproducible."""
 
 
@@ -116,10 +116,10 @@ class _Limited(TracedQuantity):
         self._evaluations = 0
         # Ops with several outputs, such as the slopes of an incomplete gamma function, iterate.
         if any(node.op is item for node in topological_order([self._slope])):
-            raise _TooDear
+            raise _TooCostly
 
     def expansion(self, index: int, z: Array, order: int) -> Sequence[Array]:
         self._evaluations += 1
         if self._evaluations > _MOST_EVALUATIONS:
-            raise _TooDear
+            raise _TooCostly
         return super().expansion(index, z, order)

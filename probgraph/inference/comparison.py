@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import math
+import reprlib
 import textwrap
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -61,7 +62,7 @@ class Candidate(Stored):
     """
 
     name: str
-    result: FitResult | None
+    result: FitResult | None = field(repr=False)
     reason: str | None = None
     aic: float = math.nan
     bic: float = math.nan
@@ -111,7 +112,7 @@ class Comparison(Tabular):
 
         Regressions and multivariate laws get only the last panel. Given `axes`, it fills those.
         """
-        from probgraph.viz.fits import plot_comparison
+        from probgraph.viz.comparison import plot_comparison
 
         return plot_comparison(self, axes)
 
@@ -141,7 +142,7 @@ class Comparison(Tabular):
         fits = {each.name: ranked[each.name] for each in shown if each.name in ranked}
         edges = {name: x.message for name, x in fits.items() if x.status == "boundary"}
         failures = {each.name: each.reason for each in self if each.reason}
-        notes = [f"The best {len(shown)} of {len(self)} models. Index by name for the others."]
+        notes = [f"The best {len(shown)} of {len(self)} models. to_frame() has them all."]
         notes = notes * is_long + _notes("Not ranked", failures, is_long)
         notes += _notes("On a boundary", edges, is_long or len(edges) > _MOST_EXPLAINED)
         notes += [] if share_a_measure(ranked.values()) else [f"WARNING: {MIXED_MEASURES}"]
@@ -188,6 +189,13 @@ def compare(
 
     Warns:
         UserWarning: If some likelihoods are made of masses and others of densities.
+
+    Examples:
+        >>> ranking = pg.compare([dist.Normal, dist.Exponential], [0.1, 0.4, 0.9, 2.0, 5.6])
+        >>> [(each.name, round(each.delta_aic, 1)) for each in ranking]
+        [('Exponential', 0.0), ('Normal', 7.3)]
+        >>> print(f"{ranking.best.params['rate']:.3f}")
+        0.556
     """
     inspect.signature(fit).bind(None, data, **keywords)
     models, note = _suitable(models, data, keywords) if isinstance(models, str) else (models, "")
@@ -264,11 +272,17 @@ def _suitable(kind: str, data: Any, keywords: Mapping[str, Any]) -> tuple[_Entra
 
 def _listed(models: _Entrants) -> list[_Entrant]:
     if not isinstance(models, Iterable):
-        raise TypeError(f"models must be a list or a dict of models, but it is {models!r}.")
+        raise TypeError(
+            f"models must be a list or a dict of models, but it is one {name_of(models)}. Put "
+            "them in a list, as in compare([first, second])."
+        )
     listed = list(map(adopted, models.values() if isinstance(models, Mapping) else models))
     for model in listed:
         if not (isinstance(model, Distribution | Regression | FitResult) or callable(model)):
-            raise TypeError(f"models holds {model!r}, which is neither a model nor a result.")
+            raise TypeError(
+                f"models holds {reprlib.repr(model)}, which is neither a model nor a result. Call "
+                'compare([dist.Gamma, dist.Weibull], data), or compare("auto", data).'
+            )
     if not listed:
         raise ValueError("models is empty. Pass at least one, such as [dist.Gamma, dist.Weibull].")
     return listed

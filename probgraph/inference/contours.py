@@ -59,7 +59,7 @@ def profile_contours(result: FitResult, names: Sequence[str], level: float) -> C
             f"{', '.join(labels) or 'none'}. Pass two labels from the result's table."
         )
     result._require_maximum("plot_profile")
-    profiles = Profiles(result, level, 2)
+    profiles = Profiles(result, level, 2, "plot_profile")
     for label, (name, where) in zip(labels, entries, strict=True):
         if not result.stderr[name][where] > 0:
             raise ValueError(

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -32,7 +32,7 @@ from probgraph.optimize.compression import recovered
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, finite, row_lengths
 from probgraph.runtime import Session
 
-Quantity: TypeAlias = Callable[[dict[str, Tensor]], ValueLike]
+Quantity: TypeAlias = Callable[[dict[str, Tensor]], "ValueLike | Mapping[str, ValueLike]"]
 
 # These many stratified draws give an error to within about 4%, and far closer for one parameter.
 _DRAWS = 256
@@ -94,13 +94,17 @@ class TracedQuantity:
             inputs = {name: placeholder(np.float64, x.shape) for name, x in params.items()}
             self._inputs = list(inputs.values())
             self._directions = [placeholder(np.float64, x.shape) for x in params.values()]
-            self._value = _called(fn, ByLabel(inputs).labelled(result._joint.axis_names))
+            self._value, self._keys = _called(
+                fn, ByLabel(inputs).labelled(result._joint.axis_names)
+            )
             (self._slope,) = fwd_gradients([self._value], self._inputs, self._directions)
             self._session = Session()
         self.estimate = self._run(self._value, self._point)
 
     def entry_names(self, axis_names: AxisNames) -> AxisNames:
-        """Those of the "value", if it is a function of each entry of one labelled parameter."""
+        """The keys of a dict, or the labels of a parameter of which each entry gives one value."""
+        if self._keys:
+            return {"value": self._keys}
         made_of = set(topological_order([self._value], lambda x: x.inputs * x.op.is_elementwise))
         pairs = zip(self._params, self._inputs, strict=True)
         alike = [name for name, x in pairs if x in made_of and x.shape == self.estimate.shape]
@@ -188,8 +192,19 @@ def _simulated_error(quantity: TracedQuantity, factor: CovarianceFactor) -> Arra
     return np.asarray(length / np.sqrt(count))
 
 
-def _called(fn: Quantity, inputs: ByLabel) -> Tensor:
-    quantity = convert_to_tensor(fn(copy.copy(inputs)))
+def _called(fn: Quantity, inputs: ByLabel) -> tuple[Tensor, list[str]]:
+    """Its value and, if that is a dict, the keys of the values that are stacked in it."""
+    value: Any = fn(copy.copy(inputs))
+    keys = list(map(str, value)) if isinstance(value, Mapping) else []
+    if keys:
+        parts = list(map(convert_to_tensor, value.values()))
+        if len(shapes := {each.shape for each in parts}) > 1:
+            raise ValueError(
+                f"The values in fn's dict must have one shape, but they have "
+                f"{' and '.join(sorted(map(str, shapes)))}. Make a call for each shape."
+            )
+        value = ops.stack(parts)
+    quantity = convert_to_tensor(value)
     if inputs and set(inputs.values()).isdisjoint(topological_order([quantity], value_inputs)):
         raise ValueError(
             f"fn does not use the parameters ({', '.join(inputs)}), so its error would be 0. "
@@ -197,4 +212,4 @@ def _called(fn: Quantity, inputs: ByLabel) -> Tensor:
         )
     if quantity.dtype.kind != "f":
         raise TypeError(f"fn must return floats that vary smoothly, but it gave {quantity.dtype}.")
-    return quantity
+    return quantity, keys

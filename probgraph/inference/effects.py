@@ -1,6 +1,7 @@
 """How a regression's parameter changes with each of its terms, averaged over the other columns."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -24,6 +25,8 @@ from probgraph.inference.strata import MOST_CURVES, fitted_data, raw_columns
 _POINTS, _MOST_BINS = 100, 10
 # Of a grouping with more levels, so many are drawn, evenly spaced in rank.
 _MOST_LEVELS = 30
+# Of a factor with more, the commonest are drawn.
+_MOST_FIXED_LEVELS = 50
 # A second number in an interaction is held at these quantiles.
 _SHARES = (0.1, 0.5, 0.9)
 # An interaction is averaged over at most so many rows of the columns that are not drawn.
@@ -109,16 +112,20 @@ class _Effects:
         values = {name: np.unique(self._design.variables[name].values) for name in names}
         name, *others = sorted(names, key=lambda k: (self._is_factor(k), -len(values[k])))
         x, is_factor = values[name], self._is_factor(name)
+        if is_factor and len(x) > _MOST_FIXED_LEVELS:
+            counts = np.unique(self._design.variables[name].values, return_counts=True)[1]
+            title += f": commonest of {len(x):,}"
+            x = np.sort(x[np.argsort(-counts, kind="stable")[:_MOST_FIXED_LEVELS]])
         if not is_factor:
             # Evenly spaced for an ordinary axis, and by quantiles for a logarithmic one.
             shares = np.linspace(0, 1, _POINTS)
             x = np.union1d(np.linspace(x[0], x[-1], _POINTS), np.quantile(x, shares))
         values |= {k: _typical(self._columns[k].values) for k in others if not self._is_factor(k)}
-        combinations = itertools.product(*(values[k] for k in others))
+        width, count = self._predictor.width, math.prod(len(values[k]) for k in others)
+        if count > (room := max(MOST_CURVES // (width or 1), 1)):
+            title += f": the first {room} of {count:,}"
+        combinations = itertools.islice(itertools.product(*(values[k] for k in others)), room)
         held = [dict(zip(others, row, strict=True)) for row in combinations]
-        width = self._predictor.width
-        if len(held) > (room := max(MOST_CURVES // (width or 1), 1)):
-            title, held = f"{title}: the first {room} of {len(held)}", held[:room]
         curves = []
         for row, j in itertools.product(held, range(width or 1)):
             found = self._band(self._averaged({name: x, **row}, len(x)), j)

@@ -27,6 +27,7 @@ from probgraph.inference.replicates import (
     simulation,
     with_values,
 )
+from probgraph.inference.sandwich import require_few_scores
 
 # Counts tie, and rounding must not decide on which side a tie falls.
 _TIED = 1e-7
@@ -115,6 +116,7 @@ def goodness_of_fit(result: FitResult, n: int, rng: Generator, progress: Any) ->
                 f"goodness_of_fit cannot simulate these data, since {obstacle}. Its other method "
                 "needs a fit with standard errors and without a prior."
             )
+        require_few_scores(joint, "goodness_of_fit needs them, so look at plot() instead.")
         factor = np.asarray(factor)
         scores = joint.scores(result._optimum.z)[rows.frequencies > 0]
         grid = Grid.over(data)

@@ -10,7 +10,7 @@ import numpy as np
 from probgraph.fitting.arguments import progress_bar
 from probgraph.fitting.diagnosis import ConvergenceWarning
 from probgraph.fitting.labels import ByLabel, Entry, entries_of, entry_called
-from probgraph.fitting.reports import entry_frame
+from probgraph.fitting.reports import Table, Tabular, entry_frame, entry_rows
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
@@ -28,25 +28,45 @@ _CURVE_POINTS, _LOGARITHMIC_RATIO = 61, 8
 # It goes to this multiple of the interval's deviance or, if it levels off, so far in logarithms or
 # in its own scale.
 _VIEW, _LOGS_IN_VIEW, _SCALES_IN_VIEW = 1.9, 3.0, 4.0
-_FEWER = 'Choose some with `names`, or use method="wald".'
+# For each caller, how to ask for fewer profiles, and how to do without them.
+_CURES = {
+    "confint": ("Choose some with `names`", 'method="wald"'),
+    "estimate": ("Ask for fewer", 'method="delta"'),
+    "plot_profile": ("Name one entry by its label", "confint or summary"),
+}
 
 
-class Intervals(ByLabel):
-    """A dict of `(low, high)` by name, each shaped like its parameter. A label is a key too."""
+class Intervals(Tabular, ByLabel):
+    """A dict of `(low, high)` by name, each shaped like its parameter. A label is a key too.
+
+    It prints as a table.
+    """
 
     def to_frame(self) -> Any:
         """A pandas frame of `low` and `high`, by label."""
-        ends = ({name: pair[side] for name, pair in self.items()} for side in (0, 1))
-        return entry_frame(self.axis_names, dict(zip(("low", "high"), ends, strict=True)))
+        return entry_frame(self.axis_names, {"low": self._ends(0), "high": self._ends(1)})
+
+    def _ends(self, side: int) -> dict[str, Array]:
+        return {name: np.asarray(pair[side]) for name, pair in self.items()}
+
+    @np.errstate(all="ignore")
+    def _table(self) -> Table:
+        low, high = self._ends(0), self._ends(1)
+        # A quarter of the width is about a standard error, which decides the digits.
+        errors = {name: (high[name] - low[name]) / 4 for name in self}
+        rows = [[*row[:2], row[3]] for row in entry_rows(self.axis_names, low, errors, high)]
+        return Table("Confidence intervals", [], ["parameter", "low", "high"], rows)
 
 
 @np.errstate(all="ignore")
 def confint(
     result: FitResult, level: float, method: str, names: _Names, progress: bool | None
 ) -> Intervals:
-    if method not in ("profile", "wald"):
+    if not isinstance(method, str) or method not in ("profile", "wald"):
         raise ValueError(f'method must be "profile" or "wald", but it is {method!r}.')
     params, errors = result.params, result.stderr
+    if not isinstance(names, Iterable | None):
+        raise TypeError(f"names must be a name or a list of names, but it is {names!r}.")
     keys = [names] if isinstance(names, str) else params if names is None else names
     chosen = {key: entries_called(result, key) for key in keys}
     result._require_maximum("confint")
@@ -55,7 +75,7 @@ def confint(
         reach = half_width(level) * np.array([-1, 1])
         ends = {x: params[x.name][x.where] + reach * errors[x.name][x.where] for x in entries}
     else:
-        profiles, ends = Profiles(result, level, len(entries), holds_one=True), {}
+        profiles, ends = Profiles(result, level, len(entries), "confint", holds_one=True), {}
         with progress_bar(progress, "Profiling", len(entries)) as tick:
             for entry in entries:
                 ends[entry] = profiles.interval(entry, profiles.of(entry))
@@ -82,9 +102,16 @@ class Curve(NamedTuple):
     is_log: bool
 
 
+def is_wide(first: float, last: float) -> bool:
+    """Whether the values from `first` to `last` are better seen on a logarithmic axis."""
+    return 0 < _LOGARITHMIC_RATIO * first < last
+
+
 def entries_called(result: FitResult, name: str) -> list[Entry]:
     """The entries of a parameter, or the one with a label."""
     shapes = {each: value.shape for each, value in result.params.items()}
+    if not isinstance(name, str):
+        raise TypeError(f"A name must be text, such as one of {[*shapes]}, but it is {name!r}.")
     if name in shapes:
         return entries_of(name, shapes[name])
     try:
@@ -98,7 +125,7 @@ def profile_curves(result: FitResult, name: str, level: float) -> list[Curve]:
     """The profiles of a parameter's entries, or of the one with a label."""
     chosen = entries_called(result, name)
     result._require_maximum("plot_profile")
-    profiles = Profiles(result, level, len(chosen), holds_one=True)
+    profiles = Profiles(result, level, len(chosen), "plot_profile", holds_one=True)
     curves = [profiles.curve(entry) for entry in chosen]
     profiles.warn()
     return curves
@@ -108,28 +135,26 @@ class Profiles:
     """The profiles of one fit. If each `holds_one` entry, a sparse information stays sparse."""
 
     def __init__(
-        self,
-        result: FitResult,
-        level: float,
-        count: int,
-        cure: str = _FEWER,
-        holds_one: bool = False,
+        self, result: FitResult, level: float, count: int, caller: str, holds_one: bool = False
     ) -> None:
         result._require_likelihood("A profile")
         is_sparse = holds_one and isinstance(result._optimum.covariance_factor, SparseFactor)
-        if count > _MOST_ENTRIES or (result.n_params > _MOST_PARAMETERS and not is_sparse):
+        fewer, instead = _CURES[caller]
+        if result.n_params > _MOST_PARAMETERS and not is_sparse:
             raise ValueError(
-                f"Profiling is limited to {_MOST_ENTRIES} entries of a model with "
-                f"{_MOST_PARAMETERS} parameters, but this is {count:,} of {result.n_params:,}. "
-                + cure
+                f"Profiling is limited to a model with {_MOST_PARAMETERS} parameters, but this "
+                f"has {result.n_params:,}. Use {instead}."
             )
-        if (
-            is_sparse
-            and (held := np.isnan(row_lengths(result._covariance_factor)).sum()) > _MOST_PARAMETERS
-        ):
+        if count > _MOST_ENTRIES:
+            raise ValueError(
+                f"Profiling is limited to {_MOST_ENTRIES} entries, but this is {count:,}. "
+                f"{fewer}, or use {instead}."
+            )
+        held = np.isnan(row_lengths(result._covariance_factor)).sum()
+        if is_sparse and held > _MOST_PARAMETERS:
             raise ValueError(
                 f"A profile must first follow each parameter that is on a boundary, and {held:,} "
-                'are too many. Use method="wald".'
+                f"are too many. Use {instead}."
             )
         result._require_unchanged()
         self._result, self._level, self._space = result, level, result._joint.space
@@ -203,7 +228,7 @@ class Profiles:
             raise ValueError(f"{label} is always {interval[0]:g}, so it has no profile.")
         (estimate, stderr), (low, high) = self._numbers(entry), profile.constraint.ends
         first, last = (_edge_of_view(profile, side, cutoff, stderr > 0) for side in (-1, 1))
-        is_log = 0 < _LOGARITHMIC_RATIO * first < last
+        is_log = is_wide(first, last)
         values = (np.geomspace if is_log else np.linspace)(first, last, _CURVE_POINTS)
         points = [profile.at(profile.constraint.position_of(x)) for x in values if low < x < high]
         found = [(each.value, each.deviance if each.is_verified else math.nan) for each in points]

@@ -1,5 +1,6 @@
 """The fitted law at new covariates."""
 
+import reprlib
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -27,11 +28,13 @@ _SAME = 1e-9
 def predict(result: FitResult, rows: Any, named: Mapping[str, Any]) -> Distribution:
     """A batch with one law for each new row; one law, if every covariate is a single row."""
     term = result._joint.only_term("predict")
-    _refuse_unknown(named, _needed(term))
-    return _predicted(result, {**_columns(term, {} if rows is None else rows, "rows"), **named})[0]
+    _refuse_unknown(named, needed_columns(term))
+    return law_and_rows(
+        result, {**given_columns(term, {} if rows is None else rows, "rows"), **named}
+    )[0]
 
 
-def _needed(term: DataTerm) -> list[str]:
+def needed_columns(term: DataTerm) -> list[str]:
     """The names of what new rows must give."""
     if isinstance(model := term.model, RegressionModel):
         groupings = (each for predictor in model.predictors for each in predictor.groupings)
@@ -40,12 +43,14 @@ def _needed(term: DataTerm) -> list[str]:
     return list(term.observations.covariates)
 
 
-def _columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
-    needed = _needed(term)
+def given_columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
+    needed = needed_columns(term)
     if (columns := rows if isinstance(rows, Mapping) else named_columns(rows, what)) is None:
         raise TypeError(
             f"{what} must be a dict or a data frame with the covariates "
-            f"({', '.join(needed) or 'none'}) by name, but it is {rows!r}."
+            f"({', '.join(needed) or 'none'}) by name, but it is {reprlib.repr(rows)}."
+            + " For a quantile, call estimate(lambda law: law.quantile(0.1))."
+            * (not needed)
         )
     if isinstance(term.model, RegressionModel):
         return dict(columns)
@@ -53,12 +58,24 @@ def _columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
     return {k: x for k, x in columns.items() if k in needed or isinstance(rows, Mapping)}
 
 
+def row_labels(term: DataTerm, at: Any, count: int) -> list[str]:
+    """For `count` new rows, such as "age = 60", from the columns in which they differ."""
+    given = given_columns(term, at, "at")
+    columns = {k: np.asarray(given[k]) for k in needed_columns(term) if k in given}
+    texts = [
+        [f"{name} = {x:.7g}" if isinstance(x, float) else f"{name} = {x}" for x in column.tolist()]
+        for name, column in columns.items()
+        if column.shape == (count,)
+    ]
+    return [", ".join(row) for row in zip(*(x for x in texts if len({*x}) > 1), strict=True)]
+
+
 def warn_of_modes(result: FitResult, at: Any) -> None:
     """Say so if the law at some rows depends on random effects, whose errors are not carried."""
     for term, effects in result._joint.effects:
         uses_modes = effects.is_random
         if at is not None and isinstance(term.model, RegressionModel):
-            columns = _columns(term, at, "at").keys()
+            columns = given_columns(term, at, "at").keys()
             groupings = (each for x in term.model.predictors for each in x.groupings)
             uses_modes = any(columns >= {*each.columns} for each in groupings)
         if uses_modes:
@@ -69,28 +86,30 @@ def warn_of_modes(result: FitResult, at: Any) -> None:
             )
 
 
-def law_of_parameters(result: FitResult, at: Any) -> Callable[[Mapping[str, Any]], Distribution]:
-    """The fitted law as a function of Tensors, at new rows or for None at those of the fit."""
+def law_of_parameters(
+    result: FitResult, at: Any
+) -> tuple[Distribution, Callable[[Mapping[str, Any]], Distribution]]:
+    """The fitted law, at new rows or for None at those of the fit, and its function of Tensors."""
     term = result._joint.only_term("estimate")
     known = term.observations.covariates
     if at is None:
         plain, rows = result.distribution, None if term.model.mixes_rows else known
     else:
-        plain, rows = _predicted(result, _columns(term, at, "at"))
+        plain, rows = law_and_rows(result, given_columns(term, at, "at"))
 
     def law(params: Mapping[str, Any]) -> Distribution:
         shapes = (np.asarray(leaf.value).shape for leaf in plain._leaves())
         return term.model.distribution(params, rows)._map(lambda x: _shaped(x.value, next(shapes)))
 
-    return law
+    return plain, law
 
 
 def _shaped(value: Value, shape: tuple[int, ...]) -> Value:
     return value if getattr(value, "shape", ()) == shape else ops.reshape(value, shape)
 
 
-def _predicted(result: FitResult, given: Mapping[str, Any]) -> tuple[Distribution, Any]:
-    """That law, and the rows as the model takes them."""
+def law_and_rows(result: FitResult, given: Mapping[str, Any]) -> tuple[Distribution, Any]:
+    """The law at new rows, and those rows as the model takes them."""
     term, params = result._joint.only_term("predict"), result.params
     model, known = term.model, term.observations.covariates
     given = model.new_covariates(given) if isinstance(model, RegressionModel) else given

@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -12,17 +12,18 @@ import numpy as np
 from scipy import special
 
 from probgraph.distributions import Distribution
+from probgraph.distributions.batches import members
 from probgraph.fitting.labels import AxisNames, entries_of
 from probgraph.fitting.reports import Record, Table, entry_frame, entry_rows, read_only
 from probgraph.fitting.result import FitResult, RobustResult
 from probgraph.graph import Array, ValueLike
 from probgraph.inference.delta import Quantity, TracedQuantity, standard_errors, warn_of_constants
 from probgraph.inference.intervals import Profiles
-from probgraph.inference.prediction import law_of_parameters, warn_of_modes
+from probgraph.inference.prediction import law_of_parameters, row_labels, warn_of_modes
 from probgraph.inference.profile import Neighbourhood, Penalised, Profile
 from probgraph.optimize import Bounds
 
-Property: TypeAlias = Callable[[Distribution], ValueLike]
+Property: TypeAlias = Callable[[Distribution], "ValueLike | Mapping[str, ValueLike]"]
 Method: TypeAlias = Literal["profile", "delta"]
 Side: TypeAlias = Literal["both", "lower", "upper"]
 Link: TypeAlias = Literal["log", "logit"]
@@ -34,6 +35,14 @@ _RANGES = {None: _LINE, "log": np.array([0, math.inf]), "logit": np.array([0.0, 
 _PROBED_ERRORS, _PROBED_DIRECTIONS, _PROBED_LOGS = 4.0 ** np.arange(5), 3, 10
 # A quantity has met a bound of its own if it follows less than this share of the way it is pulled.
 _FOLLOWING = 0.5
+# Values that agree to this share differ by rounding, or by the tolerance of a root.
+_SAME = 1e-9
+# A row whose covariates take more characters than this is known by its number.
+_LONGEST_LABEL = 60
+_UNDEFINED = (
+    "An estimate is nan where fn has no value, as for a moment that does not exist or the quantile "
+    "of a probability outside 0 to 1."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +78,8 @@ class Derived(Record):
         how = "the delta method" if self.method == "delta" else "the profile likelihood"
         which = "" if self.side == "both" else f"one-sided {self.side} "
         title = f"Derived by {how}, with {which}{100 * self.level:g}% limits"
-        return Table(title, [], ["", "estimate", "std. error", *limits], rows)
+        notes = [_UNDEFINED] * bool(np.isnan(self.estimate).any())
+        return Table(title, [], ["", "estimate", "std. error", *limits], rows, notes)
 
 
 def derive(result: FitResult, fn: Quantity, level: float, method: Method, side: Side) -> Derived:
@@ -79,9 +89,10 @@ def derive(result: FitResult, fn: Quantity, level: float, method: Method, side: 
         "held fixed is not in the dict: pass that yourself, as in Law(**p, loc=0.0), or call "
         "estimate, which gives fn the whole law."
     )
-    with _explained(fn, "the dict of parameters", note):
+    _require_function(fn, "the dict of parameters")
+    with _explained(note):
         quantity = TracedQuantity(result, fn)
-    return _derived(result, fn, quantity, level, method, side, None)
+    return derived(result, fn, quantity, level, method, side, None)
 
 
 def estimate(
@@ -94,32 +105,54 @@ def estimate(
     link: Link | None,
 ) -> Derived:
     result._require_maximum("estimate")
-    law = law_of_parameters(result, at)
+    _require_function(fn, "the law, such as lambda law: law.quantile(0.1)")
+    plain, law = law_of_parameters(result, at)
     warn_of_modes(result, at)
-    with _explained(fn, "the law", "estimate calls fn with a law whose parameters are Tensors."):
+    with _explained("estimate calls fn with a law whose parameters are Tensors."):
         quantity = TracedQuantity(result, lambda params: fn(law(params)))
     if method is None:
         method = "delta" if isinstance(result, RobustResult) else "profile"
-    return _derived(result, fn, quantity, level, method, side, link)
+    found = derived(result, fn, quantity, level, method, side, link)
+    if at is None or found._axis_names or not _is_by_row(fn, plain, quantity.estimate):
+        return found
+    labels = row_labels(result._joint.data[0], at, len(found.estimate))
+    if len(set(labels)) == len(found.estimate) and max(map(len, labels)) <= _LONGEST_LABEL:
+        return replace(found, _axis_names={"value": labels})
+    return found
+
+
+@np.errstate(all="ignore")
+def _is_by_row(fn: Property, law: Distribution, values: Array) -> bool:
+    """Whether there is a value for each row, and the outer ones are those of their rows alone."""
+    if values.ndim != 1 or law.batch_shape != values.shape:
+        return False
+    with suppress(ValueError, TypeError, IndexError):
+        ends = [0, len(values) - 1]
+        alone = np.array([fn(members(law, values.shape, index)) for index in ends], float)
+        return alone.shape == (2,) and np.allclose(alone, values[ends], _SAME, 0, equal_nan=True)
+    return False
+
+
+def _require_function(fn: object, argument: str) -> None:
+    if not callable(fn):
+        raise TypeError(f"fn must be a function of {argument}, but it is {fn!r}.")
 
 
 @contextmanager
-def _explained(fn: object, argument: str, note: str) -> Iterator[None]:
-    if not callable(fn):
-        raise TypeError(f"fn must be a function of {argument}, but it is {fn!r}.")
+def _explained(note: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError) as error:
         error.add_note(
-            f"{note} It must return a number or an array, made with operators, NumPy functions or "
-            "a law's methods."
+            f"{note} It must return a number, an array or a dict of those, made with operators, "
+            "NumPy functions or a law's methods."
         )
         raise
 
 
 @np.errstate(all="ignore")
-def _derived(
+def derived(
     result: FitResult,
     fn: object,
     quantity: TracedQuantity,
@@ -139,7 +172,7 @@ def _derived(
     wanted = {row: x for row, x in enumerate((-reach, reach)) if side != ("upper", "lower")[row]}
     limits = _delta_limits(values, errors, wanted, link)
     if method == "profile" and result.n_params:
-        profiles = Profiles(result, level, values.size, 'Ask for fewer, or use method="delta".')
+        profiles = Profiles(result, level, values.size, "estimate")
         limits = _QuantityProfiles(profiles, quantity, errors, linear.ravel()).limits(
             wanted, limits
         )

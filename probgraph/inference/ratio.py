@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -62,11 +63,20 @@ def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRa
     Raises:
         ValueError: If a fit has not converged, has a prior or is robust; if the data differ; or if
             `larger` cannot hold `smaller`, since it has no more parameters or a lower likelihood.
+
+    Examples:
+        >>> x = [1.0, 2.0, 3.0, 6.0]
+        >>> centred = pg.fit(dist.Normal, x, fixed={"loc": 0.0})
+        >>> test = pg.likelihood_ratio_test(centred, pg.fit(dist.Normal, x))
+        >>> print(f"{test.statistic:.2f} on {test.df} df, p = {test.p_value:.3f}")
+        5.09 on 1 df, p = 0.024
     """
     fits = {"smaller": smaller, "larger": larger}
     for name, result in fits.items():
         if not isinstance(result, FitResult):
-            raise TypeError(f"{name} must be the result of pg.fit, but it is {result!r}.")
+            raise TypeError(
+                f"{name} must be the result of pg.fit, but it is {reprlib.repr(result)}."
+            )
         result._require_maximum(f"likelihood_ratio_test, as {name},")
         result._require_likelihood("likelihood_ratio_test")
         if result._joint.priors:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from scipy import sparse
 
 from probgraph.fitting.arguments import check_level
 from probgraph.fitting.labels import AxisNames
@@ -20,10 +21,15 @@ from probgraph.fitting.reports import (
     plain,
 )
 from probgraph.fitting.result import FitResult, RobustResult
+from probgraph.fitting.scores import sparse_scores
 from probgraph.graph import Array
+from probgraph.inference.clusters import cluster_numbers, with_clusters
 from probgraph.inference.intervals import Intervals
 from probgraph.inference.replicates import Refits, by_clusters, by_rows, failure_note, simulation
-from probgraph.inference.sandwich import cluster_numbers
+from probgraph.optimize.factors import SparseFactor
+
+# If a resample is expected to lose more levels than this, under one in a hundred keeps them all.
+_MOST_LOST = 5.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +95,7 @@ class Bootstrap(Tabular):
 def bootstrap(
     result: FitResult, n: int, rng: Generator, parametric: bool, cluster: Any, progress: Any
 ) -> Bootstrap:
+    result, cluster = with_clusters(result, cluster, "bootstrap")
     result._require_maximum("bootstrap")
     result._require_unchanged()
     joint, clusters = result._joint, None
@@ -106,6 +113,7 @@ def bootstrap(
             clusters = cluster_numbers(cluster, np.concatenate(joint.frequencies()))
         elif isinstance(result, RobustResult):
             clusters = result._clusters
+        _require_levels_kept(result, clusters)
         draw = by_rows(joint, rng) if clusters is None else by_clusters(joint, clusters, rng)
     refits = Refits(result, draw, n, progress)
     fits = [joint.space.params(z) for each in refits for z in each.z]
@@ -114,3 +122,22 @@ def bootstrap(
     units = "the rows" if clusters is None else counted(clusters.max() + 1, "cluster")
     shown: Any = {"_estimates": result.params, "_axis_names": joint.axis_names, "_units": units}
     return Bootstrap(params, Frozen(refits.failures), n, parametric, **shown)
+
+
+def _require_levels_kept(result: FitResult, clusters: Array | None) -> None:
+    """Refuse a factor with so many small levels that nearly every resample would lack some."""
+    joint, factor = result._joint, result._optimum.covariance_factor
+    if joint.priors or not isinstance(factor, SparseFactor):
+        return
+    if (scores := sparse_scores(joint, result._optimum.z, factor)) is None:
+        return
+    weights = np.concatenate(joint.frequencies())
+    if clusters is not None:
+        scores = sparse.csr_array((weights, (clusters, np.arange(len(weights))))) @ abs(scores)
+        weights = 1.0 * (np.bincount(clusters, weights) > 0)
+    shares = weights @ (scores != 0) / weights.sum()
+    if (lost := np.sum((1 - shares[shares > 0]) ** weights.sum())) > _MOST_LOST:
+        raise ValueError(
+            f"bootstrap cannot resample these rows: about {lost:,.0f} levels would have none in "
+            "each replicate, and so no estimate. Use robust(), or parametric=True."
+        )

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from probgraph.fitting.columns import numbered
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.reports import counted, read_only
 from probgraph.fitting.result import FitResult
 from probgraph.fitting.scores import sparse_scores
 from probgraph.graph import Array
+from probgraph.inference.clusters import cluster_numbers, with_clusters
 from probgraph.optimize import LARGEST_HESSIAN
 from probgraph.optimize.factors import CovarianceFactor, SparseFactor, row_lengths
 
@@ -29,13 +29,8 @@ def scores(result: FitResult) -> Array:
     """
     result._joint.require_no_effects("scores", "Fit the model without them.")
     result._require_unchanged()
+    require_few_scores(result._joint, "robust() gives their sandwich without it.")
     space, z = result._joint.space, result._optimum.z
-    count = sum(map(len, result._joint.frequencies()))
-    if space.size > LARGEST_HESSIAN and count * space.size > _MOST_SCORES:
-        raise ValueError(
-            f"The scores of {count:,} rows in {space.size:,} parameters are too many for one "
-            "array. robust() gives their sandwich without it."
-        )
     own = result._joint.scores(z)
     if not space.is_tied.any():
         return read_only(own)
@@ -44,9 +39,19 @@ def scores(result: FitResult) -> Array:
     return read_only(np.hstack(blocks))
 
 
+def require_few_scores(joint: JointLikelihood, cure: str) -> None:
+    count, size = sum(map(len, joint.frequencies())), joint.space.size
+    if size > LARGEST_HESSIAN and count * size > _MOST_SCORES:
+        raise ValueError(
+            f"The scores of {count:,} rows in {size:,} parameters are too many for one array. "
+            + cure
+        )
+
+
 @np.errstate(all="ignore")
 def robust(result: FitResult, cluster: Any, sampling_weights: bool) -> FitResult:
     """The covariance V M V, for the usual covariance V and the scores' outer product M."""
+    result, cluster = with_clusters(result, cluster, "robust")
     result._require_maximum("robust")
     joint, optimum = result._joint, result._optimum
     joint.require_no_effects("robust", "Fit the model without them, and pass `cluster`.")
@@ -113,18 +118,3 @@ def _sparse_sandwich(
     totals = sparse.csr_array((multiples, (owners, rows))) @ scores
     core = factor.core @ (totals @ factor.border @ factor.core).T
     return SparseFactor(factor.own @ (totals @ factor.own).T, factor.border, core)
-
-
-def cluster_numbers(cluster: Any, weights: Array) -> Array:
-    shape: tuple[int, ...] = getattr(cluster, "shape", ())
-    if len(shape) == 2 and shape[1] > 1:
-        raise ValueError(
-            f"cluster must be one label for each row, but it has {shape[1]} columns. Clusters "
-            "cannot be crossed; for nested ones, pass the outermost."
-        )
-    numbers = numbered(cluster, len(weights), "cluster")[1]
-    if not np.ptp(numbers[weights > 0]):
-        raise ValueError(
-            "cluster has one label for all the rows. It takes several to see a spread."
-        )
-    return numbers

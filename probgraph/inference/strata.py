@@ -16,7 +16,7 @@ from probgraph.fitting.result import FitResult
 from probgraph.fitting.terms import SAMPLE_ROWS, DataTerm
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData, Steps, empirical_cdf
-from probgraph.inference.prediction import _columns, _needed, _predicted
+from probgraph.inference.prediction import given_columns, law_and_rows, needed_columns
 
 # More curves cannot be told apart. A column with no more values than this divides rows into groups.
 MOST_CURVES = 12
@@ -75,6 +75,12 @@ def fitted_data(result: FitResult, term: DataTerm, rows: Observations) -> Fitted
         raise ValueError(f"The fit ended at no law that can be drawn. {result.message}") from error
 
 
+def sampled_data(result: FitResult) -> FittedData:
+    """The rows that a plot shows of a fit with one term."""
+    term = result._joint.only_term("plot")
+    return fitted_data(result, term, term.sample)
+
+
 def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratum]:
     """One for each row of `at` or, without it, for each of a few distinct rows of covariates.
 
@@ -104,16 +110,17 @@ def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratu
         table = np.column_stack([column.values for column in theirs.values()])
         first = np.unique(table, axis=0, return_index=True)[1]
         if len(first) > _GROUPS_UNASKED or term.model.mixes_rows:
+            wanted = ", ".join(f"{name!r}: ..." for name in needed_columns(term))
             raise ValueError(
                 f"{what} draws one law at a time, but this fit has one for each row. Choose some "
-                f"with at={{{', '.join(f'{name!r}: ...' for name in _needed(term))}}}, or call "
+                f"with at={{{wanted}}}, where a list gives a curve for each of its values, or call "
                 "plot() with no kind for the residuals."
             )
         rows = {name: column[first] for name, column in known.items()}
         ours = {name: column.values[first] for name, column in theirs.items()}
     else:
-        given = _columns(term, at, "at")
-        rows = _predicted(result, given)[1] or {}
+        given = given_columns(term, at, "at")
+        rows = law_and_rows(result, given)[1] or {}
         model = term.model
         variables = model.new_variables(given) if isinstance(model, RegressionModel) else {}
         ours = {name: x.values for name, x in _named(term, variables, rows).items()}
@@ -132,7 +139,9 @@ def strata(result: FitResult, term: DataTerm, at: Any, kind: str) -> list[Stratu
         data = everyone.take(np.flatnonzero(alike), everyone.weights[alike])
         label = ", ".join(f"{k} = {theirs[k].shown(ours[k][index])}" for k in differing or ours)
         law = partial(_one_law, term, {name: x[index : index + 1] for name, x in rows.items()})
-        return Stratum(result, term, label, law, everyone, data if alike.any() else None, pooled)
+        # Along a trend each year has one row, which would be drawn at its law's median.
+        is_sample = len(data.rows) > 1 or data.weights.sum() > 1
+        return Stratum(result, term, label, law, everyone, data if is_sample else None, pooled)
 
     return [stratum(index) for index in range(count)]
 

@@ -109,14 +109,8 @@ class Components:
         low = np.nan_to_num(special.gammaincinv(count, _ONE_SIGMA))
         reach = np.abs([low, special.gammainccinv(count + 1, _ONE_SIGMA)] - count)
         errors = np.nan_to_num(reach * self._unit * worth, posinf=0)
-        options: Any = {
-            "color": DATA,
-            "ms": 3.5,
-            "lw": 0.9,
-            "label": stratum.steps.name,
-            "zorder": 3,
-        }
-        axes.errorbar(self._centres, heights, errors, fmt="o", **options)
+        options: Any = {"fmt": "o", "color": DATA, "ms": 3.5, "lw": 0.9, "zorder": 3}
+        axes.errorbar(self._centres, heights, errors, label=stratum.steps.name, **options)
         shown = np.concatenate([[0], heights, fitted])
         axes.set_ylim(0, Scale().limits(shown, np.append(heights + errors[1], curve.high))[1])
         self._across(axes)

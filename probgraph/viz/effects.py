@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 # Levels whose names would take more characters side by side are listed down the panel instead.
 _MOST_ACROSS = 32
-# Such a panel grows by this much for each level, up to so many.
-_LEVEL_INCHES, _MOST_LISTED = 0.25, 50
+# Such a panel grows by this much for each level.
+_LEVEL_INCHES = 0.25
 
 
 def _is_listed(effect: Effect) -> bool:
@@ -46,7 +46,7 @@ def effect_layout(effects: Sequence[Effect]) -> Layout:
     layout = Layout.of(len(effects))
     heights = [layout.inches[1] / len(layout.heights)] * len(layout.heights)
     for effect, (row, _) in zip(effects, layout.cells, strict=True):
-        listed = min(len(effect.x), _MOST_LISTED) * _is_listed(effect)
+        listed = len(effect.x) * _is_listed(effect)
         heights[row] = max(heights[row], PANEL_INCHES[1] / 2 + _LEVEL_INCHES * listed)
     return layout._replace(inches=(layout.inches[0], sum(heights)), heights=heights)
 

@@ -6,8 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
+from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import BAND, BARS, DATA, MODEL, Panel, describe, dot_size, percent
@@ -55,17 +55,8 @@ def _pair(data: FittedData, values: Array, draws: Array, heights: Array, axes: A
         axes.contour(x, y, surface, levels, colors=MODEL, linewidths=1.3, linestyles="solid")
         axes.plot([], [], color=MODEL, label="fitted 50, 80, 95% regions")
     else:
-        shown = draws[:_DRAWS_SHOWN]
-        axes.scatter(
-            shown[:, 0],
-            shown[:, 1],
-            5,
-            color=MODEL,
-            lw=0,
-            alpha=0.3,
-            zorder=0,
-            label="fitted draws",
-        )
+        x, y = draws[:_DRAWS_SHOWN, :2].T
+        axes.scatter(x, y, 5, color=MODEL, lw=0, alpha=0.3, zorder=0, label="fitted draws")
     axes.set(xlim=limits[0], ylim=limits[1])
     describe(axes, "Joint", _name(data, 0), _name(data, 1))
 
@@ -93,7 +84,7 @@ def _coverage(data: FittedData, heights: Array, level: float, axes: Axes) -> Non
     weights, own = data.weights, np.asarray(data.law.log_prob(data.rows.lower))
     floors = np.quantile(heights, np.linspace(1, 0, 201), method="nearest")[:, None]
     fitted, observed = (heights >= floors).mean(axis=1), (own >= floors) @ weights / weights.sum()
-    reach = special.ndtri((1 + level) / 2) * np.sqrt(fitted * (1 - fitted) / weights.sum())
+    reach = half_width(level) * np.sqrt(fitted * (1 - fitted) / weights.sum())
     label = f"{percent(level)} pointwise band"
     axes.fill_between(fitted, fitted - reach, fitted + reach, color=BAND, lw=0, label=label)
     axes.plot([0, 1], [0, 1], color=MODEL, lw=1.4)

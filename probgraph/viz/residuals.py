@@ -6,10 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import special
 
 from probgraph.distributions import Normal
 from probgraph.fitting.observations import Observations
+from probgraph.fitting.tables import half_width
 from probgraph.graph import Array
 from probgraph.inference.fitted_data import FittedData
 from probgraph.viz.canvas import BAND, DATA, GUIDE, MODEL, Panel, describe, dot_size
@@ -54,7 +54,7 @@ def _unpacked(data: FittedData) -> FittedData:
 
 def _against_fitted(data: FittedData, residuals: Array, level: float, axes: Axes) -> None:
     fitted, exact, weights = data.fitted_values(), data.is_exact, data.weights
-    size, reach = dot_size(len(fitted)), special.ndtri((1 + level) / 2)
+    size, reach = dot_size(len(fitted)), half_width(level)
     axes.axhspan(-reach, reach, color=BAND, alpha=0.6, lw=0)
     axes.axhline(0, color=GUIDE, lw=0.8)
     axes.scatter(fitted[exact], residuals[exact], size, color=DATA, lw=0, alpha=0.8)

@@ -235,3 +235,29 @@ def test_a_mean_that_may_be_infinite_has_no_upper_limit():
 def test_bad_arguments_are_named(keywords, error, words):
     with pytest.raises(error, match=words):
         growth().estimate(lambda law: law.mean(), **keywords)
+
+
+def test_the_keys_of_a_dict_label_its_values():
+    result = pg.fit(dist.Weibull, HOURS)
+    both = result.estimate(lambda law: {"B10": law.quantile(0.1), "shape": law.concentration})
+    assert_allclose(both.to_frame().loc["value[shape]"][2:], result.confint()["concentration"])
+    assert "value[B10]" in str(both)
+    with pytest.raises(ValueError, match=r"one shape, but they have \(\) and \(2,\)"):
+        result.estimate(lambda law: {"a": law.mean(), "b": law.quantile([0.1, 0.5])})
+
+
+@pytest.mark.parametrize("container", [dict, pd.DataFrame, pl.DataFrame])
+def test_new_rows_label_only_the_values_that_are_their_own(container):
+    result, rows = growth(), container({"age": [10.0, 13.5], "n": [1, 1]})
+
+    def labels(fn):
+        return list(result.estimate(fn, rows, method="delta").to_frame().index)
+
+    assert labels(lambda law: law.mean()) == ["value[age = 10]", "value[age = 13.5]"]
+    for fn in (lambda law: law.mean()[::-1], lambda law: law.mean() / np.sum(law.mean())):
+        assert labels(fn) == ["value[0]", "value[1]"]
+
+
+def test_an_estimate_that_does_not_exist_is_explained():
+    result = pg.fit(dist.Weibull, HOURS)
+    assert "outside 0 to 1" in str(result.estimate(lambda law: law.quantile(10)))

@@ -104,3 +104,24 @@ def test_groups_pickle_without_a_model_that_does_not():
     scale[0] = 20.0
     with pytest.raises(ValueError, match="has changed since the fit"):
         fits[1]
+
+
+def test_intervals_print_as_a_table():
+    intervals = pg.fit(dist.Normal, [-1.0, 1.0] * 50).confint(method="wald")
+    rows = [line.split() for line in str(intervals).splitlines()[-2:]]
+    assert rows == [["loc", "-0.1960", "0.1960"], ["scale", "0.8614", "1.1386"]]
+    assert "inf" in str(pg.fit(dist.StudentT, np.linspace(0, 1, 60)).confint(names="df"))
+
+
+def test_the_users_text_stays_text_in_a_table():
+    ranking = pg.compare({"$1 to\n$2 <b>": RESULT})
+    assert str(ranking).splitlines()[-1].startswith(r"$1 to\n$2 <b> ")
+    assert ranking._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')
+    assert "&lt;b&gt;" in ranking._repr_html_()
+
+
+def test_random_effects_print_as_their_tables():
+    model = pg.Regression(dist.Normal, loc="(1 | site)")
+    site = np.arange(60) % 5
+    effects = pg.fit(model, X + 9 * site, covariates={"site": site}).random_effects
+    assert str(effects) == f"'loc.site':\n{effects['loc.site']}"

@@ -293,3 +293,11 @@ def test_contours_refuse_what_has_none():
         fits.student_on_light_tails().plot_profile(("df", "scale"))
     with pytest.raises(ValueError, match="determine each other"):
         pg.fit(dist.Categorical, [0, 1, 1]).plot_profile(("probs[0]", "probs[1]"))
+
+
+def test_one_year_of_a_trend_is_not_drawn_as_a_sample():
+    year = np.arange(30.0)
+    level = year + np.random.default_rng(0).gumbel(size=30)
+    result = pg.fit(pg.Regression(dist.Gumbel, loc="year"), level, covariates={"year": year})
+    (axes,) = result.robust().plot(kind="return_level", at={"year": [0, 29]}).axes
+    assert legend(axes) == ["year = 0", "year = 29", "95% delta band"]

@@ -198,3 +198,19 @@ def test_matplotlib_is_needed_only_for_a_plot():
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "Normal fitted to 3 observations" in run.stdout
     assert "probgraph[plot]" in run.stderr
+
+
+def test_a_hidden_markov_model_shows_its_states():
+    states = np.repeat([0, 1, 0, 1], [30, 20, 15, 15])
+    x = np.random.default_rng(0).normal(10.0 * states)
+    chain = dist.Categorical(probs=[0.5, 0.5]), dist.Categorical(probs=[[0.9, 0.1], [0.1, 0.9]])
+    model = dist.HiddenMarkovModel(*chain, dist.Normal([1.0, 8.0], 1.0), num_steps=80)
+    path, shares, density = (figure := pg.fit(model, x[None]).plot()).axes
+    assert_allclose(points(path), [np.flatnonzero(states), x[states == 1]])
+    first = shares.collections[0].get_paths()[0]
+    assert [first.contains_point((step, 0.5)) for step in range(80)] == list(states == 0)
+    grid, curve = line(density, "fitted")
+    means = np.bincount(states, x) / [45, 35]
+    spread = np.std(x - means[states])
+    assert_allclose(curve, stats.norm.pdf(grid[:, None], means, spread) @ [45 / 80, 35 / 80], 1e-4)
+    assert faults(figure) == []
