@@ -24,7 +24,12 @@ from probgraph.distributions.scipy_families.sources import (
     Source,
     Summary,
 )
-from probgraph.distributions.scipy_families.twins import Twin, translated_traits, twins
+from probgraph.distributions.scipy_families.twins import (
+    SEARCH_FORMS,
+    Twin,
+    translated_traits,
+    twins,
+)
 from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
@@ -191,6 +196,10 @@ class ScipyLaw(LocationScale, metaclass=ScipyFamily):
         if twin := self._twin:
             return twin._defines(formula)
         return formula != "_mode" and super()._defines(formula)
+
+    def _search_form(self) -> Distribution | None:
+        form = SEARCH_FORMS.get(self._source.twin_name) if "_source" in vars(type(self)) else None
+        return form(**self.parameters) if form else None
 
     @classmethod
     def _implied(cls, data: Array) -> dict[str, Array]:

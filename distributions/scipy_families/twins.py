@@ -18,6 +18,8 @@ from probgraph.parameters import Interval, Traits
 
 # A law with loc=0 and scale=1, as a function of SciPy's shapes.
 Twin: TypeAlias = Callable[..., Distribution]
+# A triangle's search starts with its peak at least this share of the width from each end.
+_INSIDE = 1e-3
 
 
 def _mirrored(law: Distribution) -> Distribution:
@@ -42,6 +44,28 @@ def _symmetric_beta(concentration: Value) -> Distribution:
     return TransformedDistribution(native.Beta(concentration, concentration), stretch)
 
 
+class _Triangle(native.Triangular):
+    """SciPy's `triang` by its three corners, in which a search can reach a right triangle."""
+
+    @classmethod
+    def at(cls, c: Value, loc: Value, scale: Value) -> "_Triangle":
+        return cls(loc, loc + scale, loc + scale * ops.clip_by_value(c, _INSIDE, 1 - _INSIDE))
+
+    @property
+    def c(self) -> Value:
+        return (self.peak - self.low) / self.scale
+
+    @property
+    def loc(self) -> Value:
+        return self.low
+
+    @property
+    def scale(self) -> Value:
+        return self.high - self.low
+
+
+# By SciPy's name, a family's `_search_form` as a function of SciPy's parameters.
+SEARCH_FORMS: Mapping[str | None, Callable[..., Distribution]] = {"triang": _Triangle.at}
 # The families that no listing names, because they are special cases or transforms of native ones.
 _DERIVED: Mapping[str, Twin] = {
     "arcsine": lambda: native.Beta(0.5, 0.5),
