@@ -13,7 +13,7 @@ from probgraph.graph import Tensor, Value
 from probgraph.parameters import Constraint, Each, Interval
 from probgraph.parameters.constraint import Satisfying, entries
 from probgraph.parameters.interval import WordedInterval, is_unbounded
-from probgraph.parameters.values import all_true
+from probgraph.parameters.values import all_true, known_equal
 
 if TYPE_CHECKING:
     from probgraph.bijectors.bijector import Bijector
@@ -48,19 +48,17 @@ def overlap(values: Interval, domain: Constraint) -> Interval:
     if not isinstance(domain, Interval):
         return values
     low, high, open_low, open_high = values.low, values.high, values.open_low, values.open_high
-    if _reaches(values.low, domain.low, -1):
-        low, open_low = domain.low, domain.open_low or (open_low and _same(low, domain.low))
+    if _reaches(low, domain.low, -1):
+        open_low = domain.open_low or (open_low and known_equal(low, domain.low))
+        low = domain.low
     elif not is_unbounded(domain.low):
         low = ops.maximum(low, domain.low)
-    if _reaches(values.high, domain.high, 1):
-        high, open_high = domain.high, domain.open_high or (open_high and _same(high, domain.high))
+    if _reaches(high, domain.high, 1):
+        open_high = domain.open_high or (open_high and known_equal(high, domain.high))
+        high = domain.high
     elif not is_unbounded(domain.high):
         high = ops.minimum(high, domain.high)
     return Interval(low, high, open_low=open_low, open_high=open_high)
-
-
-def _same(end: Value, bound: Value) -> bool:
-    return end is bound or all_true(ops.equal(end, bound))
 
 
 def _reaches(end: Value, bound: Value, side: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.compound.log_odds import TailsFromOdds
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.graph import Array, Tensor, Value, as_value, op, same_as_first
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
@@ -96,9 +96,7 @@ class Categorical(TailsFromOdds):
             up_to = ops.log(ops.cumsum(self._given, axis=-1))
             from_on = ops.log(ops.cumsum(self._given, axis=-1, reverse=True))
         else:
-            log_probs = self._log_shares()
-            up_to = running_logsumexp(log_probs)
-            from_on = ops.reverse(running_logsumexp(ops.reverse(log_probs, [-1])), [-1])
+            up_to, from_on = log_running_sums(self._log_shares())
         return self._look_up(up_to, x) - self._look_up(from_on, x + 1)
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
@@ -153,6 +151,12 @@ def _draw_classes(rng: np.random.Generator, shares: Array, size: tuple[int, ...]
     if edges.ndim == 1:
         return np.asarray(np.searchsorted(edges, levels, side="right"))
     return np.asarray(np.sum(edges <= levels[..., None], axis=-1))
+
+
+def log_running_sums(logs: Value) -> tuple[Value, Value]:
+    """The log sums of exp(logs) along the last axis, up to each entry and from each on."""
+    from_on = ops.reverse(running_logsumexp(ops.reverse(logs, [-1])), [-1])
+    return running_logsumexp(logs), from_on
 
 
 @op(shape=same_as_first)

@@ -9,7 +9,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.partition import Partition
+from probgraph.distributions.compound.two_part import TwoPart
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
@@ -21,7 +21,7 @@ from probgraph.parameters import Field, Interval, Traits, parameter, unit_interv
 _FEW_CURED = 0.05
 
 
-class Cured(Wrapper, Partition):
+class Cured(Wrapper, TwoPart):
     """Infinite with probability `cured`; otherwise a draw from `distribution`.
 
     The survival function falls to `cured`, and not to zero. This is the mixture cure model of
@@ -92,7 +92,7 @@ class Cured(Wrapper, Partition):
 
     def _entropy(self) -> Value:
         is_nested = self.distribution._log_mass_at_infinity is not None
-        return Wrapper._entropy(self) if is_nested else Partition._entropy(self)
+        return Wrapper._entropy(self) if is_nested else TwoPart._entropy(self)
 
     @classmethod
     def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:

@@ -7,7 +7,7 @@ import keyword
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 
@@ -18,57 +18,16 @@ from probgraph.parameters import construction
 from probgraph.parameters.fields import Nested, Numeric
 from probgraph.pickling import State, Stored, restored_kind, stored_kind
 
+if TYPE_CHECKING:
+    from probgraph.distributions.compound.base import Compound
+
 FamilyLike: TypeAlias = "type[Distribution] | Family"
 # Gives the start of one inner family, from the rows that it is to account for.
 Guess: TypeAlias = Callable[[Sample], Distribution]
 
 
-class Compound(Distribution):
-    """A law that is built from others, and so can make a family from theirs."""
-
-    _takes_vectors: ClassVar[bool] = False
-
-    @classmethod
-    def _guessed(cls, inner: Sequence[Guess], sample: Sample, **settings: Any) -> Self:
-        """A start for a fit, given a way to guess each part and the arguments of `.of`."""
-        raise NotImplementedError
-
-    @classmethod
-    def _defaults(cls, inner: Mapping[str, FamilyLike], **settings: Any) -> dict[str, Value]:
-        """The values of those parameters that `settings` decide, given the families by prefix."""
-        return {}
-
-    @classmethod
-    def _own_parameters(cls) -> dict[str, Numeric]:
-        """What its families add to the parameters of their parts."""
-        return cls._declarations()
-
-    @classmethod
-    def _family(cls, parts: Mapping[str, Any], **settings: ValueLike | None) -> Family:
-        """The family whose `parts` are families or lists of them, by field."""
-        checked: dict[str, Any] = {}
-        for field, role in cls._roles.items():
-            owner, given = f"{cls.__name__}.of", parts.get(field, settings.get(field))
-            if isinstance(role, Nested):
-                checked[field] = _checked_part(given, role, owner)
-            elif field in settings and not (given is None and role.optional):
-                checked[field] = construction.numeric_field(given, role, owner, field, check=True)
-        own = {field: checked.pop(field) for field in parts}
-        family = Family(cls, own, checked)
-        if family._is_multivariate() and not cls._takes_vectors:
-            raise ValueError(f"{family!r}: the families must be univariate.")
-        return family
-
-    @classmethod
-    def initial_guess(cls, data: Array, **known: Value) -> Self:
-        """The class alone has no guess: fit a family that `.of` has made, or an instance."""
-        raise ValueError(
-            f"{cls.__name__} does not say which laws it is made of. Fit an instance, whose values "
-            f"are the start{f', or a family from {cls.__name__}.of(...)' * hasattr(cls, 'of')}."
-        )
-
-
-def _checked_part(given: Any, role: Nested, owner: str) -> FamilyLike | tuple[FamilyLike, ...]:
+def checked_part(given: Any, role: Nested, owner: str) -> FamilyLike | tuple[FamilyLike, ...]:
+    """An argument of `.of` as the family, or the tuple of them, that its field takes."""
     if not role.many:
         return _checked_family(given, owner)
     if not isinstance(given, list | tuple) or not given:

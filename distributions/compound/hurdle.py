@@ -7,10 +7,9 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.partition import Partition, zero_or
 from probgraph.distributions.compound.truncated import given_above, require_mass
+from probgraph.distributions.compound.two_part import ALWAYS_ZERO, TwoPart, zero_or
 from probgraph.distributions.compound.wrapper import Wrapper
-from probgraph.distributions.compound.zero_inflated import _Zero
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
@@ -18,7 +17,7 @@ from probgraph.parameters import Field, parameter, unit_interval
 from probgraph.parameters.values import all_true
 
 
-class Hurdle(Wrapper, Partition):
+class Hurdle(Wrapper, TwoPart):
     """Zero with probability `zero`; otherwise a draw X from `distribution`, given X > 0.
 
     Around a continuous law, `log_prob` is the log mass of the atom at zero and a log density
@@ -43,7 +42,7 @@ class Hurdle(Wrapper, Partition):
 
     @property
     def _laws(self) -> Sequence[Distribution]:
-        return _Zero(), self._positive
+        return ALWAYS_ZERO, self._positive
 
     @property
     def _positive(self) -> Distribution:

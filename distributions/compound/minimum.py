@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.compound.defective import MaybeInfinite
+from probgraph.distributions.compound.base import Compound
+from probgraph.distributions.compound.components import collapsed, in_standard_order
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.fitted_mixture import collapsed, in_standard_order
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import require_univariate
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.distributions.numerical import quantiles
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
@@ -28,7 +28,7 @@ _LATER_SHARES = (0.9, 0.5, 0.15)
 _LATE, _VANISHED = 1e-3, 1e-6
 
 
-class Minimum(MaybeInfinite, TailsFromOdds):
+class Minimum(Compound, TailsFromOdds):
     """The least of independent draws from `components`: competing risks, or a series system.
 
     Its survival function is the product of theirs. They are univariate, and their batch shapes
@@ -163,18 +163,18 @@ class Minimum(MaybeInfinite, TailsFromOdds):
         return next(self._staggered(data, _LATER_SHARES[1]))
 
     def _alternative_starts(self, data: Array, rng: np.random.Generator) -> list[Self]:
-        if self._symbolic or self.batch_shape != () or not data.size:
+        if not self._separable or not data.size:
             return []
         return [start for share in _LATER_SHARES for start in self._staggered(data, share)]
 
     def _ordered(self) -> Self:
-        if self._symbolic or self.batch_shape != ():
+        if not self._separable:
             return self
         laws = [law._ordered() for law in self.components]
         return self._replace(components=[laws[index] for index in in_standard_order(laws)])
 
     def _collapse(self, data: Array) -> str | None:
-        if self._symbolic or self.batch_shape != () or not data.size:
+        if not self._separable or not data.size:
             return None
         causes = self._causes(data)
         for index, (law, own) in enumerate(zip(self.components, causes, strict=True)):

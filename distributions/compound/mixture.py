@@ -8,12 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.clustering import clusterings
+from probgraph.distributions.compound.components import are_interchangeable
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.fitted_mixture import (
-    FittedMixture,
-    are_interchangeable,
-    partitions,
-)
+from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
@@ -60,7 +58,7 @@ class Mixture(FittedMixture):
         """The likelier of the two splits of the rows by position, or the split by remoteness."""
         guesses, rows = inner[1:], sample.values.reshape(len(sample.values), -1)
         count, starts, errors = len(guesses), [], []
-        for labels in islice(partitions(rows, count, np.random.default_rng(0)), _PLAIN_SPLITS):
+        for labels in islice(clusterings(rows, count, np.random.default_rng(0)), _PLAIN_SPLITS):
             shares = np.array([sample.share(labels == j) for j in range(count)])
             try:
                 laws = [guess(sample.where(labels == j)) for j, guess in enumerate(guesses)]

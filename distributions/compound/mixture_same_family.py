@@ -12,7 +12,8 @@ from probgraph import ops
 from probgraph.distributions.batches import members
 from probgraph.distributions.compound import em
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import FittedMixture, some_rows
+from probgraph.distributions.compound.clustering import some_rows
+from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape

@@ -10,10 +10,10 @@ from probgraph import ops, special
 from probgraph.distributions.compound.categorical import (
     Categorical,
     class_counts,
+    log_running_sums,
     look_up,
-    running_logsumexp,
 )
-from probgraph.distributions.compound.log_odds import TailsFromOdds
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.graph import Array, Tensor, Value, as_value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Field, Interval, Traits, log_weights, parameter, real
@@ -41,9 +41,7 @@ class _Ascending(Constraint):
 
     def constrain(self, raw: Value) -> Value:
         """The log odds of the cells up to each cut, against those beyond it."""
-        logits = log_weights.constrain(raw)
-        up_to = as_value(running_logsumexp(logits))
-        from_on = as_value(ops.reverse(running_logsumexp(ops.reverse(logits, [-1])), [-1]))
+        up_to, from_on = map(as_value, log_running_sums(log_weights.constrain(raw)))
         return ops.subtract(up_to[..., :-1], from_on[..., 1:])
 
     def unconstrain(self, value: Value) -> Value:

@@ -12,7 +12,7 @@ from probgraph.bijectors import Bijector, Shift
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
 from probgraph.distributions.interval_mass import step_down
 from probgraph.distributions.starting_values import Sample
-from probgraph.distributions.transformed.law import Image, _is_narrow
+from probgraph.distributions.transformed.law import Image, is_narrow_cell
 from probgraph.graph import Array, Tensor, Value
 from probgraph.parameters import Field, Traits, parameter, real
 
@@ -49,7 +49,7 @@ class Shifted(Image):
             return super()._log_cell_mass(lower, upper)
         # Rounding the ends changes the width of a narrow cell, and its mass in proportion.
         start, stop = lower - self.shift, upper - self.shift
-        is_narrow = ops.logical_and(_is_narrow(start, stop), lower < upper)
+        is_narrow = ops.logical_and(is_narrow_cell(start, stop), lower < upper)
         start = ops.where(is_narrow & (start == stop), step_down(start), start)
         stretch = ops.where(is_narrow, (upper - lower) / (stop - start), 1.0)
         return self.distribution._log_interval_mass(start, stop) + ops.log(

@@ -8,8 +8,8 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess, member
-from probgraph.distributions.compound.partition import Partition, either
 from probgraph.distributions.compound.truncated import Truncated, given_above, require_mass
+from probgraph.distributions.compound.two_part import TwoPart, two_part_log_prob
 from probgraph.distributions.compound.wrapper import require_univariate
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
@@ -20,7 +20,7 @@ from probgraph.parameters import Field, parameter, part, real, structure, unit_i
 _ENDS = {"below.": "high", "above.": "low"}
 
 
-class Spliced(Partition):
+class Spliced(TwoPart):
     """With probability `weight`, a draw from `below` given X <= at; otherwise one from `above`
     given X > at.
 
@@ -70,7 +70,7 @@ class Spliced(Partition):
         body, tail = self._laws
         first = body.log_prob(ops.where(x <= self.at, x, body._range.high))
         second = tail.log_prob(ops.where(x > self.at, x, tail._range.low))
-        return either(x <= self.at, self.weight, first, second)
+        return two_part_log_prob(x <= self.at, self.weight, first, second)
 
     def _log_outer_tail(self, x: Value) -> Value:
         """The log mass of the side of `x` that faces away from the threshold."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.distributions.compound.family import Family, FamilyLike
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.compound.wrapper import CutOffWrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import just_below, step_down
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.distributions.numerical import quantiles
 from probgraph.graph import Array, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.compound.defective import MaybeInfinite
+from probgraph.distributions.compound.base import Compound
 from probgraph.distributions.compound.family import Guess
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
@@ -27,7 +27,7 @@ def require_univariate(owner: Distribution, field: str, law: Distribution) -> No
         )
 
 
-class Wrapper(MaybeInfinite):
+class Wrapper(Compound):
     """A law made from one univariate `distribution`, to which it passes the fitter's questions.
 
     The inner parameters keep their names, unless the wrapper has one of those itself. They are

@@ -8,18 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess
-from probgraph.distributions.compound.partition import zero_or
+from probgraph.distributions.compound.finite_mixture import FiniteMixture
+from probgraph.distributions.compound.two_part import ALWAYS_ZERO, zero_or
 from probgraph.distributions.compound.wrapper import Wrapper
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value
-from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
-    Interval,
     OptionalField,
     Traits,
     alternative,
@@ -31,7 +29,7 @@ from probgraph.parameters.fields import Numeric
 from probgraph.special.definition import with_expansion
 
 
-class ZeroInflated(Wrapper, Blend):
+class ZeroInflated(Wrapper, FiniteMixture):
     """Zero with probability `probs`, or sigmoid(`logits`); otherwise a draw from `distribution`.
 
     Around a continuous law, `log_prob` is the log mass of the atom at zero and a log density
@@ -69,7 +67,7 @@ class ZeroInflated(Wrapper, Blend):
 
     @property
     def _laws(self) -> Sequence[Distribution]:
-        return _Zero(), self.distribution
+        return ALWAYS_ZERO, self.distribution
 
     @property
     def _weights(self) -> Categorical:
@@ -108,23 +106,3 @@ class ZeroInflated(Wrapper, Blend):
 
     def _inner_data(self, data: Array) -> Array:
         return data if self.distribution._has_atoms else data[data != 0]
-
-
-class _Zero(Distribution):
-    """All the mass at zero."""
-
-    support = Interval(0.0, 0.0, integer=True)
-
-    def _log_prob(self, x: Value) -> Value:
-        return 0.0
-
-    def _log_cdf(self, x: Value) -> Value:
-        return 0.0
-
-    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
-        return ops.zeros(shape)
-
-    def _mean(self) -> Value:
-        return 0.0
-
-    _variance = _mode = _entropy = _mean

@@ -25,7 +25,7 @@ from probgraph.distributions.multivariate import (
 )
 from probgraph.graph import Value
 from probgraph.ops import diagonals, linalg
-from probgraph.parameters.values import all_true
+from probgraph.parameters.values import known_equal
 from probgraph.special.bessel import _ive_derivative, i0e, i1e
 from probgraph.special.gamma import log_rising
 from probgraph.special.logarithms import log_quotient
@@ -65,10 +65,6 @@ def between(*groups: type | tuple[type, ...]) -> Callable[[_Formula], _Formula]:
         return formula
 
     return register
-
-
-def _are_equal(a: Value, b: Value) -> bool:
-    return a is b or all_true(ops.equal(a, b))
 
 
 # Location and scale. A map of both laws by one bijection leaves their divergence as it is.
@@ -234,7 +230,7 @@ def _trial(p: Any, q: Any) -> Value:
 
 @between(uni.Binomial)
 def _binomial(p: uni.Binomial, q: uni.Binomial) -> Value | None:
-    is_alike = _are_equal(p.total_count, q.total_count)
+    is_alike = known_equal(p.total_count, q.total_count)
     return ops.chain(p.total_count, _trial(p, q)) if is_alike else None
 
 
@@ -249,7 +245,7 @@ def _one_draw(p: Categorical, q: Categorical) -> Value:
 
 @between(Categorical)
 def _categorical(p: Categorical, q: Categorical) -> Value | None:
-    return _one_draw(p, q) if _are_equal(p._count, q._count) else None
+    return _one_draw(p, q) if known_equal(p._count, q._count) else None
 
 
 @between(Multinomial)

@@ -10,7 +10,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions import arguments
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.fitted_mixture import collapsed, in_standard_order
+from probgraph.distributions.compound.components import collapsed, in_standard_order
 from probgraph.distributions.compound.mixture_same_family import MixtureSameFamily, with_row_axis
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.multivariate import baum_welch, forward_backward

@@ -166,7 +166,7 @@ class Image(Wrapper):
         mass = self.distribution._log_interval_mass(start, stop)
         if self._has_atoms:
             return mass
-        narrow = ops.logical_or(_is_narrow(start, stop), _is_narrow(lower, upper))
+        narrow = ops.logical_or(is_narrow_cell(start, stop), is_narrow_cell(lower, upper))
         maps_well = ops.logical_not(narrow) & ops.logical_and(first.in_range, second.in_range)
         return unless(maps_well, mass, lambda: Distribution._log_cell_mass(self, lower, upper))
 
@@ -318,5 +318,6 @@ def _inside(x: Value, support: Constraint) -> Value:
     return x
 
 
-def _is_narrow(lower: Value, upper: Value) -> Value:
+def is_narrow_cell(lower: Value, upper: Value) -> Value:
+    """Whether mapping the ends of a cell would cost its width too many digits."""
     return ops.abs(upper - lower) < _NARROW * ops.minimum(ops.abs(lower), ops.abs(upper))

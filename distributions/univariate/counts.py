@@ -7,8 +7,8 @@ from typing import TypeVar, cast
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.graph import Array, Value, op
 from probgraph.parameters import Interval
 

@@ -9,8 +9,8 @@ import scipy.special
 from numpy.polynomial import chebyshev
 
 from probgraph import ops, special
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.listing import Listing, Range
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.distributions.masking import unless
 from probgraph.distributions.numerical import expectations
 from probgraph.distributions.univariate.sampling import log_gamma_draw, poisson_draw

@@ -62,6 +62,11 @@ def all_true(flags: Value) -> bool:
     return not isinstance(flags, Tensor) and bool(flags)
 
 
+def known_equal(a: Value, b: Value) -> bool:
+    """Whether two values are known to be equal throughout; a Tensor equals only itself."""
+    return a is b or all_true(ops.equal(a, b))
+
+
 def static_shape(value: Value) -> Shape:
     """The shape as far as it is known before a run."""
     return () if isinstance(value, float | int) else value.shape

@@ -9,7 +9,7 @@ from scipy import special
 
 from probgraph import distributions as dist
 from probgraph.distributions import Distribution
-from probgraph.distributions.compound.blend import Blend
+from probgraph.distributions.compound.finite_mixture import FiniteMixture
 from probgraph.distributions.compound.fitted_mixture import FittedMixture
 from probgraph.distributions.interval_mass import just_below
 from probgraph.fitting.observations import Observations
@@ -39,7 +39,7 @@ def shares_of(law: Distribution, x: Array) -> dict[str, Array]:
         return shares_of(law.distribution, x - np.asarray(getattr(law, "shift", 0.5)))
     if isinstance(law, dist.Minimum):
         parts, shares = law.components, special.softmax(np.array(law._causes(x)), axis=0)
-    elif isinstance(law, Blend):
+    elif isinstance(law, FiniteMixture):
         parts = law._separate() if isinstance(law, FittedMixture) else law._laws
         shares = np.asarray(law.posterior_probs(x)).T
     else:

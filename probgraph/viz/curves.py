@@ -11,7 +11,7 @@ from scipy import special
 from probgraph import distributions as dist
 from probgraph import ops
 from probgraph.distributions import Distribution
-from probgraph.distributions.compound.family import Compound
+from probgraph.distributions.compound.base import Compound
 from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.counts import SummedCounts

@@ -3,15 +3,17 @@
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.compound.blend import Blend
 from probgraph.distributions.compound.categorical import Categorical
+from probgraph.distributions.compound.finite_mixture import FiniteMixture
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Tensor, Value
+from probgraph.ops import RandomSource, RuntimeShape
+from probgraph.parameters import Interval
 from probgraph.special.chance import Chance
 
 
-class Partition(Blend):
-    """A blend of two laws, of which only one can give any value."""
+class TwoPart(FiniteMixture):
+    """A mixture of two laws, of which only one can give any value."""
 
     @property
     def _share(self) -> Value:
@@ -27,8 +29,8 @@ class Partition(Blend):
         return Chance.of(self._share).entropy() + within
 
 
-def either(is_first: Value, share: Value, first: Value, second: Value) -> Value:
-    """A partition's log density, from that of each law at a point of its own or at its edge.
+def two_part_log_prob(is_first: Value, share: Value, first: Value, second: Value) -> Value:
+    """A two-part law's log density, from that of each law at a point of its own or at its edge.
 
     Unlike `where`, a sum lets the fitter see the edges of both supports.
     """
@@ -44,4 +46,27 @@ def zero_or(law: Distribution, zero: Value, x: Value) -> Value:
     # The zeros must not seem to the fitter to lie beyond an edge that it can move. Among counts
     # they are moved into the support, which keeps them on the specialised plan.
     inside = ops.where(x == 0, low, x) if isinstance(low, Tensor) or law._range.integer else x
-    return either(x == 0, zero, 0.0, law.log_prob(inside))
+    return two_part_log_prob(x == 0, zero, 0.0, law.log_prob(inside))
+
+
+class _Zero(Distribution):
+    """All the mass at zero."""
+
+    support = Interval(0.0, 0.0, integer=True)
+
+    def _log_prob(self, x: Value) -> Value:
+        return 0.0
+
+    def _log_cdf(self, x: Value) -> Value:
+        return 0.0
+
+    def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
+        return ops.zeros(shape)
+
+    def _mean(self) -> Value:
+        return 0.0
+
+    _variance = _mode = _entropy = _mean
+
+
+ALWAYS_ZERO = _Zero()

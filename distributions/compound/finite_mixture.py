@@ -6,11 +6,11 @@ from functools import reduce
 
 from probgraph import ops
 from probgraph.distributions import arguments
+from probgraph.distributions.compound.base import Compound
 from probgraph.distributions.compound.categorical import Categorical
-from probgraph.distributions.compound.defective import MaybeInfinite
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.interval_mass import is_atom
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.graph import Shape, Tensor, Value, ValueLike
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Constraint, Each, Interval, real
@@ -20,7 +20,7 @@ from probgraph.parameters.signatures import pointwise
 from probgraph.parameters.structured import log_shares
 
 
-class Blend(MaybeInfinite, TailsFromOdds):
+class FiniteMixture(Compound, TailsFromOdds):
     """A weighted average of laws. Subclasses give the `_weights` and the `_laws`."""
 
     @property
@@ -104,7 +104,7 @@ class Blend(MaybeInfinite, TailsFromOdds):
         It is NaN for an `x` that no component can give.
         """
 
-        def shares(law: Blend, x: Value) -> Value:
+        def shares(law: FiniteMixture, x: Value) -> Value:
             joint = law._log_probs(arguments.checked(law, x, "x")) + law._weights._log_shares()
             return finish(law, ops.exp(log_shares(joint)), event_ndims=1)
 
