@@ -8,8 +8,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from probgraph import ops, special
-from probgraph.distributions.compound.log_odds import TailsFromOdds
 from probgraph.distributions.listing import Listing, Range
+from probgraph.distributions.log_odds import TailsFromOdds
 from probgraph.distributions.masking import unless
 from probgraph.distributions.numerical import expectations
 from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
