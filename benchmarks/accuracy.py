@@ -9,9 +9,11 @@ import argparse
 import math
 import warnings
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special, stats
 
 import probgraph as pg
 from benchmarks.oracle import METHODS, mp, true_gradients, true_values
@@ -198,11 +200,39 @@ def probgraph_misses(family, output):
     ]
 
 
-def scipy_is_right(family, output):
+@cache
+def newer_family(name):
+    """One of SciPy's classic families in its newer interface, by its own class if it has one."""
+    own = {"norm": "Normal", "logistic": "Logistic", "binom": "Binomial"}
+    return getattr(stats, own.get(name, ""), None) or stats.make_distribution(getattr(stats, name))
+
+
+def newer_value(law, method, x):
+    """`scipy_value` by the newer interface."""
+    names = [*(law.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    shapes = dict(zip(names, law.args, strict=False)) | law.kwds
+    loc, scale = shapes.pop("loc", 0), shapes.pop("scale", 1)
+    variable = newer_family(law.dist.name)(**shapes)
+    if hasattr(law, "logpmf"):  # Counts cannot be shifted in that interface.
+        density, x = variable.logpmf, x - loc
+    else:
+        variable = variable * scale + loc
+        density = variable.logpdf
+    methods = dict(zip(METHODS, [density, variable.logcdf, variable.logccdf], strict=True))
+    return methods[method](np.array([x]))[0]  # Some families raise on a scalar.
+
+
+def scipy_law(family, parameters):
+    if family == "NegativeBinomial" and "logits" in parameters:  # The twin's 1 - probs would round.
+        return stats.nbinom(parameters["total_count"], special.expit(-parameters["logits"]))
+    return twin(getattr(dist, family), **parameters)
+
+
+def scipy_is_right(family, output, value):
     with warnings.catch_warnings(action="ignore"):
         try:
-            law = twin(getattr(dist, family), **output.parameters)
-            return output.accepts(scipy_value(law, output.method, output.x))
+            law = scipy_law(family, output.parameters)
+            return output.accepts(value(law, output.method, output.x))
         except (OverflowError, TypeError):
             return False
 
@@ -211,8 +241,9 @@ def table_row(name, tally):
     def share(right, total):  # Rounded down, so that 100 means every one.
         return f"{math.floor(1000 * tally[right] / tally[total]) / 10:g}%"
 
-    values = [tally["values"], share("scipy", "values"), share("right values", "values")]
-    cells = [name, *values, tally["gradients"], share("right gradients", "gradients")]
+    values = [share(right, "values") for right in ("classic", "newer", "either", "right values")]
+    gradients = [tally["gradients"], share("right gradients", "gradients")]
+    cells = [name, tally["values"], *values, *gradients]
     return "| " + " | ".join(map(str, cells)) + " |"
 
 
@@ -224,8 +255,8 @@ def main():
     parser.add_argument("--show-misses", action="store_true", help="list what probgraph gets wrong")
     options = parser.parse_args()
 
-    print("| family | values | SciPy | probgraph | gradients | probgraph |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| family | values | SciPy classic | newer | either | probgraph | gradients | probgraph |")
+    print("|---" + "|--:" * 7 + "|")
     total = Counter()
     for family in options.families:
         tally = Counter()
@@ -233,7 +264,8 @@ def main():
         for output in draw_outputs(family, options.points, rng):
             wrong_values, wrong_gradients = probgraph_misses(family, output)
             tally["values"] += 1
-            tally["scipy"] += scipy_is_right(family, output)
+            classic, newer = (scipy_is_right(family, output, x) for x in (scipy_value, newer_value))
+            tally.update(classic=classic, newer=newer, either=classic or newer)
             tally["right values"] += not wrong_values
             tally["gradients"] += len(output.gradients)
             tally["right gradients"] += len(output.gradients) - len(wrong_gradients)

@@ -1,4 +1,4 @@
-"""Rewrites the tables of families in distributions.md from the registry: `make generated`."""
+"""Rewrites the tables of families in families.md from the registry: `make generated`."""
 
 import ast
 import inspect
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from probgraph import distributions as dist
 
-PAGE = Path(__file__).with_name("distributions.md")
-HEADER = ["| family | definition | support | in `scipy.stats` | limits |", "|---" * 5 + "|"]
+PAGE = Path(__file__).with_name("families.md")
+HEADER = ["| family | definition | support | in `scipy.stats` | limiting laws |", "|---" * 5 + "|"]
 
 
 def typical(family):
@@ -20,6 +20,10 @@ def prose(text):
     paragraphs = (" ".join(each.split()) for each in text.split("\n\n"))
     sentences = re.sub(r" ?Pass exactly one of .*?\.(?= [A-Z]|$)", "", " ".join(paragraphs))
     return re.sub(r"`[^`]*`|([*|<\[])", lambda x: "\\" + x[0] if x[1] else x[0], sentences)
+
+
+def definition(family):
+    return prose(inspect.getdoc(family).partition("\n\nExamples:")[0])
 
 
 def support(family):
@@ -47,7 +51,7 @@ def row(family):
         (" or " if x.instead_of else ", ") + k for k, (_, x) in zip(names, roles, strict=True)
     )
     limits = "; ".join(dict.fromkeys(family.traits.limits.values()))
-    cells = [f"`{family.__name__}({arguments[2:]})`", prose(inspect.getdoc(family))]
+    cells = [f"`{family.__name__}({arguments[2:]})`", definition(family)]
     return f"| {' | '.join([*cells, support(family), twin(family), limits])} |"
 
 

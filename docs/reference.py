@@ -1,8 +1,16 @@
-"""Lists the public names, and as a MkDocs hook writes the API reference from their docstrings."""
+"""Lists the public names, and as a MkDocs hook writes the API reference from their docstrings.
+
+In a page, a paragraph that starts with `:::` names the entries to put there, and `module.*` stands
+for all that a module exports. The objects are inspected as they are at run time: ops, the
+constructors of laws and the registry of families are made on import, where mkdocstrings cannot see
+their signatures.
+"""
 
 import importlib
 import inspect
 import re
+import textwrap
+from functools import cache
 
 NAMESPACES = ["", "distributions", "bijectors", "special", "linalg", "nn", "train", "summary"]
 # Classes whose objects come from the library, so that their constructors are not promised.
@@ -11,8 +19,10 @@ RETURNED = {
     *("GoodnessOfFit", "GraphDrawing", "GroupFits", "LikelihoodRatioTest", "RandomEffects"),
     "Tensor",
 }
+_SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns|Examples):\n((?: {4}.*\n|\n)*)", re.M)
 
 
+@cache
 def public_objects(namespace):
     """The names that a namespace exports, each with its object."""
     module = importlib.import_module(f"probgraph.{namespace}".rstrip("."))
@@ -48,32 +58,60 @@ def signature(thing):
     )
 
 
+def spelled(name):
+    """A name below `probgraph`, as the manual's code writes it."""
+    namespace, _, rest = name.partition(".")
+    alias = {"distributions": "dist", "bijectors": "bij"}.get(namespace)
+    return f"{alias}.{rest}" if alias and rest else f"pg.{name}"
+
+
+def markdown_of(docstring):
+    """A docstring in Google's style, as Markdown."""
+    opening, *rest = _SECTION.split(docstring + "\n")
+    parts = [_prose(opening)]
+    for title, body, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        text = textwrap.dedent(body).strip()
+        if title == "Examples":
+            text = "\n\n".join(map(_example, text.split("\n\n")))
+        elif title == "Returns":
+            text = _prose(text)
+        else:
+            text = _prose(re.sub(r"^(\S[^:\n]*): ", r"- `\1`: ", text, flags=re.M))
+        parts += [f"**{title}**", text, _prose(after)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _example(paragraph):
+    words, prompt, code = paragraph.partition(">>>")
+    return f"{_prose(words)}\n\n```pycon\n{prompt}{code}\n```".lstrip() if prompt else _prose(words)
+
+
+def _prose(text):
+    """Escape what Markdown would take out of a formula that is not in backticks."""
+    escapes = {"*": r"\*", "[": r"\[", "<": "&lt;"}
+    return re.sub(r"`[^`]*`|[*\[<]", lambda found: escapes.get(found[0], found[0]), text.strip())
+
+
 def _entry(level, name, thing):
-    text = re.sub(r"\n {8}(?=\S)", " ", inspect.getdoc(thing) or "")
-    text = re.sub(r"^(Args|Attributes|Returns|Raises|Warns):$", r"*\1*\n", text, flags=re.M)
-    text = re.sub(r"^ {4}(\*{0,2}\w+): ", r"- `\1`: ", text, flags=re.M)
-    text = re.sub(r"(\*Returns\*\n\n) {4}", r"\1", text)
-    # Formulas are not Markdown.
-    text = re.sub(r"`[^`]*`|^\*\w+\*$|([*\[<])", _escaped, text, flags=re.M)
-    return f"{'#' * level} `{name}`\n\n```text\n{name}{signature(thing)}\n```\n\n{text}\n"
+    call = textwrap.fill(name + signature(thing), 88, subsequent_indent="    ")
+    shown = f"```python\n{call}\n```\n\n" if signature(thing) else ""
+    text = markdown_of(inspect.getdoc(thing) or "")
+    return f"{'#' * level} `{name}` {{#{name}}}\n\n{shown}{text}\n"
 
 
-def _escaped(match):
-    return {None: match[0], "<": "&lt;"}.get(match[1], "\\" + match[0])
-
-
-def on_page_markdown(markdown, page, **_):
-    """Append the reference to api.md."""
-    if page.file.src_uri != "api.md":
-        return markdown
-    parts = [markdown]
-    for namespace in NAMESPACES:
-        objects = public_objects(namespace)
-        others = ", ".join(f"`{name}`" for name, x in objects.items() if not is_ours(x))
-        parts += [f"## {f'probgraph.{namespace}'.rstrip('.')}\n", others and f"Also: {others}.\n"]
-        for name, thing in objects.items():
-            if is_ours(thing):
-                parts.append(_entry(3, name, thing))
-                inner = members(thing) if inspect.isclass(thing) else {}
-                parts += [_entry(4, f"{name}.{key}", x) for key, x in inner.items()]
+def _entries(paragraph):
+    parts = []
+    for path in paragraph[1].split():
+        module, _, wanted = path.rpartition(".")
+        objects = public_objects(module)
+        for name in objects if wanted == "*" else [wanted]:
+            full = spelled(f"{module.partition('.')[0]}.{name}".lstrip("."))
+            parts.append(_entry(3, full, objects[name]))
+            inner = members(objects[name]) if inspect.isclass(objects[name]) else {}
+            parts += [_entry(4, f"{full}.{key}", each) for key, each in inner.items()]
     return "\n".join(parts)
+
+
+def on_page_markdown(markdown, **_):
+    """Put the entries in place of each paragraph that names them."""
+    return re.sub(r"^:::((?:.+\n?)+)", _entries, markdown, flags=re.M)

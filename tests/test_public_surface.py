@@ -2,13 +2,17 @@
 
 import dataclasses
 import inspect
+import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 
 import pytest
 
+from docs import reference
 from docs.reference import NAMESPACES, is_ours, members, public_objects, signature
+from probgraph import distributions as dist
 from probgraph.extras import require
 from tests.support import ROOT
 
@@ -38,6 +42,47 @@ def test_names_and_signatures_are_pinned():
 
 def test_everything_public_has_a_docstring():
     assert [name for name, thing in surface() if is_ours(thing) and not thing.__doc__] == []
+
+
+def test_the_reference_has_every_public_name():
+    pages = sorted((ROOT / "docs/api").glob("*.md"))
+    text = "\n".join(reference.on_page_markdown(x.read_text(encoding="utf-8")) for x in pages)
+    entries = Counter(re.findall(r"^#+ `([\w.]+)`", text, flags=re.M))
+    missing = []
+    for namespace in NAMESPACES:
+        for name, thing in public_objects(namespace).items():
+            full = reference.spelled(f"{namespace}.{name}".lstrip("."))
+            # What has no docstring of ours, or has an entry under `dist`, needs only a mention.
+            needs_entry = is_ours(thing) and not (namespace == "bijectors" and name in dist.__all__)
+            if not (full in entries if needs_entry else f"`{full}`" in text):
+                missing.append(full)
+    assert missing == []
+    assert "pg.FitResult.confint" in entries
+    assert [name for name, count in entries.items() if count > 1] == []
+
+
+def test_a_docstring_becomes_markdown():
+    docstring = """Gives a * b, or `a * b`, for x < 1.
+
+    Args:
+        a: The first,
+            on two lines: still the first.
+        **rest: The others.
+
+    Examples:
+        Twice:
+
+        >>> 2 * [1]
+        [1, 1]
+    """
+    assert reference.markdown_of(inspect.cleandoc(docstring)).split("\n\n") == [
+        r"Gives a \* b, or `a * b`, for x &lt; 1.",
+        "**Args**",
+        "- `a`: The first,\n    on two lines: still the first.\n- `**rest`: The others.",
+        "**Examples**",
+        "Twice:",
+        "```pycon\n>>> 2 * [1]\n[1, 1]\n```",
+    ]
 
 
 def test_importing_loads_nothing_heavy():
