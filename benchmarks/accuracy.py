@@ -255,7 +255,9 @@ def main():
     parser.add_argument("--show-misses", action="store_true", help="list what probgraph gets wrong")
     options = parser.parse_args()
 
-    print("| family | values | SciPy classic | newer | either | probgraph | gradients | probgraph |")
+    print(
+        "| family | values | SciPy classic | newer | either | probgraph | gradients | probgraph |"
+    )
     print("|---" + "|--:" * 7 + "|")
     total = Counter()
     for family in options.families:

@@ -19,7 +19,9 @@ RETURNED = {
     *("GoodnessOfFit", "GraphDrawing", "GroupFits", "LikelihoodRatioTest", "RandomEffects"),
     "Tensor",
 }
-_SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns|Examples):\n((?: {4}.*\n|\n)*)", re.M)
+_SECTION = re.compile(
+    r"^(Args|Attributes|Returns|Raises|Warns|Examples):\n((?: {4}.*\n|\n)*)", re.M
+)
 
 
 @cache

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.compiler.specialised import SpecialisedPlan
+from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.distributions import Distribution
 from probgraph.fitting.evaluation import row_values
 from probgraph.fitting.joint import JointLikelihood

@@ -15,7 +15,9 @@ from probgraph.fitting.effects import formulas
 N = 102_000
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"y": RNG.normal(size=N), "x": RNG.normal(size=N), "row": np.arange(N)})
-FRAME = FRAME.assign(**{k: RNG.integers(x, size=N) for k, x in dict(a=7000, b=7000, c=60).items()})
+FRAME = FRAME.assign(
+    **{k: RNG.integers(x, size=N) for k, x in {"a": 7000, "b": 7000, "c": 60}.items()}
+)
 
 
 def regression(formula, frame=FRAME, **keywords):
