@@ -123,7 +123,7 @@ def fit(
             'pg.Regression(dist.Normal, loc="x + (1 | site)"). Use one, or leave it out.'
         )
     joint = joined([term], init, fixed, prior, as_seed(seed), as_workers(workers))
-    joint = integrated_out(joint, random) if random else joint
+    joint = integrated_out(joint, random)
     warn_of(joint.doubts, stacklevel=4)
     with numbered_among(joint.data[0].kept):
         result = _estimated(joint, method, max_iterations, progress)

@@ -111,7 +111,7 @@ class Groups(Stored):
 
     def __init__(self, whole: Likelihood, labels: Any, init: Any, fixed: Any, how: Options) -> None:
         groups, lacks_label = read_labels(labels, "groups"), None
-        if whole._missing == "drop" and len(groups.values) == len(whole._rows):
+        if whole._missing == "drop" and groups.values.shape[:1] == (len(whole._rows),):
             is_gap = are_missing(*computed([groups.values])).reshape(len(whole._rows), -1)
             lacks_label = np.asarray(is_gap.any(axis=1)) if is_gap.any() else None
         whole = whole._complete(init, fixed, lacks_label)

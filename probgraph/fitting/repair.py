@@ -114,8 +114,10 @@ def _outside_support(rows: Observations, first: int, model: Model, z: Array) -> 
         start = _shown(model.space, z)
         hint = f"No start near {start} covers them: pass another in `init`, or drop them."
         return [*fault("data", problem, outside & counted, ends, first, hint)]
-    rule = "a whole number " * bool(law._range.integer) + "inside its row's range"
-    rule = support.description if law.batch_shape == () else rule
+    rule = support.description
+    if law.batch_shape != ():
+        is_whole = isinstance(support, Interval) and law._range.integer
+        rule = "a whole number " * bool(is_whole) + "inside its row's range"
     hint = f"A value must be {rule}: drop those rows, or choose another family."
     faults = [*fault("data", problem, outside & counted, ends, first, hint)]
     problem = f"on the edge of the support of {name}, where its density is 0 or infinite"

@@ -5,6 +5,7 @@ import pytest
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting.effects import linear
 
 G = np.arange(48) // 4
 Y = G % 2
@@ -52,3 +53,14 @@ def test_a_mixed_level_a_prior_or_a_held_spread_gives_a_maximum():
     assert fit(mixed).status == by_name(mixed).status == "optimum"
     assert fit(prior={"probs.g.sd": dist.HalfNormal(2.0)}).status == "optimum"
     assert fit(fixed={"probs.g.sd": 2.0}).status == "optimum"
+
+
+def test_a_response_that_the_levels_fix_is_diagnosed_in_few_steps(monkeypatch):
+    expanded, calls = linear.LinearLaplace._expanded, []
+    monkeypatch.setattr(
+        linear.LinearLaplace, "_expanded", lambda *given: calls.append(1) or expanded(*given)
+    )
+    y = np.array([1.0, 2.0, 2.0, 5.0, 3.0, 8.0])
+    with pytest.warns(pg.ConvergenceWarning, match="scale goes to 0"):
+        assert fit(y, pg.Regression(dist.Normal, loc="(1 | g)"), g=y).status == "no_maximum"
+    assert len(calls) < 10_000

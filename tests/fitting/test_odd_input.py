@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import probgraph as pg
 from probgraph import distributions as dist
+from tests.odd_input import REFUSALS
 
 GOOD = np.array([1.0, 2.0, 2.0, 5.0, 3.0, 8.0])
 ODD = [
@@ -66,10 +67,10 @@ def test_fit(argument, family, index):
         assert np.isclose(result.log_likelihood, total)
 
 
-GROUPS = np.array([0, 1, 0, 1, 2, 2])
+GROUPS, RESPONSE = np.array([0, 1, 0, 1, 2, 2]), np.array([0.4, 2.9, 1.8, 6.1, 2.2, 7.3])
 
 
-def regression(formula="x", data=GOOD, x=GOOD % 3, g=GROUPS, **keywords):
+def regression(formula="x", data=RESPONSE, x=GOOD % 3, g=GROUPS, **keywords):
     model = pg.Regression(dist.Normal, loc=formula)
     return pg.fit(model, data, **{"covariates": {"x": x, "g": g}} | keywords)
 
@@ -152,7 +153,7 @@ def test_regressions_effects_priors_and_bare_likelihoods(argument):
     for odd in ODD:
         try:
             result = OTHER_CALLS[argument](odd)
-        except (ValueError, TypeError) as error:
+        except REFUSALS as error:  # An IndexError is what NumPy gives the model's own indexing.
             assert_is_ours(error)
             continue
         assert np.isfinite(np.where(result.converged, result.log_likelihood, 0)).all(), odd

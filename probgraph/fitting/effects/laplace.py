@@ -122,6 +122,8 @@ class Laplace(Objective):
                 if (shorter := self._shortened(effects, now, step)) is None:
                     return None
                 step, new = shorter, self._expanded(effects + shorter)
+            if not is_near and np.array_equal(effects + step, effects):
+                return None  # The peak is narrower than the spacing of the floats.
             effects, before, now = effects + step, decrement, new
         return None
 

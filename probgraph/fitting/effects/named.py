@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from probgraph.compiler import FLOAT, NOT_ASKED, Sums
 from probgraph.compiler.derivatives import Staged, slopes
 from probgraph.distributions import Distribution
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import choices
+from probgraph.fitting.arguments import briefly, choices
 from probgraph.fitting.effects.base import Effects, Marginal, RandomEffects
 from probgraph.fitting.effects.laplace import Expansion, Laplace, Mode
 from probgraph.fitting.evaluation import blocks_of
@@ -59,7 +59,12 @@ class ConditionalModel(Model):
 
 def integrated_out(joint: JointLikelihood, random: Any) -> JointLikelihood:
     """The marginal likelihood of the parameters other than those in `random`."""
-    names = list(dict.fromkeys([random] if isinstance(random, str) else random))
+    is_listed = isinstance(random, Iterable) and not isinstance(random, str)
+    listed: list[Any] = list(random) if is_listed else [random] * bool(random)
+    if not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"random must be a name or a list of names, but it is {briefly(random)}.")
+    if not (names := list(dict.fromkeys(listed))):
+        return joint
     (term,), space, model = joint.data, joint.space, joint.data[0].model
     if joint.predictors or not model.is_function:
         raise ValueError(
