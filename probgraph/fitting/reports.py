@@ -99,6 +99,8 @@ def labels_by_name(axis_names: AxisNames, like: Mapping[str, Array]) -> dict[str
 def data_frame(columns: Mapping[str, Any], index: Any, index_name: str) -> Any:
     """A pandas frame."""
     pandas = require("pandas", "formula")
+    if isinstance(index, np.ndarray) and index.dtype.kind == "f":
+        index = index.astype(np.result_type(index, np.float32))  # pandas has no index of float16.
     return pandas.DataFrame(columns, pandas.Index(index, name=index_name, tupleize_cols=False))
 
 

@@ -78,7 +78,9 @@ class Differenced(Objective):
             if not np.isfinite(measured).all():
                 return np.full_like(hessian, np.nan)
             hessian[among] = measured
-            ratios = linalg.svdvals((root := root_of(hessian)) @ axes) ** 2
+            if not np.isfinite(whitened := (root := root_of(hessian)) @ axes).all():
+                return np.full_like(hessian, np.nan)
+            ratios = linalg.svdvals(whitened) ** 2
             if 1 / _MISJUDGED < ratios.min() <= ratios.max() < _MISJUDGED:
                 break
         sizes = abs(np.linalg.eigvalsh(axes.T @ measured @ axes))
