@@ -172,11 +172,6 @@ class Parameterized(Stored):
         """The parameters that a fit holds unless `init` names them, given those that are fixed."""
         return []
 
-    def _require_fittable(self, fixed: Collection[str]) -> None:
-        """Raise ValueError if this object or a part is so large that a fit would not finish."""
-        for prefix, child, _ in self._children():
-            child._require_fittable([x.removeprefix(prefix) for x in fixed if x.startswith(prefix)])
-
     def _traits_of_fit(self, free: Collection[str]) -> Traits:
         """The traits that hold at these plain values, if the parameters in `free` are estimated."""
         return self.traits
