@@ -20,6 +20,8 @@ from probgraph.parameters import part
 
 # The first few of the ways to split rows, which need no clustering.
 _PLAIN_SPLITS = 3
+# Each component is a graph of its own, and one step for more than this would take hours.
+_MOST_COMPONENTS = 1000
 
 
 class Mixture(FittedMixture):
@@ -50,6 +52,11 @@ class Mixture(FittedMixture):
             raise ValueError(
                 f"Mixture.of: count must be a whole number, 1 or more, but it is {count!r}. Write "
                 "Mixture.of(dist.Normal, 2), or pass a list of families."
+            )
+        if count > _MOST_COMPONENTS:
+            raise ValueError(
+                f"Mixture.of: count is {count:,}, and the limit is {_MOST_COMPONENTS:,}. Use fewer "
+                "components, or fit a dist.MixtureSameFamily with method=pg.Minibatch()."
             )
         return cls.of([families] * count)
 

@@ -67,6 +67,8 @@ REFUSED = {
     "scale_tril has 125,250 free entries for 1,500": lambda: pg.fit(
         dist.MultivariateNormalTriL, np.resize(FRAME.x, (3, 500))
     ),
+    "102,000 classes.*Merge": lambda: pg.fit(dist.OrderedLogistic, FRAME.row),
+    "count is 5,000.*fewer": lambda: pg.fit(dist.Mixture.of(dist.Normal, 5000), FRAME.y),
     "102,000 labels.*2 parameters": lambda: pg.fit_groups(dist.Normal, FRAME.y, FRAME.row),
     r"init\['w'\] has shape \(100000, 100000\).*fixed": lambda: pg.maximize(
         lambda w: -(w**2).sum(), {"w": np.broadcast_to(0.0, (10**5, 10**5))}

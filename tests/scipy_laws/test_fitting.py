@@ -193,6 +193,15 @@ def test_a_density_that_jumps_at_both_ends_rests_on_the_extremes(family):
     assert_allclose(family.support(**result.params), [x.min(), x.max()], rtol=1e-8)
 
 
+@pytest.mark.parametrize(("c", "seed"), [(0.0, 2), (1.0, 1)])
+def test_a_right_triangle_is_the_native_one(c, seed):
+    x = stats.triang(c, 2, 3).rvs(200, random_state=seed)
+    found, native = pg.fit(stats.triang, x), pg.fit(dist.Triangular, x)
+    assert found.converged
+    assert found.log_likelihood == pytest.approx(native.log_likelihood, abs=1e-5)
+    assert found.log_likelihood == pytest.approx(stats.triang(**found.params).logpdf(x).sum())
+
+
 def test_a_search_along_an_asymptote_is_cut_short(monkeypatch):
     monkeypatch.setattr(numerical_derivatives, "_HESSIANS", 0)
     monkeypatch.setattr(numerical_derivatives, "_FEWEST_HESSIANS", 5)
