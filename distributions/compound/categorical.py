@@ -93,8 +93,8 @@ class Categorical(TailsFromOdds):
 
     def _log_odds(self, x: Value) -> Value:
         if self.logits is None:
-            up_to = ops.log(ops.cumsum(self._given, axis=-1))
-            from_on = ops.log(ops.cumsum(self._given, axis=-1, reverse=True))
+            up_to: Value = ops.log(ops.cumsum(self._given, axis=-1))
+            from_on: Value = ops.log(ops.cumsum(self._given, axis=-1, reverse=True))
         else:
             up_to, from_on = log_running_sums(self._log_shares())
         return self._look_up(up_to, x) - self._look_up(from_on, x + 1)

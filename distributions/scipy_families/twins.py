@@ -13,7 +13,7 @@ from probgraph.distributions import univariate as native
 from probgraph.distributions.compound.truncated import Truncated
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.transformed import TransformedDistribution
-from probgraph.graph import Value
+from probgraph.graph import Value, as_value
 from probgraph.parameters import Interval, Traits
 
 # A law with loc=0 and scale=1, as a function of SciPy's shapes.
@@ -53,15 +53,15 @@ class _Triangle(native.Triangular):
 
     @property
     def c(self) -> Value:
-        return (self.peak - self.low) / self.scale
+        return ops.subtract(self.peak, self.low) / self.scale
 
     @property
     def loc(self) -> Value:
-        return self.low
+        return as_value(self.low)
 
     @property
     def scale(self) -> Value:
-        return self.high - self.low
+        return ops.subtract(self.high, self.low)
 
 
 # By SciPy's name, a family's `_search_form` as a function of SciPy's parameters.

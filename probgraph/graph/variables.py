@@ -194,7 +194,7 @@ def trainable_variables() -> list[Variable]:
 
 def variables_initializer(var_list: Iterable[Variable], name: str | None = None) -> Tensor:
     """A node that gives these Variables their initial values."""
-    variables = [var_list] if isinstance(var_list, Tensor) else list(var_list)
+    variables: list[Any] = [var_list] if isinstance(var_list, Tensor) else list(var_list)
     for each in variables:
         if not isinstance(each, Variable):
             raise TypeError(f"var_list must hold Variables, but it has {each!r}.")

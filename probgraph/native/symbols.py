@@ -356,7 +356,7 @@ class Memory:
     def add_at(self, index: Any, x: Any) -> None:
         """As `np.add.at`."""
         places = as_symbol(self.function, self._places(index), INTEGER)
-        terms = np.broadcast_to(places.like(x, self.dtype), places.shape)
+        terms: Any = np.broadcast_to(places.like(x, self.dtype), places.shape)
         for at in np.ndindex(places.shape):
             self.store(places[at], self.load(places[at]) + terms[at])
 

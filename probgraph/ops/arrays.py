@@ -179,7 +179,7 @@ def tile(input: ValueLike, multiples: ValueLike) -> Value:
     """Repeat the whole of `input`, `multiples[i]` times along axis `i`."""
     x, counts = as_value(input), as_value(multiples)
     if counts.shape == ():
-        raise ValueError(f"tile: multiples must be a list with a count per axis, not {multiples}.")
+        raise ValueError(f"tile: multiples must be a list with a count per axis, not {counts}.")
     sizes = sizes_of(x, len(counts))
     repeats: list[Any] = [
         n if isinstance(n, Tensor) else int(_counts("tile: multiples", n)) for n in counts
@@ -274,7 +274,7 @@ def one_hot(
 ) -> Value:
     """Vectors of length `depth` that are on at each index; one out of range is all off."""
     if not holds_tensor(depth) and (_counts("one_hot: depth", depth) < 0).any():
-        raise ValueError(f"one_hot: depth must be 0 or more, but it is {depth}.")
+        raise ValueError(f"one_hot: depth must be 0 or more, but it is {depth!r}.")
     levels, spread = range(depth), expand_dims(indices, axis)
     if axis != -1:
         later = -1 - axis if axis < 0 else spread.ndim - 1 - axis
