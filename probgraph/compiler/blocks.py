@@ -123,6 +123,8 @@ class BlockSum:
         if plan := plans.quickest:
             scalar = plan if isinstance(plan, SpecialisedPlan) else None
             self._is_native = bool(scalar and workload.is_native(scalar, count))
+            if scalar and self._is_native:
+                scalar.fused.start()
             self._rows_mapper = mapper = mapper.for_native if self._is_native else mapper
             is_narrow = self._is_native or (scalar and not scalar.stages.predictors)
             longest = _LONGEST_BLOCK if is_narrow else BLOCK_ROWS

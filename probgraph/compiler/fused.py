@@ -45,7 +45,7 @@ class BlockTotals(NamedTuple):
 
 
 class FusedRows:
-    """Gives what `block_totals` gives, added over blocks. Nothing is compiled until it is called.
+    """Gives what `block_totals` gives, added over blocks. Nothing is compiled until it is needed.
 
     Attributes:
         is_possible: Whether it can be called.
@@ -115,6 +115,10 @@ class FusedRows:
     def _compiled(self) -> tuple[list[tuple[RowLoop | None, Compiled]], RowLoop, Compiled]:
         parts = [(RowLoop(x) if x.stored else None, generate(y)) for x, y in self._parts]
         return parts, RowLoop(self._last), generate(self._finish)
+
+    def start(self) -> None:
+        """Begin to compile, which goes on beside whatever precedes the first call."""
+        _ = self._compiled
 
     def __call__(
         self,

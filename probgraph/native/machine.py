@@ -4,7 +4,8 @@ import ctypes
 import weakref
 from array import array
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,7 @@ def binding() -> Any:
 def _features() -> Any:
     try:
         return binding().get_host_cpu_features()
-    except (
-        RuntimeError
-    ):  # LLVM cannot list them on every system. The processor's name implies them.
+    except RuntimeError:  # LLVM cannot list them on every system. The name implies them.
         return binding().FeatureMap()
 
 
@@ -63,7 +62,7 @@ class Code:
     def __init__(self, text: str, calls_python: bool = False) -> None:
         llvm = binding()
         target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            llvm.get_host_cpu_name(), _features().flatten(), jit=True
+            llvm.get_host_cpu_name(), _features().flatten(), opt=1, jit=True
         )
         # The global context would keep every constant that it has seen.
         context = llvm.create_context()
@@ -73,11 +72,19 @@ class Code:
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
-        engine = llvm.create_mcjit_compiler(module, target)
-        engine.finalize_object()
-        weakref.finalize(self, _close, engine, context).atexit = False
-        prototype = ctypes.PYFUNCTYPE if calls_python else ctypes.CFUNCTYPE
-        self._run = prototype(ctypes.c_int64, ctypes.c_char_p)(engine.get_function_address("run"))
+        self._engine = llvm.create_mcjit_compiler(module, target)
+        weakref.finalize(self, _close, self._engine, context).atexit = False
+        self._prototype = ctypes.PYFUNCTYPE if calls_python else ctypes.CFUNCTYPE
+
+    def start(self) -> None:
+        """Generate the instructions on another thread, while the caller prepares its data."""
+        Thread(target=lambda: self._run, name="probgraph").start()
+
+    @cached_property
+    def _run(self) -> Any:
+        # This generates them if nobody has. llvmlite lets one thread in at a time.
+        address = self._engine.get_function_address("run")
+        return self._prototype(ctypes.c_int64, ctypes.c_char_p)(address)
 
     def __call__(self, table: Sequence[int]) -> bool:
         """Run on a table of sizes and addresses. Gives False if the function gave up."""

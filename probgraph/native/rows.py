@@ -92,6 +92,7 @@ class RowLoop:
     def __init__(self, work: Work) -> None:
         self.work, self._writer = work, _Writer(work, machine.vector_width())
         self._code = machine.Code(str(self._writer.function))
+        self._code.start()
         self._identities = np.repeat([_IDENTITIES[x.by] for x in work.folds], self._writer.lanes)
 
     def __call__(
