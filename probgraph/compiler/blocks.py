@@ -43,16 +43,16 @@ class Mapper:
     With no number of workers, NumPy gets one thread and machine code all the cores.
     """
 
-    def __init__(self, workers: int) -> None:
-        self._workers = workers
+    def __init__(self, workers: int, fewest_blocks: int = _BLOCKS_WORTH_THREADS) -> None:
+        self._workers, self._fewest_blocks = workers, fewest_blocks
         self._pool = ThreadPoolExecutor(workers - 1, "probgraph") if workers > 1 else None
 
     @cached_property
     def for_native(self) -> "Mapper":
-        return self if self._workers else Mapper(_cores())
+        return self if self._workers else Mapper(_cores(), fewest_blocks=2)
 
     def __call__(self, function: Callable[[Any], _Result], blocks: Sequence[Any]) -> list[_Result]:
-        if self._pool is None or len(blocks) < _BLOCKS_WORTH_THREADS:
+        if self._pool is None or len(blocks) < self._fewest_blocks:
             return list(map(function, blocks))
         waiting, results = deque(range(len(blocks))), dict[int, _Result]()
 

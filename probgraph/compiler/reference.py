@@ -30,14 +30,15 @@ class ReferencePlan:
     def evaluate(self, request: Request, block: Sequence[Array]) -> Sums:
         split = self._summand.split
         inputs = (*split(request.z), np.float64(request.smoothing), *block)
-        value, magnitude, *slopes = (self._first if request.order else self._value)(*inputs)
-        gradient = joined(slopes) if request.order else NOT_ASKED
         if request.order < 2:
-            return Sums(value, magnitude, gradient, NOT_ASKED)
+            value, magnitude, *slopes = (self._first if request.order else self._value)(*inputs)
+            return Sums(value, magnitude, joined(slopes) if request.order else NOT_ASKED, NOT_ASKED)
+        (value, magnitude), shared, slopes = self._second.prepared(inputs)
+        gradient = joined(slopes)
         directions = np.eye(len(gradient)) if request.directions is None else request.directions
         if not np.isfinite(value):
             return Sums(value, magnitude, gradient, np.full(directions.shape, np.nan))
-        return Sums(value, magnitude, gradient, self._second(inputs, directions))
+        return Sums(value, magnitude, gradient, self._second.along(shared, slopes, directions))
 
     def row_values(self, z: Array, block: Sequence[Array], smoothing: float = 0.0) -> Array:
         """Each row's unweighted value."""
@@ -96,7 +97,11 @@ class ReferencePlan:
     def _second(self) -> JacobianProducts:
         summand = self._summand
         return JacobianProducts(
-            summand.inputs, self._slopes, summand.coordinates, checks=summand.checks
+            summand.inputs,
+            self._slopes,
+            summand.coordinates,
+            checks=summand.checks,
+            also=self._totals,
         )
 
 
@@ -111,7 +116,8 @@ def pulled_back(
 class JacobianProducts:
     """The Jacobian of `ys` in `xs`, times directions. What all directions share is found once.
 
-    Reverse mode serves if the ys are a gradient, whose Jacobian is symmetric.
+    Reverse mode serves if the ys are a gradient, whose Jacobian is symmetric. The nodes in `also`
+    are found on the way.
     """
 
     def __init__(
@@ -121,14 +127,16 @@ class JacobianProducts:
         xs: Sequence[Tensor],
         mode: Callable[..., list[Tensor]] = pulled_back,
         checks: Sequence[Tensor] = (),
+        also: Sequence[Tensor] = (),
     ) -> None:
         with graph.scratch():
             self._direction = [graph.symbol_like(x, "direction") for x in xs]
             shared, self._rest = hoisted(mode(ys, xs, self._direction), self._direction)
         self._shapes = [tuple(size or 0 for size in x.shape or ()) for x in xs]
         self._edges = np.cumsum([math.prod(shape) for shape in self._shapes])[:-1]
-        self._prepare = compile_program(Program(tuple(inputs), (*shared, *ys), tuple(checks)))
-        self._count = len(shared)
+        outputs = (*also, *shared, *ys)
+        self._prepare = compile_program(Program(tuple(inputs), outputs, tuple(checks)))
+        self._cuts = len(also), len(also) + len(shared)
         # The arrays that a direction moves have known sizes, or are about as large as some others.
         moving = graph.descendants(self._direction, graph.topological_order(self._rest.outputs))
         self._largest = max([1, *(math.prod(x.shape) for x in moving if graph.is_static(x.shape))])
@@ -136,9 +144,17 @@ class JacobianProducts:
 
     def __call__(self, inputs: Sequence[Any], directions: Array) -> Array:
         """A column for each column of `directions`, and a row for each element of the ys."""
-        found = self._prepare(*inputs)
-        shared, ys, total = found[: self._count], found[self._count :], directions.shape[1]
-        sizes = [x.size for x in compress(found, self._is_unsized)]
+        return self.along(*self.prepared(inputs)[1:], directions)
+
+    def prepared(self, inputs: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any], Sequence[Any]]:
+        """The values of `also`, of what the directions share, and of the ys."""
+        found, (first, second) = self._prepare(*inputs), self._cuts
+        return found[:first], found[first:second], found[second:]
+
+    def along(self, shared: Sequence[Any], ys: Sequence[Any], directions: Array) -> Array:
+        """The products, given those."""
+        total = directions.shape[1]
+        sizes = [x.size for x in compress([*shared, *ys], self._is_unsized)]
         step = _STACKED_ELEMENTS // max([self._largest, *sizes])
         is_stacked = min(step, total) >= _FEWEST_STACKED and self._stacked is not None
         function = compile_program(self._stacked if is_stacked and self._stacked else self._rest)

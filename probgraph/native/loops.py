@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ _SHAPES_KEPT, _FUNCTIONS_KEPT = 8, 32
 # The stacks of a `while_loop` first get so many rows, and this many times more when they are full.
 _FIRST_ROWS, _GROWTH = 4096, 8
 
+_spec = attrgetter("dtype", "shape")
 _runs: ContextVar[int] = ContextVar("runs", default=1)
 
 
@@ -117,9 +119,9 @@ class NativeLoop:
         return results if results[-1] < enough else None
 
     def _version(self, values: Sequence[Array]) -> _Version | None:
-        values = [np.asarray(each) for each in values]
-        scanned = self._loop.layout.inputs(range(len(values)))[1]
-        key = tuple([(x.dtype, x.shape[at in scanned :]) for at, x in enumerate(values)])
+        values = list(map(np.asarray, values))
+        states, sequences, constants = self._loop.layout.inputs(values)
+        key = (*map(_spec, [*states, *constants]), *[(x.dtype, x.shape[1:]) for x in sequences])
         versions = self._versions
         if key not in versions:
             self._versions = versions = {**versions} if len(versions) < _SHAPES_KEPT else {}

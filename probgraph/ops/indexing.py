@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,9 @@ class Slice(NamedTuple):
 
 Pattern = tuple[Any, ...]
 
+# More than the distinct indexes in any one program, whose runs then build none again.
+_INDEXES_KEPT = 1024
+
 
 def _parse(index: Any) -> tuple[Pattern, list[Value]]:
     """Split an index into its fixed pattern and the arrays or Tensors in it."""
@@ -80,6 +84,15 @@ def as_index(pattern: Pattern, inputs: Sequence[Any]) -> tuple[Any, ...]:
     """Put the inputs back into a pattern."""
     if len(pattern) == 1 and type(pattern[0]) is not Slice:
         return tuple(inputs) or pattern
+    return _filled(pattern, inputs) if inputs else _static_index(pattern)
+
+
+@lru_cache(_INDEXES_KEPT)
+def _static_index(pattern: Pattern) -> tuple[Any, ...]:
+    return _filled(pattern, ())
+
+
+def _filled(pattern: Pattern, inputs: Sequence[Any]) -> tuple[Any, ...]:
     remaining = iter(inputs)
 
     def entry(each: Any) -> Any:

@@ -45,6 +45,10 @@ from probgraph.ops.sizes import size as total_size
 
 Reduced = tuple[int, ...] | None
 
+# NumPy makes a call for each row when it reduces the last axis. With rows so short and so many, as
+# for the components of a mixture, it is several times quicker to reduce a copy by columns.
+_SHORT_ROW, _MANY_ELEMENTS = 8, 4096
+
 
 def _reduced_shape(x: Shape, *, axis: Reduced, keepdims: bool) -> Shape:
     if x is None:
@@ -55,6 +59,9 @@ def _reduced_shape(x: Shape, *, axis: Reduced, keepdims: bool) -> Shape:
 
 def _reduction(name: str, reduce: Callable[..., Any], dtype: Callable[..., Any] | None) -> Op:
     def kernel(x: Array, *, axis: Reduced, keepdims: bool) -> Any:
+        is_last = axis in ((-1,), (1,)) and x.ndim == 2
+        if is_last and x.shape[1] < _SHORT_ROW and x.shape[0] * x.shape[1] > _MANY_ELEMENTS:
+            x = np.asfortranarray(x)
         return reduce(x, axis, keepdims=keepdims)
 
     return Op(kernel, _reduced_shape, dtype, name=name, keeps_nan=True, is_native=True)
