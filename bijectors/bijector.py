@@ -51,6 +51,11 @@ class Bijector(Parameterized):
     log-determinants, as a function of one argument. Each formula may also be written under its
     name with a leading underscore, which is where it ends up either way: the public methods
     stay those of this class, which convert the argument and sum over `event_ndims`.
+
+    Examples:
+        >>> affine = bij.Chain([bij.Shift(1.0), bij.Scale(2.0)])
+        >>> float(affine.forward(3.0)), float(affine.inverse(7.0))
+        (7.0, 3.0)
     """
 
     def __init_subclass__(cls, **options: object) -> None:

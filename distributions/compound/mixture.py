@@ -29,6 +29,14 @@ class Mixture(FittedMixture):
 
     The components may be of different families, and their batch shapes broadcast. Where one has
     an atom and another a density, `log_prob` is the log mass of the atom.
+
+    Examples:
+        >>> weights = dist.Categorical(probs=[0.75, 0.25])
+        >>> float(dist.Mixture(weights, [dist.Normal(0.0, 1.0), dist.Gamma(8.0, 1.0)]).mean())
+        2.0
+        >>> result = pg.fit(dist.Mixture.of(dist.Poisson, 2), [0, 1, 2, 49, 50, 51])
+        >>> print(f"{result.params['components.1.rate']:.1f}")
+        50.0
     """
 
     cat: Categorical = part(Categorical)

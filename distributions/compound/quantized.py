@@ -25,6 +25,10 @@ class QuantizedDistribution(CutOffWrapper):
     Each integer j has the mass P[j - 1 < X <= j], and `low` and `high` gather the tails beyond
     them; None means no cut-off. For data rounded to the nearest integer, X + 0.5 is the
     quantity that was measured.
+
+    Examples:
+        >>> dist.QuantizedDistribution(dist.Uniform(0.0, 2.5)).prob([1, 2, 3]).round(3)
+        array([0.4, 0.4, 0.2])
     """
 
     low: OptionalField = structure(_whole_low, default=None)

@@ -28,6 +28,10 @@ class Truncated(CutOffWrapper, TailsFromOdds):
 
     Both ends belong to the window, which matters for a discrete law; None leaves one open. The
     window may lie arbitrarily far out in a tail, but must have positive probability.
+
+    Examples:
+        >>> print(f"{dist.Truncated(dist.Exponential(0.5), low=1000.0).mean():.3f}")
+        1002.000
     """
 
     low: OptionalField = structure(extended_real, default=None)

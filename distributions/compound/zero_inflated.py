@@ -37,6 +37,11 @@ class ZeroInflated(Wrapper, FiniteMixture):
 
     `zero` is `probs` under the name that `of` gives it, beside which the inner parameters keep
     their own names.
+
+    Examples:
+        >>> result = pg.fit(dist.ZeroInflated.of(dist.Poisson), [0, 0, 0, 40])
+        >>> print(f"{result.params['zero']:.2f}, {result.params['rate']:.1f}")
+        0.75, 40.0
     """
 
     probs: OptionalField = parameter(unit_interval, default=None, kw_only=True)

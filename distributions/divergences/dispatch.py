@@ -32,6 +32,10 @@ def kl_divergence(p: Distribution, q: Distribution) -> Value:
     Raises:
         TypeError: If one law has point masses and the other only a density.
         NotImplementedError: For laws of vectors that have no closed form.
+
+    Examples:
+        >>> print(f"{dist.kl_divergence(dist.Normal(0.0, 1.0), dist.Normal(3.0, 1.0)):.2f}")
+        4.50
     """
     return _evaluated("kl_divergence", p, q, _divergence)
 

@@ -82,6 +82,11 @@ def from_scipy(distribution: Any) -> Any:
     Returns:
         For a family, a subclass of `Distribution` that takes SciPy's arguments, as arrays or
         Tensors. For a law, an instance of one.
+
+    Examples:
+        >>> from scipy import stats
+        >>> print(f"{dist.from_scipy(stats.expon(scale=2.0)).log_survival_function(3000.0):.1f}")
+        -1500.0
     """
     given, kinds = distribution, ancestry(distribution)
     if isinstance(given, type):

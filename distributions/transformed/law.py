@@ -278,6 +278,11 @@ class TransformedDistribution(Image, VectorDistribution):
 
     A bijector of single numbers acts on each entry of a vector event. Its parameters then
     broadcast against the event, as in `Scale([1.0, 2.0])`.
+
+    Examples:
+        >>> law = dist.TransformedDistribution(dist.Normal(0.0, 1.0), bij.Exp())
+        >>> float(law.cdf(1.0))
+        0.5
     """
 
     distribution: Distribution = part(Distribution)

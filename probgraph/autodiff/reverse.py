@@ -44,6 +44,12 @@ def gradients(
 
     Returns:
         A Tensor shaped like each x, or None where `ys` does not depend on it.
+
+    Examples:
+        >>> x = pg.constant([1.0, 2.0])
+        >>> (slope,) = pg.gradients(x**3, [x])
+        >>> slope.eval()
+        array([ 3., 12.])
     """
     outputs, inputs = as_outputs(ys), as_inputs(xs)
     with building(name, [*outputs, *inputs]):

@@ -128,6 +128,11 @@ def cond(
 
     Returns:
         That structure, of Tensors.
+
+    Examples:
+        >>> x = pg.constant(-4.0)
+        >>> float(pg.cond(x > 0, lambda: pg.sqrt(x), lambda: -x).eval())
+        4.0
     """
     require_callable("cond: true_fn", true_fn)
     require_callable("cond: false_fn", false_fn)

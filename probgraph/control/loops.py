@@ -46,6 +46,11 @@ def while_loop(
 
     Returns:
         The last loop variables, as Tensors. As in TensorFlow, one alone is not put in a list.
+
+    Examples:
+        >>> steps, x = pg.while_loop(lambda n, x: x < 100, lambda n, x: (n + 1, 3 * x), (0, 1.0))
+        >>> int(steps.eval()), float(x.eval())
+        (5, 243.0)
     """
     require_callable("while_loop: cond", cond)
     require_callable("while_loop: body", body)

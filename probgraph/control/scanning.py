@@ -50,6 +50,10 @@ def scan(
 
     Returns:
         The state's structure, of Tensors that have a row for each row of `elems`.
+
+    Examples:
+        >>> pg.scan(lambda level, x: 0.5 * level + x, [4.0, 0.0, 1.0], 0.0).eval()
+        array([4., 2., 2.])
     """
     require_callable("scan: fn", fn)
     if is_list_of_numbers(elems):

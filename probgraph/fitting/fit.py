@@ -114,6 +114,18 @@ def fit(
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
         UserWarning: If the input is ambiguous, as when the indexes of pandas objects differ.
+
+    Examples:
+        >>> result = pg.fit(dist.Exponential, [1.0, 2.0, 3.0, 6.0])
+        >>> print(f"{result.params['rate']:.3f} +- {result.stderr['rate']:.3f}")
+        0.333 +- 0.167
+
+        Any function that returns a law is a model:
+
+        >>> line = lambda a, b, x: dist.Normal(a + b * x, 1.0)
+        >>> result = pg.fit(line, [1, 4, 5], init={"a": 0, "b": 0}, covariates={"x": [0, 1, 2]})
+        >>> print(f"{result.params['b']:.2f}")
+        2.00
     """
     term = Likelihood._lenient(model, data, covariates, weights, truncation, missing)
     term._how = Integration.of(reml, nodes)
@@ -165,6 +177,13 @@ def maximize(
 
     Warns:
         ConvergenceWarning: If there is no maximum, it is not unique, or it was not found.
+
+    Examples:
+        >>> def seven_of_ten(p):
+        ...     return 7 * np.log(p) + 3 * np.log1p(-p)
+        >>> result = pg.maximize(seven_of_ten, {"p": pg.Parameter(0.5, low=0, high=1)})
+        >>> print(f"{result.params['p']:.2f} +- {result.stderr['p']:.2f}")
+        0.70 +- 0.14
     """
     given: Any = log_likelihood if isinstance(log_likelihood, list | tuple) else [log_likelihood]
     for term in given or [given]:

@@ -88,6 +88,11 @@ def fit_groups(
     Warns:
         ConvergenceWarning: Once, if some groups have no verified maximum.
         UserWarning: If the input is ambiguous, as for `fit`.
+
+    Examples:
+        >>> fits = pg.fit_groups(dist.Poisson, [1, 5, 3, 7], ["a", "b", "a", "b"])
+        >>> fits.params["rate"].round(2)
+        array([2., 6.])
     """
     check_search(method, max_iterations)
     options = Options(method, max_iterations, seed=as_seed(seed))

@@ -70,6 +70,14 @@ class Likelihood(Stored):
 
     The arguments are those of `fit`. The term takes the parameters that its model names. A value
     in `fixed` holds for this term alone.
+
+    Examples:
+        Two instruments measure one `loc`:
+
+        >>> fine = pg.Likelihood(dist.Normal, [10.0], fixed={"scale": 1.0})
+        >>> coarse = pg.Likelihood(dist.Normal, [15.0], fixed={"scale": 2.0})
+        >>> print(f"{pg.maximize([fine, coarse]).params['loc']:.1f}")
+        11.0
     """
 
     _model: Any

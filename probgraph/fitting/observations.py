@@ -31,6 +31,13 @@ class Censored(Stored):
     """Rows with `lower < X <= upper`. Equal ends are an exact value; an infinite end is open.
 
     For counts, "5 or more" is `Censored(4, inf)`. Either end may be one number for all rows.
+
+    Examples:
+        >>> hours = pg.Censored.right([10.0, 30.0, 60.0], event=[True, True, False])
+        >>> hours.upper
+        array([10., 30., inf])
+        >>> print(f"{pg.fit(dist.Exponential, hours).distribution.mean():.1f}")
+        50.0
     """
 
     lower: Column

@@ -30,6 +30,12 @@ class Parameter(Stored):
     """An entry of `init` that the fit keeps within `low <= value <= high`.
 
     The bounds are numbers, or arrays that broadcast to the value's shape. None is no bound.
+
+    Examples:
+        >>> init = {"loc": pg.Parameter(1.0, low=0)}
+        >>> result = pg.fit(lambda loc: dist.Normal(loc, 1.0), [-2.0, -1.0], init=init)
+        >>> result.status, float(result.params["loc"])
+        ('boundary', 0.0)
     """
 
     value: Array

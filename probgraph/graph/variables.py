@@ -26,6 +26,12 @@ class Variable(Tensor):
         initial_value: The Tensor that `initializer` assigns.
         initializer: The node that gives the Variable its first value in a Session.
         trainable: Whether optimizers update it by default.
+
+    Examples:
+        >>> count, session = pg.Variable(1), pg.Session()
+        >>> _ = session.run(pg.global_variables_initializer())
+        >>> [int(session.run(count.assign_add(2))) for _ in range(2)]
+        [3, 5]
     """
 
     __slots__ = ("initial_value", "initializer", "trainable")

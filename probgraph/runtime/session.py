@@ -46,6 +46,11 @@ class Session:
     A run is atomic: if it raises or is interrupted, no Variable or random stream has changed.
     In a `with` block, the Session serves `Tensor.eval`, its graph is the default, and it is
     closed at the end.
+
+    Examples:
+        >>> x = pg.placeholder(pg.float64, [None])
+        >>> pg.Session().run(2 * x, {x: [1.0, 3.0]})
+        array([2., 6.])
     """
 
     def __init__(self, graph: Graph | None = None) -> None:

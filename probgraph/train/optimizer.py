@@ -26,6 +26,14 @@ class Optimizer(abc.ABC):
     """Builds the node that takes one step downhill.
 
     An optimizer's state is held in Variables, so initialize them after building the step.
+
+    Examples:
+        >>> x, session = pg.Variable(0.0), pg.Session()
+        >>> step = pg.train.GradientDescentOptimizer(0.25).minimize((x - 8) ** 2)
+        >>> _ = session.run(pg.global_variables_initializer())
+        >>> _ = session.run(step)
+        >>> float(session.run(x))
+        4.0
     """
 
     def __init__(self, name: str) -> None:

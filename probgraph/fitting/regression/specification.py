@@ -29,6 +29,13 @@ class Regression(Stored):
         **formulas: By parameter, a right-hand side in formulaic's language, in which `offset(x)`
             adds x with a coefficient of one, `(1 + x | site)` is a random effect, and `s(x, k=10)`
             a smooth. A parameter without a formula is one free number.
+
+    Examples:
+        >>> model = pg.Regression(dist.Poisson, rate="shift")
+        >>> shifts = {"shift": ["day", "day", "night", "night"]}
+        >>> result = pg.fit(model, [1, 3, 5, 7], covariates=shifts)
+        >>> print(f"{np.exp(result.params['rate[shift[T.night]]']):.2f}")
+        3.00
     """
 
     @with_usage(
