@@ -11,13 +11,16 @@ define environment
 	touch $@
 endef
 
-.PHONY: demo test test-oldest test-native lint wheel docs generated gallery bench
+.PHONY: demo test test-slow test-oldest test-native lint wheel docs generated gallery bench
 
 demo: .venv/.demo
 	$(BIN)/python examples/demo.py
 
 test: .venv/.test
-	$(call PYTEST,.venv)
+	$(call PYTEST,.venv) -m "not slow"
+
+test-slow: .venv/.test
+	$(call PYTEST,.venv) -m slow
 
 test-oldest: .venv-oldest/.test
 	PROBGRAPH_BACKEND=numpy $(call PYTEST,.venv-oldest)

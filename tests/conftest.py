@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -20,6 +21,11 @@ settings.load_profile("seeded")
 # Hypothesis also draws the constants of whichever local modules have been imported so far, which
 # would make the examples depend on the order of the tests.
 providers._get_local_constants = providers.Constants
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection of garbage goes through all the tests and their cases.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

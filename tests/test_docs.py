@@ -96,6 +96,7 @@ CHECKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example_draws_its_picture_for_the_gallery(name, tmp_path):
     script = ROOT / f"examples/{name}.py"

@@ -92,6 +92,7 @@ def test_a_shifted_count_is_fitted():
     assert_allclose(result.params["distribution.rate"], counts.mean(), rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_scale_on_both_sides_is_not_identified():
     y = dist.Normal(0.0, 2.0).sample(50, seed=0)
     with pytest.warns(pg.ConvergenceWarning):
@@ -144,6 +145,7 @@ def test_a_trainable_flow_learns_through_its_draws():
     assert np.mean(history[-20:]) < 0.05 < history[0]
 
 
+@pytest.mark.slow
 def test_on_held_out_rows_splines_beat_an_affine_flow_which_beats_a_normal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")

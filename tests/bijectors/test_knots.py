@@ -28,6 +28,7 @@ def test_errors_come_from_the_scores_since_the_curvature_misses_the_corners():
     assert_allclose([error[0] for error in result.stderr.values()], expected, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_knot_on_a_row_is_named_with_the_cure():
     law = bent(1.0, 2.0, 0.5)
     with pytest.warns(pg.ConvergenceWarning, match="knot may be on a row.*bin_heights"):

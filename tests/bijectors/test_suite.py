@@ -93,6 +93,7 @@ def test_arrays_and_graphs_agree(case, known):
         assert_allclose(second, plain, rtol=1e-12, atol=1e-13, strict=True)
 
 
+@pytest.mark.slow
 @each_case
 def test_derivatives_in_the_argument_and_the_parameters(case):
     free = {name: each for name, each in case.bijector._declared().items() if each.free}

@@ -201,6 +201,7 @@ def test_the_direction_is_per_element_and_may_be_known_only_at_run_time(signs):
             assert_allclose(run(fed, {scale: signs}), apart)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [*SCIPY_NAMES, "log_hazard", "quantile"])
 def test_derivatives(method):
     def evaluate(rate, scale, power, y):

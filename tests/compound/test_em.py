@@ -103,6 +103,7 @@ def test_the_m_step_leaves_no_slope(components):
         assert abs(value(name, 1 + 1e-5) - value(name, 1 - 1e-5)) < 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

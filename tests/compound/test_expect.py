@@ -174,6 +174,7 @@ def jump_of_a_formula(a, b, c):
     return StepTail(a, b * c).mean(), np.exp(-a) / (b * c) - np.expm1(-a)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pair",
     [

@@ -109,6 +109,7 @@ FITTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "formulas", "truth"), FITTED.values(), ids=FITTED)
 def test_censored_truncated_and_weighted_data_in_any_units(make, formulas, truth):
     rng, family = np.random.default_rng(1), make(1.0)
@@ -233,6 +234,7 @@ def test_a_threshold_finds_the_regular_maximum_if_there_is_one(name):
     assert statuses == {"optimum", "no_maximum"}
 
 
+@pytest.mark.slow
 def test_intervals_cure_an_unbounded_likelihood():
     x = np.round(WEIBULL3(0.7, 40.0, 100.0).sample(30, seed=0))
     with pytest.warns(pg.ConvergenceWarning, match="as intervals"):
@@ -291,12 +293,14 @@ def example(monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_alloy_example(example):
     t, failed = columns("alloy.csv").values()
     expected = maximum(lambda a, b, c: np.where(failed, *weibull(t - c, a, b)).sum(), [2, 100, 80])
     assert_allclose(example("alloy").log_likelihood, expected, rtol=0, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_circuits_example(example):
     t, failed, counts = columns("circuits.csv").values()
 

@@ -253,6 +253,7 @@ def test_derivatives(case):
     check_tails_to_third_order(case.law, case.points[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Shifted", "Hurdle-far-tail", "Minimum", "Spliced"])
 def test_summaries_of_densities_match_quadrature(name):
     case = next(each for each in CASES if each.name == name)

@@ -57,6 +57,7 @@ def test_batches_and_posterior_shares(build):
     assert_array_equal(law.posterior_probs(1e4)[0], [0, 1])
 
 
+@pytest.mark.slow
 @both_kinds
 @pytest.mark.parametrize("shapes", ["static", "rank", "nothing"])
 def test_derivatives_whatever_is_known_of_shapes(build, shapes):

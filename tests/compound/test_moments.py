@@ -27,6 +27,7 @@ FAMILIES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inner", FAMILIES, ids=str)
 def test_quadrature_reproduces_closed_forms(inner):
     law = Truncated(inner, low=-inf)

@@ -55,6 +55,7 @@ def test_pitfall_values():
     assert_allclose(draws.mean(), 40.02497, atol=0.0015)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", TAILS, ids=lambda family: family.__name__)
 @given(
     loc=st.floats(-3, 3),

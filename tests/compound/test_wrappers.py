@@ -140,6 +140,7 @@ def test_discrete_quantiles_and_samples(name):
     assert np.abs(np.mean(draws[:, None] <= K, axis=0) - np.cumsum(mass)).max() < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_continuous_laws_agree_with_their_densities(name):
     law = CONTINUOUS[name]
@@ -160,6 +161,7 @@ def test_continuous_laws_agree_with_their_densities(name):
     assert stats.kstest(law.sample(2000, seed=0), law.cdf).pvalue > 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALL)
 def test_tensor_parameters_give_the_same_answers(name):
     law = ALL[name]
@@ -181,6 +183,7 @@ def test_tensor_parameters_give_the_same_answers(name):
 ROUTES = ["quantized, cut", "quantized mixture", "truncated counts", "hurdle", "window", "atom"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ROUTES, "mixed counts", "pole", "two families"])
 def test_derivatives_to_second_order(name):
     law = ALL[name]
@@ -196,6 +199,7 @@ def test_derivatives_to_second_order(name):
     check_derivatives(outputs, *(c.unconstrain(value) for value, c, _ in free.values()), rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ROUTES, "mixed counts", "pole", "two families"])
 def test_derivatives_to_third_order(name):
     check_tails_to_third_order(ALL[name], ALL[name].quantile([0.27, 0.45]))

@@ -33,6 +33,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [1, 2, 3])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_gradient_is_linear_in_the_number_of_steps(form, order, monkeypatch):

@@ -123,6 +123,7 @@ def test_pitfall_g28_building_in_a_loop_leaves_memory_level(shared):
     assert objects_after(200) < warm + 50
 
 
+@pytest.mark.slow
 def test_a_chain_of_100_000_ops_builds_differentiates_and_runs():
     y = x = pg.placeholder(pg.float64, [])
     for _ in range(100_000):

@@ -187,6 +187,7 @@ def test_far_apart_and_close_together(pair):
 ORDINARY = [x for x in PAIRS if all(0.1 < abs(value) < 10 for value in x.values)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pair", ORDINARY, ids=str)
 def test_derivatives(pair):
     check_derivatives(lambda x: pair.divergence(*pg.unstack(x)), pair.near(0.11))

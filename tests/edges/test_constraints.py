@@ -109,6 +109,7 @@ def test_a_relative_risk_with_every_subject_responding_at_the_top_dose(origin):
     assert_allclose(result.stderr["b"], information**-0.5, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [0.0, -3.0, 100.0])
 def test_the_profile_of_a_relative_risk_follows_the_edge(origin):
     interval = relative_risk(origin).confint(names="b")["b"]

@@ -53,6 +53,7 @@ def tied_failures(start, unit=1.0):
     return pg.fit(start, data, weights=[1, 9, 5, 10, 75])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1.0, 1000.0])
 def test_a_regular_maximum_is_preferred_to_a_spike(unit):
     laws = dist.Weibull([5.0, 2.0], [8.0 / unit, 40.0 / unit])
@@ -68,6 +69,7 @@ def test_a_regular_maximum_is_preferred_among_listed_components():
     assert_maximum(result, "optimum", -108.8354388, dict(zip(result.params, values, strict=True)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("window", [(0.0, np.inf), (1.0, 12.0)])
 def test_a_narrow_peak_that_the_start_is_on_is_kept(window):
     rng = np.random.default_rng(0)

@@ -6,6 +6,7 @@ import pytest
 from benchmarks import random_models
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "seed",
     range(2 * len(random_models.KINDS)),

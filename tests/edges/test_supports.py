@@ -101,6 +101,7 @@ CUT = np.array([3.1, 3.9, 4.3, 4.6, 4.9, 5.1, 5.3, 5.6, 5.9, 6.3, 6.9, 8.2])
 LOC, SCALE = 4.8507172, 2.1433356
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [0.0, -5.0, 100.0])
 def test_cut_offs_in_standard_units(origin):
     result = pg.fit(
@@ -145,6 +146,7 @@ def power_law_by_its_ends(x, origin):
 POWER_LAWS = [(power_law, 0.0), (power_law, 100.0), (power_law_by_its_ends, 0.0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fit", "origin"), POWER_LAWS)
 def test_a_power_law_whose_likelihood_is_unbounded(fit, origin):
     with pytest.warns(pg.ConvergenceWarning, match="low"):

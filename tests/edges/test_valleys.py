@@ -65,6 +65,7 @@ def assert_is_the_maximum(result, origin):
 VARIANTS = [("power", 0.0), ("power", 1000.0), ("exponential", 0.0)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "origin"), VARIANTS)
 @pytest.mark.parametrize("start", [(250, 20, -1.4), (100, 10, -1)])
 def test_a_distant_start_reaches_the_maximum_or_fails(start, form, origin):

@@ -102,6 +102,7 @@ def student_t(rng, frame, predictor):
     return fit(frame, dist.StudentT, loc="x + (1 | g)"), "loc"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("study", [censored_gamma, student_t])
 def test_a_study_recovers_the_variance(study):
     rng, found, truth, repeats = np.random.default_rng(2), [], 0.6, 12

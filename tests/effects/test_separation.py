@@ -42,6 +42,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_levels_that_are_each_all_alike_have_no_maximum(form):
     with pytest.warns(pg.ConvergenceWarning, match="each level of g has only.*sd a prior"):

@@ -5,6 +5,7 @@ import pkgutil
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,6 +63,7 @@ def test_densities_tails_and_quantiles_agree_with_scipy(case, data):
     assert_allclose(x[1:], oracle.ppf(LEVELS[1:]), rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.slow
 @every_case
 @some
 @given(data=st.data())
@@ -85,6 +87,7 @@ def test_moments_and_entropy_agree_with_scipy(case, data):
     assert_allclose(law.entropy(), entropy, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.slow
 @every_case
 @some
 @given(data=st.data())
@@ -102,6 +105,7 @@ def test_no_point_is_likelier_than_the_mode(case, data):
     assert law.log_prob(rivals).max() <= law.log_prob(mode) + 1e-13
 
 
+@pytest.mark.slow
 @every_case
 @some
 @given(data=st.data(), points=st.lists(st.floats(-60, 60) | st.floats(allow_nan=False), min_size=5))
@@ -116,6 +120,7 @@ def test_the_tails_are_monotone_and_sum_to_one(case, data, points):
     assert not np.isnan(law.log_prob(x)).any()
 
 
+@pytest.mark.slow
 @continuous_cases
 @some
 @given(data=st.data())
@@ -145,6 +150,7 @@ def test_quantiles_of_counts_invert_the_tails_exactly(case, data):
     assert_array_equal(law.inverse_survival_function(law.survival_function(k)), k)
 
 
+@pytest.mark.slow
 @continuous_cases
 @few
 @given(data=st.data())

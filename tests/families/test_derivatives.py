@@ -15,6 +15,7 @@ from tests.families.cases import INVERSES, continuous_cases, every_case
 from tests.support import check_derivatives, dense_gradients, run
 
 
+@pytest.mark.slow
 @every_case
 def test_densities_and_tails_to_second_order_in_both_modes(case):
     def at(x, *values):
@@ -30,6 +31,7 @@ def test_densities_and_tails_to_second_order_in_both_modes(case):
         check_derivatives(at, x, *case.free_values)
 
 
+@pytest.mark.slow
 @every_case
 def test_gradients_match_differences_for_any_parameters(case):
     inputs = {name: pg.placeholder(pg.float64, []) for name in case.ranges}
@@ -56,6 +58,7 @@ def test_gradients_match_differences_for_any_parameters(case):
     check()
 
 
+@pytest.mark.slow
 @continuous_cases
 def test_quantiles_to_second_order_in_both_modes(case):
     def inverses(p, *values):
@@ -64,6 +67,7 @@ def test_quantiles_to_second_order_in_both_modes(case):
     check_derivatives(inverses, [0.1, 0.7], *case.free_values)
 
 
+@pytest.mark.slow
 @every_case
 def test_moments_to_second_order_in_both_modes(case):
     names = ["mean", "variance"] * bool(np.isfinite(case.law.variance())) + ["mode", "entropy"]
@@ -75,6 +79,7 @@ def test_moments_to_second_order_in_both_modes(case):
     check_derivatives(summaries, *case.free_values)
 
 
+@pytest.mark.slow
 @continuous_cases
 def test_samples_carry_unbiased_gradients(case):
     """The mean of a bounded function of the draws, against an integral over the quantiles."""
@@ -106,6 +111,7 @@ def true_hessians(family, parameters, x):
     return np.array([[entry(i, j) for j in names] for i in names], float).T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "parameters", "x"),
     [

@@ -1,6 +1,7 @@
 """`fit` recovers the parameters of every family from its own draws."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,6 +42,7 @@ def test_fit_recovers_the_parameters(case, data):
     np.testing.assert_allclose(result.log_likelihood, result.distribution.log_prob(draws).sum())
 
 
+@pytest.mark.slow
 @every_case
 def test_fit_recovers_the_parameters_from_censored_draws(case):
     draws, limit = case.law.sample(3000, seed=6), case.law.quantile(0.6)

@@ -51,6 +51,7 @@ def test_between_whole_numbers_there_is_no_mass(case):
     assert_array_equal(case.law.survival_function(k + 0.5), case.law.survival_function(k))
 
 
+@pytest.mark.slow
 @every_case
 def test_an_invalid_parameter_raises_if_plain_and_gives_nan_if_a_tensor(case):
     for name, declared in case.law._declared().items():
@@ -78,6 +79,7 @@ def test_far_tails_do_not_underflow(case):
     assert_allclose(-law.log_cdf(x), law.survival_function(x), rtol=1e-12)
 
 
+@pytest.mark.slow
 @every_case
 def test_the_graph_path_agrees_with_the_array_path(case):
     law = case.with_free(*map(pg.constant, case.free_values))
@@ -93,6 +95,7 @@ def test_the_graph_path_agrees_with_the_array_path(case):
         )
 
 
+@pytest.mark.slow
 @every_case
 def test_each_parameter_broadcasts_against_the_argument(case):
     for name, each in case.ranges.items():
@@ -118,6 +121,7 @@ def test_long_arrays_agree_with_short_ones(case):
         assert_allclose(function(np.tile(x, (50, 1))), np.tile(function(x), (50, 1)), rtol=1e-12)
 
 
+@pytest.mark.slow
 @every_case
 def test_types_of_arguments(case):
     law, k = case.law, 1

@@ -167,6 +167,7 @@ def test_the_peak_of_a_triangle_lies_between_its_ends():
         dist.Triangular(0.0, 1.0, 1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "law",
     [
@@ -210,6 +211,7 @@ def test_the_row_at_a_cusp_does_not_shrink_the_error():
     assert_allclose(result.stderr["loc"], (2000 * information) ** -0.5, rtol=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "source", "sign", "words"),
     [

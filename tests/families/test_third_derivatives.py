@@ -13,12 +13,14 @@ from tests.special.third_order import assert_third_derivatives, check_tails_to_t
 from tests.support import run
 
 
+@pytest.mark.slow
 @every_case
 def test_every_family_matches_differences(case):
     x = case.points()
     check_tails_to_third_order(case.law, x[x < case.law.support.high])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", formulas.TWINS, ids=lambda family: family.__name__)
 def test_a_family_of_one_formula_matches_the_closed_forms(family):
     twin, (values, *_) = formulas.TWINS[family]
@@ -73,6 +75,7 @@ def tweedie(x, mean, power):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "true_log_survival", "x", "values"),
     [

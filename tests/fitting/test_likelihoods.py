@@ -22,6 +22,7 @@ ORACLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", ORACLES, ids=repr)
 def test_censoring_truncation_and_weights_together(law):
     rng = np.random.default_rng(3)
@@ -166,6 +167,7 @@ def test_eight_threads_get_the_serial_answers():
         assert list(pool.map(fit, range(32))) == list(map(fit, range(32)))
 
 
+@pytest.mark.slow
 def test_memory_stays_level_even_when_every_model_is_new():
     x = np.random.default_rng(0).gamma(3, size=20)
 

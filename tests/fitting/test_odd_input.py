@@ -47,6 +47,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from(sorted(CALLS)), st.sampled_from(FAMILIES), st.integers(0, len(ODD) - 1))
 def test_fit(argument, family, index):
@@ -147,6 +148,7 @@ OTHER_CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("argument", OTHER_CALLS)
 def test_regressions_effects_priors_and_bare_likelihoods(argument):

@@ -49,6 +49,7 @@ def test_all_rows_censored(family, data):
     assert_warns("no_maximum", "(rate|scale|loc|concentration).*censored", pg.fit, family, data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -250,6 +251,7 @@ def test_a_collapsed_component():
     assert_warns("no_maximum", "collapsed", pg.fit, mixture, [*Z[:30], *[5.0] * 10])
 
 
+@pytest.mark.slow
 def test_collinear_columns_of_a_multivariate_normal():
     data = np.column_stack([Z, 2 * Z])
     assert_warns("no_maximum", "scale_tril", pg.fit, dist.MultivariateNormalTriL, data)

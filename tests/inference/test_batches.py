@@ -89,6 +89,7 @@ def test_stacked_replicates_have_the_statistics_of_single_ones(name):
             assert_allclose([together[key][index] for key in single], [*single.values()], 1e-10)
 
 
+@pytest.mark.slow
 def test_a_replicate_without_a_maximum_is_fitted_alone_and_counted(alone):
     with pytest.warns(pg.ConvergenceWarning):
         found = pg.fit(dist.Normal, [0.0, 0.0, 0.0, 1.0]).bootstrap(40, seed=1)

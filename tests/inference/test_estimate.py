@@ -65,6 +65,7 @@ def test_a_profile_is_that_of_the_reparameterised_model(family, data, fn, model,
     assert_allclose(limits(found), direct.confint(names="value")["value"], 1e-6)
 
 
+@pytest.mark.slow
 def test_a_curve_has_the_limits_of_its_points():
     result, t = pg.fit(dist.Weibull, HOURS), np.array([0, 1e-3, 10, 5e3, 2e4, 1e5])
     curve = result.estimate(lambda law: law.survival_function(t))

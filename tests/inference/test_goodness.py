@@ -97,6 +97,7 @@ def censored(x, scheme, rng):
     return pg.Censored(lower, np.select([x > second, x > first], [np.inf, second], first))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["right", "left", "inspected twice"])
 def test_censored_p_values_are_uniform_for_the_right_model_and_small_for_a_wrong_one(scheme):
     rng = np.random.default_rng(0)

@@ -118,6 +118,7 @@ def test_an_end_of_the_support_that_depends_on_a_covariate():
     assert_allclose(result.confint()["b"], (x / t).max() * np.array([1, 20 ** (1 / 40)]), 1e-6)
 
 
+@pytest.mark.slow
 def test_one_parameter_moves_to_keep_the_rows_in_the_support_of_another():
     x = np.random.default_rng(0).uniform(2, 5, 40)
     init = {"centre": 3.0, "reach": pg.Parameter(5.0, low=0)}

@@ -150,6 +150,7 @@ ON_A_FRAME = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ON_A_FRAME)
 @pytest.mark.parametrize("how", LAZY)
 def test_columns_of_a_reordered_dask_frame_stay_paired(how, call):

@@ -165,6 +165,7 @@ def test_a_mixture_finds_the_two_kinds_of_eruption(components):
     )
 
 
+@pytest.mark.slow
 @each_law
 def test_minibatch_and_trainable_approach_the_maximum(name):
     start = example(name, 3)

@@ -249,6 +249,7 @@ pg.fit(dist.Logistic, [1.0, 2.0, 4.0])
 """
 
 
+@pytest.mark.slow
 def test_llvmlite_is_neither_imported_early_nor_needed(backend):
     backend("auto")
     done = subprocess.run([sys.executable, "-c", WITHOUT], cwd=ROOT, capture_output=True, text=True)

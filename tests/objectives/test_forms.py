@@ -53,6 +53,7 @@ def assert_one_answer(fits):
             assert_same_fit(other, fits[0], 1e-3)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     name=st.sampled_from(sorted(LAWS)),
@@ -73,6 +74,7 @@ def test_the_three_forms_agree_on_a_family_s_own_draws(name, seed, unit, is_cens
     assert_one_answer(three_fits(law, pg.Censored.right(np.minimum(x, limit), x <= limit), fixed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "law", "data", "fixed"),
     [

@@ -140,6 +140,7 @@ def to_second_order(y, theta):
     return pg.Session().run([y, forward, pg.jacobian(y, theta), pg.hessian(y, theta)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [
@@ -161,6 +162,7 @@ def test_numerical_summaries_have_the_derivatives_of_the_formulas(build):
             assert_allclose(got, expected, atol=1e-9 * max(1, np.abs(expected).max()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [

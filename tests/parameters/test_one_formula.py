@@ -40,6 +40,7 @@ def test_values_match_the_closed_forms_far_in_both_tails(family, values):
     assert_allclose(law.cdf(x[2]), twin.cdf(x[2]), rtol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", f.TWINS, ids=named)
 def test_two_derivatives_match_the_closed_forms(family):
     twin, (values, *_) = f.TWINS[family]
@@ -55,6 +56,7 @@ def test_two_derivatives_match_the_closed_forms(family):
         assert_allclose(got, expected, atol=1e-9 * np.abs(expected).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "oracle"),
     [
@@ -110,6 +112,7 @@ def test_a_fed_batch_may_be_partly_invalid():
     assert_allclose(slope.eval(feed), [-np.sum(z / 2 * stats.norm.pdf(z) / stats.norm.cdf(z)), 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", [f.Gamma, f.Counts, f.Ageing, f.Largest], ids=named)
 def test_a_censored_truncated_and_rounded_fit_is_that_of_the_closed_form(family):
     twin, ((a, b), *_) = f.TWINS[family]

@@ -270,6 +270,7 @@ def test_contours_lie_where_the_profile_says():
         assert_allclose(deviances, stats.chi2.ppf(level, 2), rtol=0.02)
 
 
+@pytest.mark.slow
 def test_contours_of_a_share_and_of_a_region_without_an_end():
     counts = np.array([12, 7, 21])
     result = pg.fit(dist.Categorical, [0, 1, 2], weights=counts)

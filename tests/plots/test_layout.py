@@ -26,6 +26,7 @@ def all_kinds(result, kinds=KINDS):
     return figure
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("origin", "unit"), [(0, 1e-9), (0, 1e9), (1e9, 1), (-5, 1e-4)])
 def test_nothing_collides_in_any_units(origin, unit):
     x = origin + unit * np.random.default_rng(0).weibull(3, 60)
@@ -53,6 +54,7 @@ def test_a_legend_with_no_room_goes_above_its_panel():
     assert axes.get_legend().get_window_extent().y0 >= axes.bbox.y1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [0, 1e6])
 def test_a_very_heavy_tail_leaves_room_for_the_bulk(origin):
     x = origin + np.random.default_rng(1).standard_t(0.7, 400)
@@ -65,6 +67,7 @@ def test_a_very_heavy_tail_leaves_room_for_the_bulk(origin):
     assert spread(levels, points(levels))[1] > 0.1
 
 
+@pytest.mark.slow
 def test_a_cured_share_leaves_room_for_the_failures():
     table = columns("circuits.csv")
     hours = pg.Censored.right(table["hours"], table["failed"])

@@ -25,6 +25,7 @@ def titles(figure):
     return [axes.get_title("left") for axes in figure.axes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "expected", "shown"),
     [
@@ -79,6 +80,7 @@ def test_data_that_span_decades_get_log_axes():
     assert_allclose(curve, stats.norm.pdf(np.log10(grid), *stats.norm.fit(np.log10(x))), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "data"),
     [
@@ -173,6 +175,7 @@ def test_a_comparison():
     assert titles(pg.compare([fits.case("lung_weibull_aft")]).plot()) == ["Ranking"]
 
 
+@pytest.mark.slow
 def test_a_long_ranking_shows_every_model_with_the_word_of_its_table():
     x = np.linspace(1, 2, 30)
     models = {f"_model ${index}$": pg.fit(dist.Normal, x) for index in range(37)}

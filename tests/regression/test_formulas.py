@@ -51,6 +51,7 @@ LAWS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(
     terms=st.lists(st.sampled_from(sorted(TERMS)), min_size=1, max_size=3, unique=True),

@@ -39,6 +39,7 @@ def test_text_and_complex_numbers_are_refused(case):
                 method(change(x))
 
 
+@pytest.mark.slow
 @every_case
 def test_an_odd_point_gets_the_answer_that_it_would_get_alone(case):
     for method, ordinary in calls(case):

@@ -38,6 +38,7 @@ def test_every_distribution_is_listed():
     assert set(exported) <= listed
 
 
+@pytest.mark.slow
 @every_subject
 def test_the_layout_of_the_values_does_not_matter(subject):
     expected = subject.law.log_prob(subject.points)
@@ -60,6 +61,7 @@ def test_text_and_complex_numbers_are_refused(subject):
                 subject.build(*arguments)
 
 
+@pytest.mark.slow
 @every_subject
 def test_an_odd_point_gets_the_answer_that_it_would_get_alone(subject):
     for method, ordinary in calls(subject):
@@ -115,6 +117,7 @@ def check_odd_parameters(subject, arguments):
             assert summary.shape[: len(law.batch_shape)] == law.batch_shape
 
 
+@pytest.mark.slow
 @every_subject
 @settings(max_examples=8)
 @given(data=st.data())

@@ -82,6 +82,7 @@ def test_a_model_that_mixes_rows_sees_all_chunks():
     assert_allclose(fit.params["b"], np.polyfit(t, y, 1)[0], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_in_mid_fit(monkeypatch):
     rows, chunk = 400_000, 50_000
     rng = da.random.default_rng(0)

@@ -64,6 +64,7 @@ def assert_fitted_as_alone(arguments, labels):
     return fits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "scheme"),
     [
@@ -80,6 +81,7 @@ def test_instances_and_functions_are_batched(name, scheme, alone):
     assert len(alone) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["Weibull", "LogNormal", "Cauchy", "StudentT", "GeneralizedExtremeValue"]
 )

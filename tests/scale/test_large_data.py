@@ -56,6 +56,7 @@ def test_workers_change_no_digit_of_the_plain_plan_either(by_reference):
     assert first.log_likelihood == second.log_likelihood
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
     [("Weibull", "exact"), ("Gamma", "exact"), ("Poisson", "exact"), ("lifetime", "right")],
@@ -76,6 +77,7 @@ def test_files_give_the_answer_of_memory(case, to_file):
     assert_same_fit(pg.fit(**with_columns(arguments, to_file)), pg.fit(**arguments), 1e-7)
 
 
+@pytest.mark.slow
 def test_a_file_is_never_held_whole(to_file, monkeypatch):
     monkeypatch.setattr("probgraph.fitting.observations._ROWS_IN_A_CHUNK", 2**16)
     monkeypatch.setattr("probgraph.fitting.evaluation._LEAST_ROOM", 2**20)

@@ -97,6 +97,7 @@ def observed(law, scheme):
     return x if scheme == "exact" else pg.Censored.right(np.minimum(x, limit), x <= limit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("law", "scheme"),
     [

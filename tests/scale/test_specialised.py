@@ -42,6 +42,7 @@ def assert_same_sums(actual, desired, rtol=1e-9):
     assert_allclose(actual.hessian / areas, desired.hessian / areas, rtol=rtol, atol=rtol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "scheme"), CASES)
 def test_both_paths_give_the_same_sums_and_the_same_fit(
     name, scheme, by_reference, reference_calls

@@ -93,6 +93,7 @@ def test_bad_arguments():
         pg.show_graph("graph")
 
 
+@pytest.mark.slow
 @needs_dot
 def test_the_notebook_draws_three_graphs_and_finds_the_maximum(monkeypatch, tmp_path):
     notebook = nbformat.read(ROOT / "examples/gaussian_graph.ipynb", as_version=4)

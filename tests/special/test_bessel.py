@@ -24,6 +24,7 @@ def with_derivatives(y, x, count):
     return run(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "v", "x"),
     [

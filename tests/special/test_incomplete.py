@@ -51,6 +51,7 @@ def assert_jets_close(found, expected, units):
         assert_allclose(found[rows], expected[rows], rtol=rtol, atol=floor)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(shapes, deviations, st.booleans())
 @example(2.0, 0.0, True)
@@ -70,6 +71,7 @@ def test_gamma_with_two_derivatives_alone_and_in_a_long_array(a, deviation, uppe
         assert_allclose(value, expected[0], rtol=2e-12, atol=1e-300)
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(shapes, shapes, deviations)
 @example(2.0, 2.0, 0.0)
@@ -124,6 +126,7 @@ def test_the_slope_far_beyond_the_reach_of_a_difference_of_logarithms():
     assert_allclose(run(pg.gradients(special.log_gammaincc(3.0, x), [x])), -1, rtol=1e-14)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(shapes, deviations, st.booleans(), st.sampled_from([1, 600]))
 @example(2.0, 0.0, True, 1)
@@ -141,6 +144,7 @@ def test_gamma_to_third_order(a, deviation, upper, rows):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(shapes, shapes, deviations)
 @example(2.0, 2.0, 0.0)

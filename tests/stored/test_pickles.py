@@ -34,12 +34,14 @@ def test_a_stored_object_gives_its_answers(file):
     assert_answers_as_recorded(file, pickle.loads(file.read_bytes()))
 
 
+@pytest.mark.slow
 @every_file
 def test_it_can_be_stored_again(file):
     again = pickle.dumps(pickle.loads(file.read_bytes()))
     assert_answers_as_recorded(file, pickle.loads(again))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["groups", "derived"])
 def test_a_pickle_opens_before_probgraph_is_imported(name):
     file = Path(__file__).parent / "unversioned" / f"{name}.pickle"
