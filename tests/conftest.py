@@ -8,6 +8,8 @@ from hypothesis.internal.conjecture import providers
 import probgraph as pg
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Graphs make many small objects, and a full collection goes through all the tests and their cases.
+gc.set_threshold(20_000)
 
 settings.register_profile(
     "seeded",
@@ -21,11 +23,6 @@ settings.load_profile("seeded")
 # Hypothesis also draws the constants of whichever local modules have been imported so far, which
 # would make the examples depend on the order of the tests.
 providers._get_local_constants = providers.Constants
-
-
-def pytest_collection_finish():
-    # Otherwise each full collection of garbage goes through all the tests and their cases.
-    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
