@@ -41,7 +41,7 @@ class Voigt(TailsByQuadrature):
             "scale": SCALE,
             "half_width": Range(0.1, 0.6, 10, wide=(0.05, 3), power=1),
         },
-        is_candidate=False,  # It is a spectral line, whose tails are dear to integrate.
+        is_candidate=False,  # It is a spectral line, whose tails are costly to integrate.
     )
 
     @property

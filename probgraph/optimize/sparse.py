@@ -13,7 +13,7 @@ _SMALL = 100
 # A diagonal block is eliminated if it is at least this share of the matrix.
 _LEAST_SHARE = 0.05
 # A dense factor of this size and its inverse take 600 MB, and some ten seconds.
-LARGEST_DENSE = 6000
+LARGEST_FACTORED = 6000
 # The most entries of a dense product that are held at once.
 _CHUNK = 2**18
 
@@ -51,10 +51,10 @@ def factor_of(matrix: Any) -> "Factor | None":
         multipliers.data /= pivots[below.indices]
         rest = factor_of(lower[:, head:] - multipliers @ below.T)
         return rest and _Eliminated(pivots, multipliers.T.tocsr(), rest)
-    if size > LARGEST_DENSE:
+    if size > LARGEST_FACTORED:
         raise ValueError(
             f"{size:,} effects are left to factor after the largest grouping, and the limit is "
-            f"{LARGEST_DENSE:,}. Merge levels, or leave a grouping out."
+            f"{LARGEST_FACTORED:,}. Merge levels, or leave a grouping out."
         )
     root, failure = linalg.lapack.dpotrf(matrix.toarray().T, lower=True, overwrite_a=True)
     return None if failure else _Dense(root)

@@ -116,7 +116,7 @@ def test_an_unknown_for_each_row_is_fitted_where_something_else_determines_it(mo
 
 
 def test_nested_groupings_do_not_count_as_crossed(monkeypatch):
-    monkeypatch.setattr(formulas, "LARGEST_DENSE", 10)
+    monkeypatch.setattr(formulas, "LARGEST_FACTORED", 10)
     frame = FRAME[:240].assign(a=FRAME.row // 12, b=FRAME.row % 3, c=FRAME.row % 11)
     assert regression("(1 | a/b)", frame).converged
     with pytest.raises(ValueError, match="11 effects of c are crossed with a"):

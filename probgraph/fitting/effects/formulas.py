@@ -26,7 +26,7 @@ from probgraph.fitting.reports import counted
 from probgraph.fitting.space import ParameterSpace, intersection, start_of
 from probgraph.fitting.terms import DataTerm
 from probgraph.graph import Array
-from probgraph.optimize.sparse import LARGEST_DENSE
+from probgraph.optimize.sparse import LARGEST_FACTORED
 from probgraph.parameters import Constraint, nonnegative
 
 _LOCATIONS = "loc", "mean"
@@ -119,11 +119,11 @@ class FormulaEffects(Effects):
         largest, *others = sorted(groupings, key=lambda each: -each.count)
         codes = largest.codes_in(rows.covariates)
         sizes = [len(x.terms) * _crossed(codes, x.codes_in(rows.covariates)) for x in others]
-        if sum(sizes) > LARGEST_DENSE:
+        if sum(sizes) > LARGEST_FACTORED:
             titles = dict.fromkeys(x.title for x in itertools.compress(others, sizes))
             raise ValueError(
                 f"{sum(sizes):,} effects of {' and '.join(titles)} are crossed with "
-                f"{largest.title}, and the limit is {LARGEST_DENSE:,}. Merge levels, or leave a "
+                f"{largest.title}, and the limit is {LARGEST_FACTORED:,}. Merge levels, or leave a "
                 "grouping out. If one is nested in the other, write (1 | a/b)."
             )
 
