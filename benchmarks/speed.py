@@ -41,7 +41,6 @@ PARTS = {
     "import": calls.importing,
     "auto": calls.choosing,
     "growth": scale.growth,
-    "threads": scale.threads,
     "memmap": scale.mapped,
     "groups": scale.groups,
 }

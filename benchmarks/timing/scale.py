@@ -13,7 +13,7 @@ import probgraph as pg
 from probgraph import distributions as dist
 
 from .clock import duration, figure, median_time, print_table, timed
-from .workloads import WORKLOADS, censored, drawn, fit_of
+from .workloads import WORKLOADS, drawn
 
 FILE_ROWS = 2 * 10**8
 
@@ -51,16 +51,6 @@ def growth():
     """Print how time and memory grow with the rows, and what a second thread saves."""
     header = ["fit", "1e6 rows", "1e7 rows", "1e7, 2 threads", "memory / data"]
     print_table("Growth", header, growth_rows())
-
-
-def threads():
-    """Print what a second thread saves where special functions take most of the time."""
-    rng = np.random.default_rng(0)
-    data = censored(rng, rng.lognormal(2.0, 0.7, 10**7))
-    fit = fit_of(dist.LogNormal)
-    one, two = (median_time(functools.partial(fit, workers=n), [data] * 5, 3) for n in (1, 2))
-    cells = [duration(one), f"{duration(two)} ({figure(one / two)}x)"]
-    print_table("Censored log-normal on 1e7 rows", ["1 thread", "2 threads"], [cells])
 
 
 def mapped():
