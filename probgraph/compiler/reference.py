@@ -33,12 +33,12 @@ class ReferencePlan:
         if request.order < 2:
             value, magnitude, *slopes = (self._first if request.order else self._value)(*inputs)
             return Sums(value, magnitude, joined(slopes) if request.order else NOT_ASKED, NOT_ASKED)
-        (value, magnitude), shared, slopes = self._second.prepared(inputs)
-        gradient = joined(slopes)
+        (value, magnitude), shared, parts = self._second.prepared(inputs)
+        gradient = joined(parts)
         directions = np.eye(len(gradient)) if request.directions is None else request.directions
         if not np.isfinite(value):
             return Sums(value, magnitude, gradient, np.full(directions.shape, np.nan))
-        return Sums(value, magnitude, gradient, self._second.along(shared, slopes, directions))
+        return Sums(value, magnitude, gradient, self._second.along(shared, parts, directions))
 
     def row_values(self, z: Array, block: Sequence[Array], smoothing: float = 0.0) -> Array:
         """Each row's unweighted value."""
