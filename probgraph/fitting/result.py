@@ -57,6 +57,7 @@ _KNOWN_AS = {
     "log_likelihood": ("loglik", "logLik", "llf"),
     "confint()": ("conf_int", "ci"),
     "to_frame()": ("table", "pvalues", "p_values", "tvalues"),
+    "estimate(lambda law: law.inverse_survival_function(1 / period))": ("return_level",),
     "pg.likelihood_ratio_test(smaller, larger)": ("anova", "drop1"),
 }
 
