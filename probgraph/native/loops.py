@@ -27,6 +27,9 @@ _NO_SAVING = 1e-30
 _ENTERING = 3e-5
 # The instructions of a bare loop, and about as many as a node adds.
 _LEAST_INSTRUCTIONS, _INSTRUCTIONS_IN_A_NODE = 50, 3
+# Python keeps the gradient of an indexed array in pieces, and machine code whole. Filling this many
+# zeros costs about a step in Python; with more, a short inner loop makes its outer one quadratic.
+_ZEROS_IN_A_STEP = 1024
 # A search runs each of its loops about so often.
 _RUNS_IN_A_SEARCH = 50
 # Functions are kept for so many sets of shapes of one loop, and for so many of the latest loops.
@@ -92,9 +95,11 @@ class NativeLoop:
         self._is_exact = all(x.op.is_elementwise or x.op in (pack, getitem_op) for x in nodes)
 
     def __call__(self, limit: Array, *values: Array) -> Any:
-        lengths = {len(each) for each in self._loop.layout.inputs(values)[1]}
+        _, sequences, constants = (layout := self._loop.layout).inputs(values)
+        lengths = set(map(len, sequences))
         most, forced = min(int(limit), sys.maxsize, *lengths), choice.forced()
-        if forced is False or len(lengths) > 1:
+        whole = sum([constants[at].size for at, in_pieces in layout.totals if in_pieces])
+        if forced is False or len(lengths) > 1 or whole > _ZEROS_IN_A_STEP * most:
             return self._in_python(limit, *values)
         # A first estimate spares a short loop the time that it takes to write the function.
         enough = 1 if forced else self._enough_steps(self._instructions)

@@ -72,5 +72,5 @@ def test_building_in_a_loop_does_not_grow_memory():
         gc.collect()
         return len(gc.get_objects())
 
-    warm = objects_after(70)
-    assert objects_after(40) < warm + 40
+    # A leak shows in every stretch, and a cache that earlier tests have left changes in one.
+    assert np.diff([objects_after(passes) for passes in (70, 40, 40)]).min() < 40

@@ -179,10 +179,11 @@ def test_memory_stays_level_even_when_every_model_is_new():
 
     tracemalloc.start()
     try:
-        warm, later = in_use(np.linspace(1.1, 1.9, 150)), in_use(np.linspace(2.1, 2.9, 100))
+        sizes = [in_use(np.linspace(k + 0.1, k + 0.9, n)) for k, n in enumerate([150, 100, 100], 1)]
     finally:
         tracemalloc.stop()
-    assert later - warm < 100_000
+    # A leak shows in every stretch, and a table that is resized in one.
+    assert np.diff(sizes).min() < 100_000
 
 
 def test_an_interrupt_is_not_swallowed():
