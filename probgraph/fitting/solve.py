@@ -23,6 +23,7 @@ from probgraph.graph import Array
 from probgraph.optimize import SAME_VALUE, Optimum, Options, Starts, Sum, Unconstrained, maximize
 from probgraph.optimize.corners import constrained
 from probgraph.optimize.diagnostics import Diagnostics
+from probgraph.optimize.optimum import Reason
 
 # A path from a good guess has this share of the usual smoothing, and so many steps in each stage.
 _LIGHT_SMOOTHING, _STAGE_STEPS = 0.1, 40
@@ -38,7 +39,7 @@ def solve(joint: JointLikelihood, options: Options, start: Array | None = None) 
     Call it with NumPy's floating-point warnings off.
     """
     if start is None and (found := _in_search_form(joint, options)) is not None:
-        # At a limit, the family's own coordinates may be too ill-conditioned to verify it again.
+        # At a boundary, the family's own coordinates may be too ill-conditioned to verify it.
         return found if found.status == "boundary" else solve(joint, options, found.z)
     objective, geometry = joint.objective(), LikelihoodGeometry(joint)
     repair, unconstrain = partial(repaired, joint, objective), joint.bounds.unconstrain
@@ -119,12 +120,14 @@ def _in_search_form(joint: JointLikelihood, options: Options) -> Optimum | None:
     )
     term = replace(term, model=replace(term.model, source=other, space=inner))
     found = solve(replace(joint, space=inner, terms=(term,)), options)
-    if not (found.status == "optimum" or (found.status == "boundary" and found.detail)):
+    reason: Reason = "barrier" if found.reason == "barrier" else "limit"
+    is_named = found.status == "boundary" and (found.detail or reason == "barrier")
+    if not (found.status == "optimum" or is_named):
         return None
     other = other.with_parameters(inner.params(found.z))
     z = space.coordinates({name: getattr(other, name) for name in space.start})
     u, every = joint.bounds.unconstrain(z), np.ones(space.size, bool)
-    return Optimum(z, u, found.value, found.status, "limit", every, found.detail, singular=every)
+    return Optimum(z, u, found.value, found.status, reason, every, found.detail, singular=every)
 
 
 def candidate_starts(joint: JointLikelihood) -> tuple[Array, list[Array], list[Array]]:

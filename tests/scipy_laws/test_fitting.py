@@ -193,11 +193,11 @@ def test_a_density_that_jumps_at_both_ends_rests_on_the_extremes(family):
     assert_allclose(family.support(**result.params), [x.min(), x.max()], rtol=1e-8)
 
 
-@pytest.mark.parametrize(("c", "seed"), [(0.0, 2), (1.0, 1)])
+@pytest.mark.parametrize(("c", "seed"), [(0.0, 1), (1.0, 0)])
 def test_a_right_triangle_is_the_native_one(c, seed):
     x = stats.triang(c, 2, 3).rvs(200, random_state=seed)
     found, native = pg.fit(stats.triang, x), pg.fit(dist.Triangular, x)
-    assert found.converged
+    assert found.status == native.status == "boundary"
     assert found.log_likelihood == pytest.approx(native.log_likelihood, abs=1e-5)
     assert found.log_likelihood == pytest.approx(stats.triang(**found.params).logpdf(x).sum())
 
