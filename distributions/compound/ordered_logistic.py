@@ -21,7 +21,7 @@ from probgraph.parameters import Constraint, Field, Interval, Traits, log_weight
 # A class is empty once no row gives it this probability.
 _EMPTY = 1e-6
 # A gradient relates every pair of cutpoints, which beyond this many classes takes gigabytes.
-_MOST_GUESSED_CLASSES = 10_000
+_MOST_ORDERED_CLASSES = 10_000
 
 
 class _Ascending(Constraint):
@@ -76,10 +76,10 @@ class OrderedLogistic(TailsFromOdds):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The log odds of the classes up to the largest one seen; an empty one has half a count."""
         counts = class_counts(cls.__name__, data)
-        if counts.size > _MOST_GUESSED_CLASSES:
+        if counts.size > _MOST_ORDERED_CLASSES:
             raise ValueError(
                 f"{cls.__name__}: data has {counts.size:,} classes, and the limit is "
-                f"{_MOST_GUESSED_CLASSES:,}. Merge classes, or fit a family for numbers."
+                f"{_MOST_ORDERED_CLASSES:,}. Merge classes, or fit a family for numbers."
             )
         counts = np.maximum(np.pad(counts, (0, max(2 - counts.size, 0))), 0.5)
         odds = np.log(np.cumsum(counts)[:-1] / np.cumsum(counts[::-1])[-2::-1])

@@ -29,6 +29,8 @@ BLOCK_ROWS = LONGEST_DOT
 _LONGEST_BLOCK, _BLOCKS_WANTED = 8 * BLOCK_ROWS, 16
 # With fewer blocks or rows, starting threads or sorting costs more than it saves.
 _BLOCKS_WORTH_THREADS, _ROWS_WORTH_TALLYING = 3, 256
+# Machine code never waits for the interpreter's lock, so even the two blocks of a sample gain.
+_NATIVE_BLOCKS_WORTH_THREADS = 2
 # With fewer rows in all passes together, no instruction saves what it takes to compile.
 _VISITS_WORTH_COMPILING = 250_000
 # Rows are tallied if a glimpse, of at most this share and about this many, repeats so often.
@@ -49,7 +51,7 @@ class Mapper:
 
     @cached_property
     def for_native(self) -> "Mapper":
-        return self if self._workers else Mapper(_cores(), fewest_blocks=2)
+        return self if self._workers else Mapper(_cores(), _NATIVE_BLOCKS_WORTH_THREADS)
 
     def __call__(self, function: Callable[[Any], _Result], blocks: Sequence[Any]) -> list[_Result]:
         if self._pool is None or len(blocks) < self._fewest_blocks:
