@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from probgraph.compiler.blocks import BLOCK_ROWS, Columns, Mapper
+from probgraph.compiler.blocks import BLOCK_ROWS, Columns
 from probgraph.compiler.fused import Block, BlockTotals
 from probgraph.compiler.specialised import SpecialisedPlan, is_trusted
 from probgraph.compiler.summand import Sums
+from probgraph.compiler.threads import Mapper
 from probgraph.graph import Array
 
 # Enough to spread the cost of each NumPy call, and still in the processor's cache.

@@ -1,36 +1,31 @@
-"""Runs a function's plans over rows: tallied and cut into blocks, or in a batch of groups."""
+"""Runs a function's plans over rows: tallied, and cut into blocks."""
 
-import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from probgraph import native
 from probgraph.compiler.assembly import by_products
+from probgraph.compiler.layered import LayeredPlan
 from probgraph.compiler.plans import Plans, RowFunction
 from probgraph.compiler.specialised import SpecialisedPlan
-from probgraph.compiler.summand import Request, Sums, Variant, total
+from probgraph.compiler.summand import NOT_ASKED, Request, Sums, Variant, total
+from probgraph.compiler.threads import Mapper, even_pieces
 from probgraph.graph import Array
 from probgraph.runtime.speculation import LONGEST_DOT
 
 Columns: TypeAlias = list[Array]
 Load: TypeAlias = Callable[[], Columns]
-_Result = TypeVar("_Result")
 
 # Blocks with wide rows, as in a design or the reference plan, must stay in the processor's cache.
 BLOCK_ROWS = LONGEST_DOT
 # Others grow with the data, since threads must take turns between one NumPy call and the next.
 _LONGEST_BLOCK, _BLOCKS_WANTED = 8 * BLOCK_ROWS, 16
-# With fewer blocks or rows, starting threads or sorting costs more than it saves.
-_BLOCKS_WORTH_THREADS, _ROWS_WORTH_TALLYING = 3, 256
-# Machine code never waits for the interpreter's lock, so even the two blocks of a sample gain.
-_NATIVE_BLOCKS_WORTH_THREADS = 2
+# With fewer rows, sorting costs more than it saves.
+_ROWS_WORTH_TALLYING = 256
 # With fewer rows in all passes together, no instruction saves what it takes to compile.
 _VISITS_WORTH_COMPILING = 250_000
 # Rows are tallied if a glimpse, of at most this share and about this many, repeats so often.
@@ -39,56 +34,15 @@ _GLIMPSED_SHARE, _GLIMPSED_ROWS, _REPEATED_SHARE = 0.25, 4096, 0.25
 _SLACK = 1e5
 
 
-class Mapper:
-    """Like `map`, on up to `workers` threads: the caller's, and others that start when needed.
-
-    With no number of workers, NumPy gets one thread and machine code all the cores.
-    """
-
-    def __init__(self, workers: int, fewest_blocks: int = _BLOCKS_WORTH_THREADS) -> None:
-        self._workers, self._fewest_blocks = workers, fewest_blocks
-        self._pool = ThreadPoolExecutor(workers - 1, "probgraph") if workers > 1 else None
-
-    @cached_property
-    def for_native(self) -> "Mapper":
-        return self if self._workers else Mapper(_cores(), _NATIVE_BLOCKS_WORTH_THREADS)
-
-    def __call__(self, function: Callable[[Any], _Result], blocks: Sequence[Any]) -> list[_Result]:
-        if self._pool is None or len(blocks) < self._fewest_blocks:
-            return list(map(function, blocks))
-        waiting, results = deque(range(len(blocks))), dict[int, _Result]()
-
-        @np.errstate(all="ignore")
-        def work() -> None:
-            try:
-                for at in _taken(waiting):
-                    results[at] = function(blocks[at])
-            finally:
-                waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
-
-        others = [self._pool.submit(work) for _ in blocks[1 : self._workers]]
-        work()
-        for each in others:
-            if not each.cancel():
-                each.result()
-        return [results[at] for at in range(len(blocks))]
-
-
-def _taken(waiting: deque[int]) -> Iterator[int]:
-    with suppress(IndexError):
-        while True:
-            yield waiting.popleft()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Workload(NamedTuple):
-    """About how many `passes` a fit makes, and the plans that it has already `compiled`."""
+    """About how many `passes` a fit makes, and the plans that it has already `compiled`.
+
+    A function that sums only some `share` of the rows need only repay that share of loading LLVM.
+    """
 
     passes: float
     compiled: set[SpecialisedPlan]
+    share: float = 1
 
     def is_native(self, plan: SpecialisedPlan, rows: int) -> bool:
         """Whether machine code is to sum some rows."""
@@ -99,7 +53,7 @@ class Workload(NamedTuple):
             return plan.fused.is_possible
         if visits < _VISITS_WORTH_COMPILING or not plan.fused.is_possible:
             return False
-        cost = native.compiling_seconds(plan.fused.instructions, is_loaded=bool(self.compiled))
+        cost = native.compiling_seconds(plan.fused.instructions, 0 if self.compiled else self.share)
         if visits * plan.fused.saving > cost and native.is_available():
             self.compiled.add(plan)
         return plan in self.compiled
@@ -121,19 +75,15 @@ class BlockSum:
     ) -> None:
         self._plans, self._mapper = plans, mapper
         self._count = count = len(columns[0])
+        self._latest: tuple[object, Sums | None] = None, None
         self.prepared = None
         if plan := plans.quickest:
-            scalar = plan if isinstance(plan, SpecialisedPlan) else None
-            self._is_native = bool(scalar and workload.is_native(scalar, count))
-            if scalar and self._is_native:
-                scalar.fused.start()
-            self._rows_mapper = mapper = mapper.for_native if self._is_native else mapper
-            is_narrow = self._is_native or (scalar and not scalar.stages.predictors)
-            longest = _LONGEST_BLOCK if is_narrow else BLOCK_ROWS
-            length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
-            if scalar and scalar.assembly.is_sparse:  # Each block keeps its totals for all levels.
-                length = max(length, BLOCK_ROWS * (2 * scalar.stages.size // BLOCK_ROWS))
-            self.prepared = plan.prepare(_cut(columns, length), mapper)
+            self._is_native = False
+            if isinstance(plan, SpecialisedPlan) and workload.is_native(plan, count):
+                plan.fused.start()
+                self._is_native, mapper = True, mapper.for_long_calls
+            self._rows_mapper = mapper
+            self.prepared = plan.prepare(_blocks(plan, columns, self._is_native), mapper)
         self._reload = reload if self.prepared and count > BLOCK_ROWS else None
         self._columns = [] if self._reload else columns
 
@@ -150,9 +100,17 @@ class BlockSum:
     def quickly(self, request: Request) -> Sums | None:
         """The sums by the specialised plan, if it can vouch for them."""
         plan = self._plans.quickest
-        if plan and self.prepared and request.directions is None:
-            return plan.evaluate(request, self.prepared, self._rows_mapper, self._is_native)
-        return None
+        if not (plan and self.prepared and request.directions is None):
+            return None
+        arguments = self.prepared, self._rows_mapper, self._is_native
+        if not (isinstance(plan, SpecialisedPlan) and plan.has_free_hessian):
+            return plan.evaluate(request, *arguments)
+        # A line search asks for the value, and then for the derivatives at the same point.
+        point, (latest, sums) = (request.z.tobytes(), request.smoothing), self._latest
+        if point != latest:
+            sums = plan.evaluate(request._replace(order=2), *arguments)
+            self._latest = point, sums
+        return sums._replace(hessian=NOT_ASKED) if sums and request.order < 2 else sums
 
     def evaluate(self, request: Request) -> Sums:
         if sums := self.quickly(request):
@@ -196,6 +154,22 @@ def block_sums(
         return [whole]
     masks = filter(np.any, (usual, ~usual))
     return [BlockSum(plans, [x[mask] for x in columns], mapper, workload, None) for mask in masks]
+
+
+def _blocks(
+    plan: SpecialisedPlan | LayeredPlan, columns: Columns, is_native: bool
+) -> list[Columns]:
+    """Some rows, in blocks of the length that suits a plan."""
+    if not isinstance(plan, SpecialisedPlan):
+        return _cut(columns, BLOCK_ROWS)
+    # Each block keeps its totals for all the levels of an index, so it needs more rows than those.
+    count, least = len(columns[0]), 2 * plan.stages.size * plan.assembly.is_sparse
+    if is_native:
+        pieces = even_pieces(count, max(plan.fused.longest_block, 2 * least))
+        return [[column[rows] for column in columns] for rows in pieces]
+    longest = BLOCK_ROWS if plan.stages.predictors else _LONGEST_BLOCK
+    length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))
+    return _cut(columns, max(length, least - least % BLOCK_ROWS))
 
 
 def _cut(columns: list[Array], length: int) -> list[list[Array]]:

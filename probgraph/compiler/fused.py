@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from probgraph import graph, native
+from probgraph import graph, native, ops
 from probgraph.compiler.designs import crossed
 from probgraph.compiler.staging import Stages, row_dot, row_sum
 from probgraph.compiler.summand import summed
@@ -20,13 +20,23 @@ from probgraph.runtime import Compiled
 from probgraph.runtime.codegen import generate
 
 Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+# The instructions of each node; None for one that runs in NumPy.
+_Lengths: TypeAlias = dict[Tensor, int | None]
 
 # With more columns nearly all the work is in the Gram matrix, where BLAS is as quick.
 _WIDEST_DESIGN = 64
-# The seconds saved on a row for each instruction, and for each column of a design or product.
-_SAVED_BY_INSTRUCTION, _SAVED_BY_COLUMN = 2.5e-10, 4e-9
-# The instructions around the elementwise ones: for a fold, a column, an array and a product.
-_IN_A_FOLD, _IN_A_COLUMN, _IN_AN_ARRAY, _IN_A_PRODUCT = 10, 10, 30, 150
+# The seconds saved on a row for each node, and for each of its instructions.
+_SAVED_BY_NODE, _SAVED_BY_INSTRUCTION = 2.5e-10, 1.7e-10
+# The same for each design, and for each column of a dense one or for an index.
+_SAVED_BY_DESIGN, _SAVED_BY_COLUMN, _SAVED_BY_INDEX = 3e-9, 3e-9, 1e-8
+# The C library is slow at these, so their instructions save twice as much.
+_SLOW_IN_NUMPY = (ops.log1p, ops.expm1)
+# A block of about so many instructions runs much longer than a thread takes to wake. None needs
+# fewer rows than the second number, which also suits the nodes that run in NumPy.
+_IN_A_BLOCK, _SHORTEST_BLOCK = 4 * 10**7, 2**16
+# The instructions around the elementwise ones: for a fold, a column and an array, and for a product
+# with a dense design or with an index.
+_IN_A_FOLD, _IN_A_COLUMN, _IN_AN_ARRAY, _IN_A_PRODUCT, _IN_A_SCATTER = 10, 10, 30, 150, 40
 
 
 class Block(NamedTuple):
@@ -51,6 +61,7 @@ class FusedRows:
         is_possible: Whether it can be called.
         saving: About how many seconds it saves on each row.
         instructions: About how many it takes.
+        longest_block: The most rows that a block should have.
     """
 
     def __init__(self, stages: Stages) -> None:
@@ -84,15 +95,14 @@ class FusedRows:
 
         columns = [each.size for each in self._designs if not each.is_index]
         self.is_possible = bool(needed) and max(columns, default=0) <= _WIDEST_DESIGN
-        elementwise = sum(filter(None, lengths.values()))
-        self.saving = (elementwise + len(folds)) * _SAVED_BY_INSTRUCTION
-        self.saving += (sum(columns) + len(products)) * _SAVED_BY_COLUMN
-        packing = _IN_A_COLUMN * sum(columns) + _IN_AN_ARRAY * (len(arrays) + len(self._designs))
-        self.instructions = (elementwise + packing) * (1 + len(self._parts))
-        self.instructions += _IN_A_FOLD * len(folds) + _IN_A_PRODUCT * len(products)
+        self.saving = _saving(self._last, lengths)
+        self.instructions = _instructions(self._last, lengths, 1 + len(self._parts))
+        self.longest_block = _SHORTEST_BLOCK
+        if self.is_possible and not self._parts:
+            self.longest_block = max(_IN_A_BLOCK // self.instructions, _SHORTEST_BLOCK)
 
     def _split(
-        self, lengths: dict[Tensor, int | None], needed: Sequence[Tensor]
+        self, lengths: _Lengths, needed: Sequence[Tensor]
     ) -> tuple[list[tuple[Work, Program]], list[Tensor]]:
         """Each turn of machine code with NumPy's after it, and the arrays that they all leave."""
         # Machine code has the even turns, and NumPy the odd ones.
@@ -138,7 +148,7 @@ class FusedRows:
         asked = (each for each in self._asked if each.order <= order)
         by_design = [next(sparse) if _is_sparse(x) else _as_asked(next(fused), x) for x in asked]
         checks = [each.all() for each in found[self._totals :]]
-        return BlockTotals(checks, [each.sum() for each in found[: self._totals]], by_design)
+        return BlockTotals(checks, [*np.add.reduce(found[: self._totals], -1)], by_design)
 
     def _on_block(
         self, scalars: Sequence[Array], numbers: Array, order: int, block: Block
@@ -165,6 +175,24 @@ class FusedRows:
             for left, weight, right, _ in filter(_is_sparse, self._asked)
             if left and order == 2
         ]
+
+
+def _saving(work: Work, lengths: _Lengths) -> float:
+    """The seconds saved on a row, as measured on two cores with vectors of four doubles."""
+    weighted = sum((length or 0) * (1 + (x.op in _SLOW_IN_NUMPY)) for x, length in lengths.items())
+    seconds = (weighted + len(work.folds)) * _SAVED_BY_INSTRUCTION
+    seconds += (len(lengths) + len(work.folds)) * _SAVED_BY_NODE
+    for _, size, is_index in work.designs:
+        seconds += _SAVED_BY_DESIGN + (_SAVED_BY_INDEX if is_index else size * _SAVED_BY_COLUMN)
+    return seconds
+
+
+def _instructions(work: Work, lengths: _Lengths, functions: int) -> int:
+    """About how many there are in some functions, the last of which does the `work`."""
+    each = sum(filter(None, lengths.values())) + _IN_AN_ARRAY * len([*work.arrays, *work.designs])
+    each += _IN_A_COLUMN * sum(x.size for x in work.designs if not x.is_index)
+    products = sum(_IN_A_SCATTER if x.right.is_index else _IN_A_PRODUCT for x in work.products)
+    return each * functions + _IN_A_FOLD * len(work.folds) + products
 
 
 def _between(given: Collection[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:

@@ -16,8 +16,11 @@ from probgraph.compiler.smoothing import Statement, Surfaces
 from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.compiler.summand import FLOAT, NoPlan, Summand, Variant
 from probgraph.graph import Spec, Tensor
+from probgraph.special.definition import equivalent
 
 _Plan = TypeVar("_Plan")
+# The packages whose kernels are no special functions.
+_PLAIN_KERNELS = "numpy", "probgraph.ops", "probgraph.graph"
 
 
 @dataclass(eq=False)
@@ -38,6 +41,19 @@ class RowFunction:
     @cached_property
     def surfaces(self) -> Surfaces:
         return Surfaces(self.statement, self.coordinates)
+
+    @cached_property
+    def is_costly(self) -> bool:
+        """Whether each pass takes a special function of every row, even with cheap expansions."""
+
+        def inputs(node: Tensor) -> tuple[Tensor, ...]:
+            return node.inputs[1:] if node.op is equivalent else node.inputs
+
+        order = graph.topological_order([self.rows], inputs)
+        by_row, moving = (graph.descendants(x, order) for x in (self.columns, self.coordinates))
+        kernels = (node.op.kernel for node in by_row & moving if not node.op.expansion_rule)
+        modules = (getattr(each, "__module__", "numpy") for each in kernels)
+        return not all(each.startswith(_PLAIN_KERNELS) for each in modules)
 
     def plans(self, variant: Variant, weighted: bool) -> Plans:
         """The plans for one variant. A weighted block has the weights as its last column."""

@@ -5,13 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from probgraph import graph
 from probgraph.compiler.blocks import BlockSum, Columns, Load, tallied
 from probgraph.compiler.panels import PanelRule
 from probgraph.compiler.plans import RowFunction
 from probgraph.compiler.summand import Request, Sums, Variant, total
-from probgraph.graph import Array, Tensor
-from probgraph.special.definition import equivalent
+from probgraph.graph import Array
 
 # Prepares a variant's sum over some columns, given the way to load them again.
 Prepare: TypeAlias = Callable[[Variant, Columns, Load], list[BlockSum]]
@@ -21,7 +19,6 @@ _ByVariant: TypeAlias = dict[Variant, list[BlockSum]]
 ROWS_WORTH_SORTING = 2**15
 # Sorting and weighing the rows costs about as much as so many passes of plain arithmetic.
 _PASSES_BEFORE_SORTING = 6
-_PLAIN_KERNELS = "numpy", "probgraph.ops", "probgraph.graph"
 
 
 class QuadratureSum:
@@ -105,15 +102,3 @@ class QuadratureSum:
 
     def _summed(self, kept: _ByVariant, load: Load, request: Request) -> Sums:
         return total([each.evaluate(request) for each in self._kept(kept, load, request.variant)])
-
-
-def is_costly(function: RowFunction) -> bool:
-    """Whether each pass takes a special function of every row, even with ops' cheap expansions."""
-
-    def inputs(node: Tensor) -> tuple[Tensor, ...]:
-        return node.inputs[1:] if node.op is equivalent else node.inputs
-
-    order = graph.topological_order([function.rows], inputs)
-    by_row, moving = (graph.descendants(x, order) for x in (function.columns, function.coordinates))
-    kernels = (node.op.kernel for node in by_row & moving if not node.op.expansion_rule)
-    return not all(getattr(x, "__module__", "numpy").startswith(_PLAIN_KERNELS) for x in kernels)

@@ -34,11 +34,15 @@ class SpecialisedPlan:
 
     `block_totals` and `assembly` also serve a batch of sums. Its members then lie along the
     first axis of a block and of its sums, and along the last axis of what is assembled.
+
+    Attributes:
+        has_free_hessian: Whether the value alone takes as much work as all three.
     """
 
     def __init__(self, summand: Summand) -> None:
         self.stages = stages = staged(summand)
         self.assembly = Assembly(stages, stages.size)
+        self.has_free_hessian = not (stages.predictors or stages.chain_rule)
 
     @cached_property
     def fused(self) -> FusedRows:
@@ -47,9 +51,9 @@ class SpecialisedPlan:
 
     def prepare(self, blocks: Sequence[Sequence[Array]], mapper: Map) -> Prepared | None:
         """The data's part of the work; None if the data break an assumption."""
-        stage = self.stages.data
-        totals, checks, designs, arrays = stage.sections
-        results = mapper(lambda block: stage.function(*block), blocks)
+        function = self.stages.data.function
+        totals, checks, designs, arrays = self.stages.data.sections
+        results = mapper(lambda block: function(*block), blocks)
         sums = summed([each[totals] for each in results])
         if not (all(all(each[checks]) for each in results) and math.isfinite(sum(sums))):
             return None

@@ -6,7 +6,7 @@ numbers of its variables, which are the scalar coordinates and then the linear p
 """
 
 from collections.abc import Callable, Collection, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import accumulate, filterfalse, pairwise
 from typing import NamedTuple
 
@@ -36,10 +36,13 @@ class Stage:
     def __init__(self, inputs: Sequence[Tensor], *sections: Sequence[Tensor]) -> None:
         outputs = tuple(node for section in sections for node in section)
         self.program = Program(tuple(inputs), outputs)
-        self.function: Compiled = generate(self.program)
         edges = accumulate(map(len, sections), initial=0)
         self.sections = [slice(*ends) for ends in pairwise(edges)]
         self.is_empty = not outputs
+
+    @cached_property
+    def function(self) -> Compiled:
+        return generate(self.program)
 
 
 class Stages(NamedTuple):
@@ -179,12 +182,12 @@ def row_sum(x: Array) -> Array:
 @graph.op(shape=lambda *_: ())
 def row_dot(x: Array, y: Array) -> Array:
     """The sum over rows of a product."""
-    if x.shape[-1] > LONGEST_DOT and not x.shape[-1] % LONGEST_DOT:
-        pieces = (*x.shape[:-1], -1, LONGEST_DOT)
-        total: Array = np.add.reduce(np.vecdot(x.reshape(pieces), y.reshape(pieces)), -1)
-    else:
-        total = x.dot(y) if x.ndim == 1 else np.vecdot(x, y)
-    return total
+    if (count := x.shape[-1]) <= LONGEST_DOT:
+        total: Array = x.dot(y) if x.ndim == 1 else np.vecdot(x, y)
+        return total
+    whole, pieces = count - count % LONGEST_DOT, (*x.shape[:-1], -1, LONGEST_DOT)
+    total = np.add.reduce(np.vecdot(*(z[..., :whole].reshape(pieces) for z in (x, y))), -1)
+    return total + np.vecdot(x[..., whole:], y[..., whole:]) if whole < count else total
 
 
 @graph.op(shape=lambda _: (), dtype=lambda _: np.float64)

@@ -13,6 +13,7 @@ from probgraph.compiler import BatchedSum, BlockSum, Mapper, Request, RowFunctio
 from probgraph.compiler.blocks import Workload
 from probgraph.compiler.quadrature import QuadratureSum
 from probgraph.compiler.specialised import SpecialisedPlan
+from probgraph.compiler.threads import selected
 from probgraph.fitting.columns import Column
 from probgraph.fitting.model import Model
 from probgraph.fitting.observations import Observations
@@ -31,10 +32,11 @@ _LEAST_ROOM = 2**27
 _ROWS_WORTH_SAMPLING = 2**16
 # About how many passes are made after such a start, without one, and from several starts or along
 # a path of barriers.
-_FEW_PASSES, SOME_PASSES, _MANY_PASSES = 4, 8, 40
-# Until glibc has seen an array this large freed, it returns each block's temporaries to the system,
-# and a pass takes five times as long.
-_PRIMING_BYTES = 2**23
+_FEW_PASSES, SOME_PASSES, _MANY_PASSES = 3, 8, 40
+# glibc keeps twice as much freed memory as the largest array that it has seen freed. With less than
+# the first size it returns each block's temporaries to the system, and a pass takes five times as
+# long. The second holds what is prepared of a chunk.
+_LEAST_PRIMING, _MOST_PRIMING = 2**23, 2**24
 
 # Each fit has a Model of its own. What it compiles for all its rows also serves its sample.
 _compiled: WeakKeyDictionary[Model, set[SpecialisedPlan]] = WeakKeyDictionary()
@@ -58,8 +60,9 @@ class RowLikelihood(Objective):
         self._quadratures = Quadratures(model, is_lasting=not (among or rows.is_mapped))
         self._chunks = [slice(0, None)] if model.mixes_rows else rows.chunks()
         self._kept: dict[tuple[Variant, int], list[_Part]] = {}
-        self._room = max(0 if rows.is_mapped else rows.nbytes, _LEAST_ROOM)
-        np.empty(_PRIMING_BYTES, np.uint8)
+        in_memory = 0 if rows.is_mapped else rows.nbytes
+        self._room = max(in_memory, _LEAST_ROOM)
+        np.empty(min(max(in_memory, _LEAST_PRIMING), _MOST_PRIMING), np.uint8)
 
     def evaluate(self, request: Request) -> Sums:
         if self.observations.is_remote:
@@ -87,10 +90,12 @@ class RowLikelihood(Objective):
             return _columns(model, kind, rows, kinds_of(rows)[kind])
 
         rows, sums = load(), list[_Part]()
-        workload = Workload(self._passes(variant) * self._count / len(rows), self._compiled)
+        passes = self._passes(variant) * self._count / len(rows)
         for kind, mask in kinds_of(rows).items():
-            function, columns = model.compiled.rows(kind)[0], _columns(model, kind, rows, mask)
-            again = partial(reload, kind)
+            columns = _columns(model, kind, rows, mask, self._mapper)
+            function, again = model.compiled.rows(kind)[0], partial(reload, kind)
+            share = 1 if mask is None else len(columns[0]) / len(rows)
+            workload = Workload(passes, self._compiled, share)
             prepare = partial(compiler.block_sums, function, mapper=self._mapper, workload=workload)
             found: Sequence[_Part] = self._quadratures.sums(kind, index, columns, again, prepare)
             sums += found or prepare(variant, columns, again)
@@ -124,18 +129,18 @@ def _remote_sums(rows: Observations, _: int, model: Model, among: int, request: 
     return RowLikelihood(model, rows, len(rows), among=among).evaluate(request)
 
 
-def _columns(model: Model, kind: Kind, rows: Observations, mask: Array | None) -> list[Array]:
+def _columns(
+    model: Model, kind: Kind, rows: Observations, mask: Array | None, mapper: Mapper | None = None
+) -> list[Array]:
     """The inputs of a kind's function for the rows that a mask selects, and any weights."""
     shown = {k: np.asarray(x, model.covariates[k].dtype) for k, x in rows.covariates.items()}
     places = model.compiled.rows(kind)[1]
     columns = [shown[name[0]] if name else getattr(rows, field) for field, *name in places]
     weights = [] if rows.weights is None else [rows.weights]
-    if mask is None and not (model.mixes_rows and weights):
-        return columns + weights
-    chosen = np.arange(len(rows)) if mask is None else np.flatnonzero(mask)
-    if model.mixes_rows:
+    if model.mixes_rows and (weights or mask is not None):
+        chosen = np.arange(len(rows)) if mask is None else np.flatnonzero(mask)
         return [*columns, chosen, rows.frequencies[chosen]]
-    return [column.take(chosen, axis=0) for column in columns + weights]
+    return columns + weights if mask is None else selected(columns + weights, mask, mapper)
 
 
 def blocks_of(

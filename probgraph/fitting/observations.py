@@ -89,12 +89,13 @@ def _same_length(given: dict[str, Any], named: int = 1) -> tuple[list[Column], d
 
 
 def _exact_or(values: Column, seen: Column, end: float) -> Column:
-    """The other end of each row. It is NaN, as for any missing value, where `seen` is."""
-    if seen.dtype.kind == "f" and (is_dask(seen) or np.isnan(seen.min(initial=0))):
-        return np.where(np.isnan(seen), np.nan, np.where(seen, values, np.float64(end)))
-    if isinstance(values, np.memmap) and not is_dask(seen):
+    """The other end of each row. It is NaN where the value or `seen` is missing."""
+    is_mapped = isinstance(values, np.memmap) and not is_dask(seen)
+    if is_mapped and not np.isnan(seen.min(initial=0)):
         return MappedEnds(values, seen, end)
-    return np.where(seen, values, np.float64(end))
+    # np.where takes twice as long, since it mispredicts a branch at every other row.
+    infinities = (0.5 - seen.astype(np.float32)) * end
+    return (np.maximum if end > 0 else np.minimum)(values.astype(float, copy=False), infinities)
 
 
 def _flags(column: Column, name: str) -> Column:

@@ -6,7 +6,7 @@ import numpy as np
 
 from probgraph import graph
 from probgraph.compiler.blocks import Columns, Load
-from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum, is_costly
+from probgraph.compiler.quadrature import ROWS_WORTH_SORTING, Prepare, QuadratureSum
 from probgraph.fitting.model import Model
 from probgraph.fitting.validation import Kind
 
@@ -69,7 +69,7 @@ class Quadratures:
         """Whether the passes will be many, or costly."""
         model = self._model
         functions = (model.compiled.rows(kind)[0] for kind in model.kinds)
-        return self._has_corners or "interval" in model.kinds or any(map(is_costly, functions))
+        return self._has_corners or "interval" in model.kinds or any(x.is_costly for x in functions)
 
     @property
     def _has_corners(self) -> bool:

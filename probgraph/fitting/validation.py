@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from probgraph.compiler.threads import ROWS_IN_A_LONG_CALL, even_pieces
 from probgraph.distributions.starting_values import Sample, resampled
 from probgraph.fitting.columns import bad_rows, rows_with
 from probgraph.fitting.observations import Observations
@@ -36,6 +37,10 @@ class Fault(NamedTuple):
     hint: str
 
 
+# The fields of a summary, and the faults.
+_Findings: TypeAlias = tuple[tuple[Any, ...], list[Fault]]
+
+
 @dataclass(frozen=True)
 class DataSummary(Stored):
     """Facts about the rows that have weight."""
@@ -57,7 +62,7 @@ class DataSummary(Stored):
 
 def summarise(observations: Observations) -> DataSummary:
     """Check every row, and summarise them."""
-    results = observations.map_chunks(_validated_chunk)
+    results = [each for chunk in observations.map_chunks(_validated_chunk) for each in chunk]
     raise_first(fault for _, faults in results for fault in faults)
     weights, kinds, leasts, mosts = zip(*(each for each, _ in results), strict=True)
     if not 0 < sum(weights) < np.inf:
@@ -113,7 +118,14 @@ def _nan_faults(
         yield from fault(in_column(what, name), "with NaN", np.isnan(part), [part], first, hint)
 
 
-def _validated_chunk(rows: Observations, first: int) -> tuple[tuple[Any, ...], list[Fault]]:
+def _validated_chunk(rows: Observations, first: int) -> list[_Findings]:
+    if len(rows) <= ROWS_IN_A_LONG_CALL:
+        return [_validated(rows, first)]
+    pieces = even_pieces(len(rows), ROWS_IN_A_LONG_CALL)
+    return [_validated(rows.take(piece), first + piece.start) for piece in pieces]
+
+
+def _validated(rows: Observations, first: int) -> _Findings:
     lower, upper = rows.lower, rows.top
     least, most = float(upper.min()), float(lower.max())
     faults = [*_data_faults(rows, first, least, most), *_other_faults(rows, first)]

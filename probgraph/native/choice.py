@@ -11,7 +11,7 @@ from probgraph.native import machine
 
 SWITCH = "PROBGRAPH_BACKEND"
 # The seconds that it takes to load LLVM, to compile any function, and for each instruction in it.
-_LOADING, _PER_FUNCTION, _PER_INSTRUCTION = 0.04, 5e-3, 6e-5
+_LOADING, _PER_FUNCTION, _PER_INSTRUCTION = 0.04, 5e-3, 8e-5
 
 
 def forced() -> bool | None:
@@ -24,9 +24,9 @@ def forced() -> bool | None:
     return None if setting == "auto" else setting == "native"
 
 
-def compiling_seconds(instructions: float, is_loaded: bool = False) -> float:
-    """What a function costs before it runs, with that of loading LLVM unless it `is_loaded`."""
-    return _LOADING * (not is_loaded) + _PER_FUNCTION + instructions * _PER_INSTRUCTION
+def compiling_seconds(instructions: float, share: float = 1) -> float:
+    """What a function costs before it runs, with some `share` of the cost of loading LLVM."""
+    return _LOADING * share + _PER_FUNCTION + instructions * _PER_INSTRUCTION
 
 
 @cache

@@ -6,7 +6,7 @@ argument are the usual ones, as in fdlibm, and the polynomials come from `mpmath
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from probgraph.native.ir import FLOAT, INTEGER
 # log(2) in two parts. The first has so few bits that its product with any exponent is exact.
 _LOG_2_HIGH, _LOG_2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
 _FRACTION_BITS, _BIAS = 52, 1023
+_LEAST_NORMAL = float(np.finfo(FLOAT).tiny)
 # Adding this rounds a number to a whole one, which is then in the lowest bits of the sum.
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 # (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, from the constant term up.
@@ -55,15 +56,16 @@ def _clipped(x: Any, low: float, high: float) -> Any:
 
 def _exp_parts(x: Any) -> tuple[Any, Any, Any, Any]:
     """a, b, r and q with exp(x) = a b (1 + r + q). Two powers of 2 can span every result."""
-    rounded = _multiply_add(x, 1 / math.log(2), _ROUNDER)
-    k = rounded - _ROUNDER
+    # The lowest bits of these sums are the biased exponents of a and b together, and of a alone.
+    both = _multiply_add(x, 1 / math.log(2), _ROUNDER + 2 * _BIAS)
+    k = both - (_ROUNDER + 2 * _BIAS)
+    half = _multiply_add(k, 0.5, _ROUNDER + _BIAS).view(INTEGER)
     r, low = _multiply_add(k, -_LOG_2_HIGH, x), k * -_LOG_2_LOW
     whole = r + low
     q = _multiply_add(whole * whole, _polynomial(whole, _EXP_REMAINDER), low)
-    half = _multiply_add(k, 0.5, _ROUNDER).view(INTEGER)
     a, b = (
-        (n + _BIAS).apply(f"shl {n.type} {{0}}, {n.like(_FRACTION_BITS).name}", INTEGER).view(FLOAT)
-        for n in (half, rounded.view(INTEGER) - half)
+        n.apply(f"shl {n.type} {{0}}, {n.like(_FRACTION_BITS).name}", INTEGER).view(FLOAT)
+        for n in (half, both.view(INTEGER) - half)
     )
     return a, b, r, q
 
@@ -93,7 +95,7 @@ def _logarithm(x: Any, exponent: Any, correction: Any) -> Any:
 
 
 def _log(x: Any) -> Any:
-    is_subnormal = x < float(np.finfo(FLOAT).tiny)
+    is_subnormal = x < _LEAST_NORMAL
     result = _logarithm(np.where(is_subnormal, x * 2.0**54, x), np.where(is_subnormal, -54.0, 0), 0)
     result = np.where(x < np.inf, result, x)
     return np.where(x <= 0, np.where(x == 0, -np.inf, np.nan), result)
@@ -116,4 +118,22 @@ FUNCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.log: _log,
     np.log1p: _log1p,
     np.logaddexp: _logaddexp,
+}
+
+
+class LogProduct(NamedTuple):
+    """How to merge two arguments of a logarithm into the one that gives the sum.
+
+    `times` gives that and a witness. A finite result is accurate if no witness was below `least`.
+    """
+
+    identity: float
+    times: Callable[[Any, Any], tuple[Any, Any]]
+    least: float
+
+
+LOG_PRODUCTS: dict[Any, LogProduct] = {
+    np.log: LogProduct(1.0, lambda x, y: (product := x * y, product), _LEAST_NORMAL),
+    # (1 + x) (1 + y) - 1, which keeps the digits of tiny terms if none is negative.
+    np.log1p: LogProduct(0.0, lambda x, y: (_multiply_add(x, y, x + y), y), 0.0),
 }

@@ -2,26 +2,32 @@
 
 Rows go by tiles that stay in the first-level cache. For each tile the designs are packed, then the
 elementwise work is done in registers, and then the products with the designs are added up. Every
-total has a lane for each element of a vector, and the lanes are added at the very end.
+total has a lane for each element of a vector, and the lanes are added at the very end. Rows that
+fill no vector make a last tile, so only a tile's totals need a mask.
 """
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from probgraph.graph import Array, Tensor, constant_op, topological_order
 from probgraph.native import machine
+from probgraph.native.elementary import LOG_PRODUCTS
 from probgraph.native.ir import FLOAT, INTEGER, DType, Function, NoNativeForm
 from probgraph.native.symbols import Memory, Symbol, as_symbol, counting
 
 # The rows in a tile, and the room for a column of them. A power of two would collide in the cache.
 _TILE, _PITCH = 256, 264
-# A node of more instructions gets a loop of its own, short enough for the processor to overlap
-# several steps while each waits for its last result.
+# Nodes of more instructions are left to loops of their own, in which none waits for another, so
+# that the processor can overlap several steps.
 _LONGEST_INLINE = 20
+# So many instructions are repeated as quickly as their result is stored and loaded.
+_LONGEST_REPEATED = 4
 # A square of so many columns of a Gram matrix, with its operands, fits in sixteen registers.
 _SQUARE = 3
 _IDENTITIES: dict[np.ufunc, float] = {np.add: 0.0, np.maximum: -np.inf, np.minimum: np.inf}
@@ -105,7 +111,7 @@ class RowLoop:
         writer = self._writer
         sources = list(map(np.asarray, [*arrays, *designs], writer.dtypes))
         count = max([each.shape[-1] for each in sources if each.ndim])
-        stored = [np.empty(count + _TILE, each.dtype) for each in self.work.stored]
+        stored = [np.empty(count + writer.lanes, each.dtype) for each in self.work.stored]
         totals, scratch = np.zeros(writer.totals), np.empty(writer.scratch)
         totals[: len(self._identities)] = self._identities
         table = [count, order, *map(id, [numbers, totals, scratch, *stored])]
@@ -154,8 +160,7 @@ class _Writer:
         self._scalars = {x: self._vector(self._numbers.load(at), x.dtype) for at, x in scalars}
         weights = {each.weight: self._column(FLOAT) for each in work.products}
 
-        with counting(self.function, count, _TILE) as first:
-            self._first, self._rows = first, first.like(np.minimum(count - first, _TILE))
+        with self._each_tile(count):
             tiles = [self._packed(*x, y) for x, y in zip(sources, self.columns, strict=True)]
             self._tiles = dict(zip(work.arrays, tiles, strict=False))
             self._designs = dict(zip(work.designs, tiles[len(work.arrays) :], strict=True))
@@ -168,18 +173,29 @@ class _Writer:
                     write = self._scattered if each.right.is_index else self._crossed
                     write(each.left, weights[each.weight], each.right)
 
+    @contextmanager
+    def _each_tile(self, count: Symbol) -> Iterator[None]:
+        """Repeat what is written inside for `_rows` from `_first` on, which are `_padded`."""
+        lanes, done = self.lanes, Memory.holding(count.like(0))
+        with self.function.repeated() as end:
+            self._first = done[...]
+            left = count - self._first
+            self.function.require((left > 0).name, end)
+            self._padded = left.like(np.maximum(np.minimum(left & -lanes, _TILE), lanes))
+            self._rows = left.like(np.minimum(left, self._padded))
+            places = f"<{', '.join(f'i64 {lane}' for lane in range(lanes))}>"
+            self._is_real = Symbol(self.function, places, INTEGER, lanes) < left
+            yield
+            done.assign(self._first + self._rows)
+
     def _vector(self, x: Any, dtype: DType = FLOAT) -> Symbol:
         return as_symbol(self.function, x, dtype, self.lanes)
 
-    def _running(self, start: float) -> Memory:
-        """A vector on the stack. Each tile's totals start afresh, to keep rounding errors small."""
-        total = Memory.on_stack(self.function, FLOAT, (self.lanes,))
-        total.store(0, self._vector(start))
-        return total
-
     def _join(self, at: Any, running: Memory, by: np.ufunc = np.add) -> None:
         """Fold a tile's total into the block's."""
-        self._totals.store(at, by(self._totals.load(at, self.lanes), running.load(0, self.lanes)))
+        total: Any = running.load(0, self.lanes)
+        total = np.where(self._is_real, total, 0) if by is np.add else total
+        self._totals.store(at, by(self._totals.load(at, self.lanes), total))
 
     def _column(self, dtype: DType, count: int = 1) -> Memory:
         """Room for some columns of a tile."""
@@ -187,13 +203,13 @@ class _Writer:
         return Memory.at_address(self._scratch + FLOAT.itemsize * start, dtype)
 
     def _packed(self, x: Memory, down: Symbol, across: Symbol, columns: Sequence[int]) -> Memory:
-        """A whole tile of an array with some strides, column after column.
+        """A tile of an array with some strides, column after column.
 
         Its last row fills what is missing. A vector that already lies so is not copied.
         """
         tile, start = self._column(x.dtype, math.prod(columns)), x.address + self._first * down
-        is_ready = (down == x.dtype.itemsize) & (self._rows == _TILE) & np.bool_(not columns)
-        with self.function.when((~is_ready).name), counting(self.function, _TILE) as row:
+        is_ready = (down == x.dtype.itemsize) & (self._rows == self._padded) & np.bool_(not columns)
+        with self.function.when((~is_ready).name), counting(self.function, self._padded) as row:
             address = start + np.minimum(row, self._rows - 1) * down
             for column in range(math.prod(columns)):
                 tile.store(row + column * _PITCH, Memory.at_address(address, x.dtype).load(0))
@@ -204,7 +220,7 @@ class _Writer:
     def _predicted(self, design: Design, start: int) -> Memory:
         """A tile of a predictor, whose coefficients are among the numbers from `start` on."""
         tile, result = self._designs[design], self._column(FLOAT)
-        with counting(self.function, _TILE, 1 if design.is_index else self.lanes) as row:
+        with counting(self.function, self._padded, 1 if design.is_index else self.lanes) as row:
             if design.is_index:
                 total = self._numbers.load(start + self._index(design, row))
             else:
@@ -227,40 +243,73 @@ class _Writer:
         return [node for node in order if node not in given]
 
     def _values(self, outputs: Sequence[Tensor], row: Symbol) -> dict[Tensor, Symbol]:
-        """Those of some outputs in one vector of rows. LLVM drops the loads that go unused."""
-        values = self._scalars | {x: tile.load(row, self.lanes) for x, tile in self._tiles.items()}
-        for node in self._needed(outputs):
+        """Those of some outputs, and of what they need, in one vector of rows."""
+        values, needed = dict(self._scalars), self._needed(outputs)
+        used = {*outputs, *(x for node in needed for x in node.inputs)}
+        values |= {x: tile.load(row, self.lanes) for x, tile in self._tiles.items() if x in used}
+        for node in needed:
             if node.op is constant_op:
                 values[node] = self._vector(node.attrs["value"], node.dtype)
             else:
                 values[node] = _lowered(node, [values[x] for x in node.inputs])
         return values
 
-    def _elementwise(self, stored: dict[Tensor, Memory], weights: dict[Tensor, Memory]) -> None:
-        function, lanes, folds = self.function, self.lanes, self._work.folds
-        outputs = [*stored, *weights, *(x for fold in folds for x in fold.factors)]
+    def _long_nodes(self, outputs: Sequence[Tensor]) -> None:
+        """Fill a column for each long node that some outputs need."""
+        depths: dict[Tensor, int] = {}
+        loops: dict[int, list[Tensor]] = {}
         for node in self._needed(outputs):
-            if (instructions(node) or 0) > _LONGEST_INLINE:
-                tile = self._column(node.dtype)
-                with counting(function, _TILE, lanes) as row:
-                    tile.store(row, self._values([node], row)[node])
-                self._tiles[node] = tile
-        running = [self._running(_IDENTITIES[fold.by]) for fold in folds]
-        steps = f"<{', '.join(f'double {lane}.0' for lane in range(lanes))}>"
-        with counting(function, _TILE, lanes) as row:
+            is_long = (instructions(node) or 0) > _LONGEST_INLINE
+            depths[node] = is_long + max((depths.get(x, 0) for x in node.inputs), default=0)
+            if is_long:
+                loops.setdefault(depths[node], []).append(node)
+        for _, nodes in sorted(loops.items()):
+            tiles = {x: self._column(x.dtype) for x in [*nodes, *self._shared(nodes, outputs)]}
+            with counting(self.function, self._padded, self.lanes) as row:
+                values = self._values(nodes, row)
+                for node, tile in tiles.items():
+                    tile.store(row, values[node])
+            self._tiles |= tiles
+
+    def _shared(self, nodes: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
+        """What some nodes need, and later ones would rather load than compute again."""
+        own = self._needed(nodes)
+        later = set(self._needed(outputs)).difference(own)
+        wanted = {*outputs, *(x for node in later for x in node.inputs)}.difference(nodes)
+        lengths = {
+            x: sum(instructions(y) or 0 for y in self._needed([x])) for x in own if x in wanted
+        }
+        return [x for x, length in lengths.items() if length > _LONGEST_REPEATED]
+
+    def _elementwise(self, stored: dict[Tensor, Memory], weights: dict[Tensor, Memory]) -> None:
+        lanes, folds = self.lanes, self._work.folds
+        outputs = [*stored, *weights, *(x for fold in folds for x in fold.factors)]
+        uses = Counter([*outputs, *(x for node in self._needed(outputs) for x in node.inputs)])
+        logs = {
+            x: _SumOfLogs(x, self._column(FLOAT), self.lanes)
+            for by, (x, *others) in folds
+            if by is np.add and not others and uses[x] == 1 and x not in self._tiles and _is_log(x)
+        }
+        outputs = [x.inputs[0] if x in logs else x for x in outputs]
+        self._long_nodes(outputs)
+        running = [_running(self.function, _IDENTITIES[fold.by], lanes) for fold in folds]
+        with counting(self.function, self._padded, lanes) as row:
             values = self._values(outputs, row)
-            is_real = Symbol(function, steps, FLOAT, lanes) < self._rows - row
             for node, memory in stored.items():
                 memory.store(self._first + row, values[node])
             for node, memory in weights.items():
-                memory.store(row, np.where(is_real, self._vector(values[node]), 0))
+                memory.store(row, self._vector(values[node]))
             for total, (by, factors) in zip(running, folds, strict=True):
+                if factors[0] in logs:
+                    logs[factors[0]].gather(row, values[factors[0].inputs[0]])
+                    continue
                 x, *others = (self._vector(values[each]) for each in factors)
-                x = self._vector(np.where(is_real, x, 0)) if by is np.add else x
                 before = total.load(0, lanes)
                 total.store(0, x.intrinsic("fmuladd", *others, before) if others else by(before, x))
-        for at, (total, fold) in enumerate(zip(running, folds, strict=True)):
-            self._join(at * lanes, total, fold.by)
+        for at, (total, (by, factors)) in enumerate(zip(running, folds, strict=True)):
+            if factors[0] in logs:
+                logs[factors[0]].add_to(total, self._padded)
+            self._join(at * lanes, total, by)
 
     def _product(self, *shape: int) -> int:
         """Where a new product begins among the totals."""
@@ -294,8 +343,8 @@ class _Writer:
             counting(function, right.size, _SQUARE, i if left is right else 0) as j,
         ):
             lefts, rights = columns(left, i) if left else [], columns(right, j)
-            running = {at: self._running(0.0) for at in np.ndindex(height, _SQUARE)}
-            with counting(function, _TILE, lanes) as row:
+            running = {at: _running(function, 0.0, lanes) for at in np.ndindex(height, _SQUARE)}
+            with counting(function, self._padded, lanes) as row:
                 weight = weights.load(row, lanes)
                 xs = [weight * x.load(row, lanes) for x in lefts] or [weight]
                 ys = [y.load(row, lanes) for y in rights]
@@ -304,3 +353,43 @@ class _Writer:
             corner = start + (i * pitch + j) * lanes
             for (a, b), total in running.items():
                 self._join(corner + (a * pitch + b) * lanes, total)
+
+
+def _is_log(node: Tensor) -> bool:
+    return node.op.native_form in LOG_PRODUCTS and node.inputs[0].dtype == FLOAT
+
+
+class _SumOfLogs:
+    """A tile's logarithms, of which only the sum is wanted.
+
+    That is the logarithm of each lane's product, unless some product has lost digits.
+    """
+
+    def __init__(self, node: Tensor, column: Memory, lanes: int) -> None:
+        self._node, self._column, self._lanes = node, column, lanes
+        self._rule = LOG_PRODUCTS[node.op.native_form]
+        self._product = _running(column.function, self._rule.identity, lanes)
+        self._least = _running(column.function, np.inf, lanes)
+
+    def gather(self, row: Symbol, x: Symbol) -> None:
+        """Take in one vector of arguments."""
+        least = self._least.load(0, self._lanes)
+        product, witness = self._rule.times(self._product.load(0, self._lanes), x)
+        self._column.store(row, x)
+        self._product.store(0, product)
+        self._least.store(0, np.where(witness < least, witness, least))
+
+    def add_to(self, total: Memory, rows: Symbol) -> None:
+        column, lanes = self._column, self._lanes
+        product, least = self._product.load(0, lanes), self._least.load(0, lanes)
+        is_exact = ((least >= self._rule.least) & (product < np.inf)).in_all_lanes()
+        column.store(0, np.where(is_exact, product, column.load(0, lanes)))
+        with counting(column.function, np.where(is_exact, lanes, rows), lanes) as row:
+            total.store(0, total.load(0, lanes) + _lowered(self._node, [column.load(row, lanes)]))
+
+
+def _running(function: Function, start: float, lanes: int) -> Memory:
+    """A vector on the stack. Each tile's totals start afresh, to keep rounding errors small."""
+    total = Memory.on_stack(function, FLOAT, (lanes,))
+    total.store(0, as_symbol(function, start, FLOAT, lanes))
+    return total

@@ -49,8 +49,8 @@ _INTRINSICS: dict[np.ufunc, str] = {
 _FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.negative: lambda x: -0.0 - x if x.dtype.kind == "f" else 0 - x,
     np.square: lambda x: x * x,
-    np.maximum: lambda x, y: np.where((x > y) | (x != x), x, y),
-    np.minimum: lambda x, y: np.where((x < y) | (x != x), x, y),
+    np.maximum: lambda x, y: _where((x > y) | (x != x) if x.dtype.kind == "f" else x > y, x, y),
+    np.minimum: lambda x, y: _where((x < y) | (x != x) if x.dtype.kind == "f" else x < y, x, y),
     np.sign: lambda x: np.where(x > 0, 1, np.where(x == 0, 0, np.where(x < 0, -1, x))),
     np.isnan: lambda x: x != x,
     np.isinf: lambda x: abs(x) == np.inf,
@@ -109,6 +109,11 @@ class Symbol(NDArrayOperatorsMixin):
         call = partial(self.function.call, self.type, f"llvm.{name}.{suffix}")
         operands = map(self.like, others)
         return self._each(lambda *xs: call(*((self.type, x) for x in xs)), self.dtype, *operands)
+
+    def in_all_lanes(self) -> Symbol:
+        """Whether one vector of booleans is true throughout."""
+        name = f"llvm.vector.reduce.and.v{self.lanes}i1"
+        return Symbol(self.function, self.function.call("i1", name, (self.type, self.name)), BOOL)
 
     def view(self, dtype: DType) -> Symbol:
         return self._converted("bitcast", dtype)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probgraph as pg
 from probgraph import native, ops
 from probgraph.graph import Op
-from probgraph.native import elementary
+from probgraph.native import elementary, rows
 
 TINY, HUGE = np.finfo(float).tiny, np.finfo(float).max
 SIZES = [0, 5e-324, 1e-310, TINY, 1e-200, 1e-17, 1e-8, 0.5, 1 - 2**-53, 1, 1 + 2**-52, 2.5, 37, 41]
@@ -46,6 +46,29 @@ def test_the_vector_functions_are_within_two_ulp(name, fuses, by_rows, monkeypat
             for at, y in zip(values.tolist(), found.tolist(), strict=True)
         ]
     assert max(errors) < 2
+
+
+@pytest.mark.parametrize("name", ["log", "log1p"])
+def test_a_sum_of_logarithms_keeps_the_digits_of_its_terms(name):
+    rng, x = np.random.default_rng(0), pg.placeholder(pg.float64, ())
+    fold = rows.Fold(np.add, [getattr(pg, name)(x)])
+    loop = rows.RowLoop(rows.Work([], [x], [], [], [fold]))
+
+    def total(values):
+        with np.errstate(all="ignore"):
+            return loop.added([loop(np.empty(0), [values], [], 2)[1]])[0][0].item()
+
+    # Products of these are ordinary, vanish beside 1, underflow, dip and recover, or overflow.
+    cases = [spread(rng, *ends, 519) for ends in [(0.1, 3), (1e-30, 1e-20), (1e-6, 1e-4), (9, 1e9)]]
+    cases += [np.repeat([1e-160, 1e160], 16)[::step] for step in (1, 2, 4)]
+    cases += [-spread(rng, 0.3, 0.9, 519), rng.normal(size=3) * 1e-9] * (name == "log1p")
+    for values in cases:
+        terms = [getattr(mpmath, name)(each) for each in values.tolist()]
+        assert abs(total(values) - mpmath.fsum(terms)) < 1e-15 * mpmath.fsum(terms, absolute=True)
+    for odd in (0.0, -1.0, -2.0, np.inf, np.nan):
+        values = np.r_[np.full(16, odd), cases[0]]
+        with np.errstate(all="ignore"):
+            assert_allclose(total(values), getattr(np, name)(values).sum(), rtol=1e-14)
 
 
 def elementwise_ops():

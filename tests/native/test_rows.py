@@ -165,7 +165,7 @@ def test_the_code_suits_other_processors(triple, width, backend, texts, monkeypa
 
 @pytest.fixture(scope="module")
 def lifetimes():
-    return dist.LogLogistic(2.0, 3.0).sample(600_000, seed=0)
+    return dist.LogLogistic(2.0, 3.0).sample(800_000, seed=0)
 
 
 def test_the_size_of_the_work_decides_and_nothing_else(lifetimes, backend, native_calls):
@@ -242,7 +242,7 @@ from probgraph import distributions as dist
 pg.fit(dist.Logistic, [1.0, 2.0, 4.0]), pg.scan(pg.add, np.ones(9)).eval()
 assert "llvmlite" not in sys.modules
 sys.modules["llvmlite"] = None
-print(pg.fit(dist.LogLogistic, dist.LogLogistic(2.0, 3.0).sample(600_000, seed=0)).status)
+print(pg.fit(dist.LogLogistic, dist.LogLogistic(2.0, 3.0).sample(800_000, seed=0)).status)
 print(pg.while_loop(lambda i: i < 10**5, lambda i: i + 1, [0]).eval())
 os.environ["PROBGRAPH_BACKEND"] = "native"
 pg.fit(dist.Logistic, [1.0, 2.0, 4.0])

@@ -119,3 +119,27 @@ def test_a_chunk_in_which_no_row_has_weight():
     weights = (np.arange(len(x)) >= 1_050_000).astype(float)
     fit = pg.fit(dist.Exponential, x, weights=weights)
     assert_allclose(fit.params["rate"], 1 / x[1_050_000:].mean(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_many_censored_rows_are_split_with_their_covariates_and_weights(workers):
+    rng, count = np.random.default_rng(0), 300_001
+    times, events = rng.exponential(2.0, count), np.arange(count) * rng.random(count) > 5e4
+    exposure, weights = rng.uniform(1, 2, (count, 2)), rng.uniform(0, 2, count)
+    fit = pg.fit(
+        lambda rate, X: dist.Exponential(rate * X[:, 1]),
+        pg.Censored.right(times, events),
+        init={"rate": pg.Parameter(1.0, low=0)},
+        covariates={"X": exposure},
+        weights=weights,
+        workers=workers,
+    )
+    expected = weights @ events / (weights @ (times * exposure[:, 1]))
+    assert_allclose(fit.params["rate"], expected, rtol=1e-9)
+
+
+def test_bad_rows_among_many_are_counted_and_numbered():
+    data = np.ones(600_000)
+    data[[200_001, 400_000, -1]] = np.nan
+    with pytest.raises(ValueError, match="3 rows with NaN; the first is row 200001"):
+        pg.fit(dist.Exponential, data)

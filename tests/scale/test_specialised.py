@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import probgraph as pg
 from probgraph import distributions as dist
 from probgraph.compiler import BLOCK_ROWS, Request
+from probgraph.compiler.specialised import SpecialisedPlan
 from probgraph.fitting.joint import joined
 from tests.scale.models import LAWS, REGRESSIONS, assert_same_fit, fit_arguments
 
@@ -84,6 +85,19 @@ def test_lower_orders_and_many_blocks(name, by_reference):
     assert_allclose(slope.gradient, whole.gradient, rtol=1e-9)
     with by_reference():
         assert_same_sums(whole, sums_at(term, z))
+
+
+def test_a_value_and_then_its_derivatives_take_one_pass(monkeypatch):
+    term = term_for(**fit_arguments("StudentT", "exact", 400))
+    z, passes, evaluate = term.space.origin, [], SpecialisedPlan.evaluate
+    expected = [sums_at(term, z), sums_at(term, 1.1 * z)]
+    monkeypatch.setattr(SpecialisedPlan, "evaluate", lambda *x: passes.append(x) or evaluate(*x))
+    objective, moving = term.objective(), z.copy()
+    for sums in expected:
+        assert objective.evaluate(Request(moving, 0)).value == sums.value
+        assert_same_sums(objective.evaluate(Request(moving, 2)), sums, rtol=0)
+        moving *= 1.1
+    assert len(passes) == 2
 
 
 def test_only_the_rows_at_an_end_of_the_support_take_the_reference_plan(
