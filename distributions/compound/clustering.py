@@ -25,16 +25,20 @@ def clusterings(rows: Array, count: int, rng: np.random.Generator) -> Iterator[A
     rows = rows / np.where(rows.any(axis=0), np.abs(rows).mean(axis=0), 1.0)
     direction = np.linalg.svd(rows, full_matrices=False)[2][0]
     along = rows @ (direction * np.sign(direction[np.abs(direction).argmax()]))
-    position, remoteness = (
-        np.argsort(np.argsort(score, kind="stable")) / len(rows)
-        for score in (along, np.square(rows).sum(axis=1))
-    )
+    position, remoteness = _ranks(along), _ranks(np.square(rows).sum(axis=1))
     for ranks in (position, 1 - 1 / len(rows) - position, remoteness):
         yield (ranks * count).astype(np.intp)
     for _ in range(_CLUSTERINGS):
         yield _k_means(rows, count, rng)
     cuts = np.sort(rng.uniform(0.05, 0.95, count - 1))
     yield rng.permutation(count)[np.searchsorted(cuts, position)]
+
+
+def _ranks(scores: Array) -> Array:
+    """The share of the scores that come before each."""
+    ranks = np.empty(len(scores))
+    ranks[np.argsort(scores, kind="stable")] = np.arange(len(scores)) / len(scores)
+    return ranks
 
 
 def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
@@ -54,9 +58,12 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
         best = options.sum(axis=1).argmin()
         centres, nearest = np.vstack([centres, drawn[best]]), options[best]
     for _ in range(_LLOYD_ROUNDS):
-        labels: Array = distances(centres).argmin(axis=0)
-        membership = labels == np.arange(count)[:, None]
+        squares = distances(centres)
+        membership = squares == squares.min(axis=0)
+        if np.count_nonzero(membership) != len(rows):  # Only ties need argmin, which is far slower.
+            membership = squares.argmin(axis=0) == np.arange(count)[:, None]
         before, centres = centres, membership @ rows / np.maximum(membership.sum(1), 1)[:, None]
         if np.array_equal(before, centres):
             break
+    labels: Array = membership.argmax(axis=0)
     return labels

@@ -1,6 +1,7 @@
 """Label switching and collapse, in any law whose components are interchangeable."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -70,20 +71,30 @@ def _position(law: Distribution) -> tuple[float, float]:
     return median, third - first
 
 
-def collapsed(law: Distribution, data: Array, shares: Array) -> str | None:
-    """The parameter by which a component with these shares of the rows has collapsed, if any."""
-    name = law._collapse(data)
-    return _spread_parameter(law) if name is None and _has_collapsed(law, data, shares) else name
+def collapsed(
+    laws: Sequence[Distribution], data: Array, shares: Callable[[], Array]
+) -> Iterator[tuple[int, str]]:
+    """The position of each component that has collapsed, and the parameter by which it has.
+
+    `shares` gives a column for each, with its part in every row. That is costly, and seldom needed.
+    """
+    counts = cache(lambda: np.nansum(shares(), axis=0))
+    for index, law in enumerate(laws):
+        name = law._collapse(data)
+        if name is None and _has_collapsed(law, data) and counts()[index] >= _FEWEST_ROWS:
+            name = _spread_parameter(law)
+        if name is not None:
+            yield index, name
 
 
-def _has_collapsed(law: Distribution, data: Array, shares: Array) -> bool:
+def _has_collapsed(law: Distribution, data: Array) -> bool:
     """Whether a density sits on one point, or a flat subset, of the data and ignores the rest."""
-    if law._has_atoms or shares.sum() < _FEWEST_ROWS:
+    if law._has_atoms:
         return False
     heights = law.log_prob(data)
     near = heights > heights.max() - _ISOLATION if heights.max() < np.inf else heights == np.inf
     rows = data[near]
-    if _rank(rows[: _ROWS_PER_COLUMN * data[0].size]) == data[0].size:
+    if not rows.size or _rank(rows[: _ROWS_PER_COLUMN * data[0].size]) == data[0].size:
         return False
     return _rank(rows) < _rank(data)
 

@@ -73,9 +73,5 @@ class FittedMixture(FiniteMixture):
     def _collapse(self, data: Array) -> str | None:
         if not self._separable or len(data) == 0:
             return None
-        shares = np.nan_to_num(np.asarray(self.posterior_probs(data)))
-        for index, law in enumerate(self._separate()):
-            name = collapsed(law, data, shares[:, index])
-            if name is not None and (own := self._own_name(index, name)) is not None:
-                return own
-        return None
+        found = collapsed(self._separate(), data, lambda: np.asarray(self.posterior_probs(data)))
+        return next(filter(None, (self._own_name(index, name) for index, name in found)), None)

@@ -176,12 +176,13 @@ class Minimum(Compound, TailsFromOdds):
     def _collapse(self, data: Array) -> str | None:
         if not self._separable or not data.size:
             return None
-        causes = self._causes(data)
-        for index, (law, own) in enumerate(zip(self.components, causes, strict=True)):
-            shares = np.nan_to_num(np.exp(np.asarray(own - _log_sum(causes))))
-            if (name := collapsed(law, data, shares)) is not None:
-                return f"components.{index}.{name}"
-        return None
+
+        def shares() -> Array:
+            causes = self._causes(data)
+            return np.exp(np.stack([np.asarray(x - _log_sum(causes)) for x in causes], axis=-1))
+
+        found = collapsed(self.components, data, shares)
+        return next((f"components.{index}.{name}" for index, name in found), None)
 
 
 def _first(own: Sequence[Value], after: Sequence[Value], before: Sequence[Value]) -> list[Value]:

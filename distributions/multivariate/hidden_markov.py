@@ -253,11 +253,13 @@ class HiddenMarkovModel(Distribution):
     def _collapse(self, data: Array) -> str | None:
         if not self._separable:
             return None
-        shares = np.nan_to_num(np.exp(np.asarray(self.posterior_marginals(data).logits)))
-        mixture, rows, shares = self._mixture(), self._pooled(data), self._pooled(shares)
-        for index, law in enumerate(mixture._separate()):
-            name = collapsed(law, rows, shares[:, index])
-            if name is not None and mixture._own_name(index, name) is not None:
+
+        def shares() -> Array:
+            return self._pooled(np.exp(np.asarray(self.posterior_marginals(data).logits)))
+
+        mixture = self._mixture()
+        for index, name in collapsed(mixture._separate(), self._pooled(data), shares):
+            if mixture._own_name(index, name) is not None:
                 return f"observation_distribution.{name}"
         return None
 
