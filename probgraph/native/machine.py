@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from probgraph.extras import require
+from probgraph.graph import collector_paused
 from probgraph.native.ir import DType, NoNativeForm
 
 # The bytes with which every Python object begins.
@@ -23,6 +24,7 @@ _PYTHON_API = ("PyObject_CallNoArgs", "Py_DecRef")
 
 
 @cache
+@collector_paused()  # The import makes enough objects to set off a full collection.
 def binding() -> Any:
     """LLVM, ready for use. Raises ImportError, or OSError if the system forbids generated code."""
     version = require("llvmlite", "native").__version__
