@@ -87,6 +87,8 @@ class NativeLoop:
         self._loop, self._in_python, self._runtime = loop, in_python, runtime
         self._versions: dict[object, _Version | None] = {}
         self._steps_taken = 0
+        # A search repeats one call, and choosing again would take longer than a short loop does.
+        self._latest: tuple[object, _Version, int] | None = None
         roots = [*loop.body.outputs, *(loop.test.outputs if loop.test else ())]
         nodes = [each for each in topological_order(roots) if each.inputs]
         self._saving = max(_STEP + sum(map(_saving, nodes)), _NO_SAVING)
@@ -95,9 +97,12 @@ class NativeLoop:
         self._is_exact = all(x.op.is_elementwise or x.op in (pack, getitem_op) for x in nodes)
 
     def __call__(self, limit: Array, *values: Array) -> Any:
+        forced, latest = choice.forced(), self._latest
+        if latest and latest[0] == _signature(forced, limit, values):
+            return self._natively(*latest[1:], values) or self._in_python(limit, *values)
         _, sequences, constants = (layout := self._loop.layout).inputs(values)
         lengths = set(map(len, sequences))
-        most, forced = min(int(limit), sys.maxsize, *lengths), choice.forced()
+        most = min(int(limit), sys.maxsize, *lengths)
         whole = sum([constants[at].size for at, in_pieces in layout.totals if in_pieces])
         if forced is False or len(lengths) > 1 or whole > _ZEROS_IN_A_STEP * most:
             return self._in_python(limit, *values)
@@ -109,6 +114,8 @@ class NativeLoop:
             return self._in_python(limit, *values)
         more = enough if forced else self._enough_steps(version.instructions)
         results = self._if_short(more, most, values) if more > enough else None
+        if results is None and self._loop.test is None:
+            self._latest = _signature(forced, limit, values), version, most
         return results or self._natively(version, most, values) or self._in_python(limit, *values)
 
     def _enough_steps(self, instructions: int) -> int:
@@ -145,6 +152,11 @@ class NativeLoop:
             return None
         states, stacks, totals = layout.outputs(results)
         return (*states, *(each[: results[-1]] for each in stacks), *totals, results[-1])
+
+
+def _signature(forced: bool | None, limit: Array, values: Sequence[Array]) -> object:
+    """All that the choice depends on, in a call."""
+    return forced, _runs.get(), int(limit), *map(_spec, map(np.asarray, values))
 
 
 def _saving(node: Tensor) -> float:
