@@ -27,7 +27,9 @@ from probgraph.parameters.values import (
 
 EventShape = tuple[int | None, ...]
 
+# What a subclass may write under its public name.
 _FORMULAS = ("forward", "inverse", "forward_log_det_jacobian", "inverse_log_det_jacobian")
+# What follows from a map, and so is not inherited by a subclass that has another.
 _CONSEQUENCES = (
     "codomain",
     "is_increasing",
@@ -67,7 +69,6 @@ class Bijector(Parameterized):
             delattr(cls, name)
         maps = [base for base in cls.__mro__ if "_forward" in vars(base) and base is not Bijector]
         if len(maps) > 1 and maps[0] is cls:
-            # What the parent derived from its own map does not hold for this one.
             for name in _CONSEQUENCES:
                 setattr(cls, name, vars(cls).get(name, vars(Bijector)[name]))
         super().__init_subclass__(**options)
@@ -160,10 +161,8 @@ class Bijector(Parameterized):
 
     def _forward_with_log_det(self, x: Value) -> tuple[Value, Value]:
         """The image and the log-determinant, without doing any work twice."""
-        y = self._forward(x)
-        if self._defines("_inverse_log_det_jacobian") and not self._defines(
-            "_forward_log_det_jacobian"
-        ):
+        y, is_own = self._forward(x), self._defines("_forward_log_det_jacobian")
+        if not is_own and self._defines("_inverse_log_det_jacobian"):
             return y, -self._inverse_log_det_jacobian(y)
         return y, self._forward_log_det_jacobian(x)
 

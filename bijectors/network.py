@@ -32,6 +32,8 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 }
 # Small output weights start a flow near the identity.
 _OUTPUT_GAIN = 0.1
+# Offsets of this size keep hidden units apart, and clear of where they saturate.
+_BIAS_SPREAD = 0.5
 # No bin or slope of a spline falls below this share of the identity's, which bounds the density.
 _FLOOR = 1e-3
 
@@ -260,9 +262,8 @@ def _initial_values(layers: Sequence[_Layer], rng: np.random.Generator) -> dict[
     weights, biases = [], []
     for layer in layers:
         is_output = layer is layers[-1]
-        spread = (_OUTPUT_GAIN if is_output else 1.0) / np.sqrt(
-            np.maximum(layer.mask.sum(axis=0), 1)
-        )
+        fan_in = np.maximum(layer.mask.sum(axis=0), 1)
+        spread = (_OUTPUT_GAIN if is_output else 1.0) / np.sqrt(fan_in)
         weights.append((spread * rng.standard_normal(layer.mask.shape))[layer.mask])
-        biases.append(rng.normal(0.0, 0.0 if is_output else 0.5, layer.mask.shape[1]))
+        biases.append(rng.normal(0.0, 0.0 if is_output else _BIAS_SPREAD, layer.mask.shape[1]))
     return {"weights": np.concatenate(weights), "biases": np.concatenate(biases)}

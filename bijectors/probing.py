@@ -36,7 +36,10 @@ Map = Callable[[Value], Value]
 _POSITIONS = (-1e4, -300.0, -20.0, -5.0, -1.5, -0.3, 0.1, 0.7, 2.0, 6.0, 25.0, 300.0, 1e4)
 # Further out than this, a correct formula may overflow to NaN.
 _MODERATE = 10.0
+# Values that differ by this share are equal but for rounding.
 _ROUNDING = 1e-12
+# A function with a limit has settled at these distances, whose cubes are still floats.
+_FAR = 1e50, 1e100
 
 
 def slope(function: Map, x: Value) -> Value:
@@ -102,7 +105,7 @@ def limit(function: Map, end: Value, otherwise: Value) -> Value:
 
     def from_afar() -> Value:
         # A formula such as x / (1 + |x|) is NaN at infinity, but has settled long before.
-        far, farther = (function(ops.sign(end) * distance) for distance in (1e50, 1e100))
+        far, farther = (function(ops.sign(end) * distance) for distance in _FAR)
         settled = ops.abs(far - farther) <= _ROUNDING * ops.maximum(ops.abs(far), 1.0)
         return ops.where(settled & (ops.abs(end) == math.inf), farther, otherwise)
 

@@ -1,7 +1,7 @@
 """Treat a batch of laws as a flat list, from which numerical searches pick the members in play."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -40,6 +40,16 @@ def flat(value: Value, shape: tuple[int, ...]) -> Floats:
     return np.broadcast_to(np.asarray(value, dtype=np.float64), shape).flatten()
 
 
+def are_valid(law: Parameterized, shape: tuple[int, ...]) -> Array:
+    """For each flat position in `shape`, whether the plain law there has valid parameters."""
+    return flat(law._validity(plain_too=True), shape) > 0
+
+
+def in_pieces(positions: Indices, size: int) -> Iterator[Indices]:
+    """Some positions, `size` at a time."""
+    return (positions[begin : begin + size] for begin in range(0, positions.size, size))
+
+
 def parameter_rows(law: Parameterized, shape: tuple[int, ...]) -> Floats:
     """The numbers in a plain batch, with a column for each flat position in `shape`."""
     rows = [np.empty((0, math.prod(shape)))]
@@ -70,7 +80,6 @@ def in_blocks(law: Law, compute: Callable[[Law, int], Floats]) -> Floats:
     """One number for each member of a plain batch, from `compute(some, count)` on a few at once."""
     shape = spanned_shape(law)
     result = np.empty(math.prod(shape))
-    for begin in range(0, result.size, _LAWS_PER_BLOCK):
-        block = np.arange(begin, min(begin + _LAWS_PER_BLOCK, result.size))
+    for block in in_pieces(np.arange(result.size), _LAWS_PER_BLOCK):
         result[block] = compute(members(law, shape, block), block.size)
     return result.reshape(shape)

@@ -11,6 +11,7 @@ import numpy as np
 from probgraph import ops, special
 from probgraph.distributions.masking import unless
 from probgraph.graph import Array, Tensor, Value, elementwise
+from probgraph.graph.floats import EPSILON
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -24,6 +25,8 @@ _NARROW = 1 / 128
 # tails to within what that may have lost. Otherwise the density is not smooth across the cell.
 _FLAT = 0.05
 _AGREEMENT = 1e-11
+# Two log masses that are this close are one, found in two ways.
+_SAME_MASS = 1e-6
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
@@ -110,13 +113,13 @@ def is_atom(law: Distribution, x: Value) -> Value:
     if law._range.integer:
         return log_prob > -math.inf
     # At an atom log_prob is the mass of the point; a density is far above the mass of a few floats.
-    return (log_prob > -math.inf) & (law._log_window_mass(x, x) > log_prob - 1e-6)
+    return (log_prob > -math.inf) & (law._log_window_mass(x, x) > log_prob - _SAME_MASS)
 
 
 @elementwise
 def step_down(x: Array) -> Array:
     """A few floats below `x`, since a transformed atom is placed only to within rounding."""
-    below: Array = np.nextafter(x * (1 - 16 * np.finfo(np.float64).eps * np.sign(x)), -np.inf)
+    below: Array = np.nextafter(x * (1 - 16 * EPSILON * np.sign(x)), -np.inf)
     return below
 
 

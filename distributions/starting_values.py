@@ -30,6 +30,8 @@ _COMBINATIONS, _ROWS = 2000, 500
 _RESAMPLED_ROWS = 4096
 # Families whose density was seen to integrate to 1, so that many fits pay for that only once.
 _normalized: weakref.WeakSet[type] = weakref.WeakSet()
+# A guess stays this far from 0 and 1, so that it does not round to either.
+LEAST_MARGIN = 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +66,9 @@ class Sample:
 
     def share(self, chosen: Array) -> float:
         """The share of the weight that some rows have, moved off 0 and 1 by half a row."""
-        margin = 0.5 / max(self.weights.sum(), len(self.weights))
+        margin = max(0.5 / max(self.weights.sum(), len(self.weights)), LEAST_MARGIN)
         share = self.weights[chosen].sum() / self.weights.sum()
-        return float(np.clip(share, max(margin, 1e-15), 1 - max(margin, 1e-15)))
+        return float(np.clip(share, margin, 1 - margin))
 
     def score(self, law: Distribution) -> float:
         """The log-likelihood, as if every value were exact."""

@@ -4,18 +4,15 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from probgraph import ops, special
 from probgraph.distributions.compound.family import Family, FamilyLike, Guess, checked_part
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.starting_values import Sample
 from probgraph.graph import Array, Value, ValueLike
+from probgraph.graph.floats import LARGEST
 from probgraph.parameters import construction
 from probgraph.parameters.fields import Nested, Numeric
 from probgraph.parameters.values import all_true
-
-_LARGEST = float(np.finfo(np.float64).max)
 
 
 class Compound(Distribution):
@@ -103,4 +100,4 @@ class Compound(Distribution):
         # Truncated is itself such a law.
         from probgraph.distributions.compound.truncated import Truncated
 
-        return Truncated._unchecked(distribution=self._plain(quantity), high=_LARGEST)
+        return Truncated._unchecked(distribution=self._plain(quantity), high=LARGEST)

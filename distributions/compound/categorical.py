@@ -20,6 +20,7 @@ from probgraph.parameters import (
 from probgraph.parameters.structured import log_shares
 from probgraph.parameters.values import static_shape
 
+# A larger number in the data is an identifier and no class number.
 _MOST_GUESSED_CLASSES = 1_000_000
 
 
@@ -100,11 +101,8 @@ class Categorical(TailsFromOdds):
         return self._look_up(up_to, x) - self._look_up(from_on, x + 1)
 
     def _log_cell_mass(self, lower: Value, upper: Value) -> Value:
-        lower, upper, classes = (
-            ops.expand_dims(lower, -1),
-            ops.expand_dims(upper, -1),
-            self._classes(),
-        )
+        lower, upper = ops.expand_dims(lower, -1), ops.expand_dims(upper, -1)
+        classes = self._classes()
         inside = ops.where((lower < classes) & (classes <= upper), 0.0, -math.inf)
         return self._log_average(ops.where(ops.is_nan(lower) | ops.is_nan(upper), math.nan, inside))
 

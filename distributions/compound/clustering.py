@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.graph.floats import LEAST_NORMAL
 
 # More rows would only refine starts, which the search does anyway.
 _ROWS_FOR_STARTS = 5000
@@ -52,7 +53,7 @@ def _k_means(rows: Array, count: int, rng: np.random.Generator) -> Array:
     centres = rows[[rng.integers(len(rows))]]
     nearest = distances(centres)[0]
     for _ in range(count - 1):
-        odds = nearest + np.finfo(np.float64).tiny
+        odds = nearest + LEAST_NORMAL
         drawn = rows[rng.choice(len(rows), 1 + count // _GROUPS_PER_DRAW, p=odds / odds.sum())]
         options = np.minimum(nearest, distances(drawn))
         best = options.sum(axis=1).argmin()

@@ -81,10 +81,8 @@ class Cured(Wrapper, TwoPart):
     def _inverse(self, below: Value, above: Value) -> Value:
         """The point with these finite masses on its two sides, from the smaller of them."""
         inner, finite = self.distribution, 1 - self.cured
-        lower, upper = (
-            inner.quantile(below / finite),
-            inner.inverse_survival_function(above / finite),
-        )
+        lower = inner.quantile(below / finite)
+        upper = inner.inverse_survival_function(above / finite)
         return ops.where(above < 0, math.inf, ops.where(below < above, lower, upper))
 
     def _mode(self) -> Value:

@@ -77,11 +77,8 @@ class Minimum(Compound, TailsFromOdds):
         """For each risk, the log density or mass of its being the first to strike, at `x`."""
         laws = self.components
         own = [law.log_prob(x) for law in laws]
-        after, before = (
-            [y.log_survival_function(x) for y in laws],
-            [y._log_at_least(x) for y in laws],
-        )
-        terms = _first(own, after, before)
+        after = [law.log_survival_function(x) for law in laws]
+        terms = _first(own, after, [law._log_at_least(x) for law in laws])
         if self._range.integer or not self._has_atoms:
             return terms
         # A density cannot be added to a mass: where there is an atom, only atoms count.

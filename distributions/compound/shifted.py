@@ -52,9 +52,8 @@ class Shifted(Image):
         is_narrow = ops.logical_and(is_narrow_cell(start, stop), lower < upper)
         start = ops.where(is_narrow & (start == stop), step_down(start), start)
         stretch = ops.where(is_narrow, (upper - lower) / (stop - start), 1.0)
-        return self.distribution._log_interval_mass(start, stop) + ops.log(
-            ops.stop_gradient(stretch)
-        )
+        mass = self.distribution._log_interval_mass(start, stop)
+        return mass + ops.log(ops.stop_gradient(stretch))
 
     def _breakpoints(self) -> list[Value]:
         if self._has_atoms and isinstance(self.shift, Tensor):

@@ -26,7 +26,7 @@ from probgraph.distributions.multivariate import (
 from probgraph.graph import Value
 from probgraph.ops import diagonals, linalg
 from probgraph.parameters.values import known_equal
-from probgraph.special.bessel import _ive_derivative, i0e, i1e
+from probgraph.special.bessel import i0e, i1e, ive_derivative
 from probgraph.special.gamma import log_rising
 from probgraph.special.logarithms import log_quotient
 
@@ -118,7 +118,7 @@ def _pareto(p: uni.Pareto, q: uni.Pareto) -> Value:
 @between(uni.VonMises)
 def _von_mises(p: uni.VonMises, q: uni.VonMises) -> Value:
     def log_i0e(x: Value, order: int) -> Value:
-        first, second = (_ive_derivative(0.0, x, n=n) / i0e(x) for n in (1, 2))
+        first, second = (ive_derivative(0.0, x, n=n) / i0e(x) for n in (1, 2))
         derivatives: list[Value] = [ops.log(i0e(x)), first, second - ops.square(first)]
         return derivatives[order]
 

@@ -12,7 +12,7 @@ from probgraph.distributions.divergences.closed_forms import closed_form, famili
 from probgraph.distributions.divergences.quadrature import by_quadrature
 from probgraph.distributions.multivariate import Independent, MultivariateNormalDiag
 from probgraph.distributions.transformed import TransformedDistribution as Transformed
-from probgraph.distributions.transformed.atoms import is_discrete
+from probgraph.distributions.transformed.atoms import is_on_integers
 from probgraph.distributions.transformed.law import Image
 from probgraph.distributions.univariate import Normal
 from probgraph.graph import Tensor, Value, compatible
@@ -134,4 +134,4 @@ def _is(law: Distribution, family: type[Law]) -> TypeGuard[Law]:
 
 def _is_discrete(law: Distribution) -> bool:
     """Whether all the mass is on whole numbers, or on their images."""
-    return is_discrete(law) or (isinstance(law, Image) and _is_discrete(law.distribution))
+    return is_on_integers(law) or (isinstance(law, Image) and _is_discrete(law.distribution))

@@ -11,18 +11,19 @@ import numpy as np
 from probgraph.distributions.batches import Floats, flat
 from probgraph.distributions.distribution import Distribution
 from probgraph.graph import Array
+from probgraph.graph.floats import NEAR_OVERFLOW, NEAR_UNDERFLOW
 from probgraph.special.logarithms import LOG_2
 
 # So many doublings keep the square of a distance within the range of floats.
 _DOUBLINGS = 480
-_LEAST, _LARGEST = 1e-300, 1e300
 # A mass that underflows is negligible beside any log density up to this size.
 _LARGEST_LOG = 1e290
 # Nodes stay this share of the spread from an end, which is many floats if there is room for them.
 _NEAREST, _FEWEST_ULPS, _MOST_ULPS = 2.0**-34, 2**4, 2**16
+# So many find the last point to within a hundredth of a doubling.
 _BISECTIONS = 16
 # The first panels' edges, as shares of the doublings. They are densest where the mass is.
-_LADDER = np.linspace(0, 1, 49)[:, None] ** 2
+_FIRST_EDGES = np.linspace(0, 1, 49)[:, None] ** 2
 # A log density that goes from below this to -inf has left the range of floats, not the support.
 _OUT_OF_RANGE = -600.0
 # Two powers that are this close are equal, which makes the integral diverge.
@@ -48,9 +49,9 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     end = high if side > 0 else low
     is_far, is_whole = np.isinf(end), p._range.integer
     unit = np.exp2(np.floor(np.log2(np.fmin(spread, (high - low) / 4))))
-    ulp = np.maximum(np.spacing(np.abs(end)), _LEAST)
+    ulp = np.maximum(np.spacing(np.abs(end)), NEAR_UNDERFLOW)
     nearest = np.clip(_NEAREST * unit, _FEWEST_ULPS * ulp, _MOST_ULPS * ulp)
-    farthest = np.minimum(np.maximum(unit, 1) * 2.0**_DOUBLINGS, _LARGEST)
+    farthest = np.minimum(np.maximum(unit, 1) * 2.0**_DOUBLINGS, NEAR_OVERFLOW)
     room = np.log2(np.where(is_far, farthest, unit)) - np.log2(np.where(is_far, unit, nearest))
     limit = np.floor(np.where(is_far, room, np.clip(room, 0, _DOUBLINGS)))
     start = np.where(is_far, 0.0, np.log2(unit / np.maximum(np.abs(centre - end), unit)))
@@ -80,7 +81,7 @@ def explore(p: Distribution, q: Distribution, centre: Floats, spread: Floats, si
     # Where a density simply stops, and at the last of some counts, the panels go all the way.
     stops = (is_lost & (logs[:, 0] > _OUT_OF_RANGE)).any(axis=0) | ~np.isfinite(logs).all((0, 1))
     stops |= ~is_far & is_whole
-    edges = point(start + (np.where(stops, limit, last) - start) * _LADDER)
+    edges = point(start + (np.where(stops, limit, last) - start) * _FIRST_EDGES)
     edges[-1] = np.where(stops & ~is_far, end, edges[-1])
 
     log_masses = log_p + np.log(distance(outermost))

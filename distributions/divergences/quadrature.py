@@ -6,19 +6,27 @@ from collections.abc import Iterator
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.batches import Floats, Indices, flat, members, padded
+from probgraph.distributions.batches import (
+    Floats,
+    Indices,
+    are_valid,
+    flat,
+    in_pieces,
+    members,
+)
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.divergences.ends import End, explore
 from probgraph.distributions.divergences.terms import expm1mx
 from probgraph.distributions.interval_mass import is_atom, just_below
-from probgraph.distributions.numerical import expectations, following
-from probgraph.distributions.numerical.panels import Estimate, Panels, refine
+from probgraph.distributions.numerical import expectations
+from probgraph.distributions.numerical.panels import NEGLIGIBLE_TERM, Estimate, Panels, refine
 from probgraph.distributions.numerical.substitution import substitute
 from probgraph.distributions.numerical.traced import Traced, roots
 from probgraph.graph import Array, Value, op
 from probgraph.parameters import Interval, part
 from probgraph.parameters.results import spanned_shape
 
+# Each pair takes thousands of nodes, so this bounds the memory.
 _PAIRS_PER_BLOCK = 64
 _QUARTILES = np.array([[0.25], [0.5], [0.75]])
 # The rounding of a log density, and the error of the quadrature, as shares of what is summed.
@@ -26,7 +34,6 @@ _ROUNDING, _QUADRATURE_ERROR = 1e-15, 1e-12
 # As shares of one plus the result: the error allowed in what lies beyond the nodes, and the size
 # of that part up to which the nodes still give the derivatives.
 _MOST_ERROR, _MOST_BEYOND = 1e-8, 1e-6
-_NEGLIGIBLE_TERM = 1e-30
 # Beyond this size, of a point or of its log density, rounding makes a density look like an atom.
 _FARTHEST_ATOM = 1e12
 
@@ -72,30 +79,25 @@ def by_quadrature(p: Distribution, q: Distribution) -> Value:
     return result
 
 
-@op(shape=expectations._shapes, dtype=lambda *_, **__: np.float64, outputs=4)
+@op(shape=expectations.output_shapes, dtype=lambda *_, **__: np.float64, outputs=4)
 def divergence(*values: Array, law: _Pair, function: Traced | None) -> tuple[Array, ...]:
     """`expectation` of the log ratio, which may be infinite and must not cancel near zero."""
     law = substitute(law, values[: len(law._tensors())])
     shape = spanned_shape(law)
-    result = np.full(count := math.prod(shape), np.nan)
+    result = np.full(math.prod(shape), np.nan)
     nodes, points = [np.empty((3, 0))], [np.empty((2, 0))]
-    positions = np.flatnonzero(flat(law._validity(plain_too=True), shape))
-    for begin in range(0, positions.size, _PAIRS_PER_BLOCK):
-        block = positions[begin : begin + _PAIRS_PER_BLOCK]
+    positions = np.flatnonzero(are_valid(law, shape))
+    for block in in_pieces(positions, _PAIRS_PER_BLOCK):
         rules = _rules(members(law, shape, block), block.size)
         for at, (value, x, weights, cuts) in zip(block, rules, strict=True):
             result[at] = value
             nodes.append(np.array([np.full(x.size, at), x, weights]))
             points.append(np.array([np.full(cuts.size, at), cuts]))
-    (owner, x, weights), (cut_owner, cuts) = np.hstack(nodes), np.hstack(points)
-    owner, cut_owner, is_finite = owner.astype(np.intp), cut_owner.astype(np.intp), np.isfinite(x)
-    anchors = following.anchor_table(cuts, cut_owner, x[is_finite], owner[is_finite], count)
-    x, weights = padded(x, owner, count, np.nan), padded(weights, owner, count, 0.0)
-    tables = np.where(np.isnan(x), x[0], x), weights, anchors
-    return result.reshape(shape), *(table.reshape(len(table), *shape) for table in tables)
+    tables = expectations.rule_tables(np.hstack(nodes), np.hstack(points), shape)
+    return result.reshape(shape), *tables
 
 
-divergence.vjp(expectations._expectation_vjp)
+divergence.vjp(expectations.expectation_vjp)
 
 
 def _rules(pairs: _Pair, count: int) -> Iterator[tuple[float, Floats, Floats, Floats]]:
@@ -130,7 +132,7 @@ def _rules(pairs: _Pair, count: int) -> Iterator[tuple[float, Floats, Floats, Fl
                 f"still counts beyond {last[error.argmax()]:.17g}, where floats give out, and does "
                 "not follow a power law there."
             )
-        counts = weights * (1 + np.abs(log_ratios)) > _NEGLIGIBLE_TERM
+        counts = weights * (1 + np.abs(log_ratios)) > NEGLIGIBLE_TERM
         is_covered = mass @ (1 + np.abs(beyond)) <= _MOST_BEYOND * (1 + value)
         weights = np.where(is_covered, weights, np.nan)
         yield value, x[counts], weights[counts], cuts[cut_owner == index]

@@ -14,6 +14,7 @@ from probgraph.distributions.multivariate.vector import (
 from probgraph.distributions.univariate.gamma import log_gamma_entropy
 from probgraph.distributions.univariate.sampling import log_gamma_draw
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEAR_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, parameter, positive_vector, simplex
 from probgraph.parameters.structured import log_shares
@@ -93,7 +94,7 @@ class Dirichlet(VectorDistribution):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean shares and their total variance."""
-        rows = np.clip(cls._rows(data), 1e-300, 1.0)
+        rows = np.clip(cls._rows(data), NEAR_UNDERFLOW, 1.0)
         mean, variance = rows.mean(axis=0), rows.var(axis=0).sum()
         if not np.ptp(rows, axis=0).any() or variance == 0:
             return cls(mean * _NOMINAL_TOTAL)

@@ -14,6 +14,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.autodiff import backward
 from probgraph.graph import Array, Shape, Tensor, Value, broadcast_shapes, op
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.ops.reductions import peak_op
 
 # A step of a loop costs as much as about this many terms of a matrix product.
@@ -24,7 +25,6 @@ _LOG_INFINITY = 1e300
 _LOG_RARE = math.log(1e-50)
 # So many of them in a row cannot underflow; and up to so many steps are taken one by one.
 _UNSCALED_STEPS, _STRETCH = 4, 32
-_TINY = np.finfo(np.float64).tiny
 _BACKWARDS = np.s_[..., ::-1]
 
 _Product = Callable[[Array, Array], Array]
@@ -43,7 +43,7 @@ def _log_sum(terms: Array, axis: int) -> Array:
 def _plain_product(left: Array, right: Array) -> Array:
     """Matrix products, each divided by its largest entry."""
     product = np.einsum("...ijt,...jkt->...ikt", left, right)
-    product /= np.maximum.reduce(product, (-3, -2), keepdims=True, initial=_TINY)
+    product /= np.maximum.reduce(product, (-3, -2), keepdims=True, initial=LEAST_NORMAL)
     return np.asarray(product)
 
 

@@ -30,6 +30,7 @@ from probgraph.parameters import (
 from probgraph.special.definition import with_expansion
 from probgraph.special.densities import log_poisson_mass
 
+# A longer sum takes many seconds.
 _MOST_ENTROPY_TERMS = 10_000_000
 
 

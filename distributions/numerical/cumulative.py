@@ -16,7 +16,9 @@ from probgraph import ops, special
 from probgraph.distributions.batches import (
     Floats,
     Indices,
+    are_valid,
     flat,
+    in_pieces,
     members,
     padded,
     parameter_rows,
@@ -32,6 +34,7 @@ from probgraph.parameters.results import spanned_shape
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
+# Each law takes thousands of nodes, so this bounds the memory.
 _LAWS_PER_BLOCK = 512
 # The total mass may miss 1 by this much, as it does if a constant is given to seven digits.
 _NORMALIZED = 1e-6
@@ -96,10 +99,9 @@ def _blocks(law: Distribution, x: Floats, owner: Indices) -> Iterator[_Block]:
     shape, support = spanned_shape(law), law._range
     low, high = flat(support.low, shape)[owner], flat(support.high, shape)[owner]
     inside = (low - support.integer < x) & (x < high)
-    inside &= flat(law._validity(plain_too=True), shape)[owner] > 0
+    inside &= are_valid(law, shape)[owner]
     used = np.unique(owner[inside])
-    for begin in range(0, used.size, _LAWS_PER_BLOCK):
-        laws = used[begin : begin + _LAWS_PER_BLOCK]
+    for laws in in_pieces(used, _LAWS_PER_BLOCK):
         (points,) = np.nonzero(inside & (laws[0] <= owner) & (owner <= laws[-1]))
         some, local = members(law, shape, laws), np.searchsorted(laws, owner[points])
         panels, anchors = partition(some, laws.size, x[points], local)
@@ -108,9 +110,8 @@ def _blocks(law: Distribution, x: Floats, owner: Indices) -> Iterator[_Block]:
         log_total = above[np.searchsorted(panels.owner, np.arange(laws.size))]
         smaller = np.minimum(below[index], above[index + 1])
         # A formula that fails at the point itself has failed throughout its tail.
-        smaller[
-            np.isnan(flat(members(some, laws.shape, local)._log_prob(x[points]), local.shape))
-        ] = np.nan
+        log_density = members(some, laws.shape, local)._log_prob(x[points])
+        smaller[np.isnan(flat(log_density, local.shape))] = np.nan
         yield _Block(laws, points, panels, anchors, log_total, index + is_upper, is_upper, smaller)
 
 
@@ -119,14 +120,14 @@ def _plain(law: Distribution, x: Array) -> tuple[Array, Floats]:
     shape, count = np.broadcast_shapes(x.shape, batch), math.prod(batch)
     owner = np.arange(count)
     if count > 1:  # Searches repeat each law for each of its points.
-        _, first, inverse = np.unique(parameter_rows(law, batch), True, True, axis=1)
+        rows = parameter_rows(law, batch)
+        _, first, inverse = np.unique(rows, return_index=True, return_inverse=True, axis=1)
         owner = first[inverse.ravel()]
     owner = flat(owner.reshape(batch), shape).astype(np.intp)
     is_upper, smaller = np.zeros(owner.size, bool), np.full(owner.size, np.nan)
     for block in _blocks(law, flat(x, shape), owner):
-        if complaint := _complaint(
-            members(law, batch, block.laws), block.laws.size, block.log_total
-        ):
+        some = members(law, batch, block.laws)
+        if complaint := _complaint(some, block.laws.size, block.log_total):
             raise ValueError(complaint)
         is_upper[block.points] = block.is_upper
         smaller[block.points] = block.log_tail - block.log_total[block.panels.owner[block.first]]

@@ -25,6 +25,7 @@ from probgraph.graph import (
     topological_order,
 )
 from probgraph.runtime import compile_program
+from probgraph.special.logarithms import LOG_2
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
@@ -50,7 +51,7 @@ def log_prob(law: Distribution, x: Value) -> Value:
     sides = [upper for upper in (False, True) if gives_tail(law, upper)]
     if len(sides) == 1:
         return one_side(law, x, sides[0])
-    return ops.where(law._log_cdf(x) < -math.log(2), *(one_side(law, x, side) for side in sides))
+    return ops.where(law._log_cdf(x) < -LOG_2, *(one_side(law, x, side) for side in sides))
 
 
 def gives_tail(law: Distribution, upper: bool) -> bool:

@@ -14,20 +14,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.batches import flat, members, padded
+from probgraph.distributions.batches import are_valid, in_pieces, members, padded
 from probgraph.distributions.interval_mass import is_atom
 from probgraph.distributions.numerical import following, moments
 from probgraph.distributions.numerical.substitution import partials, require_fixed_atoms, substitute
 from probgraph.distributions.numerical.traced import Function, Traced
 from probgraph.graph import Array, Shape, Tensor, Value, op
+from probgraph.graph.floats import NEAR_OVERFLOW
 from probgraph.parameters.results import spanned_shape
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
+# Each law takes thousands of nodes, so this bounds the memory.
 _LAWS_PER_BLOCK = 256
-# Where a function that has levelled off is read for its limit.
-_FAR = 1e300
 
 
 def expect(law: Distribution, function: Function) -> Value:
@@ -35,9 +35,8 @@ def expect(law: Distribution, function: Function) -> Value:
     within = _given_finite(law, function)
     if (log_never := law._log_mass_at_infinity) is None:
         return within
-    limit, far, nearer = (
-        ops.cast(function(np.array(x)), np.float64) for x in (math.inf, _FAR, _FAR / 3)
-    )
+    points = math.inf, NEAR_OVERFLOW, NEAR_OVERFLOW / 3
+    limit, far, nearer = (ops.cast(function(np.array(x)), np.float64) for x in points)
     # As in x * (x < u), a function may have a limit that it cannot compute.
     limit = ops.where(ops.is_nan(limit) & (far == nearer), far, limit)
     return ops.chain(-ops.expm1(log_never), within) + ops.chain(ops.exp(log_never), limit)
@@ -73,12 +72,13 @@ def _given_finite(law: Distribution, function: Function | None) -> Value:
     return result
 
 
-def _shapes(*_: Shape, law: Distribution, function: Traced | None) -> list[Shape]:
+def output_shapes(*_: Shape, law: Distribution, function: Traced | None) -> list[Shape]:
+    """Those of an expected value, and of the tables of its rule."""
     shape = function.shape if function else law.batch_shape
     return [shape, *[None if shape is None else (None, *shape)] * 3]
 
 
-@op(shape=_shapes, dtype=lambda *_, **__: np.float64, outputs=4)
+@op(shape=output_shapes, dtype=lambda *_, **__: np.float64, outputs=4)
 def expectation(*values: Array, law: Distribution, function: Traced | None) -> tuple[Array, ...]:
     """The expected value of `function`, or else of minus the log density; NaN for an invalid law.
 
@@ -90,29 +90,36 @@ def expectation(*values: Array, law: Distribution, function: Traced | None) -> t
     shape, pointwise = spanned_shape(law), list[Any]()
     if function:
         shape, pointwise = function.compiled(values[own:], shape)
-    count = math.prod(shape)
-    result = np.full(count, np.nan)
+    result = np.full(math.prod(shape), np.nan)
     nodes, points = [np.empty((3, 0))], [np.empty((2, 0))]
-    positions = np.flatnonzero(flat(law._validity(plain_too=True), shape))
-    for begin in range(0, positions.size, _LAWS_PER_BLOCK):
-        block = positions[begin : begin + _LAWS_PER_BLOCK]
+    positions = np.flatnonzero(are_valid(law, shape))
+    for block in in_pieces(positions, _LAWS_PER_BLOCK):
         local = [lambda x, owner, f=f, block=block: f(x, block[owner]) for f in pointwise]
         found = moments.integrate(members(law, shape, block), block.size, local, bool(values))
         result[block] = found.value
         if values:
             nodes.append(np.array([block[found.owner], found.nodes, found.weights]))
             points.append(np.array([block[found.cut_owner], found.cuts]))
-    (owner, x, weights), (cut_owner, cuts) = np.hstack(nodes), np.hstack(points)
-    owner, cut_owner = owner.astype(np.intp), cut_owner.astype(np.intp)
-    anchors = following.anchor_table(cuts, cut_owner, x, owner, count)
+    return result.reshape(shape), *rule_tables(np.hstack(nodes), np.hstack(points), shape)
+
+
+def rule_tables(nodes: Array, points: Array, shape: tuple[int, ...]) -> list[Array]:
+    """The nodes, weights and anchors of a batch, each along a new first axis.
+
+    The rows of `nodes` are flat positions, nodes and weights, and those of `points` flat positions
+    and cuts.
+    """
+    (owner, x, weights), (cut_owner, cuts), count = nodes, points, math.prod(shape)
+    owner, cut_owner, is_finite = owner.astype(np.intp), cut_owner.astype(np.intp), np.isfinite(x)
+    anchors = following.anchor_table(cuts, cut_owner, x[is_finite], owner[is_finite], count)
     # A short rule is filled up with one of its nodes, at no weight.
     x, weights = padded(x, owner, count, np.nan), padded(weights, owner, count, 0.0)
     tables = np.where(np.isnan(x), x[0], x), weights, anchors
-    return result.reshape(shape), *(table.reshape(len(table), *shape) for table in tables)
+    return [table.reshape(len(table), *shape) for table in tables]
 
 
 @expectation.vjp
-def _expectation_vjp(
+def expectation_vjp(
     g: Sequence[Tensor],
     outputs: Sequence[Tensor],
     *values: Tensor,
@@ -120,6 +127,7 @@ def _expectation_vjp(
     function: Traced | None,
     wanted: Sequence[bool],
 ) -> tuple[Value | None, ...]:
+    """The gradient of the sum over the nodes, which move and are reweighted with the law."""
     known, x, weights, anchors = map(ops.stop_gradient, outputs)
     # The outputs do not depend on these copies, so gradients in them are partial derivatives.
     copies, own = [ops.identity(value) for value in values], len(law._tensors())

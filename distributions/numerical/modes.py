@@ -22,13 +22,19 @@ if TYPE_CHECKING:
 
 Smooth = TypeVar("Smooth", bound="TailsByQuadrature")
 
+# The quantiles at which the search begins: evenly spread, and some far in each tail.
 _LEVELS = np.concatenate([[0, 1e-12, 1e-6], np.arange(1, 128) / 128, [1 - 1e-6, 1 - 1e-12, 1]])
+# So many of the highest peaks among those quantiles are refined.
 _PEAKS = 4
-# Each round narrows the bracket eightfold.
+# Each round narrows the bracket eightfold, so these leave less than the spacing of the floats.
 _FRACTIONS = np.linspace(0, 1, 17)
 _ROUNDS = 20
 # The search ends this close to the top of a corner, in log density.
 _AT_CORNER = 1e-13
+# Log densities that differ by this share are equal but for rounding.
+_TIE = 4e-15
+# To rank atoms first, log densities are capped at one of these, and log masses raised by the other.
+_HIGHEST_DENSITY, _ATOM_PRIORITY = 1e3, 1e4
 
 
 def mode(law: Distribution) -> Value:
@@ -110,7 +116,7 @@ def _search_block(law: Distribution, count: int) -> Floats:
     finalists = np.vstack([candidates, np.sort(np.vstack([peaks, best]), axis=0)])
     heights = _height(law, finalists)
     top = heights.max(axis=0)
-    tied = (heights == top) | (heights >= top - 4e-15 * np.maximum(1, np.abs(top)))
+    tied = (heights == top) | (heights >= top - _TIE * np.maximum(1, np.abs(top)))
     return _take(finalists, tied.argmax(axis=0))
 
 
@@ -126,7 +132,8 @@ def _height(law: Distribution, x: Floats) -> Floats:
     """The log density, with any atom ranked above any density."""
     height = law.log_prob(x)
     if law._has_atoms and not law._range.integer:
-        height = np.where(np.asarray(is_atom(law, x)), 1e4 + height, np.minimum(height, 1e3))
+        density = np.minimum(height, _HIGHEST_DENSITY)
+        height = np.where(np.asarray(is_atom(law, x)), _ATOM_PRIORITY + height, density)
     return np.where(np.isnan(height), -np.inf, height)
 
 

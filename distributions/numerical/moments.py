@@ -16,6 +16,7 @@ from probgraph.distributions.interval_mass import is_atom, just_below
 from probgraph.distributions.numerical.panels import (
     FEW_FLOATS,
     HIGHEST,
+    NEGLIGIBLE_TERM,
     Estimate,
     Panels,
     QuadratureError,
@@ -24,23 +25,28 @@ from probgraph.distributions.numerical.panels import (
 )
 from probgraph.distributions.numerical.traced import Pointwise, compiled_switches, roots
 from probgraph.graph import Array
+from probgraph.graph.floats import NEAR_OVERFLOW
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
+# The first panels' edges, in interquartile ranges. The square of the last is still a float.
 _REACHES = 2.0 ** np.array(
     [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 352, 480]
 )
-_LARGEST = 1e300
 # Only an integrand that overflows takes values from here up to `HIGHEST`.
-_NEAR_OVERFLOW = 1e270
+_OVERFLOWING = 1e270
 # Only this far out does a rising integrand show that it will not turn.
 _ASYMPTOTIC = 2.0**24
 # Exponents that are this close count as equal: to tell a power law, and to tell that it diverges.
 _SAME_POWER, _INDEX_NOISE = 1e-6, 1e-10
-# Shares of E[|f(X)|]. So little may be left out of the value; a node that adds so little adds
-# nothing to the derivatives either; and nodes cannot stand in for a law if more lies beyond them.
-_NEGLIGIBLE, _NEGLIGIBLE_TERM, _NEGLIGIBLE_REMAINDER = 1e-15, 1e-30, 1e-12
+# Shares of E[|f(X)|]. So little may be left out of the value, and nodes cannot stand in for a law
+# if more than the second lies beyond them.
+_NEGLIGIBLE_PART, _NEGLIGIBLE_REMAINDER = 1e-15, 1e-12
+# Quartiles that are closer than this say nothing of the scale.
+_LEAST_SPREAD = 1e-100
+# More mass than this within one float of an end would show in an entropy.
+_MOST_UNRESOLVED = 1e-7
 # Panels of few floats may hold this share, beyond this multiple of their mass, but no more.
 _SINGULAR_SHARE, _SINGULAR_RATIO = 1e-5, 1e3
 # A pole is probed so many floats away, or at zero this share of the spread, and so many times
@@ -85,7 +91,7 @@ def integrate(
         _require_representable(law)
     if law._hides_breakpoints and not law._range.integer:
         switches = [*switches, *compiled_switches(law.log_prob, count)]
-    centre, spread = _frame(law, count)
+    centre, spread = _centre_and_spread(law, count)
     below, above = (_tail(law, integrand, centre, side * spread) for side in (-1, 1))
     steps = spread * np.concatenate([-_REACHES, [0.0], _REACHES])[:, None]
     known = np.reshape([flat(x, (count,)) for x in law._breakpoints()], (-1, count))
@@ -120,20 +126,19 @@ def integrate(
     owner = np.append(np.tile(panels.owner, len(found.nodes)), np.tile(np.arange(count), 6))
     nodes, weights, owner = (each[weights != 0] for each in (nodes, weights, owner))
     heights = 0.0 if integrand is None else np.abs(integrand(nodes, owner))
-    keep = np.abs(weights) * (1 + np.nan_to_num(heights / size[owner])) > _NEGLIGIBLE_TERM
+    keep = np.abs(weights) * (1 + np.nan_to_num(heights / size[owner])) > NEGLIGIBLE_TERM
     usable = np.isfinite(value) & (beyond <= _NEGLIGIBLE_REMAINDER)
     weights = np.where(usable[owner], weights, np.nan)
     return Integral(value, nodes[keep], weights[keep], owner[keep], cuts, cut_owner)
 
 
-def _frame(law: Distribution, count: int) -> tuple[Floats, Floats]:
+def _centre_and_spread(law: Distribution, count: int) -> tuple[Floats, Floats]:
     """The median and the interquartile range of the finite values."""
     never = law._log_mass_at_infinity
     finite = 1.0 if never is None else -np.expm1(np.asarray(never))
     levels = np.broadcast_to([[0.25], [0.5], [0.75]], (3, count))
-    first, centre, third = law.quantile(levels * finite).clip(-_LARGEST, _LARGEST)
-    # Where the quartiles coincide, or nearly so, they say nothing of the scale.
-    return centre, np.where(third - first > 1e-100, third - first, 1.0)
+    first, centre, third = law.quantile(levels * finite).clip(-NEAR_OVERFLOW, NEAR_OVERFLOW)
+    return centre, np.where(third - first > _LEAST_SPREAD, third - first, 1.0)
 
 
 def _split(law: Distribution, count: int, panels: Panels, cuts: Floats, owner: Indices) -> Panels:
@@ -149,15 +154,15 @@ def _tail(law: Distribution, integrand: Pointwise | None, centre: Floats, unit: 
     end = flat(support.high if is_upper else just_below(law, support.low), centre.shape)
     if np.isfinite(end).all():
         return _Tail(end, *np.zeros((3, centre.size)), *np.zeros((2, 3, centre.size)))
-    x = (centre + unit * _REACHES[:, None]).clip(-_LARGEST, _LARGEST)
+    x = (centre + unit * _REACHES[:, None]).clip(-NEAR_OVERFLOW, NEAR_OVERFLOW)
     x = np.rint(x) if support.integer else x
     log_distance = np.log(np.abs(x - centre))
     log_mass = law.log_prob(x) + log_distance
     heights = np.ones(x.shape) if integrand is None else integrand(x, laws)
-    fits = (np.abs(heights) < HIGHEST) & (np.abs(x) < _LARGEST)
+    fits = (np.abs(heights) < HIGHEST) & (np.abs(x) < NEAR_OVERFLOW)
     terms = log_mass + _log_heights(heights, fits, np.abs(x - centre))
 
-    last = _last_three(fits & (log_mass > -np.log(_LARGEST)))
+    last = _last_three(fits & (log_mass > -np.log(NEAR_OVERFLOW)))
     run = np.diff(log_distance[last, laws], axis=0)
     inner, decay = -np.diff(terms[last, laws], axis=0) / run
     is_far = (_REACHES[last[-1]] >= _ASYMPTOTIC) & (integrand is not None)
@@ -221,11 +226,11 @@ def _checked(
     heights = np.abs(found.heights)
     above, below = (total(found.shares * (found.heights == x)) for x in (HIGHEST, -HIGHEST))
     # An overflow, unlike a true infinity, is approached by degrees.
-    overflows = total((heights > _NEAR_OVERFLOW) & (heights < HIGHEST)) > 0
+    overflows = total((heights > _OVERFLOWING) & (heights < HIGHEST)) > 0
     unknown = unknown + np.where(overflows, (above + below) * HIGHEST, 0.0)
     for mass, infinity in ((above, np.inf), (below, -np.inf)):
         value = value + np.where((mass > 0) & ~overflows, infinity, 0.0)
-    refuse(unknown > _NEGLIGIBLE * size, "the tail is too heavy, or the integrand overflows")
+    refuse(unknown > _NEGLIGIBLE_PART * size, "the tail is too heavy, or the integrand overflows")
     if not law._range.integer:
         is_narrow = panels.upper - panels.lower < FEW_FLOATS * np.spacing(np.abs(panels.upper))
         atoms = np.asarray(is_atom(members(law, value.shape, panels.owner), panels.upper))
@@ -285,7 +290,7 @@ def _require_representable(law: Distribution) -> None:
     support = law._range
     at_low = law.cdf(np.nextafter(np.asarray(support.low), np.inf))
     at_high = law.survival_function(np.nextafter(np.asarray(support.high), -np.inf))
-    if np.any(np.maximum(at_low, at_high) > 1e-7):
+    if np.any(np.maximum(at_low, at_high) > _MOST_UNRESOLVED):
         raise QuadratureError(
             f"{type(law).__name__}: the entropy cannot be found by quadrature, since part of the "
             "mass is closer to an end of the support than floats can tell."

@@ -14,19 +14,28 @@ from probgraph.distributions.batches import Floats, Indices, members
 from probgraph.distributions.interval_mass import is_atom, quadrature_rule
 from probgraph.distributions.numerical.traced import Pointwise
 from probgraph.graph import Array
+from probgraph.graph.floats import NEAR_OVERFLOW
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
 # An integrand is clipped to this, so that sums stay finite and an overflow can be told afterwards.
-HIGHEST = 1e300
+HIGHEST = NEAR_OVERFLOW
+# A node that adds this share of an integral adds nothing to its derivatives either.
+NEGLIGIBLE_TERM = 1e-30
 # In a panel of fewer floats than this, the integrand is known only roughly.
 FEW_FLOATS = 1e4
 # Where the mass is, an integrand changes across a panel by at most this many times itself.
 _STEEPEST = 1e3
+# The relative error of a panel, a little above the rounding of its sum.
 _TOLERANCE = 1e-13
-# Masses may differ by this much from rounding alone, even in a family with a naive cdf.
-_MASS_NOISE = 1e-14
+# Masses may differ by this much from rounding alone, even in a family with a naive cdf. Nodes may
+# miss the second share of a panel's mass, and rounding its ends may explain up to the third.
+_MASS_NOISE, _MASS_TOLERANCE, _MOST_ROUNDING = 1e-14, 1e-9, 1e-3
+# A panel whose ends are this many times as far from an origin is split in proportion. One that ends
+# at zero is split at the second share of its middle, or it would take a thousand rounds.
+_WIDE_RATIO, _NEAR_ZERO = 8, 1 / 128
+# An integrand that needs more is noisy, or has jumps that no cut has found.
 _MOST_PANELS = 50_000
 # Lobatto's rule has the degree of Gauss's four nodes, and sees a jump or a steep rise that lies
 # outside those. Its ends are moved in a little, to be on this side of a cut.
@@ -141,11 +150,10 @@ def _middle(law: Distribution, panels: Panels, centres: Floats) -> Floats:
     middle = lower / 2 + upper / 2
     for origin in (np.zeros_like(centre), centre):
         near, far = np.sort(np.abs([lower - origin, upper - origin]), axis=0)
-        wide = ((lower > origin) | (upper < origin)) & (far > 8 * near)
+        wide = ((lower > origin) | (upper < origin)) & (far > _WIDE_RATIO * near)
         split = origin + np.sign(lower - origin) * np.sqrt(near) * np.sqrt(far)
         middle = np.where(wide, split, middle)
-    # Floats are so dense at zero that halving would take a thousand rounds to get there.
-    middle = np.where((lower == 0) | (upper == 0), middle / 128, middle)
+    middle = np.where((lower == 0) | (upper == 0), middle * _NEAR_ZERO, middle)
     middle = np.where((lower < 0) & (upper > 0), 0.0, middle)
     first, last = np.nextafter(lower, np.inf), np.nextafter(upper, -np.inf)
     if law._range.integer:
@@ -186,9 +194,10 @@ def _estimate(
     mass = np.exp(np.asarray(law._log_interval_mass(lower, upper)))
     # Rounding moves the nodes by up to this share of the width, which blurs the density.
     jitter = np.minimum(np.spacing(np.maximum(np.abs(lower), np.abs(upper))) / (upper - lower), 1)
-    blur = np.minimum(np.nan_to_num(4 * jitter * np.ptp(log_density[ours], axis=0), posinf=0), 1e-3)
+    blur = np.nan_to_num(4 * jitter * np.ptp(log_density[ours], axis=0), posinf=0)
+    blur = np.minimum(blur, _MOST_ROUNDING)
     # A tail's own rounding moves the ends too, which beside a pole shifts more than noise.
-    slip = np.minimum(4 * jitter, 1e-3)
+    slip = np.minimum(4 * jitter, _MOST_ROUNDING)
     # The tails have the last word on the mass, unless it is so small that they may have lost it.
     excess = np.abs(found - mass)
     by_tails = (excess <= mass * blur) | (excess > _MASS_NOISE)
@@ -197,9 +206,8 @@ def _estimate(
         * np.where(by_tails, mass, total)
         for part, total in ((masses[ours], found), (masses[checks], seen))
     )
-    heights = (-log_density if integrand is None else integrand(nodes, owner)).clip(
-        -HIGHEST, HIGHEST
-    )
+    heights = -log_density if integrand is None else integrand(nodes, owner)
+    heights = heights.clip(-HIGHEST, HIGHEST)
     if (failed := ~(np.abs(heights) < HIGHEST) & (jitter > 1 / FEW_FLOATS)).any():
         # A node has met a pole of the integrand, which has no mass unless it is an atom.
         heights = np.where(failed & ~np.asarray(is_atom(law, nodes)), 0.0, heights)
@@ -215,7 +223,7 @@ def _estimate(
         mass=shares.sum(axis=0),
         bound=ops.chain(np.where(by_tails, mass, found + seen), reach),
         check=check,
-        resolved=single | (excess <= _MASS_NOISE + mass * (1e-9 + blur + slip)),
+        resolved=single | (excess <= _MASS_NOISE + mass * (_MASS_TOLERANCE + blur + slip)),
         nodes=nodes[ours],
         shares=shares,
         heights=heights,

@@ -27,11 +27,13 @@ from probgraph.distributions.batches import (
 from probgraph.distributions.numerical.panels import Panels, power_law_shares
 from probgraph.distributions.numerical.traced import compiled_switches, roots
 from probgraph.graph import Array
+from probgraph.graph.floats import FORMULA_ERROR, NEAR_OVERFLOW, NEAR_UNDERFLOW
 from probgraph.special.kernels.remainders import unit_quadrature
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
+# The nodes in a panel.
 ORDER = 20
 _NODES, _WEIGHTS = unit_quadrature(ORDER)
 # The nodes and the two ends, at which the polynomial through the nodes is put to the test.
@@ -51,16 +53,18 @@ _SCALES = 2.0 ** np.array([-14, -3, 0, 3, 14])
 _POWER_STEP, _POWER_SPLIT = 4.0, 2.0**8
 # So many nodes give its mass three derivatives.
 _POWER_NODES = 4
-# It must span so many floats, and lie within these distances, for its exponent to be measured.
-_POWER_FLOATS, _NEAREST, _FARTHEST = 2.0**12, 1e-300, 1e300
+# It must span so many floats, and be clear of their limits, for its exponent to be measured.
+_POWER_FLOATS = 2.0**12
 # A log density that falls further than this across a panel says nothing of its local slope.
 _STEEPEST = 1e3
 # From so many whole numbers on, the nodes round to distinct ones.
 _DISTINCT = 256
-_MOST_PANELS = 4000
+# A density that needs more, besides so many for each point, is noisy.
+_MOST_PANELS, _PANELS_FOR_A_POINT = 4000, 64
+# A formula for larger counts must avoid the cancellation of x log x, or it has no digits left.
+_LARGEST_NOISY_COUNT = 1e8
 # While so few panels are rough, a round costs hardly more if each is cut into several.
 _FEW = 32
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Partition(NamedTuple):
@@ -107,12 +111,12 @@ def partition(law: Distribution, count: int, x: Floats, owner: Indices) -> tuple
     A law that needs too many panels has NaN for their masses.
     """
     panels, anchors = _first_panels(law, count, x, owner)
-    middle = np.clip(panels.lower / 2 + panels.upper / 2, -_FARTHEST, _FARTHEST)
+    middle = np.clip(panels.lower / 2 + panels.upper / 2, -NEAR_OVERFLOW, NEAR_OVERFLOW)
     ends = np.where(np.isfinite(anchors), anchors, 0.0)[:, panels.owner]
     distance = np.where(np.isfinite(anchors[:, panels.owner]), np.abs(ends - middle), np.inf)
     origin = ends[distance.argmin(axis=0), np.arange(middle.size)]
     found = _measured(law, count, panels, origin)
-    allowed = _MOST_PANELS + 64 * np.bincount(owner, minlength=count)
+    allowed = _MOST_PANELS + _PANELS_FOR_A_POINT * np.bincount(owner, minlength=count)
     while (rough := _is_rough(found, count, found.locate(x, owner))).any():
         if (failed := np.bincount(found.owner, minlength=count) > allowed).any():
             found.log_mass[failed[found.owner]] = found.log_error[failed[found.owner]] = np.nan
@@ -142,7 +146,7 @@ def _first_panels(
     sizes = np.vstack([np.abs(values), 1 / np.abs(values), np.exp(values)])
     # Sizes that differ little would only add panels.
     sizes = 16 ** np.rint(np.log2(_SCALES[:, None, None] * sizes).reshape(-1, count) / 4)
-    sizes = np.where((sizes > _NEAREST) & (sizes < _FARTHEST), sizes, np.nan)
+    sizes = np.where((sizes > NEAR_UNDERFLOW) & (sizes < NEAR_OVERFLOW), sizes, np.nan)
 
     def around(anchors: Floats) -> Panels:
         zero_if_none = np.where(np.isnan(anchors).all(axis=0), 0, np.nan)
@@ -203,8 +207,8 @@ def _subdivided(lower: Floats, upper: Floats, origin: Floats, pieces: int, integ
     is_endless = np.isinf(lower) | np.isinf(upper)
     edge = np.where((lower == origin) | (lower == -np.inf), upper, lower)
     distance = (edge - origin) * _POWER_SPLIT ** np.where(is_endless, steps, -steps)
-    nearest = np.maximum(_POWER_FLOATS * np.spacing(np.abs(origin)), _NEAREST)
-    is_measurable = (nearest <= np.abs(distance)) & (np.abs(distance) <= _FARTHEST)
+    nearest = np.maximum(_POWER_FLOATS * np.spacing(np.abs(origin)), NEAR_UNDERFLOW)
+    is_measurable = (nearest <= np.abs(distance)) & (np.abs(distance) <= NEAR_OVERFLOW)
     power = np.where(is_measurable, origin + distance, edge)
     inner = np.where(_is_power(lower, upper, origin, integer), power, inner)
     inner = np.rint(inner) if integer else inner
@@ -246,7 +250,7 @@ def _gauss(law: Distribution, lower: Floats, upper: Floats, origin: Floats) -> t
     miss = np.abs(_AT_ENDS @ heights[:ORDER] - heights[ORDER:]).sum(axis=0)
     # The formula's own rounding, of x or of its value, is no reason to split a panel.
     jitter = np.max(np.spacing(np.abs(x)) / distance, axis=0) / span
-    noise = 64 * _EPSILON * (1 + np.abs(top)) + 16 * jitter * np.ptp(heights, axis=0)
+    noise = FORMULA_ERROR * (1 + np.abs(top)) + 16 * jitter * np.ptp(heights, axis=0)
     return _summed(x[:ORDER], _WEIGHTS[:, None] * heights[:ORDER], top + np.log(span), miss, noise)
 
 
@@ -269,12 +273,9 @@ def _sum(law: Distribution, lower: Floats, upper: Floats, origin: Floats) -> tup
     fitted = (np.array(at_ends) * heights[:ORDER, long]).sum(axis=1)
     miss[long] = np.abs(fitted - heights[ORDER:, long]).sum(axis=0)
     # A log mass is often a difference of terms of the size of x log x.
-    noise = (
-        64 * _EPSILON * (1 + np.abs(top) + np.minimum(np.abs(x[0]), 1e8) * np.log(2 + np.abs(x[0])))
-    )
-    return _summed(
-        x[:ORDER], weights * heights[:ORDER], top + np.log(width), miss, noise * (miss < 1)
-    )
+    terms = np.minimum(np.abs(x[0]), _LARGEST_NOISY_COUNT) * np.log(2 + np.abs(x[0]))
+    noise = FORMULA_ERROR * (1 + np.abs(top) + terms) * (miss < 1)
+    return _summed(x[:ORDER], weights * heights[:ORDER], top + np.log(width), miss, noise)
 
 
 @cache
@@ -305,7 +306,7 @@ def _power_law(
     edge = np.where((lower == origin) | (lower == -np.inf), upper, lower)
     # With too few floats inside the panel, the nodes lie behind its edge.
     is_cramped = np.abs(edge - origin) < _POWER_FLOATS * np.spacing(np.abs(origin))
-    is_cramped = np.where(is_endless, np.abs(edge) > _FARTHEST, is_cramped)
+    is_cramped = np.where(is_endless, np.abs(edge) > NEAR_OVERFLOW, is_cramped)
     ratio = np.where(is_endless != is_cramped, _POWER_STEP, 1 / _POWER_STEP)
     x = origin + (edge - origin) * ratio ** np.arange(_POWER_NODES)[:, None]
     x[0] = np.nextafter(edge, x[1], where=~is_cramped, out=edge.copy())
@@ -319,7 +320,7 @@ def _power_law(
     miss = np.abs(further - index) * (1 + 1 / index) / index
     if law._range.integer:  # A sum differs from the integral by about half a term.
         miss = miss + index / np.abs(edge - origin)
-    miss = np.where(miss > 64 * _EPSILON * (1 + np.abs(logs[0])) * (1 + index**-2), miss, 0 * miss)
+    miss = np.where(miss > FORMULA_ERROR * (1 + np.abs(logs[0])) * (1 + index**-2), miss, 0 * miss)
     log_error = np.where(
         falls,
         log_mass + np.log(_POWER_PENALTY * np.fmin(miss, 1.0)),

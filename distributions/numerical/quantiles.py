@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from probgraph import ops
-from probgraph.distributions.batches import Floats, Indices, flat, members
+from probgraph.distributions.batches import Floats, Indices, are_valid, flat, in_pieces, members
 from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.numerical.roots import first_crossing
 from probgraph.distributions.numerical.substitution import partials, substitute
 from probgraph.graph import Array, Shape, Tensor, Value, op
+from probgraph.graph.floats import EPSILON, LEAST_NORMAL
 from probgraph.parameters.construction import common_shape
 from probgraph.parameters.results import spanned_shape
 
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
-_EPSILON = float(np.finfo(np.float64).eps)
-_TINY = float(np.finfo(np.float64).tiny)
-_BLOCK = 1 << 15
+# So many roots are sought together, which keeps their arrays in the cache.
+_BLOCK = 2**15
+# A log tail that changes by more than this share within a few floats has an atom there.
+_JUMP = 1e-9
+# The first stride from a family's own guess, as a share of that. Most guesses are about as good.
+_GUESS_ERROR = 1e-7
 
 
 def solve(law: Distribution, p: Value, *, upper: bool) -> Value:
@@ -48,11 +52,10 @@ def tail_inverse(p: Array, *values: Array, law: Distribution, upper: bool) -> Ar
     levels = flat(p, shape)
     solvable = (levels > 0) & (levels < 1)
     if values:
-        solvable &= flat(law._validity(plain_too=True), shape) > 0
+        solvable &= are_valid(law, shape)
     positions = np.flatnonzero(solvable)
     roots = np.full(levels.shape, np.nan)
-    for begin in range(0, positions.size, _BLOCK):
-        block = positions[begin : begin + _BLOCK]
+    for block in in_pieces(positions, _BLOCK):
         roots[block] = _search(members(law, shape, block), levels[block], upper)
     return roots.reshape(shape)
 
@@ -79,12 +82,12 @@ def _tail_inverse_vjp(
     if law._has_atoms:
         # At an atom the tail jumps past p, and the quantile stays where it is.
         jump = ops.abs(level - log_tail(just_below(law, x)))
-        g = ops.where(jump < 1e-9 * ops.abs(level), g, 0.0)
+        g = ops.where(jump < _JUMP * ops.abs(level), g, 0.0)
     by_level = ops.chain(g, ops.exp(level - log_density))
     return ops.chain(g, ops.exp(-log_density)), *partials(level, -by_level, copies, wanted[1:])
 
 
-def following(law: Distribution, draws: Value) -> Value:
+def keeping_cdf(law: Distribution, draws: Value) -> Value:
     """Draws from a continuous law, which move with its Tensors so as to keep their cdf."""
     return at_fixed_cdf(draws, *law._tensors(), law=law) if law._symbolic else draws
 
@@ -121,8 +124,8 @@ def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
         # Comparing the probabilities themselves makes quantile(cdf(k)) equal k. The slack keeps
         # a tie, such as the median of a symmetric law, from being lost to rounding.
         wanted = p[active]
-        reached = direction * (mass - wanted) >= -8 * _EPSILON * np.minimum(wanted, 1 - wanted)
-        distance = np.abs(_log_odds(np.log(mass)) - target[active]) + _TINY
+        reached = direction * (mass - wanted) >= -8 * EPSILON * np.minimum(wanted, 1 - wanted)
+        distance = np.abs(_log_odds(np.log(mass)) - target[active]) + LEAST_NORMAL
         return np.asarray(np.where(reached, distance, -distance))
 
     def real_residual(x: Floats, active: Indices) -> Floats:
@@ -130,11 +133,11 @@ def _search(law: Distribution, p: Floats, upper: bool) -> Floats:
         log_tail = some.log_survival_function(x) if upper else some.log_cdf(x)
         # Log odds are close to linear in x through the body and through exponential tails.
         distance = direction * (_log_odds(log_tail) - target[active])
-        hits = np.abs(distance) <= 2 * _EPSILON * np.maximum(1, np.abs(target[active]))
+        hits = np.abs(distance) <= 2 * EPSILON * np.maximum(1, np.abs(target[active]))
         if hits.any():
             # In a gap of the support every point is a hit, and only the first is the quantile.
             density = members(law, p.shape, active[hits]).log_prob(np.nextafter(x[hits], -np.inf))
-            distance[hits] = np.where(density > -np.inf, 0.0, _TINY)
+            distance[hits] = np.where(density > -np.inf, 0.0, LEAST_NORMAL)
         return np.asarray(distance)
 
     start, step = _start(law._quantile_guess(p, upper=upper), low, high)
@@ -155,7 +158,7 @@ def _start(guess: Value | None, low: Floats, high: Floats) -> tuple[Floats, Floa
         return start, step
     point = flat(guess, low.shape)
     usable = np.isfinite(point) & (low <= point) & (point <= high)
-    near = np.where(point == 0, 1.0, np.maximum(np.abs(point) * 1e-7, _TINY))
+    near = np.where(point == 0, 1.0, np.maximum(np.abs(point) * _GUESS_ERROR, LEAST_NORMAL))
     return np.where(usable, point, start), np.where(usable, near, step)
 
 

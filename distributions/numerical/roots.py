@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probgraph.distributions.batches import Floats, Indices
+from probgraph.graph.floats import LARGEST
 
 # Maps points, and the numbers of the functions wanted there, to the values of those functions.
 Residual = Callable[[Floats, Indices], Floats]
 
-_LARGEST = np.finfo(np.float64).max
 # After this many steps only the floats in the bracket are halved, which ends within 64 more.
 _INTERPOLATING_STEPS = 60
 
@@ -42,7 +42,7 @@ def first_crossing(
     below, above = _bracket(residual, start, step, floor, high)
     roots = _shrink(residual, below, above, integer)
     # A root beyond the range of floats rounds to infinity.
-    return np.where(roots == -_LARGEST, -np.inf, roots)
+    return np.where(roots == -LARGEST, -np.inf, roots)
 
 
 def _bracket(
@@ -55,7 +55,7 @@ def _bracket(
         values = residual(x, active)
         for side, found in ((below, values < 0), (above, ~(values < 0))):
             side.x[active[found]], side.residual[active[found]] = x[found], values[found]
-        x = np.clip(np.where(values < 0, x + step, x - step), -_LARGEST, _LARGEST)
+        x = np.clip(np.where(values < 0, x + step, x - step), -LARGEST, LARGEST)
         # Once a stride has crossed the root, the next would leave the bracket.
         keep = (below.x[active] < x) & (x < above.x[active]) & (np.abs(values) > 0)
         growth *= 4

@@ -10,7 +10,12 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.autodiff import gradients
-from probgraph.distributions.batches import Floats, Indices, Law, flat, members
+from probgraph.distributions.batches import (
+    Floats,
+    Law,
+    are_valid,
+    members,
+)
 from probgraph.graph import Array, Shape, Tensor, Value, convert_to_tensor, op
 from probgraph.parameters.results import spanned_shape
 
@@ -28,13 +33,6 @@ def substitute(law: Law, values: Sequence[Value]) -> Law:
         return law
     replacements = dict(zip(map(id, law._tensors()), values, strict=True))
     return law._map(lambda leaf: replacements.get(id(leaf.value), leaf.value))
-
-
-def valid_members(law: Distribution) -> tuple[Distribution, Indices]:
-    """The members of a plain batch whose parameters are valid, and their flat positions."""
-    shape = spanned_shape(law)
-    positions = np.flatnonzero(flat(law._validity(plain_too=True), shape))
-    return members(law, shape, positions), positions
 
 
 def require_fixed_atoms(law: Distribution) -> None:
@@ -79,9 +77,8 @@ def numerical_summary(*values: Array, law: Distribution, summary: Summary, rule:
     """The `summary` of `law`, whose Tensors have the given `values`; NaN where they are invalid."""
     law = substitute(law, values)
     result = np.full(spanned_shape(law), np.nan)
-    valid, positions = valid_members(law)
-    if positions.size:
-        result.flat[positions] = summary(valid)
+    if (positions := np.flatnonzero(are_valid(law, result.shape))).size:
+        result.flat[positions] = summary(members(law, result.shape, positions))
     return result
 
 

@@ -20,10 +20,11 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph import ops, special
-from probgraph.distributions.batches import Floats, Indices, flat, members
+from probgraph.distributions.batches import Floats, Indices, are_valid, flat, in_pieces, members
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.numerical.substitution import substitute
 from probgraph.graph import Array, Shape, Tensor, Value, op
+from probgraph.graph.floats import FORMULA_ERROR, LARGEST
 from probgraph.parameters.construction import common_shape
 from probgraph.parameters.results import spanned_shape
 from probgraph.special.kernels.remainders import unit_quadrature
@@ -37,9 +38,9 @@ _SMOOTH_WITH_LOG = 1e-11
 _FIRST_WIDTH = 4.0
 # The log density falls by this much over s, and the integrand by that much where it is cut.
 _FALL, _DEPTH = 3.0, 38.0
-_LARGEST = float(np.finfo(np.float64).max)
-_EPSILON = float(np.finfo(np.float64).eps)
+# A point that needs more panels has a density that is not smooth.
 _MOST_PANELS = 400
+# So many points are integrated together, which bounds the memory.
 _BLOCK = 1024
 # From so many points of one law on, only one in each group gets a rule of its own.
 _LONG, _GROUP = 256, 16
@@ -67,9 +68,8 @@ class TailsByQuadrature(Distribution):
         room = self._room(x, upper)
         if not (self._symbolic or isinstance(room, Tensor)):
             is_long = np.size(room) >= _LONG and self.batch_shape == ()
-            return (_in_groups if is_long else _log_integrals)(
-                self, np.asarray(x), np.asarray(room)
-            )
+            integrals = _in_groups if is_long else _log_integrals
+            return integrals(self, np.asarray(x), np.asarray(room))
         steps, log_weights = self._rule(x, room)
         return ops.reduce_logsumexp(log_weights + self._log_density_ratio(x, steps), 0)
 
@@ -197,16 +197,15 @@ def _rules(
     """Block by block, for the points that are inside the support of a valid law."""
     x, room, support = flat(x, shape), flat(room, shape), law._range
     inside = (flat(support.low, shape) <= x) & (x <= flat(support.high, shape)) & np.isfinite(x)
-    positions = np.flatnonzero(inside & (flat(law._validity(plain_too=True), shape) > 0))
-    for begin in range(0, positions.size, _BLOCK):
-        block = positions[begin : begin + _BLOCK]
+    positions = np.flatnonzero(inside & are_valid(law, shape))
+    for block in in_pieces(positions, _BLOCK):
         rule = _panels(members(law, shape, block), x[block], room[block], with_log)
         yield rule._replace(owner=block[rule.owner])
 
 
 def _panels(law: TailsByQuadrature, x: Floats, room: Floats, with_log: bool) -> _Rule:
     """The panels for a vector of points, in the order of those."""
-    sign, reach = np.sign(room), np.minimum(np.abs(room), _LARGEST)
+    sign, reach = np.sign(room), np.minimum(np.abs(room), LARGEST)
 
     def fall(distance: Floats) -> Floats:
         return -np.asarray(law._log_density_ratio(x, sign * np.minimum(distance, reach)))
@@ -215,7 +214,7 @@ def _panels(law: TailsByQuadrature, x: Floats, room: Floats, with_log: bool) -> 
     end = _least(lambda v: fall(unit * np.expm1(v)) - v < _DEPTH, x.size, -2, 10, bits=7)
     limit = np.nan_to_num(np.logaddexp(0, np.log(reach) - np.log(unit)))
     # The density's rounding errors are no reason to split a panel.
-    noise = 64 * _EPSILON * (1 + np.abs(law._log_prob(x)))
+    noise = FORMULA_ERROR * (1 + np.abs(law._log_prob(x)))
 
     found: list[_Rule] = []
     end = np.minimum(end, limit)

@@ -34,9 +34,8 @@ class ScipyTransformed(TransformedDistribution):
 
     @property
     def _title(self) -> str:
-        return (
-            f"{self.bijector.__class__.__name__.removeprefix('Scipy')}({self.distribution._title})"
-        )
+        name = type(self.bijector).__name__.removeprefix("Scipy")
+        return f"{name}({self.distribution._title})"
 
 
 class ScipyAffine(Bijector):
@@ -91,20 +90,20 @@ def from_scipy(distribution: Any) -> Any:
     given, kinds = distribution, ancestry(distribution)
     if isinstance(given, type):
         if "ContinuousDistribution" in kinds or "DiscreteDistribution" in kinds:
-            return _variable_family(given)
+            return variable_family(given)
         if "rv_generic" in kinds:
             name = given.__name__
             raise TypeError(
                 f"{name} is a class, and SciPy's family is its instance. Pass {name}()."
             )
     elif "rv_generic" in kinds:
-        return family_of(_checked(Classic(given)))
+        return family_of(checked(Classic(given)))
     elif "rv_frozen" in kinds:
         return _frozen_law(given)
     elif "_ProbabilityDistribution" in kinds:
         # `Normal()` has no parameters, but on its own it stands for a start of any normal law.
         is_standard = "StandardNormal" in kinds
-        return _variable_family(type(given).__base__)(0.0, 1.0) if is_standard else _variable(given)
+        return variable_family(type(given).__base__)(0.0, 1.0) if is_standard else _variable(given)
     elif "multi_rv_generic" in kinds or "multi_rv_frozen" in kinds:
         return _multivariate(given)
     raise TypeError(
@@ -119,7 +118,8 @@ def ancestry(thing: object) -> set[str]:
     return {each.__name__ for each in kinds if each.__module__.startswith("scipy.stats")}
 
 
-def _checked(source: Classic) -> Classic:
+def checked(source: Classic) -> Classic:
+    """The same, unless it is a family that has no place among ours."""
     points = np.asarray(getattr(source.generator, "xk", 0))
     if (points != np.floor(points)).any():
         raise ValueError(
@@ -145,12 +145,12 @@ def _frozen_law(frozen: Any) -> Distribution:
         counts = np.arange(len(shapes) + 1)
         table = (counts, frozen.pmf(counts + loc))
         generator, shapes = stats.rv_discrete(name=generator.name, values=table), ()
-    source = _checked(Classic(generator))
-    source.held += _infinite(dict(zip(source.ranges, shapes, strict=True)))
+    source = checked(Classic(generator))
+    source.held += infinite_parameters(dict(zip(source.ranges, shapes, strict=True)))
     return family_of(source)(*shapes, *(loc, scale)[: len(source.placement)])
 
 
-def _infinite(values: Mapping[str, Any]) -> tuple[str, ...]:
+def infinite_parameters(values: Mapping[str, Any]) -> tuple[str, ...]:
     """The parameters that cannot be estimated because their start is infinite."""
     return tuple(k for k, x in values.items() if not isinstance(x, Tensor) and np.isinf(x).any())
 
@@ -163,11 +163,11 @@ def _generator_behind(kind: Any) -> Any:
     return next((each for each in owners if "rv_generic" in ancestry(each)), None)
 
 
-def _variable_family(kind: Any, values: Mapping[str, Any] | None = None) -> Any:
+def variable_family(kind: Any, values: Mapping[str, Any] | None = None) -> Any:
     """The family of a class, in the parameters that have `values`, or else in its first form."""
-    held = _infinite(values or {})
+    held = infinite_parameters(values or {})
     if generator := _generator_behind(kind):
-        return family_of(_checked(Classic(generator, is_placed=False, held=held)))
+        return family_of(checked(Classic(generator, is_placed=False, held=held)))
     forms = [tuple(each.parameters) for each in kind._parameterizations if each] or [()]
     names = next(each for each in forms if values is None or set(each) == set(values))
     return family_of(Variable(kind, names, held))
@@ -181,7 +181,7 @@ def _variable(variable: Any) -> Distribution:
         return Mixture(Categorical(probs=variable.weights), components)
     values = dict(variable._original_parameters)
     if "TransformedDistribution" not in kinds:
-        law: Distribution = _variable_family(type(variable), values)(**values)
+        law: Distribution = variable_family(type(variable), values)(**values)
         return law
     inner = variable._dist
     if "TruncatedDistribution" in kinds:
@@ -199,7 +199,7 @@ def _variable(variable: Any) -> Distribution:
     if (function := getattr(variable, "_g", None)) in (np.exp, np.log):
         bijector = bijectors.Exp() if function is np.exp else bijectors.Log()
         return ScipyTransformed(from_scipy(inner), bijector)
-    return family_of(Variable(variable, tuple(values), _infinite(values)))(**values)
+    return family_of(Variable(variable, tuple(values), infinite_parameters(values)))(**values)
 
 
 def _multivariate(given: Any) -> Any:

@@ -17,8 +17,8 @@ import numpy as np
 
 from probgraph import graph, ops
 from probgraph.graph import Array, Shape, Tensor, Value
+from probgraph.graph.floats import FORMULA_ERROR
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # This share of an input's scale balances the truncation error of five points against rounding.
 _STEP = 2.0**-9
 # A step shrinks or grows by this factor. So many rounds take it to the spacing of the floats.
@@ -28,8 +28,6 @@ _LEAST_FIRST, _LEAST_SECOND = 1e-5, 1e-9
 # The third and the fourth difference may be these shares of the first and the second. Beside a
 # logarithmic pole, that leaves a relative error below 1e-6 in both derivatives.
 _THIRD, _FOURTH = np.array([1e-3, 5e-2]), np.array([1e-7, 1e-3])
-# The rounding error of a fourth difference, as a share of the values.
-_ROUNDING = 64 * _EPSILON
 # Once within this multiple of being smooth, a row that a shorter step makes rougher shows noise.
 _NEARLY_SMOOTH = 100
 
@@ -268,7 +266,7 @@ def _stencils(function: Function, *columns: bytes) -> _Stencils:
 
 def _roughness(differences: Array, y: Array) -> Array:
     """The third or fourth difference as a multiple of what is allowed; inf if one is unknown."""
-    sizes, rounding = np.abs(differences), _ROUNDING * (1 + np.abs(y))
+    sizes, rounding = np.abs(differences), FORMULA_ERROR * (1 + np.abs(y))
     third, fourth = (shares @ sizes[:2] + rounding for shares in (_THIRD, _FOURTH))
     roughness: Array = np.maximum(sizes[2] / third, sizes[3] / fourth)
     return np.where(np.isnan(roughness), np.inf, roughness)

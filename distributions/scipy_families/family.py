@@ -34,7 +34,7 @@ from probgraph.distributions.univariate.location_scale import LocationScale
 from probgraph.graph import Array, Tensor, Value
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Interval, Traits, integers, positive, real
-from probgraph.parameters.fields import Numeric, _field
+from probgraph.parameters.fields import Numeric, field_with_role
 from probgraph.parameters.interval import is_unbounded
 
 _STANDARD = {"loc": 0.0, "scale": 1.0}
@@ -246,7 +246,7 @@ def _built(source: Source) -> type[ScipyLaw]:
     def declared(name: str) -> Any:
         is_free = not (ranges[name].integer or name in source.held)
         role = Numeric(ranges[name], name, is_free, optional=False)
-        return _field(lambda _: role, _STANDARD[name] if name in source.placement else ...)
+        return field_with_role(lambda _: role, _STANDARD[name] if name in source.placement else ...)
 
     twin = twins().get(source.twin_name or "")
     namespace = {

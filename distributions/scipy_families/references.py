@@ -54,12 +54,13 @@ def read(kind: Any, stored: Mapping[str, Any], numbers: Callable[[Any], Any]) ->
             return None
     ancestors = conversion.ancestry(found)
     if "rv_generic" in ancestors and not isinstance(found, type):
-        source = conversion._checked(Classic(found, is_placed="scipy" in kind))
-        source.held += conversion._infinite({k: values.get(k, 0.0) for k in source.ranges})
+        source = conversion.checked(Classic(found, is_placed="scipy" in kind))
+        shapes = {name: values.get(name, 0.0) for name in source.ranges}
+        source.held += conversion.infinite_parameters(shapes)
         return family_of(source)
     if isinstance(found, type) and ancestors & {"ContinuousDistribution", "DiscreteDistribution"}:
         forms = [{*each.parameters} for each in cast("Any", found)._parameterizations if each]
-        family: type = conversion._variable_family(found, values if {*values} in forms else None)
+        family: type = conversion.variable_family(found, values if {*values} in forms else None)
         return family
     raise ValueError(f"the installed SciPy has no family scipy.stats.{name}. Upgrade SciPy.")
 

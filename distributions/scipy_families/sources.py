@@ -14,6 +14,7 @@ import numpy as np
 from probgraph.graph import Array, Value
 from probgraph.parameters import Interval, integers, nonnegative, positive, real
 from probgraph.pickling import Stored
+from probgraph.special.logarithms import LOG_2
 
 Method: TypeAlias = Literal["log_prob", "log_cdf", "log_survival_function", "low", "high"]
 Summary: TypeAlias = Literal["mean", "variance", "entropy"]
@@ -21,19 +22,8 @@ Summary: TypeAlias = Literal["mean", "variance", "entropy"]
 # A family that does not state its ranges is asked about these values: the usual ends, a value just
 # to either side of each, and some others. With many shapes, it is asked about so many combinations.
 _USUAL_ENDS, _BESIDE = (-1.0, 0.0, 1.0, 2.0), 1e-9
-_PROBES = np.sort(
-    [
-        *np.add.outer(_USUAL_ENDS, [-_BESIDE, 0, _BESIDE]).flat,
-        -1e6,
-        -9.5,
-        -0.5,
-        0.5,
-        3,
-        9.5,
-        10,
-        1e6,
-    ]
-)
+_OTHERS = [-1e6, -9.5, -0.5, 0.5, 3, 9.5, 10, 1e6]
+_PROBES = np.sort([*np.add.outer(_USUAL_ENDS, [-_BESIDE, 0, _BESIDE]).flat, *_OTHERS])
 _MOST_PROBES = 20_000
 # The attributes of a family that are SciPy's own machinery or its random state.
 _MACHINERY = {"vecentropy", "generic_moment", "badvalue", "xtol", "moment_type", "moment_tol"}
@@ -41,7 +31,6 @@ _MACHINERY = {"vecentropy", "generic_moment", "badvalue", "xtol", "moment_type",
 _MANY_POINTS = 64
 # The ends of the stated ranges are round numbers.
 _DIGITS_OF_AN_END = 12
-_LOG_HALF = math.log(0.5)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -237,7 +226,7 @@ class Classic(Source):
             return values
         # SciPy's default does the same, but first searches for every row's median.
         values[:] = np.log(np.clip(getattr(generator, near)(z, *shapes), 0, 1))
-        if self._overrides(far) and (large := values > _LOG_HALF).any():
+        if self._overrides(far) and (large := values > -LOG_2).any():
             rest = getattr(generator, far)(*(x[large] for x in np.broadcast_arrays(z, *shapes)))
             values[large] = np.log1p(-np.clip(rest, 0, 1))
         return values

@@ -29,10 +29,10 @@ _COARSE, _FINE = np.sinh(np.linspace(-3.7, 3.7, 81)), np.linspace(-11, 11, 81)
 # The pairs of levels whose quantiles are matched; 0 and 1 stand for those of the extreme rows.
 _PAIRS = np.array([[0.25, 0.75], [0.05, 0.95], [0, 0.6], [0.4, 1], [0, 1]])
 # An end of the support stays this share of the outermost spacing from the data, which keeps the
-# search from a pole there.
-_MARGIN = 0.05
+# search from a pole there. That is at least so many floats.
+_MARGIN, _LEAST_MARGIN = 0.05, 64
 # More than this share of the rows on an extreme value is taken for censoring.
-_PILE = 0.05
+_TIED_SHARE = 0.05
 # What a row costs if its log density is not finite.
 _PENALTY = 1e6
 # The first size of the simplex, the evaluations for each coordinate, and a gain of no account.
@@ -52,7 +52,7 @@ def search(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str,
 def _likeliest(source: Source, data: Array, known: Mapping[str, Value]) -> dict[str, Value]:
     if source.placement[1:] and all(np.asarray(value).size == 1 for value in known.values()):
         data = -_spread_out(-_spread_out(data))
-    few, many = (_Landscape(source, data, known, count) for count in (_FEW_ROWS, _MANY_ROWS))
+    few, many = (_Likelihood(source, data, known, count) for count in (_FEW_ROWS, _MANY_ROWS))
     if not (size := len(few.free)):
         return {}
     candidates = few.candidates()
@@ -69,12 +69,12 @@ def _likeliest(source: Source, data: Array, known: Mapping[str, Value]) -> dict[
 
 
 def _spread_out(data: Array) -> Array:
-    """The data, with a pile at their greatest value continued at the spacing of those before it.
+    """The data, with ties at their greatest value continued at the spacing of those before it.
 
-    Such a pile stands for censored rows, and a law that peaks there would be a poor start.
+    Such ties stand for censored rows, and a law that peaks there would be a poor start.
     """
     ordered, count = np.sort(data), np.count_nonzero(data == data.max())
-    if not (_PILE * len(data) < count < len(data)) or count == 1:
+    if not (_TIED_SHARE * len(data) < count < len(data)) or count == 1:
         return data
     before = (len(data) - count + 1) // 2
     spacing = (ordered[-1] - ordered[-count - before]) / before
@@ -90,7 +90,7 @@ def _distinct(ranked: Array, shapes: int) -> list[Array]:
     return chosen
 
 
-class _Landscape:
+class _Likelihood:
     """The log-likelihood of some order statistics, in unconstrained coordinates of order one.
 
     Attributes:
@@ -122,7 +122,7 @@ class _Landscape:
         self._spread = (upper - lower) or np.ptp(self._x) or abs(self._centre) or 1.0
         gaps = np.diff(np.unique(data)) if np.ptp(data) else np.array([self._spread])
         margins = _MARGIN * np.minimum(gaps[[0, -1]], self._spread)
-        margins = np.maximum(margins, 64 * np.spacing(np.abs(self._x[[0, -1]])))
+        margins = np.maximum(margins, _LEAST_MARGIN * np.spacing(np.abs(self._x[[0, -1]])))
         self._least, self._most = self._x[0] - margins[0], self._x[-1] + margins[1]
         self._trials = {name: self._values_to_try(source.ranges[name]) for name in self.shapes}
 
@@ -196,11 +196,8 @@ class _Landscape:
         """Points to try, as rows."""
         trials, rng = list(self._trials.values()), np.random.default_rng(0)
         if np.prod([float(len(each)) for each in trials]) <= _CANDIDATES:
-            u = (
-                np.array(np.meshgrid(*trials)).reshape(len(trials), -1).T
-                if trials
-                else np.empty((1, 0))
-            )
+            u = np.empty((1, 0))
+            u = np.array(np.meshgrid(*trials)).reshape(len(trials), -1).T if trials else u
         else:
             u = np.column_stack([rng.choice(each, _CANDIDATES) for each in trials])
         if not self.placement:

@@ -9,10 +9,9 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from probgraph import ops
 from probgraph.graph import Value, as_value
+from probgraph.graph.floats import EPSILON, LEAST_NORMAL
 from probgraph.parameters import Interval, integers
 from probgraph.parameters.constraint import entries
 from probgraph.parameters.values import all_of_last, all_true
@@ -21,15 +20,15 @@ if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
     from probgraph.distributions.transformed.law import Image
 
-_EPSILON = float(np.finfo(np.float64).eps)
-_TINY = float(np.finfo(np.float64).tiny)
 # A point this close to an atom is that atom, as 0.3 is 3 * 0.1.
-_SAME = 4 * _EPSILON
+_SAME = 4 * EPSILON
 # A step that is sure to get clear of such a tolerance.
-_CLEAR = 32 * _EPSILON
+_CLEAR = 32 * EPSILON
+# No rounding takes an inverse this far from the whole number that it should be.
+_FARTHEST_ROUNDING = 0.25
 
 
-def is_discrete(law: Distribution) -> bool:
+def is_on_integers(law: Distribution) -> bool:
     """Whether all the mass of a law is on whole numbers."""
     values = entries(law.support)
     return isinstance(values, Interval) and values.integer
@@ -37,7 +36,7 @@ def is_discrete(law: Distribution) -> bool:
 
 def support(law: Image, image: Interval) -> Interval:
     """`image`, marked as whole numbers if each step only shifts or scales by one."""
-    if law._bijector._symbolic or not is_discrete(law.distribution):
+    if law._bijector._symbolic or not is_on_integers(law.distribution):
         return image
     whole = (
         (slope := step._linear_part()) is not None
@@ -58,9 +57,10 @@ def source(law: Image, y: Value, x: Value) -> Value:
     whole = ops.round(x)
     image = law._bijector._forward(whole)
     above = ops.equal(y > image, law._increasing)
-    gap = _CLEAR * ops.abs(whole) + _TINY
+    gap = _CLEAR * ops.abs(whole) + LEAST_NORMAL
     beside = ops.where(above, ops.maximum(x, whole + gap), ops.minimum(x, whole - gap))
-    return ops.where(ops.abs(x - whole) < 0.25, ops.where(y == image, whole, beside), x)
+    is_near = ops.abs(x - whole) < _FARTHEST_ROUNDING
+    return ops.where(is_near, ops.where(y == image, whole, beside), x)
 
 
 def log_mass_of_vectors(law: Image, y: Value) -> Value:
@@ -76,4 +76,4 @@ def log_mass_of_vectors(law: Image, y: Value) -> Value:
 
 def past_a_tie(p: Value, side: float) -> Value:
     """`p`, moved a little up or down, since reflection swaps the first and last point of a tie."""
-    return p + side * ops.maximum(_CLEAR * ops.minimum(p, 1 - p), _EPSILON * p)
+    return p + side * ops.maximum(_CLEAR * ops.minimum(p, 1 - p), EPSILON * p)

@@ -5,7 +5,7 @@ import numpy as np
 from probgraph.bijectors import Bijector, Invert, Permute, composition
 from probgraph.bijectors.ranges import escapes
 from probgraph.distributions.distribution import Distribution
-from probgraph.distributions.transformed.atoms import is_discrete
+from probgraph.distributions.transformed.atoms import is_on_integers
 from probgraph.graph import Tensor
 from probgraph.parameters import Constraint, Interval, simplex
 from probgraph.parameters.constraint import entries
@@ -21,7 +21,7 @@ def check(law: Distribution, bijector: Bijector) -> None:
             f"{_OWNER}: {type(bijector).__name__} maps events of rank {least}, but {name} has "
             f"event shape {law.event_shape}. Turn batch axes into event axes with Independent."
         )
-    if support.event_ndims and law._has_atoms and not is_discrete(law):
+    if support.event_ndims and law._has_atoms and not is_on_integers(law):
         raise ValueError(
             f"{_OWNER}: a law on vectors must have a density or be on the whole numbers, but this "
             f"{name} has other point masses. Transform its coordinates before joining them."

@@ -25,6 +25,7 @@ from probgraph.parameters.interval import is_unbounded
 
 # A cell narrower than this share of its ends loses too many digits when they are mapped.
 _NARROW = 1e-4
+# A point may come back from a map and its inverse with this relative error.
 _ROUNDING = 1e-13
 
 
@@ -212,27 +213,27 @@ class Image(Wrapper):
         return all(step._linear_part() is not None for step in self._bijector._steps())
 
     def _expect(self, fn: Callable[[Any], Any]) -> Value:
-        if atoms.is_discrete(self.distribution):
+        if atoms.is_on_integers(self.distribution):
             return self.distribution.expect(lambda x: fn(self._bijector._forward(x)))
         return super()._expect(fn)
 
     def _mean(self) -> Value:
         if self._is_affine:
             return self._bijector._forward(self.distribution.mean())
-        if atoms.is_discrete(self.distribution):
+        if atoms.is_on_integers(self.distribution):
             return self._plain("mean")._expect(ops.identity)
         return super()._mean()
 
     def _variance(self) -> Value:
         if self._is_affine:
             return moments.variance(self.distribution, self._bijector)
-        if atoms.is_discrete(self.distribution):
+        if atoms.is_on_integers(self.distribution):
             mean = self._plain("variance")._mean()
             return self._expect(lambda y: ops.square(y - mean))
         return super()._variance()
 
     def _mode(self) -> Value:
-        if self._is_affine or atoms.is_discrete(self.distribution):
+        if self._is_affine or atoms.is_on_integers(self.distribution):
             return self._bijector._forward(self.distribution.mode())
         return super()._mode()
 
@@ -248,7 +249,7 @@ class Image(Wrapper):
 
     def _entropy(self) -> Value:
         inner = self.distribution
-        if atoms.is_discrete(inner):
+        if atoms.is_on_integers(inner):
             return inner.entropy()
         if not self._is_affine or self._has_atoms:
             return super()._entropy()

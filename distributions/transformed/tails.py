@@ -16,6 +16,7 @@ from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.masking import unless
 from probgraph.graph import Value
 
+# Soon beyond this, exp overflows or loses digits.
 _LOG_RANGE = 700.0
 # The sizes of log x at which the density is tried, and how straight it must be there.
 _ANCHORS = (690.0, 590.0, 490.0)

@@ -13,6 +13,7 @@ from probgraph.distributions.univariate.gamma import log_gamma_entropy
 from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.distributions.univariate.sampling import logit_beta_draw
 from probgraph.graph import Array, Value, ValueLike
+from probgraph.graph.floats import BELOW_ONE, NEAR_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Field,
@@ -26,6 +27,9 @@ from probgraph.parameters import (
 from probgraph.special.chance import Chance
 from probgraph.special.densities import log_beta_density
 from probgraph.special.gamma import log_rising
+
+# A guess's concentrations have a sum between these, even if the data are all 0 or 1, or constant.
+_LEAST_TOTAL, _MOST_TOTAL = 0.01, 1e305
 
 
 class Beta(Distribution):
@@ -91,10 +95,9 @@ class Beta(Distribution):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean and variance."""
-        mean, deviation = mean_and_deviation(np.clip(data, 1e-300, 1 - 2.0**-53))
-        mean = min(mean, 1 - 2.0**-53)
-        total = max(mean / deviation * (1 - mean) / deviation - 1, 0.01)
-        total = min(total, 1e305)
+        mean, deviation = mean_and_deviation(np.clip(data, NEAR_UNDERFLOW, BELOW_ONE))
+        mean = min(mean, BELOW_ONE)
+        total = min(max(mean / deviation * (1 - mean) / deviation - 1, _LEAST_TOTAL), _MOST_TOTAL)
         return cls(mean * total, (1 - mean) * total)
 
 

@@ -13,6 +13,7 @@ from probgraph.distributions.listing import Listing, Range
 from probgraph.distributions.univariate.counts import SummedCounts, once_per_count
 from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.graph import Array, Tensor, Value, elementwise
+from probgraph.graph.floats import NEAR_OVERFLOW
 from probgraph.parameters import Field, Traits, nonnegative_integers, parameter, positive
 from probgraph.special.definition import from_jet, in_float64
 from probgraph.special.kernels import jets
@@ -26,6 +27,8 @@ _WHOLE_BELL = 45.0
 # A start keeps its rate, a power of the counts, below exp of this.
 _LARGEST_LOG_RATE = 600.0
 _TWO_COUNTS = "one on two neighbouring counts, such as Bernoulli"
+# A log term is clipped to this, which is still finite.
+_HIGHEST_TERM = 1e308
 
 
 class ConwayMaxwellPoisson(SummedCounts):
@@ -116,7 +119,7 @@ def _terms(
 ) -> Rows:
     def textbook(k: Floats, _: Floats, log_rate: Floats, power: Floats, __: Floats) -> Floats:
         # In this form an overflow never meets another, here or in the total.
-        return np.minimum(k * (log_rate - power * tabulated(_mean_log, k)), 1e308)
+        return np.minimum(k * (log_rate - power * tabulated(_mean_log, k)), _HIGHEST_TERM)
 
     def saddle_point(k: Floats, gap: Floats, _: Floats, power: Floats, peak: Floats) -> Floats:
         return power * log_poisson_term(k, peak, gap, np.log(peak))
@@ -130,7 +133,8 @@ def _terms(
 
 def _mean_log(k: Floats) -> Floats:
     """log(k!) / k, which is 0 at 0."""
-    return np.where(k > 1e300, np.log(k) - 1, scipy.special.gammaln(k + 1) / np.maximum(k, 1))
+    usual = scipy.special.gammaln(k + 1) / np.maximum(k, 1)
+    return np.where(k > NEAR_OVERFLOW, np.log(k) - 1, usual)
 
 
 def _series(

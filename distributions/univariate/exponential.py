@@ -10,8 +10,9 @@ from probgraph.distributions.listing import RATE, Listing
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import NEGLIGIBLE, log_product
+from probgraph.special.logarithms import log_product
 
 
 class Exponential(Distribution):

@@ -20,6 +20,9 @@ from probgraph.special.incomplete import gamma_quantile, log_gamma_tail
 from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import log_product
 
+# Rounding may be most of a smaller log(mean) - mean(log), and the law is then close to normal.
+_LEAST_GAP = 1e-6
+
 
 class GammaFormulas(Distribution):
     """The formulas of the gamma law, for any parametrisation of it."""
@@ -140,7 +143,7 @@ def gamma_shape_and_mean(data: Array) -> tuple[float, float]:
     """For positive data, the shape of greatest likelihood (Minka, 2002), and the mean."""
     mean, deviation = mean_and_deviation(data)
     gap = log(mean) - float(np.log(data).sum()) / data.size
-    if gap < 1e-6:  # Rounding may be most of so small a gap, and the law is close to normal.
+    if gap < _LEAST_GAP:
         return (mean / deviation) ** 2, mean
     shape = (3 - gap + sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     for _ in range(2):  # That is right to 1.5%, and each of Newton's steps doubles the digits.

@@ -20,6 +20,7 @@ from probgraph.distributions.univariate.guesses import (
 )
 from probgraph.distributions.univariate.sampling import logit_beta_draw
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEAR_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.chance import Chance
@@ -134,7 +135,7 @@ class GeneralizedBetaPrime(BetaPrimeFormulas):
         share, rest = scipy.special.betaincinv(a, b, p), scipy.special.betainccinv(b, a, p)
         # Where the share underflows, its cdf is the leading power.
         leading = (np.log(p) + np.log(a) + scipy.special.betaln(a, b)) / a
-        logit = np.where(share > 1e-300, np.log(share), leading) - np.log(rest)
+        logit = np.where(share > NEAR_UNDERFLOW, np.log(share), leading) - np.log(rest)
         return self._from_logit(-logit if upper else logit)
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:

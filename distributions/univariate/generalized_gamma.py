@@ -21,6 +21,9 @@ from probgraph.parameters import Field, Traits, parameter, positive, real
 from probgraph.special import log_gamma_law
 from probgraph.special.box_cox import scaled_log1p
 
+# With a smaller squared concentration, the law is log-normal to within rounding.
+_LEAST_SQUARE = 1e-16
+
 
 class GeneralizedGammaFormulas(PowerAtZero):
     """The law of exp(loc + scale W), for W in `log_gamma_law`, in any parametrisation."""
@@ -124,7 +127,7 @@ class GeneralizedGamma(GeneralizedGammaFormulas):
         values = positive_part(data)
         mean, deviation = mean_and_deviation(np.log(values))
         q = known_or(known, "concentration", np.sinh(np.linspace(-2, 2, 20)))
-        a = 1 / np.maximum(q * q, 1e-16)
+        a = 1 / np.maximum(q * q, _LEAST_SQUARE)
         scale = known_or(known, "scale", deviation / np.sqrt(a * scipy.special.zeta(2, a)))
         loc = np.asarray(mean - scale * log_gamma_law.mean(q))
         return likeliest(cls, values, known, loc=loc, scale=scale, concentration=q)

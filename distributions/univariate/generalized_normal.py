@@ -20,6 +20,7 @@ from probgraph.special.logarithms import LOG_2
 
 # Below this |z|^power, two terms of the series about the centre give the cdf to rounding.
 _CENTRE = 1e-8
+# Those among which a guess chooses: from a sharp peak to nearly a uniform law.
 _POWERS = np.geomspace(0.2, 20, 15)
 _LARGEST_EXPONENT = 700  # Beyond this, exp overflows.
 _MOST_ROWS_TRIED = 64  # On each side of the median; each costs a pass over the data.

@@ -11,6 +11,7 @@ from probgraph.distributions.listing import LOCATION, SCALE, TAIL_INDEX, Listing
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.guesses import median_and_spread, positive_part, typical
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import ROOT_OF_UNDERFLOW
 from probgraph.parameters import Field, Interval, Traits, parameter, positive, real
 from probgraph.special.box_cox import scaled_expm1, scaled_log1p
 from probgraph.special.logarithms import LOG_2, log_quotient
@@ -50,7 +51,8 @@ class GeneralizedPareto(Distribution):
     def _log_cdf(self, x: Value) -> Value:
         gap, usual = x - self.loc, special.log1mexp(self._log_survival_function(x))
         # Close to loc the cdf is z, which may underflow.
-        return unless(gap / self.scale > 1e-150, usual, lambda: log_quotient(gap, self.scale))
+        is_ordinary = gap / self.scale > ROOT_OF_UNDERFLOW
+        return unless(is_ordinary, usual, lambda: log_quotient(gap, self.scale))
 
     def _log_survival_function(self, x: Value) -> Value:
         return -self._cumulative_hazard(x)

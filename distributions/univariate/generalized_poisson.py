@@ -19,6 +19,8 @@ from probgraph.special.kernels.third_order import Differenced
 from probgraph.special.logarithms import log_quotient
 
 _SUBCRITICAL = Interval(0.0, 1.0, open_high=True)
+# A guess stays clear of both ends of the range, where a search could not begin.
+_GUESSED_DISPERSIONS = 0.02, 1 - 1e-9
 
 
 class GeneralizedPoisson(SummedCounts):
@@ -63,7 +65,7 @@ class GeneralizedPoisson(SummedCounts):
         """Match the mean, and the variance as far as it exceeds the mean."""
         mean, deviation = positive_mean(data), mean_and_deviation(data)[1]
         share = typical(known["rate"]) / mean if "rate" in known else sqrt(mean) / deviation
-        dispersion = typical(known.get("dispersion", np.clip(1 - share, 0.02, 1 - 1e-9)))
+        dispersion = typical(known.get("dispersion", np.clip(1 - share, *_GUESSED_DISPERSIONS)))
         return cls(mean * (1 - dispersion), dispersion)
 
 

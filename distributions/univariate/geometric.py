@@ -8,6 +8,7 @@ from probgraph.distributions.listing import LOGITS, Listing, Range
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.guesses import positive_mean
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Interval,
@@ -19,7 +20,6 @@ from probgraph.parameters import (
     real,
 )
 from probgraph.special.chance import Chance
-from probgraph.special.logarithms import NEGLIGIBLE
 
 _POSSIBLE = Interval(0.0, 1.0, open_low=True)
 

@@ -17,11 +17,12 @@ from probgraph.distributions.univariate.guesses import (
     positive_part,
 )
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.definition import with_expansion
 from probgraph.special.log_gamma_law import exp_remainder
-from probgraph.special.logarithms import NEGLIGIBLE, log_quotient
+from probgraph.special.logarithms import log_quotient
 
 # Beyond this, exp overflows although its product with a small rate may not.
 _LARGEST_EXPONENT = 600.0

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.numerical.quantiles import rough
+from probgraph.distributions.starting_values import LEAST_MARGIN
 from probgraph.graph import Array, Value
 
 Family = TypeVar("Family", bound=Distribution)
@@ -61,7 +62,7 @@ def typical(known: Value) -> float:
 def success_rate(successes: Array, trials: Value) -> float:
     """The share of trials that succeeded, moved off 0 and 1 by half a trial."""
     mean_trials = typical(trials)
-    margin = max(0.5 / max(mean_trials * successes.size, 1), 1e-15)
+    margin = max(0.5 / max(mean_trials * successes.size, 1), LEAST_MARGIN)
     return float(np.clip(np.mean(successes) / (mean_trials or 1), margin, 1 - margin))
 
 

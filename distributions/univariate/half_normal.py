@@ -16,6 +16,9 @@ from probgraph.special.kernels.remainders import HALF_LOG_2PI
 from probgraph.special.logarithms import LOG_2, log_quotient
 from probgraph.special.normal import SQRT_2, log_normal_density, log_normal_hazard
 
+# Below this, erf(z) is its first term to within rounding.
+_LINEAR = 1e-9
+
 
 class HalfNormal(Distribution):
     """The law of |Y| for Y ~ Normal(0, scale)."""
@@ -36,7 +39,7 @@ class HalfNormal(Distribution):
         z = x / self.scale / SQRT_2
         # Where z underflows, erf(z) is still 2 z / sqrt(pi).
         near_zero = log_quotient(x, self.scale) + (LOG_2 - HALF_LOG_2PI)
-        below = ops.where(z < 1e-9, near_zero, ops.log(ops.erf(z)))
+        below = ops.where(z < _LINEAR, near_zero, ops.log(ops.erf(z)))
         return ops.where(z < 0.5, below, ops.log1p(-ops.erfc(z)))
 
     def _log_survival_function(self, x: Value) -> Value:

@@ -23,6 +23,9 @@ from probgraph.special.normal import (
     normal_quantile,
 )
 
+# A smaller squared relative spread is rounding, and the data are constant.
+_LEAST_EXCESS = 1e-30
+
 
 class InverseGaussian(PairedTails):
     """The density sqrt(c / (2 pi x^3)) exp(-c (x - loc)^2 / (2 loc^2 x)), for x > 0.
@@ -101,7 +104,7 @@ class InverseGaussian(PairedTails):
         data = positive_part(data)
         mean, deviation = mean_and_deviation(data)
         excess = float(np.mean((data - mean) / mean * ((data - mean) / data)))
-        return cls(mean, mean / (excess if excess > 1e-30 else (deviation / mean) ** 2))
+        return cls(mean, mean / (excess if excess > _LEAST_EXCESS else (deviation / mean) ** 2))
 
 
 @elementwise

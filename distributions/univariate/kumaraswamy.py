@@ -15,6 +15,7 @@ from probgraph.distributions.univariate.guesses import (
     order_statistics,
 )
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import BELOW_ONE, NEAR_UNDERFLOW
 from probgraph.parameters import Field, parameter, positive, unit_interval
 from probgraph.special.gamma import log_rising
 from probgraph.special.log_gamma_law import log_moment_ratio
@@ -93,7 +94,7 @@ class Kumaraswamy(Distribution):
     @classmethod
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """The best of many values of a, each with the b of greatest likelihood."""
-        values = np.clip(np.asarray(data, np.float64), 1e-300, 1 - 2.0**-53)
+        values = np.clip(np.asarray(data, np.float64), NEAR_UNDERFLOW, BELOW_ONE)
         rows, shares = order_statistics(values)
         logs = np.log(rows)
         a = known_or(known, "concentration1", np.geomspace(0.01, 300, 50) / -(shares @ logs))

@@ -7,9 +7,11 @@ import numpy as np
 
 from probgraph import ops, special
 from probgraph.distributions.listing import LOGITS, Listing, Range
+from probgraph.distributions.starting_values import LEAST_MARGIN
 from probgraph.distributions.univariate.counts import SummedCounts, positive_integers
 from probgraph.distributions.univariate.guesses import mean_and_deviation
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     OptionalField,
@@ -24,7 +26,10 @@ from probgraph.special.definition import from_jet
 from probgraph.special.kernels.branches import Floats
 from probgraph.special.kernels.series import Rows, Series
 from probgraph.special.kernels.third_order import Differenced
-from probgraph.special.logarithms import NEGLIGIBLE, expm1mx
+from probgraph.special.logarithms import expm1mx
+
+# Below this size, a series is its first term to within rounding.
+_LINEAR = 1e-20
 
 
 class LogSeries(SummedCounts):
@@ -84,7 +89,7 @@ class LogSeries(SummedCounts):
     def _variance(self) -> Value:
         chance = self._chance
         log_q = chance.log_q
-        above_one = ops.where(log_q > -1e-20, -log_q / 2, -expm1mx(log_q) / log_q)
+        above_one = ops.where(log_q > -_LINEAR, -log_q / 2, -expm1mx(log_q) / log_q)
         return self._mean() * above_one / chance.q
 
     def _mode(self) -> Value:
@@ -94,7 +99,7 @@ class LogSeries(SummedCounts):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean, by a formula that is right at both ends of its range."""
         log_mean = log(max(mean_and_deviation(data)[0], 1 + 0.5 / data.size))
-        return cls(probs=min(-expm1(-log_mean - log1p(log_mean)), 1 - 1e-15))
+        return cls(probs=min(-expm1(-log_mean - log1p(log_mean)), 1 - LEAST_MARGIN))
 
 
 @from_jet(Differenced(0, tied={1: ops.log_sigmoid, 2: lambda logit: ops.sigmoid(-logit)}))

@@ -17,8 +17,9 @@ from probgraph.distributions.univariate.guesses import (
     positive_part,
 )
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import NEGLIGIBLE, log_quotient
+from probgraph.special.logarithms import log_quotient
 
 
 class Lomax(Distribution):

@@ -11,6 +11,7 @@ from probgraph.distributions.univariate.gamma import gamma_shape_and_mean
 from probgraph.distributions.univariate.generalized_gamma import GeneralizedGammaFormulas
 from probgraph.distributions.univariate.guesses import finite_exp, mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import ROOT_OF_UNDERFLOW
 from probgraph.parameters import Field, Traits, parameter, positive
 from probgraph.special.definition import with_expansion
 from probgraph.special.logarithms import LOG_2, log_quotient
@@ -64,5 +65,5 @@ class Nakagami(GeneralizedGammaFormulas):
         """The estimate of maximum likelihood, from the gamma law of the squares."""
         values = positive_part(data)
         size = hypot(*mean_and_deviation(values))
-        shape, _ = gamma_shape_and_mean(np.square(np.maximum(values / size, 1e-150)))
+        shape, _ = gamma_shape_and_mean(np.square(np.maximum(values / size, ROOT_OF_UNDERFLOW)))
         return cls(shape, finite_exp(2 * log(size)))

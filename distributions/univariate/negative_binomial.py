@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import LOGITS, Listing, Range
+from probgraph.distributions.starting_values import LEAST_MARGIN
 from probgraph.distributions.univariate.binomial import log_binomial_cdf
 from probgraph.distributions.univariate.counts import CountDistribution, once_per_count
 from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_mean, typical
@@ -121,7 +122,7 @@ class NegativeBinomial(CountDistribution):
         """Match the mean, and the variance as far as it exceeds the mean."""
         mean, dispersion = _mean_and_dispersion(data)
         total_count = typical(known.get("total_count", 1 / dispersion))
-        return cls(total_count, probs=min(mean / (mean + total_count), 1 - 1e-15))
+        return cls(total_count, probs=min(mean / (mean + total_count), 1 - LEAST_MARGIN))
 
 
 class NegativeBinomialByMean(NegativeBinomial):

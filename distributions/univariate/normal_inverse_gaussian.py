@@ -12,6 +12,7 @@ from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.inverse_gaussian import InverseGaussian
 from probgraph.graph import Array, Value, ValueLike
+from probgraph.graph.floats import NEAR_OVERFLOW, NEAR_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import (
     Constraint,
@@ -211,7 +212,7 @@ def _slope(law: NormalInverseGaussian, x: Array) -> Value:
     """The slope of the log density."""
     gap = x - law.loc
     r = np.hypot(np.asarray(law.scale), np.asarray(gap))
-    product = np.clip(law.tailweight * r, 1e-300, 1e300)
+    product = np.clip(law.tailweight * r, NEAR_UNDERFLOW, NEAR_OVERFLOW)
     ratio = special.kve(0.0, product) / special.kve(1.0, product)
     decay = law.tailweight * ratio + 2 / r
     slope: Value = law.skewness - gap / r * decay

@@ -8,6 +8,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions.distribution import Distribution
 from probgraph.distributions.listing import SCALE, Listing, Range
+from probgraph.distributions.starting_values import LEAST_MARGIN
 from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
 from probgraph.parameters import Field, Interval, parameter, positive
@@ -64,6 +65,6 @@ class Pareto(Distribution):
         """The likeliest concentration for a `scale` that, if unknown, is just below the data."""
         data = positive_part(data)
         least = float(np.min(data))
-        margin = max(mean_and_deviation(log_quotient(data, least))[1] / data.size, 1e-15)
+        margin = max(mean_and_deviation(log_quotient(data, least))[1] / data.size, LEAST_MARGIN)
         scale = float(np.min(np.asarray(known.get("scale", least / (1 + margin)))))
         return cls(1 / max(float(np.mean(log_quotient(data, scale))), margin), scale)

@@ -11,8 +11,9 @@ from probgraph.distributions.listing import SCALE, Listing
 from probgraph.distributions.masking import unless
 from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
-from probgraph.special.logarithms import LOG_2, NEGLIGIBLE, log_quotient
+from probgraph.special.logarithms import LOG_2, log_quotient
 
 
 class Rayleigh(Distribution):

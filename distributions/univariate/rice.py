@@ -11,6 +11,7 @@ from probgraph.distributions.numerical import modes
 from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.guesses import mean_and_deviation, positive_part
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import LARGEST
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, nonnegative, parameter, positive
 from probgraph.special.bessel import log_i0e
@@ -90,7 +91,7 @@ class Rice(TailsByQuadrature):
 def _slope(law: Rice, x: Array) -> Value:
     """A positive multiple of the slope of the log density."""
     product = np.asarray(x / law.scale) * np.asarray(law.amplitude / law.scale)
-    product = np.minimum(product, np.finfo(float).max)
+    product = np.minimum(product, LARGEST)
     ratio = special.i1e(product) / special.i0e(product)
     slope: Value = law.scale * (law.scale / x) - x + law.amplitude * ratio
     return slope

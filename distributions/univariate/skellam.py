@@ -11,6 +11,7 @@ from probgraph.distributions.univariate.counts import SummedCounts, once_per_cou
 from probgraph.distributions.univariate.guesses import mean_and_deviation, typical
 from probgraph.distributions.univariate.sampling import poisson_draw
 from probgraph.graph import Array, Value, elementwise
+from probgraph.graph.floats import ROOT_OF_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.parameters import Field, Traits, integers, parameter, positive
 from probgraph.special.definition import from_jet
@@ -72,7 +73,7 @@ class Skellam(SummedCounts):
     def initial_guess(cls, data: Array, **known: Value) -> Self:
         """Match the mean, and the variance as far as it exceeds the size of the mean."""
         mean, deviation = mean_and_deviation(data)
-        smaller = (min(deviation, 1e150) ** 2 - abs(mean)) / 2
+        smaller = (min(deviation, 1 / ROOT_OF_UNDERFLOW) ** 2 - abs(mean)) / 2
         for name, sign in ("rate1", 1), ("rate2", -1):
             smaller = typical(known[name]) - max(sign * mean, 0) if name in known else smaller
         smaller = max(smaller, 0.01 * abs(mean), 0.5 / data.size)

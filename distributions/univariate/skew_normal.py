@@ -26,6 +26,8 @@ from probgraph.special.tails import log_tail
 
 _NEWTON_STEPS = 9  # From the start used below, enough for any skewness.
 _SPACING = 0.3  # The step at which the trapezoid rule has the entropy to rounding.
+# Below this log tail, rounding may swamp the difference of two, which is known to be negative.
+_DEEP_TAIL = -1e12
 
 
 class SkewNormal(LocationScale):
@@ -111,8 +113,7 @@ def _log_lower_tail(z: Value, skewness: Value) -> Value:
     light = leaning > 0
     wedge = log_wedge(distance, ops.where(light, leaning, -leaning))
     normal = special.log_ndtr(-distance)
-    # exp(wedge - normal) is at most 1, but far out the rounding of the two may swamp it.
-    heavy = normal + ops.log(2 - ops.exp(ops.where(normal > -1e12, wedge - normal, -inf)))
+    heavy = normal + ops.log(2 - ops.exp(ops.where(normal > _DEEP_TAIL, wedge - normal, -inf)))
     outward = ops.where(light, wedge, heavy)
     inward = log_tail(ops.log(ops.erf(distance / SQRT_2) + ops.exp(wedge)), outward)
     inward = ops.where(light, special.log1mexp(wedge), inward)

@@ -34,6 +34,10 @@ _SHORT_SPAN, _DEGREE = 1.5, 19
 _MANY_POINTS = 100  # From so many on, that polynomial is quicker than their own sums.
 # The normal law with one correction has an entropy right to the square of this variance / loc^2.
 _NEARLY_NORMAL = 1e-6
+# Beyond this count, the deviance of any point outweighs the sum.
+_VAST_COUNT = 1e290
+# The least coefficient of variation in a guess, which constant data would make zero.
+_LEAST_VARIATION = 1e-6
 
 
 class Tweedie(TailsFromOdds):
@@ -146,7 +150,7 @@ class Tweedie(TailsFromOdds):
         """Match the mean, the variance, and the share of zeros or else the skewness."""
         mean, deviation = mean_and_deviation(np.maximum(data, 0.0))
         mean = mean or deviation
-        variation, zeros = max(deviation / mean, 1e-6), float(np.mean(data <= 0))
+        variation, zeros = max(deviation / mean, _LEAST_VARIATION), float(np.mean(data <= 0))
         if 0 < zeros < 1:
             power = 2 + 1 / (variation**2 * log(zeros))
         else:
@@ -191,8 +195,7 @@ def _log_tweedie_sum(
         )
         return values
 
-    # Beyond this count, the deviance of any point outweighs the sum.
-    count, log_count = np.minimum(count, 1e290), np.minimum(log_count, log(1e290))
+    count, log_count = np.minimum(count, _VAST_COUNT), np.minimum(log_count, log(_VAST_COUNT))
     is_wide = count > _WIDE**2 * (1 + shape)
     return piecewise(is_wide, wide, partial(summed, is_wide=False), count, log_count, shape)
 

@@ -72,7 +72,7 @@ class VonMises(TailsByQuadrature):
 
     def _sample(self, shape: RuntimeShape, source: RandomSource) -> Value:
         angles = source.draw(_centred_angles, shape, self.concentration)
-        return self.loc + quantiles.following(self._replace(check=False, loc=0.0), angles)
+        return self.loc + quantiles.keeping_cdf(self._replace(check=False, loc=0.0), angles)
 
     def _mean(self) -> Value:
         return self.loc

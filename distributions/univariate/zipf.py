@@ -15,6 +15,8 @@ from probgraph.parameters import Field, Interval, Traits, parameter
 from probgraph.special.hurwitz import zeta, zeta_excess
 
 _ABOVE_ONE = Interval(1.0, inf, open_low=True)
+# Long before this, the chance that a draw is rejected has stopped changing.
+_VAST_DRAW = 1e100
 
 
 class Zipf(Distribution):
@@ -95,7 +97,7 @@ def _zipf(rng: np.random.Generator, power: Array, size: tuple[int, ...]) -> Arra
     while pending.size:
         a = index[pending]
         draws[pending] = np.floor(np.exp(rng.standard_exponential(a.size) / a))
-        k = np.minimum(draws[pending], 1e100)  # The chance of rejection has long stopped changing.
+        k = np.minimum(draws[pending], _VAST_DRAW)
         envelope = k * np.expm1(-a * np.log1p(1 / k)) / np.expm1(-a * log(2))
         pending = pending[rng.random(a.size) * envelope > 1]
     return draws.reshape(size)

@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from probgraph.compiler.blocks import BLOCK_ROWS, Columns
 from probgraph.graph import Array
+from probgraph.graph.floats import LEAST_NORMAL
 
 Function: TypeAlias = Callable[[Columns], Array]
 
@@ -179,7 +180,7 @@ def _misses(panels: Panels, values: Array, axis: int, typical: float) -> Array:
     lines = lines if lines.ndim == 3 else lines[:, None]
     ends = lines[..., [0, -1]]
     misses = np.abs(ends - lines[..., 1:-1] @ panels.to_ends[:, axis])
-    shares: Array = misses / (np.abs(ends) + typical + np.finfo(float).tiny)
+    shares: Array = misses / (np.abs(ends) + typical + LEAST_NORMAL)
     return np.asarray(shares.max(axis=(1, 2)))
 
 

@@ -27,6 +27,7 @@ from probgraph.graph import (
 )
 from probgraph.ops.random import substream
 
+# A function that is called with ever new shapes must not keep a graph for each.
 _TRACES_KEPT = 32
 
 

@@ -35,7 +35,9 @@ from probgraph.graph import (
     topological_order,
 )
 
+# So many elements take 2 GB.
 LARGEST_JACOBIAN = 2**28
+# Up to so many rows, a copy of the gradient for each is quicker than a loop.
 _LARGEST_UNROLLED = 8
 
 

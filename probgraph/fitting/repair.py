@@ -13,6 +13,7 @@ from probgraph.fitting.space import ParameterSpace
 from probgraph.fitting.terms import DataTerm
 from probgraph.fitting.validation import Fault, fault, raise_first
 from probgraph.graph import Array
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.optimize import Unconstrained
 from probgraph.parameters import Interval
 
@@ -79,7 +80,7 @@ def _moves(objective: Unconstrained, u: Array, ends: list[float]) -> Iterator[Ar
     """Points that differ from `u` in one coordinate: by factors, or to the data's own sizes."""
     width = np.ptp(ends) or 1.0
     sizes = [0.0, 1.0, -1.0, np.mean(ends), width, 2 * width, min(ends) - width, max(ends) + width]
-    sizes += [np.log(2 * max(np.abs(ends)) + np.finfo(float).tiny)]
+    sizes += [np.log(2 * max(np.abs(ends)) + LEAST_NORMAL)]
     for index in range(min(len(u), _MOST_COORDINATES)):
         others = [] if objective.is_bounded[index] else [*sizes, u[index] / _SHRINKAGE]
         for value in [*others, *u[index] + _STEPS]:

@@ -25,6 +25,7 @@ _ERROR_DIGITS, _PLAIN_DIGITS, _ALL_DIGITS = 3, 6, 17
 _MOST_ZEROS = 4
 # A parameter with more entries than the last of these shows only its first and last few.
 _FIRST_SHOWN, _LAST_SHOWN, _MOST_SHOWN = 10, 3, 40
+# A smaller one is about to underflow, and is shown as a bound.
 _LEAST_P_VALUE = 1e-300
 _WHOLE_PART = re.compile(r"[-<]?\d+")
 

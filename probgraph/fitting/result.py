@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,15 +14,16 @@ from numpy.typing import ArrayLike
 import probgraph
 from probgraph.distributions import Distribution
 from probgraph.fitting import reports, tables
-from probgraph.fitting.arguments import check_count, check_level
+from probgraph.fitting.arguments import briefly, check_count, check_level
 from probgraph.fitting.curvature import effective_params, in_entries
 from probgraph.fitting.diagnosis import describe
 from probgraph.fitting.effects.base import RandomEffects
 from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.reports import Frozen, Labelled, Table, Tabular
 from probgraph.graph import Array
+from probgraph.graph.floats import EPSILON
 from probgraph.ops.random import generator
-from probgraph.optimize import EPSILON, Optimum, Request, Status
+from probgraph.optimize import Optimum, Request, Status
 from probgraph.optimize.factors import CovarianceFactor, product, row_lengths
 
 if TYPE_CHECKING:
@@ -514,7 +514,7 @@ class RobustResult(FitResult):
 
 def _check_flag(name: str, value: object, cure: str) -> None:
     if not (isinstance(value, int | np.integer | np.bool_) and value in (0, 1)):
-        raise TypeError(f"{name} must be True or False, but it is {reprlib.repr(value)}. {cure}")
+        raise TypeError(f"{name} must be True or False, but it is {briefly(value)}. {cure}")
 
 
 def _frozen(joint: JointLikelihood, values: dict[str, Array]) -> Frozen[Array]:

@@ -122,7 +122,7 @@ class Op(ValueFunction):
         if attrs and len(inputs) < len(self._input_names):
             named = [attrs.pop(key) for key in self._input_names[len(inputs) :] if key in attrs]
             inputs = (*inputs, *named)
-        if len(inputs) < len(self._input_names) or len(inputs) > getattr(self.kernel, "nin", 1e9):
+        if not len(self._input_names) <= len(inputs) <= getattr(self.kernel, "nin", np.inf):
             raise TypeError(f"{self.name} takes the inputs {', '.join(self._input_names)}.")
         if not _are_ready(inputs):
             inputs = as_values(inputs) if self.is_elementwise else list(map(as_value, inputs))

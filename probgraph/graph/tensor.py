@@ -125,6 +125,7 @@ class Tensor(Operators):
 
 
 _SCALAR: frozenset[object] = frozenset()
+# A long chain of ops must not take quadratic time, so larger sets of shapes are not tracked.
 _LARGEST_EXTENT = 8
 
 

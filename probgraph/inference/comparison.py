@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import reprlib
 import textwrap
 import warnings
 from collections import Counter
@@ -18,7 +17,7 @@ from numpy.typing import ArrayLike
 from probgraph.distributions import Distribution
 from probgraph.distributions.candidates import KINDS, suitable_families
 from probgraph.distributions.scipy_families import adopted
-from probgraph.fitting.arguments import as_mapping, name_of, progress_bar
+from probgraph.fitting.arguments import as_mapping, briefly, name_of, progress_bar
 from probgraph.fitting.diagnosis import STATUS_WORDS, ConvergenceWarning
 from probgraph.fitting.fit import fit
 from probgraph.fitting.likelihoods import Likelihood
@@ -280,7 +279,7 @@ def _listed(models: _Entrants) -> list[_Entrant]:
     for model in listed:
         if not (isinstance(model, Distribution | Regression | FitResult) or callable(model)):
             raise TypeError(
-                f"models holds {reprlib.repr(model)}, which is neither a model nor a result. Call "
+                f"models holds {briefly(model)}, which is neither a model nor a result. Call "
                 'compare([dist.Gamma, dist.Weibull], data), or compare("auto", data).'
             )
     if not listed:

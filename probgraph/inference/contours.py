@@ -32,6 +32,8 @@ _SLICES, _POINTS_BETWEEN = 13, 8
 _ERRORS_IN_VIEW, _LOGS_IN_VIEW = 8.0, 5.0
 # An entry is a function of the other if that leaves it this share of its error.
 _DETERMINED = 1e-7
+# Interpolation leaves a flag of 1 within this of itself.
+_ROUNDING = 1e-9
 
 
 class Region(NamedTuple):
@@ -100,7 +102,7 @@ class _Pair:
         ends = [*lower[-1, :2], is_shut], [*upper[0, :2], is_closed]
         ring = np.vstack([lower, ends[0], upper[::-1], ends[1], lower[0]]).T
         outline = [[*map(each.value_at, x)] for each, x in zip(constraints, ring, strict=False)]
-        return Region(level, np.array(outline), ring[2] > 1 - 1e-9)
+        return Region(level, np.array(outline), ring[2] > 1 - _ROUNDING)
 
     def _slice(self, centre: ProfilePoint, goal: float) -> list[list[float]]:
         """The two ends of the slice through a point of the first entry's profile.

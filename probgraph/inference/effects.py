@@ -22,6 +22,7 @@ from probgraph.inference.bands import Band, delta_band
 from probgraph.inference.fitted_data import FittedData
 from probgraph.inference.strata import MOST_CURVES, fitted_data, raw_columns
 
+# So many points make a curve look smooth, and more bins would leave each one's mean to noise.
 _POINTS, _MOST_BINS = 100, 10
 # Of a grouping with more levels, so many are drawn, evenly spaced in rank.
 _MOST_LEVELS = 30

@@ -28,6 +28,8 @@ _NO_SURVIVAL, _LEAST_MASS = 1e-12, 1e-15
 _VANISHING = 1e-4
 # More steps than this cannot be told apart in a plot.
 _MOST_POINTS, _MOST_RATES = 1500, 30
+# An estimated cdf that is this close to 1 has reached it.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +154,7 @@ class Steps(NamedTuple):
     @property
     def shown(self) -> Array:
         """The steps that become points: all of a few, or both tails and some of the rest."""
-        usable = np.isfinite(self.right) & ((self.left == self.right) | (self.cdf < 1 - 1e-9))
+        usable = np.isfinite(self.right) & ((self.left == self.right) | (self.cdf < 1 - _ROUNDING))
         kept = np.flatnonzero(usable)
         if len(kept) <= _MOST_POINTS:
             return kept

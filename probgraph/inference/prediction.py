@@ -1,6 +1,5 @@
 """The fitted law at new covariates."""
 
-import reprlib
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ import numpy as np
 from probgraph import ops
 from probgraph.distributions import Distribution
 from probgraph.distributions.batches import members
+from probgraph.fitting.arguments import briefly
 from probgraph.fitting.columns import computed
 from probgraph.fitting.covariates import Covariate
 from probgraph.fitting.lookups import NEGATIVE
@@ -48,7 +48,7 @@ def given_columns(term: DataTerm, rows: Any, what: str) -> dict[str, Any]:
     if (columns := rows if isinstance(rows, Mapping) else named_columns(rows, what)) is None:
         raise TypeError(
             f"{what} must be a dict or a data frame with the covariates "
-            f"({', '.join(needed) or 'none'}) by name, but it is {reprlib.repr(rows)}."
+            f"({', '.join(needed) or 'none'}) by name, but it is {briefly(rows)}."
             + " For a quantile, call estimate(lambda law: law.quantile(0.1))."
             * (not needed)
         )

@@ -22,8 +22,8 @@ from probgraph.fitting.joint import JointLikelihood
 from probgraph.fitting.solve import interior_point
 from probgraph.fitting.space import Slot
 from probgraph.graph import Array, Program, Spec, Tensor, scratch, symbol
+from probgraph.graph.floats import EPSILON
 from probgraph.optimize import (
-    EPSILON,
     Bounds,
     Objective,
     Optimum,
@@ -189,6 +189,7 @@ class _Strides(NamedTuple):
     longest: float = math.inf
 
 
+# For a logarithm, and for anything else in multiples of its standard error.
 _IN_LOGARITHMS = _Strides(6.0, 70.0, first=2.0, longest=8.0)
 _IN_STANDARD_ERRORS = 30, 1e6
 # At a corner or a cliff the local scale is far too short, so much that is steep looks level.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import reprlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from probgraph.fitting.arguments import briefly
 from probgraph.fitting.reports import Record, Table, data_frame, p_value_text
 from probgraph.fitting.result import FitResult
 from probgraph.inference.same_data import MIXED_MEASURES, require_same_data, share_a_measure
@@ -74,9 +74,7 @@ def likelihood_ratio_test(smaller: FitResult, larger: FitResult) -> LikelihoodRa
     fits = {"smaller": smaller, "larger": larger}
     for name, result in fits.items():
         if not isinstance(result, FitResult):
-            raise TypeError(
-                f"{name} must be the result of pg.fit, but it is {reprlib.repr(result)}."
-            )
+            raise TypeError(f"{name} must be the result of pg.fit, but it is {briefly(result)}.")
         result._require_maximum(f"likelihood_ratio_test, as {name},")
         result._require_likelihood("likelihood_ratio_test")
         if result._joint.priors:

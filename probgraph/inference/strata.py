@@ -21,6 +21,7 @@ from probgraph.inference.prediction import given_columns, law_and_rows, needed_c
 
 # More curves cannot be told apart. A column with no more values than this divides rows into groups.
 MOST_CURVES = 12
+# With up to so many distinct rows of covariates, each gets a curve even without `at`.
 _GROUPS_UNASKED = 6
 # A tail or a narrow peak needs more rows than a sample has. So many are sorted within a second.
 _MOST_ROWS = 2**20

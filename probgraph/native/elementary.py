@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.native.ir import FLOAT, INTEGER
 
 # log(2) in two parts. The first has so few bits that its product with any exponent is exact.
 _LOG_2_HIGH, _LOG_2_LOW = float.fromhex("0x1.62e42feep-1"), float.fromhex("0x1.a39ef35793c76p-33")
 _FRACTION_BITS, _BIAS = 52, 1023
-_LEAST_NORMAL = float(np.finfo(FLOAT).tiny)
 # Adding this rounds a number to a whole one, which is then in the lowest bits of the sum.
 _ROUNDER = 1.5 * 2.0**_FRACTION_BITS
 # (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, from the constant term up.
@@ -95,7 +95,7 @@ def _logarithm(x: Any, exponent: Any, correction: Any) -> Any:
 
 
 def _log(x: Any) -> Any:
-    is_subnormal = x < _LEAST_NORMAL
+    is_subnormal = x < LEAST_NORMAL
     result = _logarithm(np.where(is_subnormal, x * 2.0**54, x), np.where(is_subnormal, -54.0, 0), 0)
     result = np.where(x < np.inf, result, x)
     return np.where(x <= 0, np.where(x == 0, -np.inf, np.nan), result)
@@ -133,7 +133,7 @@ class LogProduct(NamedTuple):
 
 
 LOG_PRODUCTS: dict[Any, LogProduct] = {
-    np.log: LogProduct(1.0, lambda x, y: (product := x * y, product), _LEAST_NORMAL),
+    np.log: LogProduct(1.0, lambda x, y: (product := x * y, product), LEAST_NORMAL),
     # (1 + x) (1 + y) - 1, which keeps the digits of tiny terms if none is negative.
     np.log1p: LogProduct(0.0, lambda x, y: (_multiply_add(x, y, x + y), y), 0.0),
 }

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.graph.floats import EPSILON
 from probgraph.optimize.diagnostics import Diagnostics
 from probgraph.optimize.information import Information, factored, information_at
 from probgraph.optimize.newton import STATIONARY, Run, newton
-from probgraph.optimize.objective import EPSILON, Point, Unconstrained
+from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import Optimum, Reason, Status
 from probgraph.optimize.probes import Surroundings, rest_of
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.graph.floats import EPSILON
 from probgraph.optimize.factors import CovarianceFactor, embedded
 from probgraph.optimize.information import factored, information_at
 from probgraph.optimize.newton import NOISE_MULTIPLE, Run
-from probgraph.optimize.objective import EPSILON, Point, Unconstrained
+from probgraph.optimize.objective import Point, Unconstrained
 from probgraph.optimize.optimum import REDUNDANT, Geometry, Optimum, Reason, Status
 from probgraph.optimize.probes import (
     MOST_PROFILED,

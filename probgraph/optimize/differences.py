@@ -7,6 +7,7 @@ from scipy import linalg
 
 from probgraph.compiler import Request, Sums
 from probgraph.graph import Array
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.optimize.newton import BACKTRACKING, LONGEST_LOG_STEP, Report, is_sufficient
 from probgraph.optimize.objective import Bounds, Objective, Point, Unconstrained
 
@@ -97,7 +98,7 @@ class Differenced(Objective):
         changes = [self._objective.evaluate(Request(x, 1)).gradient - gradient for x in points]
         whitened = steps.T @ np.transpose(changes)[free]
         # Of an entry and its mirror image, the one from the flatter axis's slope has less error.
-        sizes = abs(whitened.diagonal()) + np.finfo(float).tiny
+        sizes = abs(whitened.diagonal()) + LEAST_NORMAL
         weighted = whitened * (sizes / np.add.outer(sizes, sizes))
         back = _inverse(steps)
         return np.asarray(back.T @ (weighted + weighted.T) @ back)

@@ -15,10 +15,10 @@ from probgraph.compiler import NOT_ASKED, Request, Sums, Variant
 from probgraph.compiler.assembly import sparse_sum
 from probgraph.compiler.summand import LARGEST_HESSIAN
 from probgraph.graph import Array
+from probgraph.graph.floats import EPSILON
 
 # A start on or beyond an end is moved inside by this share of the range, or of the end's size.
 _INSET = 1e-2
-EPSILON = float(np.finfo(np.float64).eps)
 # The rounding error of a sum, as a share of its terms' size: a few ulps from each term's formula.
 _SUM_ERROR = 4 * EPSILON
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.graph.floats import EPSILON
 from probgraph.optimize.factors import SparseFactor, row_lengths, with_columns
 from probgraph.optimize.information import information_at
 from probgraph.optimize.newton import STEADY, Run, newton
-from probgraph.optimize.objective import EPSILON, Point, Unconstrained
+from probgraph.optimize.objective import Point, Unconstrained
 
 # Two values are equal within this share of a unit, and this multiple of their rounding error.
 _EQUAL, _ROUNDING_MULTIPLE = 1e-7, 200

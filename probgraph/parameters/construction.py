@@ -42,7 +42,7 @@ def nested_field(value: object, role: Nested, owner: str, field: str) -> object:
     return value
 
 
-def members(value: object, role: Nested) -> Iterator[tuple[str, object]]:
+def nested_items(value: object, role: Nested) -> Iterator[tuple[str, object]]:
     """The objects in a nested field, each with the prefix of its parameters' names."""
     prefix = f"{role.name}." if role.name else ""
     if isinstance(value, tuple):

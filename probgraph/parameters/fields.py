@@ -83,12 +83,14 @@ def parameter(
     """
     if not isinstance(constraint, Constraint):
         raise TypeError(f"parameter needs a constraint such as positive, but got {constraint!r}.")
-    return _field(lambda field: Numeric(constraint, field, free, default is None), default, kw_only)
+    return field_with_role(
+        lambda field: Numeric(constraint, field, free, default is None), default, kw_only
+    )
 
 
 def alternative(constraint: Constraint, *, to: str, default: None, kw_only: bool = False) -> Any:
     """Declare another form of the field `to`, as `logits` is of `probs`; exactly one is given."""
-    return _field(
+    return field_with_role(
         lambda field: Numeric(constraint, field, free=True, optional=True, instead_of=to),
         default,
         kw_only,
@@ -97,12 +99,12 @@ def alternative(constraint: Constraint, *, to: str, default: None, kw_only: bool
 
 def renamed(constraint: Constraint, *, name: str) -> Any:
     """Declare a parameter whose `name` cannot be that of its field, because a method has it."""
-    return _field(lambda _: Numeric(constraint, name, free=True, optional=False))
+    return field_with_role(lambda _: Numeric(constraint, name, free=True, optional=False))
 
 
 def structure(constraint: Constraint, *, default: Default = ...) -> Any:
     """Declare numbers, such as cut-offs, that are checked and batched but are not parameters."""
-    return _field(
+    return field_with_role(
         lambda _: Numeric(constraint, None, free=False, optional=default is None), default
     )
 
@@ -113,10 +115,10 @@ def part(kind: type, *, name: str | None = None, many: bool = False) -> Any:
     Its parameters are listed under `name`, by default the name of the field. With `name=""`
     they keep their own names.
     """
-    return _field(lambda field: Nested(field if name is None else name, kind, many))
+    return field_with_role(lambda field: Nested(field if name is None else name, kind, many))
 
 
-def _field(
+def field_with_role(
     role: Callable[[str], Numeric | Nested], default: Default = ..., kw_only: bool = False
 ) -> Any:
     """A dataclass field that knows its role, given its name."""

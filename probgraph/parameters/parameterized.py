@@ -166,7 +166,7 @@ class Parameterized(Stored):
 
     def _members(self, field: str, role: Nested) -> Iterator[tuple[str, object]]:
         """The objects in a nested field, each with the prefix of its parameters' names."""
-        return construction.members(self.__dict__[field], role)
+        return construction.nested_items(self.__dict__[field], role)
 
     def _redundant(self, fixed: Collection[str]) -> list[str]:
         """The parameters that a fit holds unless `init` names them, given those that are fixed."""

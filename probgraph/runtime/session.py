@@ -28,6 +28,7 @@ from probgraph.graph import (
 )
 from probgraph.runtime.plan import Plan
 
+# A loop that fetches ever new Tensors must not keep a plan for each.
 _PLANS_KEPT = 64
 _TENSORS = frozenset([Tensor, Variable])
 

@@ -21,6 +21,7 @@ from probgraph.graph import (
 )
 from probgraph.runtime.rewrites import Rewrite, rewrites_for
 
+# A constant that is larger than this, and than its inputs, is not worth the memory to keep.
 _LARGEST_FOLD = 4096
 
 

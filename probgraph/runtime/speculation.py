@@ -12,6 +12,7 @@ import numpy as np
 
 from probgraph import ops
 from probgraph.graph import Array, Op, Program, Tensor, constant_op, op, same_shape, scratch
+from probgraph.graph.floats import NEAR_OVERFLOW
 from probgraph.ops.broadcasting import broadcast_op
 from probgraph.ops.logic import bitwise_and
 from probgraph.ops.reductions import sum_op
@@ -21,6 +22,8 @@ from probgraph.runtime.simplify import Simplifier
 # A longer dot product wakes the threads of BLAS, which is ruinous on a busy machine.
 LONGEST_DOT = 8192
 _PRODUCTS = (ops.multiply, ops.chain)
+# Terms that have underflowed are negligible in a sum of this size.
+_LEAST_SUM = 1e-250
 
 
 @op(shape=lambda _: (), dtype=lambda _: bool)
@@ -138,4 +141,4 @@ def _count(x: Array) -> np.float64:
 @op(shape=lambda *_: (), dtype=lambda *_: bool)
 def _are_ordinary(total: float, result: float) -> bool:
     """Whether a sum is safely far from underflow and overflow, with its factors and without."""
-    return 1e-250 < abs(total) < 1e300 and 1e-250 < abs(result) < 1e300
+    return _LEAST_SUM < abs(total) < NEAR_OVERFLOW and _LEAST_SUM < abs(result) < NEAR_OVERFLOW

@@ -76,7 +76,7 @@ def _kv_vjp(
 
 @elementwise
 @in_float64
-def _ive_derivative(v: Floats, x: Floats, *, n: int) -> Floats:
+def ive_derivative(v: Floats, x: Floats, *, n: int) -> Floats:
     return _first_kind(v, x, n)
 
 
@@ -99,11 +99,11 @@ def _differentiate(function: Op, derivative: Op) -> None:
     derivative.vjp(rule)
 
 
-_differentiate(ive, _ive_derivative)
+_differentiate(ive, ive_derivative)
 _differentiate(kve, _kve_derivative)
 _k1e.vjp(lambda g, y, x: ops.chain(g, _kve_derivative(1.0, x, n=1)))
-i0e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(0.0, x, n=1)))
-i1e.vjp(lambda g, y, x: ops.chain(g, _ive_derivative(1.0, x, n=1)))
+i0e.vjp(lambda g, y, x: ops.chain(g, ive_derivative(0.0, x, n=1)))
+i1e.vjp(lambda g, y, x: ops.chain(g, ive_derivative(1.0, x, n=1)))
 
 
 implements(special.k0)(lambda x: kv(0, x))

@@ -11,6 +11,11 @@ from probgraph.special.definition import in_float64
 from probgraph.special.kernels import remainders
 from probgraph.special.kernels.branches import Floats, piecewise, repair
 
+# The closed forms of the derivatives cancel below this c z. That of the value only underflows.
+_CANCELS, _UNDERFLOWS = 0.05, 1e-100
+# By way of log1p, the second derivative in c loses as many digits as 1 / c^2 has.
+_LEAST_SQUARE = 1e-8
+
 
 @in_float64
 def _scaled_log1p(x: Floats, scale: Floats, c: Floats, *, order: int = 0) -> Floats:
@@ -36,8 +41,7 @@ def _scaled_log1p(x: Floats, scale: Floats, c: Floats, *, order: int = 0) -> Flo
             result = -(factorial(n - 1) * (-1 / (c + scale / x)) ** n + n * result) / c
         return result
 
-    # The closed form of the value itself fails only where c z underflows.
-    near_zero = (abs(c * (x / scale)) < (0.05 if order else 1e-100)) | (c == 0)
+    near_zero = (abs(c * (x / scale)) < (_CANCELS if order else _UNDERFLOWS)) | (c == 0)
     return piecewise(near_zero, series, recurrence, x, scale, c)
 
 
@@ -62,8 +66,7 @@ def _scaled_log1p_vjp(
 
 @scaled_log1p.expansion
 def _scaled_log1p_expansion(x: Value, scale: Value, c: Value) -> Value:
-    # The second derivative in c loses as many digits as 1 / c^2 has.
-    return ops.guard(ops.square(c) > 1e-8, ops.log1p(x * (c / scale)) / c, np.nan)
+    return ops.guard(ops.square(c) > _LEAST_SQUARE, ops.log1p(x * (c / scale)) / c, np.nan)
 
 
 @implements(special.exprel)

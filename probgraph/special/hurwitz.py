@@ -10,6 +10,7 @@ from scipy.special import _ufuncs
 
 from probgraph import ops
 from probgraph.graph import Tensor, Value, ValueLike, composite, elementwise, implements
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.special.definition import in_float64
 from probgraph.special.kernels.branches import Floats
 
@@ -91,7 +92,7 @@ def zeta_excess(x: Floats, q: Floats, *, order: int = 0) -> Floats:
     rest = _less_integral(x, q + _TERMS, [np.exp(-x * log) for log in logs], logs, order)
     # The integral over the first terms is an incomplete gamma function of u.
     span, u, n = logs[-1], (x - 1) * logs[-1], order + 1
-    mean = np.where(u < 1e-17, 1 / n, factorial(order) * special.gammainc(n, u) / u**n)
+    mean = np.where(u < NEGLIGIBLE, 1 / n, factorial(order) * special.gammainc(n, u) / u**n)
     excess: Floats = rest / q + (-span) ** n * mean
     return excess
 

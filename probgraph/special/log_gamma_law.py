@@ -12,6 +12,7 @@ from scipy import special
 
 from probgraph import ops
 from probgraph.graph import Array, Tensor, Value, elementwise
+from probgraph.graph.floats import NEAR_UNDERFLOW
 from probgraph.ops import RandomSource, RuntimeShape
 from probgraph.special.box_cox import scaled_log1p
 from probgraph.special.definition import gradient_from_jet, in_float64, with_expansion
@@ -141,7 +142,7 @@ def rough_quantile(p: Array, q: Value, *, upper: bool) -> Array:
     point = np.where(from_zero, special.gammaincinv(a, p), special.gammainccinv(a, p))
     # Where that underflows, the cdf of the gamma law is its leading power.
     leading = (np.where(from_zero, np.log(p), np.log1p(-p)) + special.gammaln(1 + a)) / a
-    w = (np.where(point > 1e-300, np.log(point), leading) - np.log(a)) / shape
+    w = (np.where(point > NEAR_UNDERFLOW, np.log(point), leading) - np.log(a)) / shape
     return np.where(abs(shape) < _NEARLY_NORMAL, _from_normal(sign * special.ndtri(p), shape), w)
 
 

@@ -9,8 +9,8 @@ from probgraph.special.kernels import jets, remainders
 from probgraph.special.kernels.branches import Floats, repair
 
 LOG_2 = float(np.log(2))
-# A number below this is lost beside 1, and so is one whose logarithm is below that.
-NEGLIGIBLE, LOG_NEGLIGIBLE = 1e-17, -40.0
+# A number whose logarithm is below this is lost beside 1.
+LOG_NEGLIGIBLE = -40.0
 
 
 @elementwise

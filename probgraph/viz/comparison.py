@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 _ROW_INCHES, _MARGIN_INCHES = 0.19, 1.2
 # A difference in AIC of about this much is decisive, so larger ones can be squeezed.
 _DECISIVE = 10.0
+# A smaller weight would be shown as 0.00.
+_LEAST_WEIGHT = 0.005
 
 
 @np.errstate(all="ignore")
@@ -83,5 +85,5 @@ def _differences(comparison: Comparison, axes: Axes, is_given: bool = False) -> 
 def _verdict(candidate: Candidate) -> str:
     if candidate.reason:
         return STATUS_WORDS[candidate.result.status if candidate.result else "failed"]
-    weight = f"  (weight {candidate.weight:.2f})" * (candidate.weight >= 0.005)
+    weight = f"  (weight {candidate.weight:.2f})" * (candidate.weight >= _LEAST_WEIGHT)
     return f"{candidate.delta_aic:,.1f}{weight}"

@@ -26,9 +26,14 @@ from probgraph.viz.scales import Scale
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Fewer bins hide a peak, and more are mostly noise. Data that come in bins may keep more.
 _FEWEST_BINS, _MOST_BINS, _MOST_GIVEN_BINS = 10, 100, 400
 # The chance of a normal value beyond one standard deviation, on one side.
 _ONE_SIGMA = float(special.ndtr(-1))
+# As shares of a bin: an edge is moved past a row that lies on it, and a sliver is no bin.
+_NUDGE, _SLIVER = 1e-9, 1e-6
+# Widths that differ by less than this share look equal.
+_EVEN = 1e-3
 
 
 def shares_of(law: Distribution, x: Array) -> dict[str, Array]:
@@ -114,7 +119,7 @@ class Components:
         shown = np.concatenate([[0], heights, fitted])
         axes.set_ylim(0, Scale().limits(shown, np.append(heights + errors[1], curve.high))[1])
         self._across(axes)
-        is_even = np.allclose(per_bin, 1, rtol=1e-3)
+        is_even = np.allclose(per_bin, 1, rtol=_EVEN)
         unit = "bin" if is_even else f"{width:.3g}{' decades' * span.is_log}"
         title = ": ".join(filter(None, ["Components", stratum.label]))
         describe(axes, title, self._data.name, f"count per {unit}")
@@ -161,9 +166,9 @@ def _round_bins(data: FittedData, span: Range, law: Distribution) -> list[float]
     steps = 10 ** np.floor(np.log10(wanted)) * np.array([1, 2, 5, 10])
     steps = steps[steps > 0.99 * finest]
     step = steps[np.abs(np.log(steps / wanted)).argmin()]
-    multiples = np.arange(np.ceil(span.first / step - 1e-6) - 1, np.ceil(span.last / step) + 1)
+    multiples = np.arange(np.ceil(span.first / step - _SLIVER) - 1, np.ceil(span.last / step) + 1)
     low, high = np.asarray(law._range.low), np.asarray(law._range.high)
-    edges = np.unique(((multiples + 1e-9) * step).clip(low, high))
-    edges = edges[np.append(True, np.diff(edges) > 1e-6 * step)]
+    edges = np.unique(((multiples + _NUDGE) * step).clip(low, high))
+    edges = edges[np.append(True, np.diff(edges) > _SLIVER * step)]
     edges[0] = np.asarray(just_below(law, min(edges[0], np.nextafter(span.first, -np.inf))))
     return list(edges)

@@ -16,6 +16,7 @@ from probgraph.distributions.interval_mass import just_below
 from probgraph.distributions.numerical.tails import TailsByQuadrature
 from probgraph.distributions.univariate.counts import SummedCounts
 from probgraph.graph import Array, Value
+from probgraph.graph.floats import EPSILON
 from probgraph.inference.bands import Band, Heights, best_bands, delta_band
 from probgraph.inference.fitted_data import Steps, hazard_rates
 from probgraph.inference.strata import Stratum
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _Curve: TypeAlias = Callable[[Distribution, Array], Value]
+# So many points make a curve look smooth, and more marks of censoring would hide it.
 _POINTS, _MOST_MARKS = 300, 300
 BAND_ALPHA = 0.17
 # Probability paper follows a band to tails so many times smaller than those of the data.
@@ -101,7 +103,9 @@ class Curves:
         x = self._grid(scale, limits := scale.limits(np.append(self._ends, apart), margin=0.06))
         bands = [each.mapped(special.expit) for each in self._odds(x, is_seen=False)]
         self._fitted(axes, x, bands)
-        for each, (values, heights), colour in zip(self._strata, points, self._inks, strict=True):
+        for each, (values, heights), colour in zip(
+            self._strata, points, self._data_colours, strict=True
+        ):
             self._dots(axes, values, heights, colour)
             p = np.append(p, each.law.cdf(values))
         self._key(axes, "o", ", adjusted for truncation" * self._is_truncated)
@@ -119,7 +123,7 @@ class Curves:
         bands = [each.mapped(lambda odds: special.expit(-odds)) for each in self._odds(x)]
         self._fitted(axes, x, bands)
         heights = [np.zeros(0)]
-        for each, colour in zip(self._strata, self._inks, strict=True):
+        for each, colour in zip(self._strata, self._data_colours, strict=True):
             if each.data and each.steps:
                 corners, left = _stairs(each.steps, limits[0])
                 axes.plot(corners, left, color=colour, lw=1.1, zorder=3)
@@ -153,7 +157,7 @@ class Curves:
         self._fitted(axes, x, bands, "mid")
         # A hazard may be infinite at an end, so only the middle of its curve sets the height.
         heights = [np.nanquantile(each.middle, [0.1, 0.9], method="nearest") for each in bands]
-        for each, colour in zip(self._strata, self._inks, strict=True):
+        for each, colour in zip(self._strata, self._data_colours, strict=True):
             if each.data and each.steps:
                 first = np.ceil(start) - 1 if self._is_whole else start
                 edges, rates = hazard_rates(each.data, each.steps, first)
@@ -162,7 +166,7 @@ class Curves:
                 heights.append(rates)
         if any(each.data for each in self._strata):
             label = f"events per time at risk{self._pooled}"
-            axes.plot([], [], color=self._ink, lw=1.1, label=label)
+            axes.plot([], [], color=self._key_colour, lw=1.1, label=label)
         shown, wanted = np.concatenate(heights), np.array([each[:3] for each in bands])
         shown = shown[(shown > 0) & (shown < np.inf)]
         ends = 0.0, Scale().limits(np.append(shown, 0), wanted)[1]
@@ -198,7 +202,7 @@ class Curves:
             bands = self._level_bands(tails)
             self._fitted(axes, 1 / tails, bands)
             wanted = [each[:3] for each in bands]
-        for (periods, values), colour in zip(points, self._inks, strict=True):
+        for (periods, values), colour in zip(points, self._data_colours, strict=True):
             self._dots(axes, periods, values, colour)
         self._key(axes, "o")
         shown = np.concatenate([levels.ravel(), *(values for _, values in points)])
@@ -272,12 +276,12 @@ class Curves:
         explain_bands(axes, bands, self._level, GUIDE if bands[1:] else self._colours[0])
 
     @property
-    def _inks(self) -> Sequence[Any]:
+    def _data_colours(self) -> Sequence[Any]:
         """The colour of each stratum's data."""
         return self._colours if self._strata[1:] else [DATA]
 
     @property
-    def _ink(self) -> str:
+    def _key_colour(self) -> str:
         """Their colour in the legend."""
         return GUIDE if self._strata[1:] else DATA
 
@@ -287,7 +291,7 @@ class Curves:
     def _key(self, axes: Axes, style: str, note: str = "") -> None:
         if names := sorted({each.steps.name for each in self._strata if each.steps}):
             label = " or ".join([x for x in names if x != "data"] or names) + self._pooled + note
-            axes.plot([], [], style, color=self._ink, lw=1.1, ms=4, label=label)
+            axes.plot([], [], style, color=self._key_colour, lw=1.1, ms=4, label=label)
 
     @property
     def _pooled(self) -> str:
@@ -330,7 +334,7 @@ def _log_odds(law: Distribution, x: Array) -> Value:
 
 def _period(log_odds: Array) -> Array:
     """One over the survival function, but finite, since infinity would break a line."""
-    return np.asarray(np.minimum(1 + np.exp(log_odds), 1 / np.finfo(float).eps))
+    return np.asarray(np.minimum(1 + np.exp(log_odds), 1 / EPSILON))
 
 
 def _paper(law: Distribution) -> tuple[str, Distribution, bool]:

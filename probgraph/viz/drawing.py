@@ -23,7 +23,9 @@ from probgraph.graph import (
 
 Scope = tuple[str, ...]
 
+# With more nodes than this, scopes are drawn closed.
 _LARGEST_OPEN = 300
+# Graphviz takes minutes for more boxes.
 _LARGEST_LAYOUT = 2000
 _LONGEST_LABEL = 80
 _FONT = {"fontname": "Helvetica", "fontsize": "11"}

@@ -82,8 +82,8 @@ def _effect(effect: Effect, siblings: Sequence[Effect], level: float, axes: Axes
         else:
             axes.fill_between(effect.x, band.low, band.high, color=colour, alpha=BAND_ALPHA, lw=0)
             axes.plot(effect.x, band.middle, color=colour, lw=1.8, label=label)
-            ink = colour if curves[1:] else DATA
-            axes.scatter(curve.points[0], value(curve.points[1]), 18, color=ink, lw=0, zorder=3)
+            dots = colour if curves[1:] else DATA
+            axes.scatter(curve.points[0], value(curve.points[1]), 18, color=dots, lw=0, zorder=3)
     key = GUIDE if curves[1:] else colours(1)[0]
     if names and all(band.method for band in bands):
         axes.plot([], [], color=key, lw=1.4, label=f"{percent(level)} {bands[0].method} interval")

@@ -16,8 +16,11 @@ from probgraph.viz.ranges import quantiles
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Draws stand for the law. So many give smooth margins, fewer are shown, and the last bounds memory.
 _DRAWS, _DRAWS_SHOWN, _MOST_NUMBERS = 20_000, 1500, 5_000_000
-_REGIONS = (0.95, 0.8, 0.5)
+_REGIONS = (0.5, 0.8, 0.95)
+# A law on less of the panel than this, as a Dirichlet of two shares is, has no contours.
+_LEAST_AREA = 0.05
 
 
 def multivariate_panels(data: FittedData, level: float, rng: np.random.Generator) -> list[Panel]:
@@ -50,10 +53,10 @@ def _pair(data: FittedData, values: Array, draws: Array, heights: Array, axes: A
     x, y = np.meshgrid(*(np.linspace(*ends, 150) for ends in limits))
     is_planar = law.event_shape == (2,) and law.batch_shape == () and not law._has_atoms
     surface = np.asarray(law.log_prob(np.stack([x, y], -1))) if is_planar else np.nan * x
-    # A law on a line, as a Dirichlet of two shares is, has no contours.
-    if np.isfinite(surface).mean() > 0.05:
+    if np.isfinite(surface).mean() > _LEAST_AREA:
         axes.contour(x, y, surface, levels, colors=MODEL, linewidths=1.3, linestyles="solid")
-        axes.plot([], [], color=MODEL, label="fitted 50, 80, 95% regions")
+        shares = ", ".join(f"{100 * each:g}" for each in _REGIONS)
+        axes.plot([], [], color=MODEL, label=f"fitted {shares}% regions")
     else:
         x, y = draws[:_DRAWS_SHOWN, :2].T
         axes.scatter(x, y, 5, color=MODEL, lw=0, alpha=0.3, zorder=0, label="fitted draws")

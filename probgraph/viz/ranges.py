@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probgraph.graph import Array
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.inference.fitted_data import FittedData, Steps
 from probgraph.viz.scales import Asinh, Log, Scale
 
@@ -20,7 +21,10 @@ _FENCE = 8
 _HEAVY = 6
 # In the choice of an axis, right-censored rows weigh at most this share of the others.
 _RUNNING = 0.25
+# More bars or bins cannot be told apart, and so many points make a curve look smooth.
 _MOST_BARS, _MOST_BINS, _GRID_POINTS = 60, 50, 500
+# The first edge is moved by this share of its bin, which then holds the least row.
+_NUDGE = 1e-9
 
 
 class Range(NamedTuple):
@@ -50,7 +54,7 @@ class Range(NamedTuple):
         if not self.is_whole:
             edges = self.scale.spaced(self.first, self.last, self.bin_count + 1)
             edges[[0, -1]] = self.first, self.last
-            edges[0] -= max(1e-9 * (edges[1] - edges[0]), 2 * np.spacing(abs(edges[0])))
+            edges[0] -= max(_NUDGE * (edges[1] - edges[0]), 2 * np.spacing(abs(edges[0])))
             return edges
         span = self.last - self.first + 1
         if self.is_log:
@@ -89,7 +93,7 @@ def finite_ends(data: FittedData) -> tuple[Array, Array, bool]:
     """The ends of some rows, their say in the choice of an axis, and whether any is open below."""
     weights, is_running = data.weights, data.rows.top == np.inf
     # Thousands that never fail must not squeeze the few that do into a corner.
-    share = weights[~is_running].sum() / max(weights[is_running].sum(), np.finfo(float).tiny)
+    share = weights[~is_running].sum() / max(weights[is_running].sum(), LEAST_NORMAL)
     weights = np.where(is_running, weights * min(_RUNNING * share or 1, 1), weights)
     ends, weights = np.append(data.rows.lower, data.rows.top), np.tile(weights, 2)
     # An interval that is open below says nothing about the scale, but the axis must show it.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _QUANTITY = "quantile residual"
+# A weighted row gets a residual for each time that it counts, up to about so many in all.
 _MOST_COPIES = 5000
 # A row at the very end of a fitted support has an infinite score, which is drawn just outside.
 _BEYOND = 0.5

@@ -28,9 +28,12 @@ _NARROW = 1e5
 # Its origin is written so many points under the ticks, which clears the name of the axis.
 _BELOW_THE_NAME = 19
 _MINUS = "\N{MINUS SIGN}"
+# An axis needs two ticks to give its scale, and a float has no more digits than the last.
 _FEWEST_TICKS, _MOST_STEPS, _ALL_DIGITS = 2, 8, 16
 # Probability paper ends where a float can no longer tell a probability from 1.
 _LEAST_TAIL = 1e-15
+# Rounding must not lose a tick on an end, nor take a power of ten into the decade below.
+_END_SLACK, _LOG_ROUNDING = 1e-9, 1e-12
 
 
 @dataclass(frozen=True)
@@ -198,8 +201,7 @@ class Ticks(ticker.Locator):
     def __call__(self) -> list[float]:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
-        # A tick on an end must not be lost to rounding.
-        slack = 1e-9 * np.minimum(high - low, np.abs([low, high]))
+        slack = _END_SLACK * np.minimum(high - low, np.abs([low, high]))
         most = np.zeros(0)
         for ticks in self._scale.choices(low, high):
             ticks = ticks[(low - slack[0] <= ticks) & (ticks <= high + slack[1])]
@@ -260,7 +262,7 @@ def _decades(low: float, high: float) -> Iterator[Array]:
 
 
 def _exponent(size: float) -> int:
-    return int(np.floor(np.log10(size) + 1e-12))
+    return int(np.floor(np.log10(size) + _LOG_ROUNDING))
 
 
 def _decimals(x: Array | float, step: float) -> int:

@@ -9,6 +9,7 @@ from functools import cache, partial
 import numpy as np
 from scipy import special
 
+from probgraph.graph.floats import NEAR_UNDERFLOW
 from probgraph.special.kernels import jets, third_order
 from probgraph.special.kernels.branches import Floats, choose, piecewise, repair
 from probgraph.special.kernels.power_series import log_series
@@ -18,6 +19,8 @@ from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integ
 
 # SciPy takes x alone, and its error is a few ulps of the distance from the mean, in counts.
 _FARTHEST_FOR_SCIPY = 2000.0
+# Its factors may underflow in a smaller tail. A larger tail or point loses digits of 1 minus it.
+_LEAST_TAIL, _MOST_TAIL, _MOST_POINT = 1e-200, 0.99, 0.999
 # The rows of a jet in (b, a, -u), and their signs, as a jet in (a, b, u).
 _MIRRORED_ROWS = [0, 2, 1, 3, 7, 5, 8, 4, 6, 9]
 _MIRRORED_SIGNS = [1, 1, 1, -1, 1, 1, -1, 1, -1, 1]
@@ -31,7 +34,8 @@ def log_tail(a: Floats, b: Floats, x: Floats, y: Floats, log_x: Floats, log_y: F
         point = choose(below, x, y)
         tail = special.betainc(choose(below, a, b), choose(below, b, a), point)
         result = choose(below, np.log(tail), np.log1p(-tail))
-        trusted = (tail > 1e-200) & (tail < 0.99) & (point > 1e-300) & (point < 0.999)
+        trusted = (tail > _LEAST_TAIL) & (tail < _MOST_TAIL)
+        trusted &= (point > NEAR_UNDERFLOW) & (point < _MOST_POINT)
         return repair(result[None], ~trusted, own, a, b, x, y, *logs)
 
     own = partial(_anywhere, derivatives=False)

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy import special
 
+from probgraph.graph.floats import NEAR_UNDERFLOW, NEGLIGIBLE
 from probgraph.special.kernels import jets, third_order
 from probgraph.special.kernels.branches import Floats, in_blocks, piecewise, repair
 from probgraph.special.kernels.power_series import log_series, polynomials
@@ -19,6 +20,12 @@ from probgraph.special.kernels.tail_integral import SLOWEST_DECAY, outward_integ
 # For larger shapes SciPy is right within four deviations of the mean. Beyond, it loses digits and
 # then stops converging.
 _LARGE_SHAPE = 200.0
+# Its factors may underflow in a smaller tail, and a larger one has a complement of few digits.
+_LEAST_TAIL, _MOST_TAIL = 1e-280, 0.99
+# A shared polynomial gives Q by way of P, which costs as many digits as Q has leading zeros.
+_LEAST_Q, _LEAST_Q_FOR_SLOPES = 1e-2, 1e-4
+# Smaller points are rare, and are left to the general way, which allows for underflow.
+_LEAST_SHARED_POINT = 1e-6
 _MANY_POINTS = 512  # From so many points of one shape on, its polynomial is worth finding.
 
 
@@ -46,7 +53,7 @@ def _by_scipy(a: Floats, x: Floats, log_x: Floats, *, upper: bool) -> Floats:
     def outward(a: Floats, x: Floats, log_x: Floats, *, above: bool) -> Floats:
         tail = (special.gammaincc if above else special.gammainc)(a, x)
         result = np.log(tail) if above == upper else np.log1p(-tail)
-        trusted = (tail > 1e-280) & (tail < 0.99) & (x > 1e-300)
+        trusted = (tail > _LEAST_TAIL) & (tail < _MOST_TAIL) & (x > NEAR_UNDERFLOW)
         return repair(result[None], ~trusted, own, a, x, log_x)
 
     def moderate(a: Floats, x: Floats, log_x: Floats) -> Floats:
@@ -118,8 +125,8 @@ def _by_shared_series(
     a: Floats, x: Floats, log_x: Floats, *, upper: bool, derivatives: bool
 ) -> Floats:
     """Many points and one shape, as in a fit: the series of P is then one polynomial."""
-    # Q is found from P, which costs as many digits as Q has leading zeros.
-    reach, coefficients = _shared_coefficients(float(a), 1e-4 if derivatives else 1e-2)
+    least_q = _LEAST_Q_FOR_SLOPES if derivatives else _LEAST_Q
+    reach, coefficients = _shared_coefficients(float(a), least_q)
 
     def series(x: Floats, log_x: Floats) -> Floats:
         total, *slopes = polynomials(coefficients[: 3 if derivatives else 1], x / reach)
@@ -137,7 +144,8 @@ def _by_shared_series(
 
     result = in_blocks(series, x, log_x, size=8192)
     rest = partial(_anywhere, derivatives=True) if derivatives else _by_scipy
-    return repair(result, ~((x > 1e-6) & (x < reach)), partial(rest, upper=upper), a, x, log_x)
+    is_served = (x > _LEAST_SHARED_POINT) & (x < reach)
+    return repair(result, ~is_served, partial(rest, upper=upper), a, x, log_x)
 
 
 @lru_cache(maxsize=8)
@@ -148,4 +156,4 @@ def _shared_coefficients(a: float, smallest_tail: float) -> tuple[float, Floats]
     inverses = 1 / (a + np.arange(1, reach - a + 10 * np.sqrt(reach) + 15))
     terms, harmonic = np.cumprod(reach * inverses), np.cumsum(inverses)
     rows = terms * np.stack([np.ones_like(terms), -harmonic, harmonic**2 + np.cumsum(inverses**2)])
-    return reach, np.column_stack([[1, 0, 0], rows[:, terms > 1e-17 * terms.max()]])
+    return reach, np.column_stack([[1, 0, 0], rows[:, terms > NEGLIGIBLE * terms.max()]])

@@ -9,6 +9,7 @@ from math import comb, factorial
 
 import numpy as np
 
+from probgraph.graph.floats import LEAST_NORMAL
 from probgraph.special.kernels import incomplete_gamma, jets, remainders
 from probgraph.special.kernels.branches import Floats, in_blocks, piecewise, repair
 from probgraph.special.kernels.remainders import HALF_LOG_2PI, polynomial, unit_quadrature
@@ -102,7 +103,7 @@ def log_upper_tail(w: Floats, q: Floats, *, derivatives: bool) -> Floats:
 
 
 def _by_gamma(w: Floats, q: Floats, *, upper: bool, derivatives: bool) -> Floats:
-    a = np.maximum(1 / q / q, np.finfo(np.float64).tiny)
+    a = np.maximum(1 / q / q, LEAST_NORMAL)
     log_x = q * w + np.log(a)
     if not derivatives:
         return jets.stack(incomplete_gamma.log_tail(a, np.exp(log_x), log_x, upper=upper))

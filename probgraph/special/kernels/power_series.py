@@ -4,11 +4,13 @@ from itertools import count
 
 import numpy as np
 
+from probgraph.graph.floats import NEGLIGIBLE
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats
 
 # With x <= 1/2 and b x < 2 the terms end up halving, so about 60 always suffice.
 _MOST_TERMS = 100
+# So many terms of a polynomial are one matrix product.
 _RUN = 12
 # OpenBLAS wakes its threads for more multiplications than this, which is slow on a busy machine.
 _LARGEST_SERIAL_PRODUCT = 2**18
@@ -39,7 +41,8 @@ def log_series(a: Floats, b: Floats | None, x: Floats, *, derivatives: bool) -> 
             by_a = by_a + term * (n * inverse**2)
             by_aa = by_aa - term * (2 * n * inverse**3)
         if n % 4 == 0 and not np.count_nonzero(
-            (abs(term) > 1e-17 * abs(total)) | (abs(slope) + abs(curvature) > 1e-17 * abs(by_b))
+            (abs(term) > NEGLIGIBLE * abs(total))
+            | (abs(slope) + abs(curvature) > NEGLIGIBLE * abs(by_b))
         ):
             break
         if n == _MOST_TERMS:

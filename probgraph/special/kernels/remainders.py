@@ -7,10 +7,12 @@ from math import comb, factorial, log, pi
 import numpy as np
 from scipy import special
 
+from probgraph.graph.floats import NEAR_UNDERFLOW
 from probgraph.special.kernels.branches import Floats, choose, count_true, piecewise, repair
 
 HALF_LOG_2PI = 0.5 * log(2 * pi)
 
+# Each is right to rounding where it is used; the last from `STIRLING_START` on.
 _ATANH_SERIES = [2 / (2 * n + 3) for n in range(9)]
 _EXP_SERIES = [1 / factorial(n + 2) for n in range(10)]
 STIRLING_SERIES = [1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156]
@@ -64,7 +66,7 @@ def log_ratio(x: Floats, y: Floats, gap: Floats, log_x: Floats) -> Floats:
         return np.log1p(gap / y)
     ratio = x / y
     result = choose(close, np.log1p(gap / y), np.log(ratio))
-    lost = (x < 1e-300) | (ratio < 1e-300) | (ratio == np.inf)
+    lost = (x < NEAR_UNDERFLOW) | (ratio < NEAR_UNDERFLOW) | (ratio == np.inf)
     return repair(result, lost, lambda log_x, y: log_x - np.log(y), log_x, y)
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from probgraph.graph.floats import EPSILON, NEGLIGIBLE
 from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, in_blocks, repair
 from probgraph.special.kernels.remainders import deviance
@@ -26,10 +27,10 @@ from probgraph.special.kernels.saddle_point import log_poisson_peak
 Rows = Sequence[Floats]
 Features = Callable[[Rows], Rows]
 
+# The terms that stand for one panel.
 _NODES = 16
 # The rule is right to rounding if the log terms of a panel differ by no more than this.
 _GENTLE = 10.0
-_NEGLIGIBLE = 1e-17
 # Log terms of this size differ mostly by rounding, and the largest has the digits of the sum.
 _VAST = 1e14
 # From this level on the rule is Gauss-Legendre's, to within rounding.
@@ -39,7 +40,6 @@ _LEAP = 16
 # Panels that double in length cross all the floats in about a thousand steps.
 _MOST_PANELS = 4000
 _NONE = np.zeros((1, 1))
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Series(NamedTuple):
@@ -127,8 +127,8 @@ def _sum(series: Series, features: Features) -> Floats:
         levels = np.zeros(anchor.size, np.intp)
         for _ in range(_MOST_PANELS):
             left = reach - position + 1
-            matters = edge * position > _NEGLIGIBLE * (1 + sums[0])
-            some = np.flatnonzero(matters & (left > 4 * _EPSILON * position))
+            matters = edge * position > NEGLIGIBLE * (1 + sums[0])
+            some = np.flatnonzero(matters & (left > 4 * EPSILON * position))
             if not some.size:
                 break
             # A panel stays half its length away from zero, where terms may be singular.
@@ -145,7 +145,7 @@ def _sum(series: Series, features: Features) -> Floats:
             ratios = np.exp(logs - top[0, some])
             panel = weighted(ratios * weights, rows, top[:, some])
             # A panel with a small share of the sum needs fewer digits.
-            allowed = _GENTLE + np.log1p((1 + sums[0, some]) / (panel[0] + _NEGLIGIBLE**2))
+            allowed = _GENTLE + np.log1p((1 + sums[0, some]) / (panel[0] + NEGLIGIBLE**2))
             slack = np.log2(allowed / np.ptp(logs, axis=0)) / 2
             levels[some] = level + np.floor(np.fmin(np.fmax(slack, -_LEAP), _LEAP))
             kept = (slack >= 0) | (level == 0)

@@ -18,10 +18,10 @@ from probgraph.special.kernels import jets
 from probgraph.special.kernels.branches import Floats, in_blocks
 from probgraph.special.kernels.remainders import expm1mx, log1pmx, unit_quadrature
 
-SLOWEST_DECAY = 2.0
-
-_DEPTH = 40.0
-_NODES = 40
+# What the rule needs of the tail, where it is cut, and how many nodes it has.
+SLOWEST_DECAY, _DEPTH, _NODES = 2.0, 40.0, 40
+# Any smaller point of a beta law gives the gamma limit just the same.
+_LEAST_SHARE = 1e-100
 # The plain form of `drop` is off by an ulp of the square root of the mean.
 _PLAIN_UP_TO = 1e4
 
@@ -51,7 +51,7 @@ def _integrate(gap: Floats, mean: Floats, x: Floats | None = None, *, derivative
         bend = expm1mx(s) if careful else growth - s
         if x is None:
             return gap * s + mean * bend, mean * growth, np.zeros(())
-        share = np.maximum(x, 1e-100)  # Any smaller gives the gamma limit just the same.
+        share = np.maximum(x, _LEAST_SHARE)
         shift = share * growth
         bend += log1pmx(shift) / share if careful else np.log1p(shift) / share - growth
         return gap * s + mean * bend, mean * others * growth / (1 + shift), np.log1p(x * growth)
