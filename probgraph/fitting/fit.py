@@ -101,8 +101,8 @@ def fit(
         method: "newton", "lbfgs", a `Minibatch`, or "auto" to choose by the number of parameters.
         max_iterations: The most steps from each start.
         seed: Decides the subsample that starts a large fit, a mixture's starts, and minibatches.
-        workers: Threads for large data: by default all the cores for machine code, and one for
-            NumPy. The result does not depend on it.
+        workers: Threads for large data: by default all the cores, but one for passes in NumPy.
+            The result does not depend on it.
         progress: Whether to show a bar; by default, only for long work that someone is watching.
 
     Returns:

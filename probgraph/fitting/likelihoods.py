@@ -247,7 +247,7 @@ class Likelihood(Stored):
         categories, classes = self._given.categories, None
         if categories and is_family(source) and (classes := categories.for_family(source)):
             rows = replace(rows, lower=categories.numbered(rows.lower, classes))
-        summary = summarise(rows)
+        summary = summarise(rows, workers)
         # A family of several parts has more starts to try than its guess.
         is_guessed = is_family(source) and not isinstance(source, Family) and not init
         if isinstance(source, Distribution) or is_family(source):

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from probgraph.compiler.threads import ROWS_IN_A_LONG_CALL, Mapper, even_pieces
 from probgraph.extras import require
 from probgraph.fitting.arguments import briefly, with_usage
 from probgraph.fitting.classes import Categories
@@ -236,6 +237,14 @@ class Observations(Stored):
         pairs = zip(self.chunks(), self._delayed_chunks, strict=True)
         tasks = [dask.delayed(_Job.run)(job, rows.start, *pieces) for rows, pieces in pairs]
         return list(dask.compute(*tasks))
+
+    def map_pieces(self, function: Callable[[Self, int], _Result], workers: int) -> list[_Result]:
+        """The same on threads, with chunks that are cut further so as to stay in the cache."""
+        if self.is_remote or len(self) <= ROWS_IN_A_LONG_CALL:
+            return self.map_chunks(function)
+        pieces = even_pieces(len(self), min(ROWS_IN_A_LONG_CALL, self.chunks()[0].stop))
+        mapper = Mapper(workers).for_long_calls
+        return mapper(lambda rows: function(self.take(rows), rows.start), pieces)
 
     @cached_property
     def _delayed_chunks(self) -> list[tuple[Any, ...]]:

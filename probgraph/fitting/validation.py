@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from probgraph.compiler.threads import ROWS_IN_A_LONG_CALL, even_pieces
 from probgraph.distributions.starting_values import Sample, resampled
 from probgraph.fitting.columns import bad_rows, rows_with
 from probgraph.fitting.observations import Observations
@@ -37,10 +36,6 @@ class Fault(NamedTuple):
     hint: str
 
 
-# The fields of a summary, and the faults.
-_Findings: TypeAlias = tuple[tuple[Any, ...], list[Fault]]
-
-
 @dataclass(frozen=True)
 class DataSummary(Stored):
     """Facts about the rows that have weight."""
@@ -60,9 +55,9 @@ class DataSummary(Stored):
         return [end for end in (self.least, self.most) if np.isfinite(end)]
 
 
-def summarise(observations: Observations) -> DataSummary:
+def summarise(observations: Observations, workers: int = 1) -> DataSummary:
     """Check every row, and summarise them."""
-    results = [each for chunk in observations.map_chunks(_validated_chunk) for each in chunk]
+    results = observations.map_pieces(_validated, workers)
     raise_first(fault for _, faults in results for fault in faults)
     weights, kinds, leasts, mosts = zip(*(each for each, _ in results), strict=True)
     if not 0 < sum(weights) < np.inf:
@@ -118,14 +113,7 @@ def _nan_faults(
         yield from fault(in_column(what, name), "with NaN", np.isnan(part), [part], first, hint)
 
 
-def _validated_chunk(rows: Observations, first: int) -> list[_Findings]:
-    if len(rows) <= ROWS_IN_A_LONG_CALL:
-        return [_validated(rows, first)]
-    pieces = even_pieces(len(rows), ROWS_IN_A_LONG_CALL)
-    return [_validated(rows.take(piece), first + piece.start) for piece in pieces]
-
-
-def _validated(rows: Observations, first: int) -> _Findings:
+def _validated(rows: Observations, first: int) -> tuple[tuple[Any, ...], list[Fault]]:
     lower, upper = rows.lower, rows.top
     least, most = float(upper.min()), float(lower.max())
     faults = [*_data_faults(rows, first, least, most), *_other_faults(rows, first)]

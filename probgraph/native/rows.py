@@ -133,7 +133,10 @@ class RowLoop:
             found = whole[start:][: math.prod(shape)].reshape(shape)
             found = found.T if right.is_index else found.sum(-1)[:, : right.size]
             found = found[: left.size] if left else found[0]
-            products.append(np.triu(found) + np.triu(found, 1).T if left is right else found)
+            if left is right:
+                columns = np.arange(right.size)
+                found = np.where(columns[:, None] <= columns, found, found.T)
+            products.append(found)
         return [by_ufunc[each.by][at] for at, each in enumerate(work.folds)], products
 
 
