@@ -130,13 +130,16 @@ class Symbol(NDArrayOperatorsMixin):
             return self._converted("sitofp" if is_signed else "uitofp", new)
         if new.kind == "f":
             return self._converted("fpext" if is_wider else "fptrunc", new)
-        if new.itemsize < 4:  # NumPy goes through C's int, so a number that does not fit wraps.
-            return self.astype(np.int32).astype(new)
         if new.kind == "u":
             raise NoNativeForm
+        if new.itemsize < 4:  # NumPy goes through C's int, so a number that does not fit wraps.
+            return self.astype(np.int32).astype(new)
         # LLVM leaves a number that does not fit undefined, even as an index that is checked.
-        least = np.iinfo(new).min
-        return _where(abs(self) < -float(least), self._converted("fptosi", new), least)
+        # NumPy gives what the processor does, and processors differ.
+        with np.errstate(invalid="ignore"):
+            of_nan, above, below = np.array([np.nan, np.inf, -np.inf], old).astype(new)
+        unfit = _where(self > 0, above, _where(self < 0, below, of_nan))
+        return _where(abs(self) < -float(np.iinfo(new).min), self._converted("fptosi", new), unfit)
 
     def _converted(self, how: str, dtype: DType) -> Symbol:
         return self.apply(f"{how} {self.type} {{0}} to {type_of(dtype, self.lanes)}", dtype)

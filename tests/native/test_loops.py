@@ -190,9 +190,20 @@ def test_a_step_may_take_one_input_for_its_value_and_for_its_shape(agree):
 
 def test_integers_wrap_as_in_numpy(agree):
     products = pg.scan(lambda product, x: product * x + 1, np.full(80, 7), 1)
-    narrowed = pg.map_fn(lambda x: [pg.cast(x, t) for t in ("i1", "u1", "i2")], [300.7, -7e4, 5.5])
+    narrowed = pg.map_fn(lambda x: [pg.cast(x, t) for t in ("i1", "i2")], [300.7, -7e4, 5.5])
     exact = pg.cast(products % 1000, float)  # The comparison would not see the last digits.
     agree([exact, narrowed])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "i8"])
+def test_a_number_that_fits_no_integer_is_cast_as_by_numpy(dtype, backend, native_calls):
+    numbers = np.array([np.nan, np.inf, -np.inf, 1e300, -1e300, 2.0**63, -(2.0**63), 2.0**31])
+    backend("native")
+    with np.errstate(invalid="ignore"):
+        found = pg.map_fn(lambda x: pg.cast(x, dtype), numbers).eval()
+        # One at a time, as in a step: on Arm, NumPy casts a long array in another way.
+        assert_array_equal(found, [x.astype(dtype) for x in numbers])
+    assert native_calls == [True]
 
 
 def test_a_limit_beyond_int64(agree):
@@ -257,7 +268,7 @@ def test_a_state_that_grows_stays_in_python(backend, native_calls):
     assert not native_calls
 
 
-@pytest.mark.parametrize("index", [1500, -1501, 2**62, np.nan, 1e300])
+@pytest.mark.parametrize("index", [1500, -1501, 2**62, -np.inf, 1e300])
 @pytest.mark.parametrize("size", [3, 1500])
 def test_an_index_out_of_range_is_an_error(index, size, backend, native_calls):
     backend("native")
