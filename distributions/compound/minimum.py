@@ -176,7 +176,8 @@ class Minimum(Compound, TailsFromOdds):
 
         def shares() -> Array:
             causes = self._causes(data)
-            return np.exp(np.stack([np.asarray(x - _log_sum(causes)) for x in causes], axis=-1))
+            total = _log_sum(causes)
+            return np.stack([np.exp(np.asarray(x - total)) for x in causes], axis=-1)
 
         found = collapsed(self.components, data, shares)
         return next((f"components.{index}.{name}" for index, name in found), None)

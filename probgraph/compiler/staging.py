@@ -186,8 +186,9 @@ def row_dot(x: Array, y: Array) -> Array:
         total: Array = x.dot(y) if x.ndim == 1 else np.vecdot(x, y)
         return total
     whole, pieces = count - count % LONGEST_DOT, (*x.shape[:-1], -1, LONGEST_DOT)
-    total = np.add.reduce(np.vecdot(*(z[..., :whole].reshape(pieces) for z in (x, y))), -1)
-    return total + np.vecdot(x[..., whole:], y[..., whole:]) if whole < count else total
+    most = np.add.reduce(np.vecdot(*(z[..., :whole].reshape(pieces) for z in (x, y))), -1)
+    in_all: Array = most + np.vecdot(x[..., whole:], y[..., whole:]) if whole < count else most
+    return in_all
 
 
 @graph.op(shape=lambda _: (), dtype=lambda _: np.float64)

@@ -80,7 +80,7 @@ def selected(columns: Sequence[Array], mask: Array, mapper: Mapper | None) -> li
         chosen = np.flatnonzero(mask)
         return [column.take(chosen, axis=0) for column in columns]
     pieces = even_pieces(len(mask), ROWS_IN_A_LONG_CALL)
-    edges = [*accumulate((np.count_nonzero(mask[rows]) for rows in pieces), initial=0)]
+    edges = [*accumulate((int(np.count_nonzero(mask[rows])) for rows in pieces), initial=0)]
     results = [np.empty((edges[-1], *x.shape[1:]), x.dtype) for x in columns]
 
     def fill(at: int) -> None:
