@@ -148,7 +148,8 @@ class FusedRows:
         asked = (each for each in self._asked if each.order <= order)
         by_design = [next(sparse) if _is_sparse(x) else _as_asked(next(fused), x) for x in asked]
         checks = [each.all() for each in found[self._totals :]]
-        return BlockTotals(checks, [each.sum() for each in found[: self._totals]], by_design)
+        totals = np.reshape(found[: self._totals], (-1, len(blocks))).sum(-1)
+        return BlockTotals(checks, totals.tolist(), by_design)
 
     def _on_block(
         self, scalars: Sequence[Array], numbers: Array, order: int, block: Block
