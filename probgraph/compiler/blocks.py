@@ -49,13 +49,11 @@ class Workload(NamedTuple):
         forced, visits = native.forced(), rows * self.passes
         if forced is False or plan.stages.rows.is_empty:
             return False
-        if forced or plan in self.compiled:
-            return plan.fused.is_possible
-        if visits < _VISITS_WORTH_COMPILING or not plan.fused.is_possible:
-            return False
-        cost = native.compiling_seconds(plan.fused.instructions, 0 if self.compiled else self.share)
-        if visits * plan.fused.saving > cost and native.is_available():
-            self.compiled.add(plan)
+        if plan not in self.compiled and (forced or visits >= _VISITS_WORTH_COMPILING):
+            fused, share = plan.fused, 0 if self.compiled else self.share
+            pays = visits * fused.saving > native.compiling_seconds(fused.instructions, share)
+            if fused.is_possible and (forced or pays) and native.is_available():
+                self.compiled.add(plan)
         return plan in self.compiled
 
 
@@ -165,7 +163,7 @@ def _blocks(
     # Each block keeps its totals for all the levels of an index, so it needs more rows than those.
     count, least = len(columns[0]), 2 * plan.stages.size * plan.assembly.is_sparse
     if is_native:
-        pieces = even_pieces(count, max(plan.fused.longest_block, 2 * least))
+        pieces = even_pieces(count, max(plan.fused.longest_block(count), 2 * least))
         return [[column[rows] for column in columns] for rows in pieces]
     longest = BLOCK_ROWS if plan.stages.predictors else _LONGEST_BLOCK
     length = min(longest, BLOCK_ROWS * (1 + count // (_BLOCKS_WANTED * BLOCK_ROWS)))

@@ -33,7 +33,7 @@ _SAVED_BY_DESIGN, _SAVED_BY_COLUMN, _SAVED_BY_INDEX = 3e-9, 3e-9, 1e-8
 _SLOW_IN_NUMPY = (ops.log1p, ops.expm1)
 # A block of about so many instructions runs much longer than a thread takes to wake. None needs
 # fewer rows than the second number, which also suits the nodes that run in NumPy.
-_IN_A_BLOCK, _SHORTEST_BLOCK = 4 * 10**7, 2**16
+_IN_A_BLOCK, _SHORTEST_BLOCK = 6 * 10**7, 2**16
 # The instructions around the elementwise ones: for a fold, a column and an array, and for a product
 # with a dense design or with an index.
 _IN_A_FOLD, _IN_A_COLUMN, _IN_AN_ARRAY, _IN_A_PRODUCT, _IN_A_SCATTER = 10, 10, 30, 150, 40
@@ -61,7 +61,6 @@ class FusedRows:
         is_possible: Whether it can be called.
         saving: About how many seconds it saves on each row.
         instructions: About how many it takes.
-        longest_block: The most rows that a block should have.
     """
 
     def __init__(self, stages: Stages) -> None:
@@ -97,9 +96,11 @@ class FusedRows:
         self.is_possible = bool(needed) and max(columns, default=0) <= _WIDEST_DESIGN
         self.saving = _saving(self._last, lengths)
         self.instructions = _instructions(self._last, lengths, 1 + len(self._parts))
-        self.longest_block = _SHORTEST_BLOCK
-        if self.is_possible and not self._parts:
-            self.longest_block = max(_IN_A_BLOCK // self.instructions, _SHORTEST_BLOCK)
+
+    def longest_block(self, count: int) -> int:
+        """The most of so many rows that a block should have. Two blocks are the least to share."""
+        longest = 0 if self._parts else min(_IN_A_BLOCK // self.instructions, count // 2 + 1)
+        return max(longest, _SHORTEST_BLOCK)
 
     def _split(
         self, lengths: _Lengths, needed: Sequence[Tensor]

@@ -19,7 +19,7 @@ _Result = TypeVar("_Result")
 # interpreter's lock, so even two of those gain.
 _BLOCKS_WORTH_THREADS, _LONG_CALLS_WORTH_THREADS = 3, 2
 # One NumPy call on so many rows is long, and its arrays are still in the cache for the next.
-ROWS_IN_A_LONG_CALL = 2**17
+ROWS_IN_A_LONG_CALL = 2**18
 
 
 class Mapper:

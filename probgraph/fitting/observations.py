@@ -1,6 +1,7 @@
 """All the per-row inputs of a fit, and the ways to visit them in pieces."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,8 @@ _Result = TypeVar("_Result")
 _Indexes = dict[str, RowIndex | None]
 # A chunk and its temporaries take some tens of megabytes.
 _NUMBERS_IN_A_CHUNK, _ROWS_IN_A_CHUNK = 2**22, 2**20
+# Each chunk adds serial work to every pass, so data in memory may have this share in one.
+_SHARE_IN_A_CHUNK = 0.25
 # The most data that are brought into memory unasked.
 GATHERED_BYTES = 2**30
 _FIELDS = ("lower", "upper", "weights", "low", "high")
@@ -94,9 +97,19 @@ def _exact_or(values: Column, seen: Column, end: float) -> Column:
     is_mapped = isinstance(values, np.memmap) and not is_dask(seen)
     if is_mapped and not np.isnan(seen.min(initial=0)):
         return MappedEnds(values, seen, end)
-    # np.where takes twice as long, since it mispredicts a branch at every other row.
-    infinities = (0.5 - seen.astype(np.float32)) * end
-    return (np.maximum if end > 0 else np.minimum)(values.astype(float, copy=False), infinities)
+
+    def chosen(rows: slice, **out: Array) -> Column:
+        # np.where takes twice as long, since it mispredicts a branch at every other row.
+        infinities = (0.5 - seen[rows].astype(np.float32)) * end
+        outermost = np.maximum if end > 0 else np.minimum
+        return outermost(values[rows].astype(float, copy=False), infinities, **out)
+
+    if is_dask(values) or is_dask(seen):
+        return chosen(slice(None))
+    ends = np.empty(len(values))
+    for rows in even_pieces(len(ends), ROWS_IN_A_LONG_CALL):
+        chosen(rows, out=ends[rows])
+    return ends
 
 
 def _flags(column: Column, name: str) -> Column:
@@ -223,7 +236,8 @@ class Observations(Stored):
             edges = list(itertools.accumulate(sizes, initial=0))
         else:
             width = sum(column.size for column in self.columns) // len(self)
-            step = max(1, min(_ROWS_IN_A_CHUNK, _NUMBERS_IN_A_CHUNK // max(width, 1)))
+            share = 0 if self.is_mapped else math.ceil(_SHARE_IN_A_CHUNK * len(self))
+            step = min(max(_ROWS_IN_A_CHUNK, share), _NUMBERS_IN_A_CHUNK // max(width, 1)) or 1
             edges = [*range(0, len(self), step), len(self)]
         return [slice(start, stop) for start, stop in itertools.pairwise(edges) if stop > start]
 
@@ -263,6 +277,16 @@ class Observations(Stored):
         """About `size` rows drawn evenly at random, with their weights, in memory."""
         if len(self) <= size and not self.is_remote:
             return self.loaded()
+        if (size, seed) not in self._samples:
+            self._samples[size, seed] = self._drawn(size, seed)
+        return self._samples[size, seed]
+
+    @cached_property
+    def _samples(self) -> dict[tuple[int, int], Self]:
+        """The guess and the start of the search ask for the same one, which may take a pass."""
+        return {}
+
+    def _drawn(self, size: int, seed: int) -> Self:
         if not self.is_remote:
             return self.take(_stratified(len(self), size, seed))
         parts = self.map_chunks(_sample_chunk, size / len(self), seed)

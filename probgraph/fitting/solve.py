@@ -186,7 +186,8 @@ def _from_sample(
         small = joint.with_terms(sampled[x] if isinstance(x, DataTerm) else x for x in joint.terms)
         rough = Unconstrained(small.sum_of(small.parts), joint.bounds)
         starts = starts._replace(repair=partial(repaired, small, rough))
-        optimum = maximize(rough, starts, LikelihoodGeometry(small), Options(options.method))
+        options = Options(options.method, is_preliminary=True)
+        optimum = maximize(rough, starts, LikelihoodGeometry(small), options)
         if optimum.status == "optimum":
             return optimum.u
     return None

@@ -32,6 +32,9 @@ STATIONARY, NOISE_MULTIPLE = 1e-10, 100
 # Quadratic convergence cuts the decrement by at least this factor in a step. It must end below
 # the first limit, a hundredth of a standard error away; below the second it need not fall.
 _QUADRATIC_FALL, _LARGEST_FINAL, _SMALLEST_FINAL = 1e-6, 1e-4, 1e-14
+# The first two for a maximum that is only a start. From two standard errors away, a last step lands
+# within a small part of one. Linear convergence, as along a slow valley, does not fall so far.
+_PRELIMINARY_FALL, _PRELIMINARY_FINAL = 0.02, 4.0
 # The most that the information changes in a last step. On an asymptote it falls by a factor of e.
 STEADY = 0.1
 # A logarithm or a logit with a greater variance lies on a plateau.
@@ -87,13 +90,16 @@ def newton(
     limit: int,
     report: Report = lambda: None,
     is_rough: bool = False,
+    is_preliminary: bool = False,
 ) -> Run:
     """Take at most `limit` steps from a finite point, and call `report` after each.
 
-    If it `is_rough`, an ill-conditioned information is never measured again.
+    If it `is_rough`, an ill-conditioned information is never measured again. If it
+    `is_preliminary`, it has converged once it is well within a standard error of the maximum.
     """
     before: tuple[Array, float] | None = None
-    idle, least, scales = 0, np.inf, (unit := objective.unit, objective.is_bounded)
+    idle, least, previous = 0, np.inf, np.inf
+    scales = (unit := objective.unit), objective.is_bounded
 
     def ended(termination: Termination, steps: int) -> Run:
         is_due = information.is_ill_conditioned and decrement > enough and not is_rough
@@ -108,7 +114,9 @@ def newton(
         decrement = float(point.gradient.dot(step))
         if not (iteration or np.count_nonzero(abs(step) > _EXACT_START * abs(point.u))):
             before = point.information, decrement
-        if before and has_converged((point, information, step, decrement), before, *scales):
+        now = point, information, step, decrement
+        is_near = is_preliminary and _is_near(objective, now, previous)
+        if is_near or (before and has_converged(now, before, *scales)):
             # The last step is so short that the quadratic model gives its value.
             last = point._replace(u=point.u + step, value=point.value + decrement / 2)
             return Run(last, information, "converged", iteration)
@@ -128,6 +136,7 @@ def newton(
         idle = 0 if gained or decrement < _IDLE_DECREMENT * least else idle + 1
         least = np.inf if gained else min(least, decrement)
         before, point = ((point.information, decrement) if is_full else None), new
+        previous = decrement
         report()
     return ended("exhausted", limit)
 
@@ -147,6 +156,14 @@ def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: A
         fell &= abs(np.vecdot(step, times(change, step))) <= STEADY * decrement
     fell &= np.logical_and.reduce(is_steady & (information.signs == 1), -1)
     return fell & ~information.is_ill_conditioned
+
+
+def _is_near(objective: Unconstrained, now: Step, previous: float) -> bool:
+    """Whether a step ends close enough to a maximum for a start. On a plateau it is too long."""
+    _, information, step, decrement = now
+    fell = decrement <= min(_PRELIMINARY_FALL * previous, _PRELIMINARY_FINAL * objective.unit)
+    is_regular = fell and information.is_definite and not information.is_ill_conditioned
+    return bool(is_regular and objective.log_step(step) <= STEADY)
 
 
 def is_sufficient(point: Point, value: Any, slope: Any) -> Any:

@@ -24,6 +24,8 @@ from probgraph.optimize.probes import profiled, surroundings, tolerance
 
 # A later start must beat the best maximum by this share of a unit, so that ties go to the first.
 RIVAL_MARGIN = 1e-8
+# The same in a preliminary search, which knows the values only to some hundredths.
+_PRELIMINARY_MARGIN = 0.1
 # Restarts cost too much with more coordinates than this.
 _MOST_RESTARTED = 12
 # A symmetric objective is restarted so many times near its start, and near where it ended.
@@ -74,16 +76,15 @@ def maximize(
     """
     found: list[Optimum] = []
     rival, is_settled = -np.inf, False
+    margin = (_PRELIMINARY_MARGIN if options.is_preliminary else RIVAL_MARGIN) * objective.unit
 
     def attempt(u: Array) -> None:
         nonlocal rival, is_settled
         if is_settled:
             return
         ridges = [each for each in found if each.reason == "ridge"]
-        optimum = search(
-            objective, u, geometry, options, rival + RIVAL_MARGIN * objective.unit, ridges
-        )
-        if optimum and not optimum.value < rival + RIVAL_MARGIN * objective.unit:
+        optimum = search(objective, u, geometry, options, rival + margin, ridges)
+        if optimum and not optimum.value < rival + margin:
             found.append(geometry.review(optimum))
             rival = found[-1].value if found[-1].converged else rival
             is_settled = rival == -np.inf and geometry.is_conclusive(found[-1])
@@ -164,6 +165,10 @@ class Options(NamedTuple):
     max_iterations: int | None = None
     report: Callable[[], object] = lambda: None
     seed: int = 0
+    is_preliminary: bool = False  # Whether the maximum is wanted only as the start of another.
+
+    def newton(self, objective: Unconstrained, point: Point, limit: int) -> Run:
+        return newton(objective, point, limit, self.report, is_preliminary=self.is_preliminary)
 
 
 def search(
@@ -218,7 +223,7 @@ def _search(diagnostics: Diagnostics, options: Options, rival: float) -> Optimum
         return diagnostics.unverified(point, "failed", "overflow") if used else None
     if rival > -np.inf and not (geometry.has_kinks or geometry.has_moving_edges):
         # A poor start may end on a ridge or an asymptote, which is slow to reach and to diagnose.
-        trial = newton(objective, point, min(limit, _TRIAL_STEPS), options.report)
+        trial = options.newton(objective, point, min(limit, _TRIAL_STEPS))
         if trial.termination != "stalled" and trial.point.value <= rival:
             return None
         if (further := objective.at(trial.point.u)).is_finite:
@@ -284,7 +289,7 @@ def _unconstrained(
     """The optimum, the last run, and whether the objective was seen to be quadratic there."""
     objective, used = diagnostics.objective, 0
     for _ in range(_RESUMPTIONS):
-        run = newton(objective, point, max(limit - used, 0), options.report)
+        run = options.newton(objective, point, max(limit - used, 0))
         used += run.iterations
         if diagnostics.is_unresolved(run.point) or not run.is_stationary:
             break
