@@ -32,9 +32,9 @@ STATIONARY, NOISE_MULTIPLE = 1e-10, 100
 # Quadratic convergence cuts the decrement by at least this factor in a step. It must end below
 # the first limit, a hundredth of a standard error away; below the second it need not fall.
 _QUADRATIC_FALL, _LARGEST_FINAL, _SMALLEST_FINAL = 1e-6, 1e-4, 1e-14
-# The first two for a maximum that is only a start. From two standard errors away, a last step lands
+# The first two for a maximum that is only a start. From a standard error away, a last step lands
 # within a small part of one. Linear convergence, as along a slow valley, does not fall so far.
-_PRELIMINARY_FALL, _PRELIMINARY_FINAL = 0.02, 4.0
+_PRELIMINARY_FALL, _PRELIMINARY_FINAL = 0.02, 1.0
 # The most that the information changes in a last step. On an asymptote it falls by a factor of e.
 STEADY = 0.1
 # A logarithm or a logit with a greater variance lies on a plateau.

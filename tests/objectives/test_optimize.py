@@ -42,6 +42,40 @@ def test_a_curved_valley_within_bounds(method):
     assert_allclose(covariance, np.linalg.inv(optimize.rosen_hess(np.ones(3))), 1e-3)
 
 
+class Counts(Objective):
+    """Poisson counts in their rate. With a total of zero, its logarithm runs along an asymptote."""
+
+    weight = 100.0
+
+    def __init__(self, total):
+        self.total, self.calls = total, 0
+
+    def evaluate(self, request):
+        (rate,), self.calls = request.z, self.calls + 1
+        value = self.total * np.log(rate) - self.weight * rate
+        gradient, hessian = self.total / rate - self.weight, -self.total / rate**2
+        return Sums(value, abs(value), np.array([gradient]), np.array([[hessian]]))
+
+    def maximum(self, start, is_preliminary):
+        objective = Unconstrained(self, Bounds(np.zeros(1), np.full(1, np.inf)))
+        with np.errstate(all="ignore"):
+            options = Options(is_preliminary=is_preliminary)
+            return maximize(objective, Starts([np.log([start])]), Geometry(), options)
+
+
+@pytest.mark.parametrize("start", [3.0, 99.0, 140.0, 5000.0])
+def test_a_preliminary_search_ends_sooner_and_well_within_a_standard_error(start):
+    early, whole = Counts(10_000), Counts(10_000)
+    assert_allclose(early.maximum(start, is_preliminary=True).z, 100, atol=0.05)
+    assert_allclose(whole.maximum(start, is_preliminary=False).z, 100, rtol=1e-9)
+    assert early.calls < whole.calls
+
+
+def test_a_preliminary_search_does_not_end_on_an_asymptote():
+    early, whole = (Counts(0).maximum(0.01, is_preliminary) for is_preliminary in (True, False))
+    assert early.status == whole.status != "optimum"
+
+
 @pytest.mark.parametrize(("family", "most"), [(dist.Weibull, 9), (dist.Cauchy, 49)])
 def test_groups_of_a_family_with_one_peak_need_no_starts_of_their_own(family, most, monkeypatch):
     traced, each = [], Groups._traced

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting import observations
 from probgraph.fitting.evaluation import RowLikelihood
 from tests.scale.models import assert_same_fit, fit_arguments, with_columns
 
@@ -51,6 +52,14 @@ def test_columns_may_be_chunked_differently_or_lie_in_memory():
         "covariates": {**covariates, "X": da.from_array(covariates["X"], (700, 2))},
     }
     assert_same_fit(pg.fit(**{**arguments, **uneven}), pg.fit(**arguments))
+
+
+def test_the_guess_and_the_start_share_one_sample(monkeypatch):
+    firsts, draw = [], observations._sample_chunk
+    monkeypatch.setattr(observations, "_sample_chunk", lambda *x: firsts.append(x[1]) or draw(*x))
+    x = np.random.default_rng(0).logistic(size=70_000)
+    assert pg.fit(dist.Logistic, da.from_array(x, 35_000)).converged
+    assert sorted(firsts) == [0, 35_000]
 
 
 def test_unknown_chunk_sizes_and_a_chunk_without_weight():

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting.observations import Observations
 from tests.scale.models import assert_same_fit, fit_arguments, with_columns
 
 
@@ -143,3 +144,32 @@ def test_bad_rows_among_many_are_counted_and_numbered():
     data[[200_001, 400_000, -1]] = np.nan
     with pytest.raises(ValueError, match="3 rows with NaN; the first is row 200001"):
         pg.fit(dist.Exponential, data)
+
+
+@pytest.mark.parametrize("flags", [bool, np.int8, float])
+def test_many_times_and_events_become_ends(flags):
+    rng = np.random.default_rng(0)
+    times, seen = rng.normal(size=600_001).astype(np.float32), rng.random(600_001) < 0.5
+    right, left = (x(times, seen.astype(flags)) for x in (pg.Censored.right, pg.Censored.left))
+    assert_array_equal(right.upper, np.where(seen, times, np.inf).astype(float), strict=True)
+    assert_array_equal(left.lower, np.where(seen, times, -np.inf).astype(float), strict=True)
+
+
+def test_chunks_grow_with_data_in_memory_but_not_with_a_file(to_file):
+    def lengths(column):
+        return [rows.stop - rows.start for rows in Observations(column).chunks()]
+
+    assert lengths(np.zeros(10**7, np.int8)) == [2_500_000] * 4
+    assert max(lengths(np.broadcast_to(0, 10**9))) == 2**22
+    assert max(lengths(to_file(np.zeros(10**7, np.int8)))) == 2**20
+
+
+@pytest.mark.parametrize("share", [0.3, 0.02])
+@pytest.mark.parametrize("start", [(5.0, -1.0), (-1.0, 5.0)])
+def test_the_start_says_which_component_is_which_among_many_rows(start, share):
+    def model(probs, loc, scale):
+        return dist.MixtureSameFamily(dist.Categorical(probs=probs), dist.Normal(loc, scale))
+
+    data = model([share, 1 - share], [0.0, 4.0], 1.0).sample(70_000, seed=0)
+    fit = pg.fit(model, data, init={"probs": [0.5, 0.5], "loc": start, "scale": [1.0, 1.0]})
+    assert_allclose(fit.params["loc"], np.clip(start, 0, 4), atol=0.15)
