@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def event_shape(law: Distribution) -> Shape:
     """The trailing axes of the parameters that are at least as large as an event."""
-    ndims = law.support.event_ndims
+    ndims = law._support_ndims
     if not ndims:
         return ()
     unknown = (None,) * ndims
@@ -31,7 +31,7 @@ def runtime_event_shape(law: Distribution) -> ops.RuntimeShape:
     static = law.event_shape
     if is_static(static):
         return static
-    ndims = law.support.event_ndims
+    ndims = law._support_ndims
     shapes = [ops.shape_of(value)[-ndims:] for value in _event_sized(law)]
     if not shapes:
         raise law._missing("a known event shape", "the property event_shape")
@@ -39,13 +39,13 @@ def runtime_event_shape(law: Distribution) -> ops.RuntimeShape:
 
 
 def _event_sized(law: Distribution) -> list[Value]:
-    ndims = law.support.event_ndims
+    ndims = law._support_ndims
     return [leaf.value for leaf in law._leaves() if leaf.role.constraint.event_ndims >= ndims]
 
 
 def checked(law: Distribution, x: Value, name: str) -> Value:
     """`x`, which must end in the event shape and broadcast against the batch before that."""
-    ndims, shape = law._support.event_ndims, static_shape(x)
+    ndims, shape = law._support_ndims, static_shape(x)
     if ndims and shape is not None:
         event = law.event_shape or (None,) * ndims
         pairs = zip(reversed(shape), reversed(event), strict=False)

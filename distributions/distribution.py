@@ -337,6 +337,11 @@ class Distribution(FitHints):
     def _plain_support(self) -> Constraint:
         return self.support
 
+    @cached_property
+    def _support_ndims(self) -> int:
+        """That of an event, which spares building a support of Tensors again."""
+        return self._support.event_ndims
+
     @property
     def _range(self) -> Interval:
         """The support of a univariate law."""

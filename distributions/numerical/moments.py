@@ -15,7 +15,6 @@ from probgraph.distributions.batches import Floats, Indices, flat, members
 from probgraph.distributions.interval_mass import is_atom, just_below
 from probgraph.distributions.numerical.panels import (
     FEW_FLOATS,
-    HIGHEST,
     NEGLIGIBLE_TERM,
     Estimate,
     Panels,
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
 _REACHES = 2.0 ** np.array(
     [0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 352, 480]
 )
-# Only an integrand that overflows takes values from here up to `HIGHEST`.
+# Only an integrand that overflows takes values from here up to `NEAR_OVERFLOW`.
 _OVERFLOWING = 1e270
 # Only this far out does a rising integrand show that it will not turn.
 _ASYMPTOTIC = 2.0**24
@@ -159,7 +158,7 @@ def _tail(law: Distribution, integrand: Pointwise | None, centre: Floats, unit: 
     log_distance = np.log(np.abs(x - centre))
     log_mass = law.log_prob(x) + log_distance
     heights = np.ones(x.shape) if integrand is None else integrand(x, laws)
-    fits = (np.abs(heights) < HIGHEST) & (np.abs(x) < NEAR_OVERFLOW)
+    fits = (np.abs(heights) < NEAR_OVERFLOW) & (np.abs(x) < NEAR_OVERFLOW)
     terms = log_mass + _log_heights(heights, fits, np.abs(x - centre))
 
     last = _last_three(fits & (log_mass > -np.log(NEAR_OVERFLOW)))
@@ -199,7 +198,7 @@ def _log_heights(heights: Floats, fits: Array, distance: Floats) -> Floats:
     logs, last, laws = np.log(np.abs(heights)), _last_three(fits), np.arange(heights.shape[1])
     inner, rate = np.diff(logs[last, laws], axis=0) / np.diff(distance[last, laws], axis=0)
     continued = logs[last[-1], laws] + rate * (distance - distance[last[-1], laws])
-    floor = np.minimum(logs, np.log(HIGHEST))
+    floor = np.minimum(logs, np.log(NEAR_OVERFLOW))
     return np.where(~fits & (rate > (1 - _LEVEL) * inner), np.fmax(continued, floor), floor)
 
 
@@ -224,10 +223,10 @@ def _checked(
             )
 
     heights = np.abs(found.heights)
-    above, below = (total(found.shares * (found.heights == x)) for x in (HIGHEST, -HIGHEST))
+    above, below = (total(found.shares * (found.heights == x * NEAR_OVERFLOW)) for x in (1, -1))
     # An overflow, unlike a true infinity, is approached by degrees.
-    overflows = total((heights > _OVERFLOWING) & (heights < HIGHEST)) > 0
-    unknown = unknown + np.where(overflows, (above + below) * HIGHEST, 0.0)
+    overflows = total((heights > _OVERFLOWING) & (heights < NEAR_OVERFLOW)) > 0
+    unknown = unknown + np.where(overflows, (above + below) * NEAR_OVERFLOW, 0.0)
     for mass, infinity in ((above, np.inf), (below, -np.inf)):
         value = value + np.where((mass > 0) & ~overflows, infinity, 0.0)
     refuse(unknown > _NEGLIGIBLE_PART * size, "the tail is too heavy, or the integrand overflows")

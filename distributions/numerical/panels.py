@@ -19,8 +19,6 @@ from probgraph.graph.floats import NEAR_OVERFLOW
 if TYPE_CHECKING:
     from probgraph.distributions.distribution import Distribution
 
-# An integrand is clipped to this, so that sums stay finite and an overflow can be told afterwards.
-HIGHEST = NEAR_OVERFLOW
 # A node that adds this share of an integral adds nothing to its derivatives either.
 NEGLIGIBLE_TERM = 1e-30
 # In a panel of fewer floats than this, the integrand is known only roughly.
@@ -207,8 +205,9 @@ def _estimate(
         for part, total in ((masses[ours], found), (masses[checks], seen))
     )
     heights = -log_density if integrand is None else integrand(nodes, owner)
-    heights = heights.clip(-HIGHEST, HIGHEST)
-    if (failed := ~(np.abs(heights) < HIGHEST) & (jitter > 1 / FEW_FLOATS)).any():
+    # Sums then stay finite, and an overflow can be told afterwards.
+    heights = heights.clip(-NEAR_OVERFLOW, NEAR_OVERFLOW)
+    if (failed := ~(np.abs(heights) < NEAR_OVERFLOW) & (jitter > 1 / FEW_FLOATS)).any():
         # A node has met a pole of the integrand, which has no mass unless it is an atom.
         heights = np.where(failed & ~np.asarray(is_atom(law, nodes)), 0.0, heights)
     reach = np.where(by_tails, np.ptp(heights, axis=0), np.abs(heights).max(axis=0))

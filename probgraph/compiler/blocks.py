@@ -49,11 +49,13 @@ class Workload(NamedTuple):
         forced, visits = native.forced(), rows * self.passes
         if forced is False or plan.stages.rows.is_empty:
             return False
-        if plan not in self.compiled and (forced or visits >= _VISITS_WORTH_COMPILING):
-            fused, share = plan.fused, 0 if self.compiled else self.share
-            pays = visits * fused.saving > native.compiling_seconds(fused.instructions, share)
-            if fused.is_possible and (forced or pays) and native.is_available():
-                self.compiled.add(plan)
+        if forced or plan in self.compiled:
+            return plan.fused.is_possible
+        if visits < _VISITS_WORTH_COMPILING or not plan.fused.is_possible:
+            return False
+        cost = native.compiling_seconds(plan.fused.instructions, 0 if self.compiled else self.share)
+        if visits * plan.fused.saving > cost and native.is_available():
+            self.compiled.add(plan)
         return plan in self.compiled
 
 

@@ -212,17 +212,21 @@ class JointLikelihood(Stored):
     def bounds(self) -> Bounds:
         """The coordinates' ranges, narrowed so that an end of the support spares the data."""
         low, high = self.space.low.copy(), self.space.high.copy()
-        for term in self.data:
-            for side in () if term.effects else term.traits.moving_ends:
-                index = self.end_coordinate(term, side)
-                least, most = term.summary.least, term.summary.most
-                if index is not None and side == "low" and low[index] < least:
-                    high[index] = min(high[index], least)
-                elif index is not None and side == "high" and high[index] > most:
-                    low[index] = max(low[index], most)
+        for (term, side), index in self.end_coordinates.items():
+            least, most = term.summary.least, term.summary.most
+            if side == "low" and low[index] < least:
+                high[index] = min(high[index], least)
+            elif side == "high" and high[index] > most:
+                low[index] = max(low[index], most)
         return Bounds(low, high, self.space.is_logit)
 
-    def end_coordinate(self, term: DataTerm, side: str) -> int | None:
+    @cached_property
+    def end_coordinates(self) -> dict[tuple[DataTerm, str], int]:
+        """The coordinates that are themselves an end of a support, by its term and its side."""
+        ends = ((x, side) for x in self.data if not x.effects for side in x.traits.moving_ends)
+        return {end: at for end in ends if (at := self._end_coordinate(*end)) is not None}
+
+    def _end_coordinate(self, term: DataTerm, side: str) -> int | None:
         """The coordinate, if any, that an end of the support equals at two unrelated points."""
         space, ranges = self.space, Bounds(self.space.low, self.space.high)
         u = ranges.unconstrain(space.origin)

@@ -86,7 +86,7 @@ def _on_an_end(
     term, own = joint.terms[0], joint.space.origin
     if not (joint.has_one_law and isinstance(term, DataTerm) and term.model.is_guessed):
         return None
-    sides = [side for side in term.traits.moving_ends if joint.end_coordinate(term, side) is None]
+    sides = [side for side in term.traits.moving_ends if (term, side) not in joint.end_coordinates]
     if not sides or not any(x.is_a_jump and x.side in sides for x in moving_ends(joint, own)):
         return None
     u = joint.bounds.unconstrain(own)
