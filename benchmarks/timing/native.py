@@ -14,6 +14,8 @@ from .clock import duration, figure, in_new_process, median_time, print_table, t
 from .workloads import WORKLOADS, Workload, censored, fit_of
 
 ROWS, STEPS, AGREEMENT = 10**6, 5000, 0.01
+# A first fit happens once in a process, and may have to read LLVM from the disk.
+PROCESSES = 5
 LOGISTIC = "logistic regression"
 FITS = {
     "censored LogLogistic": Workload(
@@ -31,14 +33,10 @@ def first_and_repeated(fit, data):
 
 
 def ours(name, backend):
-    """The same, and the seconds for a later call on one thread."""
     os.environ["PROBGRAPH_BACKEND"] = backend
     draw, fit = FITS[name]
     data = draw(np.random.default_rng(0), ROWS)
-    found = first_and_repeated(lambda data: fit(data).log_likelihood, data)
-    if backend == "numpy":
-        return found
-    return *found, median_time(lambda data: fit(data, workers=1), itertools.repeat(data, 15), 0.6)
+    return first_and_repeated(lambda data: fit(data).log_likelihood, data)
 
 
 def by_jax(name):
@@ -72,14 +70,18 @@ def beside(theirs, mine):
 
 def rows_of(name):
     """A row for the table of repeated fits, and one for that of first fits."""
-    first, repeated, reached, alone = in_new_process(ours, name, "auto")
-    plain = in_new_process(ours, name, "numpy")
+    turns = [[in_new_process(ours, name, x) for x in ("auto", "numpy")] for _ in range(PROCESSES)]
+    (first, repeated, reached), plain = np.median(turns, axis=0)
     peer, measure = ("scikit-learn", by_scikit_learn) if name == LOGISTIC else ("JAX", by_jax)
     other = in_new_process(measure, name)
     assert abs(plain[2] - reached) < AGREEMENT > abs(other[2] - reached), (reached, plain, other)
-    later = [beside(each, repeated) for each in (alone, plain[1], other[1])]
     return (
-        [name, duration(repeated), *later[:2], f"{peer}: {later[2]}"],
+        [
+            name,
+            duration(repeated),
+            beside(plain[1], repeated),
+            f"{peer}: {beside(other[1], repeated)}",
+        ],
         [name, duration(first), beside(plain[0], first), f"{peer}: {beside(other[0], first)}"],
     )
 
@@ -144,9 +146,9 @@ def peak_memory(counts):
 
 def run():
     repeated, first = zip(*map(rows_of, FITS), strict=True)
-    header = ["fit", "probgraph", "one thread", "NumPy back end", "peer"]
+    header = ["fit", "probgraph", "NumPy back end", "peer"]
     print_table("Machine code: 1e6 rows, repeated fit", header, repeated)
-    print_table("Machine code: 1e6 rows, first fit in a process", header[:2] + header[3:], first)
+    print_table("Machine code: 1e6 rows, first fit in a process", header, first)
     header = ["fit", "probgraph", "NumPy back end", "arch"]
     print_table("GARCH(1, 1) of 5,000 steps, by `pg.scan`", header, garch_rows())
 

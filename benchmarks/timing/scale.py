@@ -1,9 +1,8 @@
 """Large data: growth with the rows, memory, threads, a file, and many groups."""
 
-import functools
-import itertools
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,11 @@ import probgraph as pg
 from probgraph import distributions as dist
 
 from .clock import duration, figure, median_time, print_table, timed
-from .workloads import WORKLOADS, drawn
+from .native import FITS
+from .workloads import WORKLOADS
 
 FILE_ROWS = 2 * 10**8
+GROWING = ["Weibull", "censored Weibull", "censored Gamma", *FITS, "Weibull regression"]
 
 
 def peak_bytes(function, *arguments):
@@ -28,28 +29,26 @@ def peak_bytes(function, *arguments):
         tracemalloc.stop()
 
 
+def on_threads(fit, data, rounds):
+    """The median seconds on one thread and on two, which take turns."""
+    times = [[timed(partial(fit, workers=n), data)[0] for n in (1, 2)] for _ in range(rounds)]
+    return np.median(times, axis=0)
+
+
 def growth_rows():
-    for name in (
-        "Weibull",
-        "Student t",
-        "censored Weibull",
-        "censored Gamma",
-        "logistic regression",
-        "Weibull regression",
-    ):
-        fit, small, large = WORKLOADS[name].fit, drawn(name, 10**6), drawn(name, 10**7)
-        short, one, two = (
-            median_time(functools.partial(fit, workers=workers), itertools.repeat(data, 5))
-            for data, workers in ((small, 1), (large, 1), (large, 2))
-        )
-        share = peak_bytes(fit, large) / sum(x.nbytes for x in large if x is not None)
-        times = [duration(short), f"{duration(one)} ({figure(one / short)}x)", duration(two)]
-        yield [name, *times, figure(share)]
+    for name in GROWING:
+        draw, fit = (WORKLOADS | FITS)[name]
+        cells = []
+        for rows, rounds in (10**6, 15), (10**7, 7):
+            one, two = on_threads(fit, data := draw(np.random.default_rng(0), rows), rounds)
+            cells += [duration(two), f"{duration(one)} ({one / two:.2f}x)"]
+        share = peak_bytes(fit, data) / sum(x.nbytes for x in data if x is not None)
+        yield [name, *cells, figure(share)]
 
 
 def growth():
     """Print how time and memory grow with the rows, and what a second thread saves."""
-    header = ["fit", "1e6 rows", "1e7 rows", "1e7, 2 threads", "memory / data"]
+    header = ["fit", "1e6 rows", "on one thread", "1e7 rows", "on one thread", "memory / data"]
     print_table("Growth", header, growth_rows())
 
 
