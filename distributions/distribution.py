@@ -339,7 +339,7 @@ class Distribution(FitHints):
 
     @cached_property
     def _support_ndims(self) -> int:
-        """That of an event, which spares building a support of Tensors again."""
+        """The number of axes of an event. It is remembered even if the support is not."""
         return self._support.event_ndims
 
     @property

@@ -35,6 +35,8 @@ _QUADRATIC_FALL, _LARGEST_FINAL, _SMALLEST_FINAL = 1e-6, 1e-4, 1e-14
 # The first two for a maximum that is only a start. From a standard error away, a last step lands
 # within a small part of one. Linear convergence, as along a slow valley, does not fall so far.
 _PRELIMINARY_FALL, _PRELIMINARY_FINAL = 0.02, 1.0
+# The most that its variances may have grown in a step. On an asymptote one grows by a factor of e.
+_PRELIMINARY_GROWTH = 2.0
 # The most that the information changes in a last step. On an asymptote it falls by a factor of e.
 STEADY = 0.1
 # A logarithm or a logit with a greater variance lies on a plateau.
@@ -98,8 +100,8 @@ def newton(
     `is_preliminary`, it has converged once it is well within a standard error of the maximum.
     """
     before: tuple[Array, float] | None = None
-    idle, least, previous = 0, np.inf, np.inf
-    scales = (unit := objective.unit), objective.is_bounded
+    previous: Step | None = None
+    idle, least, scales = 0, np.inf, (unit := objective.unit, objective.is_bounded)
 
     def ended(termination: Termination, steps: int) -> Run:
         is_due = information.is_ill_conditioned and decrement > enough and not is_rough
@@ -136,7 +138,7 @@ def newton(
         idle = 0 if gained or decrement < _IDLE_DECREMENT * least else idle + 1
         least = np.inf if gained else min(least, decrement)
         before, point = ((point.information, decrement) if is_full else None), new
-        previous = decrement
+        previous = now
         report()
     return ended("exhausted", limit)
 
@@ -158,12 +160,17 @@ def has_converged(now: Step, before: tuple[Array, Any], unit: Any, is_bounded: A
     return fell & ~information.is_ill_conditioned
 
 
-def _is_near(objective: Unconstrained, now: Step, previous: float) -> bool:
+def _is_near(objective: Unconstrained, now: Step, previous: Step | None) -> bool:
     """Whether a step ends close enough to a maximum for a start. On a plateau it is too long."""
     _, information, step, decrement = now
-    fell = decrement <= min(_PRELIMINARY_FALL * previous, _PRELIMINARY_FINAL * objective.unit)
-    is_regular = fell and information.is_definite and not information.is_ill_conditioned
-    return bool(is_regular and objective.log_step(step) <= STEADY)
+    if decrement > _PRELIMINARY_FINAL * objective.unit or objective.log_step(step) > STEADY:
+        return False
+    if previous is not None:
+        _, earlier, _, greater = previous
+        has_grown = information.variances > _PRELIMINARY_GROWTH * earlier.variances
+        if decrement > _PRELIMINARY_FALL * greater or has_grown.any():
+            return False
+    return bool(information.is_definite and not information.is_ill_conditioned)
 
 
 def is_sufficient(point: Point, value: Any, slope: Any) -> Any:

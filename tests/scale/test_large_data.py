@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import probgraph as pg
 from probgraph import distributions as dist
+from probgraph.fitting.evaluation import RowLikelihood
 from probgraph.fitting.observations import Observations
 from tests.scale.models import assert_same_fit, fit_arguments, with_columns
 
@@ -173,3 +174,21 @@ def test_the_start_says_which_component_is_which_among_many_rows(start, share):
     data = model([share, 1 - share], [0.0, 4.0], 1.0).sample(70_000, seed=0)
     fit = pg.fit(model, data, init={"probs": [0.5, 0.5], "loc": start, "scale": [1.0, 1.0]})
     assert_allclose(fit.params["loc"], np.clip(start, 0, 4), atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", [dist.Bernoulli, dist.Poisson])
+def test_a_sample_in_which_a_level_has_no_events_gives_no_start(family, seed, monkeypatch):
+    """Its coefficient would be far down an asymptote, which takes many passes to climb."""
+    rng, count, calls, evaluate = np.random.default_rng(seed), 150_000, [], RowLikelihood.evaluate
+    X = np.column_stack([np.ones(count), rng.normal(size=count), np.arange(count) % 250 == 0])
+
+    def model(b, X):
+        return family(logits=X @ b) if family is dist.Bernoulli else family(np.exp(X @ b))
+
+    y = model(np.array([-0.5, 0.5, -30]), X).sample(seed=rng)
+    y[[250, 500]] = 1
+    monkeypatch.setattr(RowLikelihood, "evaluate", lambda *x: calls.append(x) or evaluate(*x))
+    fit = pg.fit(model, y, covariates={"X": X}, init={"b": np.zeros(3)})
+    assert fit.status == "optimum"
+    assert not next(request for rows, request in calls if rows.weight == count).z.any()
