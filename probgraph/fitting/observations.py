@@ -98,11 +98,11 @@ def _exact_or(values: Column, seen: Column, end: float) -> Column:
     if is_mapped and not np.isnan(seen.min(initial=0)):
         return MappedEnds(values, seen, end)
 
-    def chosen(rows: slice, **out: Array) -> Column:
+    def chosen(rows: slice, out: Array | None = None) -> Column:
         # np.where takes twice as long, since it mispredicts a branch at every other row.
         infinities = (0.5 - seen[rows].astype(np.float32)) * end
         outermost = np.maximum if end > 0 else np.minimum
-        return outermost(values[rows].astype(float, copy=False), infinities, **out)
+        return outermost(values[rows].astype(float, copy=False), infinities, out=out)
 
     if is_dask(values) or is_dask(seen):
         return chosen(slice(None))
