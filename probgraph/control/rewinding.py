@@ -1,7 +1,8 @@
 """The gradient of a loop, which is two more loops.
 
-The first runs forwards again and stacks the states that the second needs on its way back. So a
-derivative of any order takes time and memory in proportion to the number of steps.
+The first runs forwards again and stacks the states that the second needs on its way back, unless
+the loop has stacked them itself, as `scan` does. So a derivative of any order takes time and memory
+in proportion to the number of steps.
 """
 
 from __future__ import annotations
@@ -51,10 +52,12 @@ def _loop_vjp(
     loop = Loop(**attributes)
     seeded = tuple(each is not None for each in g[:-1])
     adjoint = derived(loop.body, (seeded, wanted), lambda: _adjoint(loop, seeded, wanted[1:]))
-    recorded = adjoint.record.run(limit, values)
-    last, history, _ = adjoint.record.layout.outputs(recorded)
+    recorded, history = y, _own_history(loop, adjoint.record, values, y)
+    if history is None:
+        recorded = adjoint.record.run(limit, values)
+        history = adjoint.record.layout.outputs(recorded)[1]
     _, g_stacks, g_totals = (_present(part) for part in loop.layout.outputs(g))
-    starts = [ops.zeros_like(last[i]) if (seed := g[i]) is None else seed for i in adjoint.states]
+    starts = [ops.zeros_like(recorded[i]) if (x := g[i]) is None else x for i in adjoint.states]
     sequences = [*history, *(values[i] for i in adjoint.sequences_used), *g_stacks]
     constants = [*loop.layout.inputs(values)[2], *g_totals]
     steps = recorded[-1] if history or loop.test is not None else limit
@@ -68,6 +71,27 @@ def _loop_vjp(
     for i, total, result in zip(adjoint.constants, totals, for_constants, strict=True):
         found[i] = assemble(result, values[i]) if total.in_pieces else result
     return [None, *map(found.get, range(len(values)))]
+
+
+def _own_history(
+    loop: Loop, record: Loop, values: Sequence[Tensor], results: Sequence[Tensor]
+) -> Sequence[Tensor] | None:
+    """The stacks that `record` would give, if a loop's own results hold them all."""
+    following, rows, _ = loop.layout.outputs(loop.body.outputs)
+    stacks = dict(zip(rows, loop.layout.outputs(results)[1], strict=True))
+    one_step_late = {
+        state: (start, stacks[after])
+        for state, after, start in zip(loop.body.inputs, following, values, strict=False)
+        if after in stacks and is_static(state.shape) and spec_of(after) == spec_of(state)
+    }
+    kept = record.layout.outputs(record.body.outputs)[1]
+    if not all(x in stacks or x in one_step_late for x in kept):
+        return None
+    return [stacks[x] if x in stacks else _shifted(*one_step_late[x]) for x in kept]
+
+
+def _shifted(first: Tensor, stack: Tensor) -> Tensor:
+    return ops.concat([first[None], stack])[:-1]
 
 
 def _present(values: Iterable[Tensor | None]) -> list[Tensor]:

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import probgraph as pg
+from probgraph.control.iteration import loop_op
+from probgraph.graph import topological_order
 
 
 def scanned(x):
@@ -56,6 +58,12 @@ def test_a_gradient_is_linear_in_the_number_of_steps(form, order, monkeypatch):
 
     # Five times the steps: quadratic growth would give 25.
     assert (cost(150) < 11 * cost(30)).all()
+
+
+def test_the_gradient_of_a_scan_does_not_run_it_again():
+    x = pg.placeholder(pg.float64, [None, 40])
+    y = scanned(x)
+    assert sum(node.op is loop_op for node in topological_order([y, *pg.gradients(y, x)])) == 2
 
 
 def test_building_in_a_loop_does_not_grow_memory():

@@ -82,6 +82,15 @@ def test_high_orders_through_indexing():
     assert found == [math.perm(6, order) for order in range(5)]
 
 
+@pytest.mark.parametrize("steps", [0, 1, 6])
+def test_high_orders_through_the_states_that_a_scan_has_stacked(steps):
+    x, ones = pg.placeholder(pg.float64, []), pg.placeholder(pg.float64, [None])
+    total = pg.reduce_sum(pg.scan(lambda s, one: s * x * one, ones, x * x))
+    found = run(derivatives(total, x, 4), {x: 2, ones: np.ones(steps)})
+    powers = np.polynomial.Polynomial([0, 0, 0, *[1] * steps])
+    assert found == [powers.deriv(order)(2) for order in range(5)]
+
+
 def test_no_steps():
     rows, start = pg.placeholder(pg.float64, [None, None]), pg.placeholder(pg.float64, [None])
     stack = pg.scan(lambda s, r: s * r, rows, start)
