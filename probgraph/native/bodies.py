@@ -64,8 +64,8 @@ class Writer:
         given = [
             self._array(x.dtype, x.shape, partial(_argument, at)) for at, x in enumerate(values, 1)
         ]
-        found = self._loop(loop, self._table.load(0), given, self._stack, self._zeros)
-        outputs = [x if isinstance(x, Memory) else self._exported(x) for x in found]
+        found = self._loop(loop, self._table.load(0), given, self._stack, self._total)
+        outputs = list(map(self._exported, found))
         self.results = [self._places[each] for each in outputs]
 
     def _address(self, make: Maker) -> Symbol:
@@ -83,9 +83,16 @@ class Writer:
     def _stack(self, dtype: DType, row: Shape) -> Memory:
         return self._array(dtype, (1, *row), lambda given, _: np.empty((given[0], *row), dtype))
 
-    def _exported(self, x: Symbol) -> Memory:
+    def _total(self, dtype: DType, shape: Shape) -> Memory:
+        """A scalar stays in a register. An array may be too large for the stack."""
+        return (self._zeros if shape else self._local)(dtype, shape)
+
+    def _exported(self, x: Symbol | Memory) -> Memory:
+        """An array that Python can read."""
+        if isinstance(x, Memory) and x in self._places:
+            return x
         memory = self._zeros(x.dtype, x.shape)
-        memory.assign(x)
+        memory.assign(self._symbol(x))
         return memory
 
     def _local(self, dtype: DType, shape: Shape) -> Memory:

@@ -52,7 +52,7 @@ _FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.maximum: lambda x, y: _where((x > y) | (x != x) if x.dtype.kind == "f" else x > y, x, y),
     np.minimum: lambda x, y: _where((x < y) | (x != x) if x.dtype.kind == "f" else x < y, x, y),
     np.sign: lambda x: np.where(x > 0, 1, np.where(x == 0, 0, np.where(x < 0, -1, x))),
-    np.isnan: lambda x: x != x,
+    np.isnan: lambda x: (x != x).rarely(),
     np.isinf: lambda x: abs(x) == np.inf,
     np.isfinite: lambda x: abs(x) < np.inf,
     np.invert: lambda x: x ^ ~x.dtype.type(0),
@@ -63,10 +63,16 @@ _FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 }
 # They only move elements, so they work on the registers' names.
 _MOVES = frozenset([np.broadcast_to, np.expand_dims, np.squeeze, np.stack, np.concatenate])
+# With this hint LLVM makes a choice a branch, and the next step of a loop does not wait for it.
+_RARELY = ', !prof !{{!"branch_weights", i32 1, i32 2000}}'
+# A longer function has other work to do meanwhile, and its branches would double its compiling time.
+_LONGEST_HINTED = 250
 
 
 class Symbol(NDArrayOperatorsMixin):
     """An array whose elements have `names` in some function, with `lanes` numbers in each."""
+
+    hint = ""
 
     def __init__(self, function: Function, names: Any, dtype: DType, lanes: int = 1) -> None:
         self.function, self.dtype, self.lanes = function, dtype, lanes
@@ -109,6 +115,12 @@ class Symbol(NDArrayOperatorsMixin):
         call = partial(self.function.call, self.type, f"llvm.{name}.{suffix}")
         operands = map(self.like, others)
         return self._each(lambda *xs: call(*((self.type, x) for x in xs)), self.dtype, *operands)
+
+    def rarely(self) -> Symbol:
+        """These booleans, with the hint that they are nearly always false."""
+        marked = self._moved(self.names)
+        marked.hint = _RARELY if self.lanes == 1 and len(self.function) < _LONGEST_HINTED else ""
+        return marked
 
     def in_all_lanes(self) -> Symbol:
         """Whether one vector of booleans is true throughout."""
@@ -286,9 +298,8 @@ def _where(condition: Any, x: Any, y: Any) -> Symbol:
     widest = _widest([condition, x, y])
     dtype = np.result_type(*(getattr(each, "dtype", each) for each in (x, y)))
     test, yes, no = widest.like(condition, BOOL), widest.like(x, dtype), widest.like(y, dtype)
-    return test.apply(
-        f"select {test.type} {{0}}, {yes.type} {{1}}, {no.type} {{2}}", dtype, yes, no
-    )
+    select = f"select {test.type} {{0}}, {yes.type} {{1}}, {no.type} {{2}}{test.hint}"
+    return test.apply(select, dtype, yes, no)
 
 
 class Memory:

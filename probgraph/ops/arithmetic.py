@@ -25,7 +25,7 @@ def chain(x: Array, y: Array) -> Array:
 @chain.native
 def _native_chain(x: Array, y: Array) -> Array:
     product = x * y
-    return np.where((product != product) & ((x == 0) | (y == 0)), 0, product)
+    return np.where(np.isnan(product), np.where((x == 0) | (y == 0), 0, product), product)
 
 
 @chain.vjp

@@ -153,6 +153,14 @@ def test_a_recursion_and_two_of_its_derivatives(model, agree, handed_back):
     assert not handed_back
 
 
+def test_an_infinite_slope_on_a_side_not_taken_leaves_a_gradient_finite(backend, native_calls):
+    backend("native")
+    x = pg.placeholder(pg.float64, [])
+    states = pg.scan(lambda s, row: s + pg.where(row > 0, pg.sqrt(row * x), 0), [1.0, 0, 4], 0.0)
+    assert run(pg.gradients(states[-1], x), {x: 1}) == [1.5]
+    assert set(native_calls) == {True}
+
+
 def test_shapes_that_only_a_run_knows(agree):
     start, rows = pg.placeholder(pg.float64), pg.placeholder(pg.float64)
     states = pg.scan(lambda v, x: pg.sin(v) * x + v[::-1], rows, start)
