@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,6 @@ class JacobianProducts:
             self._direction = [graph.symbol_like(x, "direction") for x in xs]
             shared, self._rest = hoisted(mode(ys, xs, self._direction), self._direction)
         self._shapes = [tuple(size or 0 for size in x.shape or ()) for x in xs]
-        self._edges = np.cumsum([math.prod(shape) for shape in self._shapes])[:-1]
         outputs = (*also, *shared, *ys)
         self._prepare = compile_program(Program(tuple(inputs), outputs, tuple(checks)))
         self._cuts = len(also), len(also) + len(shared)
@@ -159,9 +158,9 @@ class JacobianProducts:
         is_stacked = min(step, total) >= _FEWEST_STACKED and self._stacked is not None
         function = compile_program(self._stacked if is_stacked and self._stacked else self._rest)
         products = np.empty((total, sum(y.size for y in ys)))
-        parts = np.split(np.ascontiguousarray(directions.T), self._edges, axis=1)
+        parts = _columns(np.ascontiguousarray(directions.T), map(math.prod, self._shapes))
         parts = [x.reshape(total, *shape) for x, shape in zip(parts, self._shapes, strict=False)]
-        outputs = np.split(products, np.cumsum([y.size for y in ys])[:-1], axis=1)
+        outputs = _columns(products, [y.size for y in ys])
         for at in range(0, total, step if is_stacked else 1):
             chunk = slice(at, at + step) if is_stacked else at
             results = function(*shared, *(x[chunk] for x in parts))
@@ -172,6 +171,11 @@ class JacobianProducts:
     @cached_property
     def _stacked(self) -> Program | None:
         return stacked(self._rest, self._direction)
+
+
+def _columns(matrix: Array, widths: Iterable[int]) -> list[Array]:
+    """Views of so many columns each. `np.split` takes longer than a short loop does."""
+    return [matrix[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]
 
 
 def hoisted(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[Tensor], Program]:

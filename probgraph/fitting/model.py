@@ -135,6 +135,12 @@ class Model(Stored):
         vars(self).update(dict.fromkeys(["trace"] if self.mixes_rows else TRACES, trace))
         return None
 
+    def for_rows(self, rows: Observations) -> Self:
+        """A model without covariates that mixes some rows. Its source need not be called again."""
+        model = replace(self, outline=rows, mixes_rows=True)
+        vars(model).update(symbolic=self.trace, trace=replace(self.trace, count=len(rows)))
+        return model
+
     @cached_property
     def trace(self) -> Trace:
         return (None if self.mixes_rows else self.symbolic) or self._traced(self.mixes_rows)

@@ -50,6 +50,8 @@ def fastest_accepted(
             "gather. Compute lags and means beforehand, and pass them as covariates."
         )
     rows = rows.loaded() if rows.is_remote else rows
+    if model.symbolic and not inputs:
+        return model.for_rows(rows), rows
     model = accepted(rows, mixes_rows=True)
     _ = model.symbolic  # For new rows. By then, what the function closes over may have changed.
     return model, rows

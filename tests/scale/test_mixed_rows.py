@@ -113,3 +113,17 @@ def test_a_recursion_over_the_rows():
     assert_allclose(fit.log_likelihood, at, rtol=1e-10)
     assert below < at > above
     assert_allclose(fit.stderr["decay"] ** -2, (2 * at - below - above) / 1e-8, rtol=1e-3)
+
+
+def test_a_recursion_without_covariates_is_traced_once():
+    shocks, calls = OUTSIDE[:150], []
+
+    def summed(slope):
+        calls.append(slope)
+        return dist.Normal(pg.scan(lambda level, x: level + slope * x, shocks, 0.0), 1.0)
+
+    walk = np.cumsum(shocks)
+    y = 0.6 * walk + np.random.default_rng(3).normal(size=150)
+    fit = pg.fit(summed, y, init={"slope": 0.3})
+    assert_allclose(fit.params["slope"], walk @ y / (walk @ walk))
+    assert len(calls) == 1
