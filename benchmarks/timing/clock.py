@@ -38,6 +38,12 @@ def median_time(function, inputs, budget=1.0):
     return statistics.median(times)
 
 
+def in_turns(functions, rounds):
+    """The median seconds of each function. They take turns, so a drift in speed affects all."""
+    times = [[timed(each)[0] for each in functions] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
 def best_time(function, batches=7):
     """The seconds for one call of a quick function, in the best of some batches."""
     function()

@@ -4,18 +4,20 @@ import itertools
 import os
 import resource
 import sys
+from functools import partial
 
 import numpy as np
 
 import probgraph as pg
 from probgraph import distributions as dist
 
-from .clock import duration, figure, in_new_process, median_time, print_table, timed
+from .clock import duration, figure, in_new_process, in_turns, median_time, print_table, timed
 from .workloads import WORKLOADS, Workload, censored, fit_of
 
 ROWS, STEPS, AGREEMENT = 10**6, 5000, 0.01
 # A first fit happens once in a process, and may have to read LLVM from the disk.
 PROCESSES = 5
+BACKENDS, ROUNDS = ("auto", "numpy"), 41
 LOGISTIC = "logistic regression"
 FITS = {
     "censored LogLogistic": Workload(
@@ -32,11 +34,35 @@ def first_and_repeated(fit, data):
     return first, median_time(fit, itertools.repeat(data, 15), budget=0.6), reached
 
 
-def ours(name, backend):
+def on_backend(backend, fit, data):
     os.environ["PROBGRAPH_BACKEND"] = backend
+    return fit(data)
+
+
+def ours(name):
+    """A call for each back end, which gives the log-likelihood."""
     draw, fit = FITS[name]
     data = draw(np.random.default_rng(0), ROWS)
-    return first_and_repeated(lambda data: fit(data).log_likelihood, data)
+    return [partial(on_backend, x, lambda data: fit(data).log_likelihood, data) for x in BACKENDS]
+
+
+def first_call(contenders, at):
+    return timed(contenders()[at])
+
+
+def later_calls(contenders):
+    return in_turns(contenders(), ROUNDS)
+
+
+def compared(contenders, count):
+    """For each of so many: the seconds for a first call and a later one, and the log-likelihood."""
+    turns = itertools.product(range(PROCESSES), range(count))
+    found = np.reshape(
+        [in_new_process(first_call, contenders, x) for _, x in turns], (-1, count, 2)
+    )
+    first, reached = np.median(found, axis=0).T
+    assert np.ptp(reached) < AGREEMENT, reached
+    return zip(first, in_new_process(later_calls, contenders), reached, strict=True)
 
 
 def by_jax(name):
@@ -70,11 +96,10 @@ def beside(theirs, mine):
 
 def rows_of(name):
     """A row for the table of repeated fits, and one for that of first fits."""
-    turns = [[in_new_process(ours, name, x) for x in ("auto", "numpy")] for _ in range(PROCESSES)]
-    (first, repeated, reached), plain = np.median(turns, axis=0)
+    (first, repeated, reached), plain = compared(partial(ours, name), len(BACKENDS))
     peer, measure = ("scikit-learn", by_scikit_learn) if name == LOGISTIC else ("JAX", by_jax)
     other = in_new_process(measure, name)
-    assert abs(plain[2] - reached) < AGREEMENT > abs(other[2] - reached), (reached, plain, other)
+    assert abs(other[2] - reached) < AGREEMENT, (reached, other)
     return (
         [
             name,
@@ -94,40 +119,35 @@ def garch_returns():
     return returns
 
 
-def garch_by_scan(backend):
-    os.environ["PROBGRAPH_BACKEND"] = backend
+def garch_by_scan(returns):
+    # As in arch, the square and the variance before the first step are the sample's variance.
+    squares = np.concatenate([[returns.var()], returns[:-1] ** 2])
 
-    def fit(returns):
-        # As in arch, the square and the variance before the first step are the sample's variance.
-        squares = np.concatenate([[returns.var()], returns[:-1] ** 2])
+    def garch(omega, alpha, beta):
+        variances = pg.scan(lambda v, s: omega + alpha * s + beta * v, squares, squares[0])
+        return dist.Normal(0.0, pg.sqrt(variances))
 
-        def garch(omega, alpha, beta):
-            variances = pg.scan(lambda v, s: omega + alpha * s + beta * v, squares, squares[0])
-            return dist.Normal(0.0, pg.sqrt(variances))
-
-        start = {"omega": 0.05, "alpha": 0.05, "beta": 0.9}
-        init = {name: pg.Parameter(value, low=0) for name, value in start.items()}
-        return pg.fit(garch, returns, init=init).log_likelihood
-
-    return first_and_repeated(fit, garch_returns())
+    start = {"omega": 0.05, "alpha": 0.05, "beta": 0.9}
+    init = {name: pg.Parameter(value, low=0) for name, value in start.items()}
+    return pg.fit(garch, returns, init=init).log_likelihood
 
 
-def garch_by_arch():
+def garch_fits():
     from arch import arch_model
 
-    def fit(returns):
+    def by_arch(returns):
         model = arch_model(returns, mean="Zero")
         result = model.fit(disp="off", backcast=returns.var(), cov_type="classic")
         assert (result.std_err > 0).all()
         return result.loglikelihood
 
-    return first_and_repeated(fit, garch_returns())
+    returns = garch_returns()
+    by_scan = [partial(on_backend, each, garch_by_scan, returns) for each in BACKENDS]
+    return [*by_scan, partial(by_arch, returns)]
 
 
 def garch_rows():
-    mine = in_new_process(garch_by_scan, "auto")
-    others = in_new_process(garch_by_scan, "numpy"), in_new_process(garch_by_arch)
-    assert all(abs(each[2] - mine[2]) < AGREEMENT for each in others), (mine, others)
+    mine, *others = compared(garch_fits, len(BACKENDS) + 1)
     for at, name in enumerate(["first", "repeated"]):
         yield [name, duration(mine[at]), *(beside(each[at], mine[at]) for each in others)]
 

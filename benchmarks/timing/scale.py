@@ -2,16 +2,17 @@
 
 import tempfile
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import probgraph as pg
 from probgraph import distributions as dist
 
-from .clock import duration, figure, median_time, print_table, timed
+from .clock import duration, figure, in_turns, median_time, print_table, timed
 from .native import FITS
 from .workloads import WORKLOADS
 
@@ -29,20 +30,24 @@ def peak_bytes(function, *arguments):
         tracemalloc.stop()
 
 
-def on_threads(fit, data, rounds):
-    """The median seconds on one thread and on two, which take turns."""
-    times = [[timed(partial(fit, workers=n), data)[0] for n in (1, 2)] for _ in range(rounds)]
-    return np.median(times, axis=0)
+def erf_of_halves(data, workers):
+    """Work with no serial part, which shows what the machine gives to a second thread."""
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(special.erf, np.split(data.y, 2)))
 
 
 def growth_rows():
-    for name in GROWING:
-        draw, fit = (WORKLOADS | FITS)[name]
+    works = {name: (WORKLOADS | FITS)[name] for name in GROWING}
+    works["no fit: SciPy's `erf`"] = WORKLOADS["Student t"]._replace(fit=erf_of_halves)
+    for name, (draw, fit) in works.items():
         cells = []
         for rows, rounds in (10**6, 15), (10**7, 7):
-            one, two = on_threads(fit, data := draw(np.random.default_rng(0), rows), rounds)
+            data = draw(np.random.default_rng(0), rows)
+            one, two = in_turns([partial(fit, data, workers=n) for n in (1, 2)], rounds)
             cells += [duration(two), f"{duration(one)} ({one / two:.2f}x)"]
-        share = peak_bytes(fit, data) / sum(x.nbytes for x in data if x is not None)
+        share = peak_bytes(partial(fit, workers=2), data) / sum(
+            x.nbytes for x in data if x is not None
+        )
         yield [name, *cells, figure(share)]
 
 

@@ -65,7 +65,7 @@ _FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 _MOVES = frozenset([np.broadcast_to, np.expand_dims, np.squeeze, np.stack, np.concatenate])
 # With this hint LLVM makes a choice a branch, and the next step of a loop does not wait for it.
 _RARELY = ', !prof !{{!"branch_weights", i32 1, i32 2000}}'
-# A longer function has other work to do meanwhile, and its branches would double its compiling time.
+# A longer function has other work meanwhile, and its branches would double the time to compile it.
 _LONGEST_HINTED = 250
 
 
