@@ -39,9 +39,12 @@ def reference():
         def derivative(orders):
             return mpmath.diff(half_squares, list(point), orders.tolist())
 
-        for _ in range(2):
+        # The first step may end off the valley's floor, where the curvature differs.
+        for _ in range(5):
             inverse = mpmath.matrix([[derivative(i + j) for i in units] for j in units]) ** -1
-            point -= inverse * mpmath.matrix([derivative(i) for i in units])
+            step = inverse * mpmath.matrix([derivative(i) for i in units])
+            point -= step
+        assert mpmath.norm(step) < 1e-20
     errors = np.sqrt([float(inverse[i, i]) * np.mean(found.fun**2) for i in range(3)])
     return [float(each) for each in point], normal_profile(found.fun), errors
 
